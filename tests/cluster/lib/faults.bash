@@ -1,0 +1,130 @@
+# faults.bash - break a cluster's links.
+#
+# Packets are dropped and changed by nftables on the bridge, where host N is the
+# port "portN", so the hosts see no error of their own, as with a real switch.
+
+# Below a full segment at the MTU of 1500. On veth, a run of full segments
+# travels as one larger packet, which this size catches too.
+readonly LARGE_PACKET=1400
+readonly SLURM_PORTS="{ $SLURMCTLD_PORT, $SLURMD_PORT, $SRUN_PORTS }"
+readonly LARGE_AND_NOT_SLURM="meta length > $LARGE_PACKET th sport != $SLURM_PORTS th dport != $SLURM_PORTS"
+
+on_switch() {
+    nsenter --target "$INIT" --net "$@"
+}
+
+# on_network_of NUMBER CMD...
+on_network_of() {
+    nsenter --net="$(namespaces_of "${HOSTS[$1]}")/net" "${@:2}"
+}
+
+add_rule() {
+    on_switch nft -f - <<END
+add table bridge faults
+add chain bridge faults forward { type filter hook forward priority 0; }
+add rule bridge faults forward $1
+END
+}
+
+# add_node_rule NUMBER DIRECTION RULE
+add_node_rule() {
+    if [[ $2 == in ]]; then
+        add_rule "oifname port$1 $3"
+    else
+        add_rule "iifname port$1 $3"
+    fi
+}
+
+cut_link() {
+    local from to
+    [[ $# == 2 || ($# == 3 && $3 == --one-way) ]] || die "usage: cut A B [--one-way]"
+    from=$(host_number "$1")
+    to=$(host_number "$2")
+    add_rule "iifname port$from oifname port$to drop"
+    (($# == 3)) || add_rule "iifname port$to oifname port$from drop"
+}
+
+# Like a stateful firewall, this lets the replies of an allowed connection pass.
+add_firewall() {
+    local ports="!= $SLURM_PORTS"
+    if (($# > 2)); then
+        [[ $# == 3 && $3 =~ ^[0-9]+(-[0-9]+)?$ ]] || die "firewall takes ports as LOW[-HIGH]"
+        ports=$3
+    fi
+    add_node_rule "$1" "$2" "tcp flags & (syn | ack) == syn tcp dport $ports drop"
+    add_node_rule "$1" "$2" "udp dport $ports drop"
+}
+
+drop_large() {
+    (($# == 2)) || die "usage: drop-large NODE [--in|--out]"
+    add_node_rule "$1" "$2" "meta l4proto { tcp, udp } $LARGE_AND_NOT_SLURM drop"
+}
+
+# veth leaves checksums to an offload that never happens, so the receiver accepts
+# the changed byte. Each direction has its own byte: an echo must not undo the flip.
+corrupt() {
+    (($# == 2)) || die "usage: corrupt NODE [--in|--out]"
+    local offset=200 byte
+    [[ $2 == in ]] || offset=220
+    byte="@th,$((offset * 8)),8"
+    add_node_rule "$1" "$2" "meta l4proto tcp $LARGE_AND_NOT_SLURM $byte set $byte ^ 0x10"
+}
+
+# The bucket holds 3 ms of traffic: enough to make up for late timers, too little
+# to flatter a short measurement. The queue is long enough to drop nothing.
+throttle() {
+    [[ $# == 3 && $3 =~ ^([1-9][0-9]*)([kmg])bit$ ]] ||
+        die "throttle takes a rate such as 200mbit or 1gbit"
+    local -A bits=([k]=1000 [m]=1000000 [g]=1000000000)
+    local burst=$((BASH_REMATCH[1] * ${bits[${BASH_REMATCH[2]}]} * 3 / 8000))
+    local bucket=(root tbf rate "$3" burst $((burst < 4096 ? 4096 : burst)) limit 32m)
+    if [[ $2 == in ]]; then
+        on_switch tc qdisc replace dev "port$1" "${bucket[@]}"
+    else
+        on_network_of "$1" tc qdisc replace dev eth0 "${bucket[@]}"
+    fi
+    touch "$DIR/hosts/${HOSTS[$1]}/throttled-$2"
+}
+
+heal() {
+    local number mark
+    on_switch nft flush ruleset
+    for number in "${!HOSTS[@]}"; do
+        mark=$DIR/hosts/${HOSTS[number]}/throttled
+        if [[ -e $mark-in ]]; then
+            on_switch tc qdisc delete dev "port$number" root
+            rm "$mark-in"
+        fi
+        if [[ -e $mark-out ]]; then
+            on_network_of "$number" tc qdisc delete dev eth0 root
+            rm "$mark-out"
+        fi
+    done
+}
+
+# each_direction FUNCTION NODE ARG... - calls FUNCTION NUMBER in|out ARG...
+each_direction() {
+    local number word direction directions=(in out) rest=()
+    number=$(host_number "${2-}")
+    for word in "${@:3}"; do
+        case $word in
+        --in | --out) directions=("${word#--}") ;;
+        *) rest+=("$word") ;;
+        esac
+    done
+    for direction in "${directions[@]}"; do
+        "$1" "$number" "$direction" "${rest[@]}"
+    done
+}
+
+inject_fault() {
+    case ${1-} in
+    cut) cut_link "${@:2}" ;;
+    firewall) each_direction add_firewall "${@:2}" ;;
+    drop-large) each_direction drop_large "${@:2}" ;;
+    corrupt) each_direction corrupt "${@:2}" ;;
+    throttle) each_direction throttle "${@:2}" ;;
+    heal) heal ;;
+    *) die "unknown fault '${1-}'; see cluster --help" ;;
+    esac
+}
