@@ -1,0 +1,40 @@
+/* process.h - start a child with exactly the descriptors it should have, and end it on time. */
+#ifndef DDP_PROCESS_H
+#define DDP_PROCESS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <sys/resource.h>
+#include <sys/types.h>
+
+enum { PROCESS_MAX_FDS = 8, PROCESS_DEV_NULL = -1 };
+
+struct process_limit {
+    int resource;
+    rlim_t soft; /* lowered to the hard limit if it is above it */
+};
+
+struct process_spec {
+    char *const *argv; /* argv[0] is a path; no shell and no PATH search is involved */
+    char *const *env;
+    int fds[PROCESS_MAX_FDS]; /* become the child's 0, 1, 2...; all others are closed */
+    size_t fd_count;
+    const struct process_limit *limits;
+    size_t limit_count;
+    bool ignore_sigterm;
+};
+
+/* Returns the child's id, or -1 with errno set, also when exec fails. The child starts with
+ * default signal handling, and is killed when the thread that started it ends. */
+pid_t process_start(const struct process_spec *spec);
+
+/* Reaps the child if it ends within `seconds`. `status` may be NULL. */
+bool process_wait(pid_t pid, double seconds, int *status);
+
+/* Kills the child and reaps it. False if it is stuck in the kernel after `seconds`. */
+bool process_kill(pid_t pid, double seconds);
+
+/* A new string: the path of `name` in the folder of this process's executable. */
+char *process_sibling_path(const char *name);
+
+#endif

@@ -1,0 +1,10 @@
+/* status.h - the exit statuses that users rely on. */
+#ifndef DDP_STATUS_H
+#define DDP_STATUS_H
+
+enum {
+    STATUS_FAULT = 75,   /* a node, GPU or link failed */
+    STATUS_REFUSED = 78, /* the request cannot work */
+};
+
+#endif

@@ -1,0 +1,31 @@
+/* strlist.h - a list of strings that serves as an argv or an environment. */
+#ifndef DDP_STRLIST_H
+#define DDP_STRLIST_H
+
+#include "common/alloc.h"
+
+#include <stdbool.h>
+
+/* Starts zeroed and owns its strings. Once anything is added, `items` ends with NULL. */
+struct strlist {
+    char **items;
+    size_t count;
+};
+
+void strlist_add(struct strlist *list, const char *item);
+void strlist_addf(struct strlist *list, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Adds the non-empty parts of `text` between any of `separators`. NULL has no parts. */
+void strlist_split(struct strlist *list, const char *text, const char *separators);
+
+NEVER_NULL char *strlist_join(const struct strlist *list, const char *separator);
+bool strlist_has(const struct strlist *list, const char *item);
+void strlist_clear(struct strlist *list);
+
+/* The value of `name` in a NULL-ended list of NAME=VALUE, or NULL. `env` may be NULL. */
+const char *env_get(char *const *env, const char *name);
+
+/* Sets `name` in a list of NAME=VALUE; a NULL `value` removes it. */
+void env_set(struct strlist *env, const char *name, const char *value);
+
+#endif

@@ -1,0 +1,17 @@
+/* machine.h - a node's topology, read once through hwloc. */
+#ifndef DDP_MACHINE_H
+#define DDP_MACHINE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct machine;
+
+/* Reads this machine, or the hwloc XML file at `xml_path` if that is not NULL. PCI and network
+ * devices, which are slow to discover, are read only `with_devices`. Discovery can hang, so the
+ * caller keeps a deadline. Returns NULL and fills `error` on failure. */
+struct machine *machine_load(const char *xml_path, bool with_devices, char *error, size_t size);
+
+void machine_destroy(struct machine *machine);
+
+#endif

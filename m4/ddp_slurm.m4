@@ -1,0 +1,22 @@
+dnl Finds Slurm's headers: sets HAVE_SLURM, SLURM_CPPFLAGS, SLURM_RELEASE and slurm_summary.
+
+AC_DEFUN([DDP_SLURM], [
+    AC_ARG_WITH([slurm], [AS_HELP_STRING([--with-slurm=DIR],
+        [Slurm's prefix; --without-slurm builds only ddp-run and ddp-doctor])],
+        [], [with_slurm=yes])
+    AS_CASE([$with_slurm], [yes|no], [], [SLURM_CPPFLAGS="-I$with_slurm/include"])
+    slurm_summary="left out (--without-slurm)"
+    AS_IF([test "$with_slurm" != no], [
+        saved_CPPFLAGS=$CPPFLAGS
+        CPPFLAGS="$CPPFLAGS $SLURM_CPPFLAGS"
+        AC_CHECK_HEADER([slurm/spank.h], [], [AC_MSG_ERROR([slurm/spank.h is missing: install
+libslurm-dev or slurm-devel, or pass --with-slurm=DIR or --without-slurm])])
+        AC_COMPUTE_INT([slurm_version], [SLURM_VERSION_NUMBER], [#include <slurm/spank.h>])
+        CPPFLAGS=$saved_CPPFLAGS
+        SLURM_RELEASE=$(printf '%d.%02d' $((slurm_version / 65536)) $((slurm_version / 256 % 256)))
+        slurm_summary="for Slurm $SLURM_RELEASE"
+    ])
+    AM_CONDITIONAL([HAVE_SLURM], [test "$with_slurm" != no])
+    AC_SUBST([SLURM_CPPFLAGS])
+    AC_SUBST([SLURM_RELEASE])
+])
