@@ -6,6 +6,9 @@
 
 #include <jansson.h>
 
+/* How the "error" of a probe that never ran begins. That says nothing against its GPUs. */
+#define PROBE_COULD_NOT_START "could not start"
+
 struct probe_client;
 
 struct probe_spec {
@@ -21,6 +24,9 @@ struct probe_client *probe_client_start(const struct probe_spec *spec);
 
 /* Readable when probe_client_receive() has something to do. */
 int probe_client_fd(const struct probe_client *probe);
+
+/* 0 once the probe is known to be gone. */
+pid_t probe_client_pid(const struct probe_client *probe);
 
 /* Requests may be queued; each gets one reply, in order. False if the probe is gone. */
 bool probe_client_send(struct probe_client *probe, const json_t *request);
