@@ -25,6 +25,7 @@ UNIT_LIBS = $(PREFLIGHT_LIBS) $(CMOCKA_LIBS)
 include common/local.mk
 include preflight/local.mk
 include gpu_bind/local.mk
+include preflight/control/local.mk
 include preflight/diagnosis/local.mk
 include preflight/hostnet/local.mk
 include preflight/gpu/local.mk

@@ -1,0 +1,283 @@
+/* options.c - every setting: its names, its values and its defaults. */
+#include "common/options.h"
+#include "common/text.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#define LONGEST_TIMEOUT 86400
+
+static const struct option_names names[OPTION_COUNT] = {
+    [OPTION_DDP] = {"ddp", "SLURM_DDP", "default", "on|off",
+                    "Set rank variables, bind GPUs and check the interconnect before the program "
+                    "starts. See spank_ddp(8)."},
+    [OPTION_CHECK] = {"ddp-check", "SLURM_DDP_CHECK", "check", "auto|off|host|full",
+                      "What to check: all that applies, only the roll call, also the host "
+                      "network, or every pair with larger buffers."},
+    [OPTION_BIND] = {"ddp-bind", "SLURM_DDP_BIND", "bind", "auto|single|none",
+                     "Place each rank next to its GPU; single also hides the other GPUs."},
+    [OPTION_ENV] = {"ddp-env", "SLURM_DDP_ENV", "env", "auto|ranks|node|torchrun",
+                    "Which variables to set; auto goes by the shape of the launch."},
+    [OPTION_ON_FAIL] = {"ddp-on-fail", "SLURM_DDP_ON_FAIL", "on_fail", "abort|warn|requeue",
+                        "After a failed check: exit 75, run all the same, or requeue the batch "
+                        "job without the bad nodes."},
+    [OPTION_TIMEOUT] = {"ddp-timeout", "SLURM_DDP_TIMEOUT", "timeout", "SECONDS",
+                        "How long any one phase may wait. By default 600 for tasks to arrive, "
+                        "180 for NCCL and 5 for a stalled link."},
+    [OPTION_REPORT] = {"ddp-report", "SLURM_DDP_REPORT", "report", "FILE",
+                       "Write a JSON report; %j is the job and %s the step."},
+    [OPTION_EXPLAIN] = {"ddp-explain", "SLURM_DDP_EXPLAIN", "explain", NULL,
+                        "Print each rank's placement, and what was set or withheld and why."},
+    [OPTION_BOOTSTRAP] = {.setting = "bootstrap", .value = "auto|pmix|direct"},
+    [OPTION_PORTS] = {.setting = "ports"},
+    [OPTION_INTERFACE] = {.setting = "interface"},
+    [OPTION_NCCL] = {.setting = "nccl"},
+    [OPTION_MIN_BUSBW] = {.setting = "min_busbw"},
+    [OPTION_MAX_TIMEOUT] = {.setting = "max_timeout"},
+    [OPTION_ENABLED] = {.setting = "enabled"},
+};
+
+const struct option_names *option_names(enum option_id id)
+{
+    return &names[id];
+}
+
+void options_init(struct options *options)
+{
+    memset(options, 0, sizeof(*options));
+    options->ports = (struct port_range){25000, 29399};
+    options->enabled = true;
+}
+
+/* The position of `value` among "a|b|c", or -1. */
+static int find_choice(const char *choices, const char *value)
+{
+    for (int index = 0; *choices; index++) {
+        size_t length = strcspn(choices, "|");
+        if (strlen(value) == length && strncasecmp(choices, value, length) == 0)
+            return index;
+        choices += length + (choices[length] == '|');
+    }
+    return -1;
+}
+
+static bool parse_switch(const char *value, bool *on)
+{
+    int index = find_choice("off|no|false|0|on|yes|true|1", value);
+    if (index >= 0)
+        *on = index >= 4;
+    return index >= 0;
+}
+
+static bool parse_choice(struct options *options, enum option_id id, const char *value)
+{
+    bool on;
+    if (parse_switch(value, &on))
+        value = on ? "on" : "off";
+    int index = find_choice(names[id].value, value);
+    if (index < 0)
+        return false;
+    if (id == OPTION_CHECK)
+        options->check = (enum check_mode)index;
+    else if (id == OPTION_BIND)
+        options->bind = (enum bind_mode)index;
+    else if (id == OPTION_ENV)
+        options->env = (enum env_mode)index;
+    else if (id == OPTION_ON_FAIL)
+        options->on_fail = (enum fail_mode)index;
+    else
+        options->bootstrap = (enum bootstrap_mode)index;
+    return true;
+}
+
+static bool parse_ports(const char *value, struct port_range *ports)
+{
+    char first_text[8];
+    size_t length = strcspn(value, "-");
+    long first, last;
+    snprintf(first_text, sizeof(first_text), "%.*s", (int)length, value);
+    if (!value[length] || length >= sizeof(first_text) ||
+        !text_to_long(first_text, 1024, 65535, &first) ||
+        !text_to_long(value + length + 1, first + OPTION_MIN_PORTS - 1, 65535, &last))
+        return false;
+    *ports = (struct port_range){(int)first, (int)last};
+    return true;
+}
+
+/* Reads digits with an optional fraction. strtod() would follow the host program's locale. */
+static bool parse_decimal(const char *text, size_t length, double *number)
+{
+    double value = 0, scale = 0;
+    size_t digits = 0;
+    for (size_t i = 0; i < length; i++) {
+        if (text[i] == '.' && scale == 0) {
+            scale = 1;
+        } else if (text[i] >= '0' && text[i] <= '9' && ++digits <= 12) {
+            value = value * 10 + (text[i] - '0');
+            scale *= 10;
+        } else {
+            return false;
+        }
+    }
+    *number = scale ? value / scale : value;
+    return digits > 0;
+}
+
+/* "[PARTITION:]N,...": the partition's own entry beats one without a name. */
+static bool parse_floors(const char *list, const char *partition, double *floor)
+{
+    bool named = false;
+    do {
+        size_t length = strcspn(list, ",");
+        const char *colon = memchr(list, ':', length), *digits = colon ? colon + 1 : list;
+        double number;
+        if (colon == list || !parse_decimal(digits, (size_t)(list + length - digits), &number))
+            return false;
+        bool mine = colon && partition && strlen(partition) == (size_t)(colon - list) &&
+                    text_after(list, partition);
+        if (mine || (!colon && !named))
+            *floor = number;
+        named |= mine;
+        list += length;
+    } while (*list++);
+    return true;
+}
+
+static bool valid_interfaces(const char *list)
+{
+    do {
+        size_t length = strcspn(list, ",");
+        if (length == 0 || length > 15 || strcspn(list, "/ \t\n") < length)
+            return false;
+        list += length;
+    } while (*list++);
+    return true;
+}
+
+/* Returns NULL, or what a valid value looks like. */
+static const char *parse(struct options *options, enum option_id id, const char *value)
+{
+    static const char seconds[] = "a whole number of seconds from 1 to 86400";
+    double floor;
+    switch (id) {
+    case OPTION_DDP:
+        return parse_switch(value, &options->on) ? NULL : "on|off";
+    case OPTION_EXPLAIN:
+        return parse_switch(value, &options->explain) ? NULL : "on|off";
+    case OPTION_ENABLED:
+        return parse_switch(value, &options->enabled) ? NULL : "yes|no";
+    case OPTION_TIMEOUT:
+        return text_to_long(value, 1, LONGEST_TIMEOUT, &options->timeout) ? NULL : seconds;
+    case OPTION_MAX_TIMEOUT:
+        return text_to_long(value, 1, LONGEST_TIMEOUT, &options->max_timeout) ? NULL : seconds;
+    case OPTION_REPORT:
+        return *value ? NULL : "a file name";
+    case OPTION_NCCL:
+        return *value == '/' ? NULL : "an absolute path";
+    case OPTION_INTERFACE:
+        return valid_interfaces(value) ? NULL : "interface names, as in ib0 or eth0,eth1";
+    case OPTION_PORTS:
+        return parse_ports(value, &options->ports)
+                   ? NULL
+                   : "FIRST-LAST, with at least 16 ports between 1024 and 65535";
+    case OPTION_MIN_BUSBW:
+        return parse_floors(value, NULL, &floor) ? NULL : "GB/s, as in 10 or gpu:40,debug:0.5";
+    default:
+        return parse_choice(options, id, value) ? NULL : names[id].value;
+    }
+}
+
+/* Adds `valid` to `error`, with "a|b|c" spelled "a, b or c". */
+static void append_valid(char error[OPTION_ERROR_SIZE], const char *valid)
+{
+    while (*valid) {
+        size_t length = strcspn(valid, "|"), used = strlen(error);
+        const char *rest = valid + length + (valid[length] == '|');
+        const char *joint = !*rest ? "" : strchr(rest, '|') ? ", " : " or ";
+        snprintf(error + used, OPTION_ERROR_SIZE - used, "%.*s%s", (int)length, valid, joint);
+        valid = rest;
+    }
+}
+
+bool options_set(struct options *options, enum option_id id, const char *value, const char *label,
+                 char error[OPTION_ERROR_SIZE])
+{
+    /* Slurm passes a job's valueless flag on as "" or "(null)". */
+    if (id == OPTION_EXPLAIN && (!value || !*value || strcmp(value, "(null)") == 0))
+        value = "on";
+    if (!value)
+        value = "";
+    const char *valid =
+        strlen(value) > OPTION_MAX_VALUE ? "at most 1023 characters" : parse(options, id, value);
+    if (!valid) {
+        memmove(options->text[id], value, strlen(value) + 1);
+        return true;
+    }
+    snprintf(error, OPTION_ERROR_SIZE, "%.40s=%.80s is not valid: write ", label, value);
+    if (id == OPTION_DDP)
+        snprintf(error + strlen(error), OPTION_ERROR_SIZE - strlen(error), "%.40s=on or %.40s=off",
+                 label, label);
+    else
+        append_valid(error, valid);
+    text_make_printable(error);
+    return false;
+}
+
+bool options_set_site(struct options *options, const char *argument, char error[OPTION_ERROR_SIZE])
+{
+    char name[32];
+    size_t length = strcspn(argument, "=");
+    snprintf(name, sizeof(name), "%.*s", (int)length, argument);
+    for (char *dash; (dash = strchr(name, '-'));)
+        *dash = '_';
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (strcasecmp(name, names[id].setting) == 0) {
+            const char *value = argument[length] ? argument + length + 1 : NULL;
+            return options_set(options, id, value, names[id].setting, error);
+        }
+    }
+    snprintf(error, OPTION_ERROR_SIZE, "%.80s is not a setting; the settings are", argument);
+    for (enum option_id id = 0; id < OPTION_COUNT; id++)
+        snprintf(error + strlen(error), OPTION_ERROR_SIZE - strlen(error), "%s %s", id ? "," : "",
+                 names[id].setting);
+    text_make_printable(error);
+    return false;
+}
+
+bool options_read_site(struct options *options, int argc, char *const argv[],
+                       char error[OPTION_ERROR_SIZE])
+{
+    char later[OPTION_ERROR_SIZE];
+    bool valid = true;
+    for (int i = 0; i < argc; i++)
+        valid &= options_set_site(options, argv[i], valid ? error : later);
+    return valid;
+}
+
+static double one_timeout(const struct options *options, long usual)
+{
+    long seconds = options->timeout ? options->timeout : usual;
+    return (double)(options->max_timeout && seconds > options->max_timeout ? options->max_timeout
+                                                                           : seconds);
+}
+
+struct timeouts options_timeouts(const struct options *options)
+{
+    double link = one_timeout(options, 5);
+    /* A heartbeat may be a second old when the trouble starts. */
+    return (struct timeouts){one_timeout(options, 600), one_timeout(options, 180), link, link + 1};
+}
+
+double options_floor(const struct options *options, const char *partition)
+{
+    double floor = 0;
+    parse_floors(options->text[OPTION_MIN_BUSBW], partition, &floor);
+    return floor;
+}
+
+bool options_check_gpus(const struct options *options)
+{
+    return options->check == CHECKS_AUTO || options->check == CHECKS_FULL;
+}

@@ -1,0 +1,96 @@
+/* options.h - every setting, under its three names: flag, variable and plugstack.conf argument.
+ *
+ * Nothing here allocates, so any hook may use it. */
+#ifndef DDP_OPTIONS_H
+#define DDP_OPTIONS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum option_id {
+    OPTION_DDP,
+    OPTION_CHECK,
+    OPTION_BIND,
+    OPTION_ENV,
+    OPTION_ON_FAIL,
+    OPTION_TIMEOUT,
+    OPTION_REPORT,
+    OPTION_EXPLAIN,
+    USER_OPTION_COUNT, /* the rest are the site's alone */
+    OPTION_BOOTSTRAP = USER_OPTION_COUNT,
+    OPTION_PORTS,
+    OPTION_INTERFACE,
+    OPTION_NCCL,
+    OPTION_MIN_BUSBW,
+    OPTION_MAX_TIMEOUT,
+    OPTION_ENABLED,
+    OPTION_COUNT,
+};
+
+enum { OPTION_MAX_VALUE = 1023, OPTION_ERROR_SIZE = 512, OPTION_MIN_PORTS = 16 };
+
+struct option_names {
+    const char *flag;     /* without its dashes; NULL if only the site sets it */
+    const char *variable; /* likewise */
+    const char *setting;  /* in plugstack.conf */
+    const char *value;    /* for --help */
+    const char *help;
+};
+
+const struct option_names *option_names(enum option_id id);
+
+enum check_mode { CHECKS_AUTO, CHECKS_OFF, CHECKS_HOST, CHECKS_FULL };
+enum bind_mode { BIND_AUTO, BIND_SINGLE, BIND_NONE };
+enum env_mode { ENV_AUTO, ENV_RANKS, ENV_NODE, ENV_TORCHRUN };
+enum fail_mode { ON_FAIL_ABORT, ON_FAIL_WARN, ON_FAIL_REQUEUE };
+enum bootstrap_mode { BOOTSTRAP_AUTO, BOOTSTRAP_PMIX, BOOTSTRAP_DIRECT };
+
+struct port_range {
+    int first, last;
+};
+
+struct options {
+    bool on;
+    enum check_mode check;
+    enum bind_mode bind;
+    enum env_mode env;
+    enum fail_mode on_fail;
+    bool explain;
+    enum bootstrap_mode bootstrap;
+    struct port_range ports;
+    long timeout, max_timeout; /* seconds; 0 if not set */
+    bool enabled;
+    char text[OPTION_COUNT][OPTION_MAX_VALUE + 1]; /* as given; "" if not set */
+};
+
+void options_init(struct options *options);
+
+/* Sets one option. A bad value changes nothing; `error` then names it as `label` and says what is
+ * valid. NULL stands for a flag without a value. */
+bool options_set(struct options *options, enum option_id id, const char *value, const char *label,
+                 char error[OPTION_ERROR_SIZE]);
+
+/* Applies one NAME=VALUE of plugstack.conf. */
+bool options_set_site(struct options *options, const char *argument, char error[OPTION_ERROR_SIZE]);
+
+/* Applies them all, also after a bad one; `error` tells of the first. */
+bool options_read_site(struct options *options, int argc, char *const argv[],
+                       char error[OPTION_ERROR_SIZE]);
+
+/* How long each kind of wait may last, in seconds. */
+struct timeouts {
+    double arrival; /* for tasks to come */
+    double gpu;     /* for one phase of the GPU checks */
+    double link;    /* for a link that makes no progress */
+    double silence; /* for a helper that has stopped answering */
+};
+
+struct timeouts options_timeouts(const struct options *options);
+
+/* The site's floor for that partition, in GB/s, or 0. `partition` may be NULL. */
+double options_floor(const struct options *options, const char *partition);
+
+/* Whether the GPU levels are wanted. */
+bool options_check_gpus(const struct options *options);
+
+#endif

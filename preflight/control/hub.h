@@ -1,0 +1,70 @@
+/* hub.h - one thread's control links, and whatever else it waits for, as a stream of events. */
+#ifndef DDP_HUB_H
+#define DDP_HUB_H
+
+#include "preflight/control/key.h"
+#include "preflight/control/net.h"
+
+#include <jansson.h>
+
+struct hub;
+struct link;
+
+enum hub_event_kind {
+    HUB_IDLE,     /* nothing happened for a moment; look at the clock */
+    HUB_OPENED,   /* a link's peer has proved that it holds the key */
+    HUB_MESSAGE,  /* `message` is valid until the next event */
+    HUB_LOST,     /* `link` is valid until the next event */
+    HUB_READABLE, /* a watched descriptor */
+};
+
+enum link_end {
+    END_CLOSED,      /* the peer went away */
+    END_SILENT,      /* it stopped answering */
+    END_DAMAGED,     /* its bytes arrived changed */
+    END_UNREACHABLE, /* a dialled link got no connection, or not to one of us; see `error` */
+    END_REJECTED,    /* a dialled link found one of us with another key */
+};
+
+struct hub_event {
+    enum hub_event_kind kind;
+    int tag; /* the link's or the watch's */
+    struct link *link;
+    json_t *message;
+    enum link_end end;
+    int error;
+};
+
+/* A link whose peer is not heard for `silence` seconds is lost; heartbeats keep idle ones alive,
+ * provided that both owners keep calling hub_next(). Of the peers that come to a listener and have
+ * not proved the key, `max_strangers` are kept, and none of them ever causes an event. */
+struct hub *hub_create(const struct key *key, double silence, size_t max_strangers);
+
+/* Closes all links and listeners. Watched descriptors stay their owners'. */
+void hub_destroy(struct hub *hub);
+
+/* These take over `fd`. Links that come from a listener start with its tag. */
+void hub_listen(struct hub *hub, int fd, int tag);
+struct link *hub_adopt(struct hub *hub, int fd, bool server, int tag);
+
+/* Never NULL: a failure comes as HUB_LOST. */
+struct link *hub_dial(struct hub *hub, const struct net_address *address, int tag);
+
+void hub_watch(struct hub *hub, int fd, int tag);
+void hub_unwatch(struct hub *hub, int fd);
+
+/* Returns by the clock_awake() `deadline`, and in any case within a quarter of a second. */
+struct hub_event hub_next(struct hub *hub, double deadline);
+
+/* Queues a message on an open link. It borrows the message; link_give() consumes it. Both do
+ * nothing on a NULL link. */
+void link_send(struct link *link, const json_t *message);
+void link_give(struct link *link, json_t *message);
+
+/* Closes a link, with no further event. Safe on NULL. */
+void link_close(struct link *link);
+
+void link_set_tag(struct link *link, int tag);
+int link_fd(const struct link *link);
+
+#endif
