@@ -7,6 +7,10 @@
 
 struct machine;
 
+/* Tells hwloc, through the environment, to open no plugins and print nothing. machine_load() does
+ * so itself, but a process that will have threads calls this before it starts any. */
+void machine_prepare(void);
+
 /* Reads this machine, or the hwloc XML file at `xml_path` if that is not NULL. PCI and network
  * devices, which are slow to discover, are read only `with_devices`. Discovery can hang, so the
  * caller keeps a deadline. Returns NULL and fills `error` on failure. */
