@@ -15,8 +15,9 @@ setup_file() {
     local node port
     start_plain_cluster --nodes 3
     export SHARED_CLUSTER=$CLUSTER
+    # Ports 6000-6009 are X11's: hwloc, loaded by Slurm's PMIx, would talk to them and hang.
     for node in n1 n2 n3; do
-        for port in 5000 6000; do
+        for port in 5000 7000; do
             cluster root "$node" setsid -f "${TRANSFER[@]}" serve "$port" &>/dev/null </dev/null 3>&-
             wait_for 60 listens "$node" "$port"
         done
@@ -173,7 +174,7 @@ datagram_arrives() {
 @test "a firewall can close some ports, in one direction" {
     cluster fault firewall n2 4000-5500 --in
     assert_stalls n1 n2 10 5000
-    assert_passes n1 n2 10 6000
+    assert_passes n1 n2 10 7000
     assert_passes n2 n1 10 5000
 }
 

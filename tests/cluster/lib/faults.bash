@@ -6,8 +6,8 @@
 # Below a full segment at the MTU of 1500. On veth, a run of full segments
 # travels as one larger packet, which this size catches too.
 readonly LARGE_PACKET=1400
-readonly SLURM_PORTS="{ $SLURMCTLD_PORT, $SLURMD_PORT, $SRUN_PORTS }"
-readonly LARGE_AND_NOT_SLURM="meta length > $LARGE_PACKET th sport != $SLURM_PORTS th dport != $SLURM_PORTS"
+readonly SPARED_PORTS="{ $SLURMCTLD_PORT, $SLURMD_PORT, $SRUN_PORTS }"
+readonly LARGE_AND_NOT_SLURM="meta length > $LARGE_PACKET th sport != $SPARED_PORTS th dport != $SPARED_PORTS"
 
 on_switch() {
     nsenter --target "$INIT" --net "$@"
@@ -46,7 +46,7 @@ cut_link() {
 
 # Like a stateful firewall, this lets the replies of an allowed connection pass.
 add_firewall() {
-    local ports="!= $SLURM_PORTS"
+    local ports="!= $SPARED_PORTS"
     if (($# > 2)); then
         [[ $# == 3 && $3 =~ ^[0-9]+(-[0-9]+)?$ ]] || die "firewall takes ports as LOW[-HIGH]"
         ports=$3
