@@ -150,9 +150,11 @@ static int *allot(const struct deal *deal, const struct stock *stocks,
 /* Whether some of `small` shares of `minimum` units and `large` of one more add up to `units`. */
 static bool fills_exactly(int units, int minimum, int small, int large)
 {
-    for (int used = 0; used <= large && units >= 0; used++, units -= minimum + 1)
-        if (units % minimum == 0 && units / minimum <= small)
+    for (int count = 0; count * minimum <= units; count++) {
+        int of_large = units - count * minimum;
+        if (of_large <= count && of_large <= large && count - of_large <= small)
             return true;
+    }
     return false;
 }
 

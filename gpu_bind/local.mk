@@ -5,3 +5,15 @@ preflight_libpreflight_la_SOURCES += \
 	gpu_bind/model.c gpu_bind/model.h \
 	gpu_bind/place.c gpu_bind/place.h \
 	gpu_bind/transport.c gpu_bind/transport.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test_place tests/unit/test_place_properties
+TESTS += tests/unit/test_place tests/unit/test_place_properties
+PLACE_TEST_MACHINES = tests/unit/test_place_machine.c tests/unit/test_place_machine.h
+tests_unit_test_place_SOURCES = tests/unit/test_place.c $(PLACE_TEST_MACHINES)
+tests_unit_test_place_LDADD = $(UNIT_LIBS)
+tests_unit_test_place_properties_SOURCES = tests/unit/test_place_properties.c $(PLACE_TEST_MACHINES)
+tests_unit_test_place_properties_LDADD = $(UNIT_LIBS)
+endif
+
+EXTRA_DIST += docs/binding.md tests/cluster/programs/make_topology.py

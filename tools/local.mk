@@ -4,3 +4,5 @@ tools_doctor_ddp_doctor_SOURCES = \
 	tools/doctor/main.c \
 	tools/doctor/plan.c
 tools_doctor_ddp_doctor_LDADD = $(PREFLIGHT_LIBS)
+
+EXTRA_DIST += tests/tools/plan.bats
