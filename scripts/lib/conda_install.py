@@ -1,0 +1,26 @@
+"""Make an environment from conda-forge on a machine that has no conda.
+
+Usage: conda_install.py PREFIX DOWNLOADS SPEC...
+"""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from rattler import Gateway, VirtualPackage, install, solve
+
+
+async def create(prefix: Path, downloads: Path, specs: list[str]) -> None:
+    # Without a CUDA driver in sight, the solver picks CPU builds throughout.
+    system = [package.into_generic() for package in VirtualPackage.detect()]
+    records = await solve(
+        ["conda-forge"],
+        specs,
+        gateway=Gateway(cache_dir=downloads / "index"),
+        virtual_packages=[package for package in system if package.name.normalized != "__cuda"],
+    )
+    await install(records, prefix, cache_dir=downloads / "packages", show_progress=False)
+
+
+if __name__ == "__main__":
+    asyncio.run(create(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))

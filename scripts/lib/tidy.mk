@@ -1,0 +1,10 @@
+# Read after a configured Makefile by scripts/lint, which sets CC to tidy-as-compiler.
+
+all_objects = $(sort $(foreach name,$(filter %_OBJECTS,$(.VARIABLES)),$($(name))))
+
+tidy-objects: $(all_objects)
+$(all_objects): | $(BUILT_SOURCES)
+
+%.c.tidy:
+	$(COMPILE) $(SLURM_CPPFLAGS) $(PMIX_CFLAGS) $(CUDA_CPPFLAGS) \
+		$(shell $(PKG_CONFIG) --silence-errors --cflags mpi-c) $*.c
