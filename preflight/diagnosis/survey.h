@@ -64,4 +64,15 @@ struct survey {
 bool survey_run(const struct survey *survey, enum survey_test test, struct findings *out,
                 double *median_gbps);
 
+/* The same, and stores each node's median rate, or 0, in `node_gbps` unless that is NULL. */
+bool survey_run_rates(const struct survey *survey, enum survey_test test, struct findings *out,
+                      double *median_gbps, double *node_gbps);
+
+/* Takes the failed links that other traffic met as a first look, and goes on from there with
+ * SURVEY_REACH. A link that works now is not reported, unless it corrupted data. */
+bool survey_follow_up(const struct survey *survey, const struct link_results *seen,
+                      struct findings *out);
+
+void link_results_add(struct link_results *list, const struct link_result *link);
+
 #endif

@@ -28,6 +28,7 @@ struct host_level {
     double floor_gbps; /* or 0 */
     host_ask_fn *ask;
     void *context;
+    double *node_gbps; /* NULL, or receives for each node the median GB/s of its timed links */
 };
 
 /* Level 2: reach, then timed pairs, then a verified all-reduce. Needs two nodes or more. */
