@@ -71,13 +71,22 @@ is_unlisted() {
 @test "a prefix in a closed folder is open to the user, and plugin-args rewrites its line" {
     local prefix=$BATS_TEST_TMPDIR/closed/prefix
     install -D /bin/echo "$prefix/bin/from-prefix"
-    chmod 700 "$BATS_TEST_TMPDIR/closed"
+    chmod 700 "$BATS_TEST_TMPDIR/closed" "$prefix"
     start_plain_cluster --prefix "$prefix" --plugin-args check=off
     assert_equal "$(on_host n2 from-prefix hello)" hello
     assert_equal "$(<"$(cluster dir etc)/plugstack.conf")" \
         "optional $prefix/lib/slurm/spank_ddp.so check=off"
     cluster plugin-args check=full
     assert_contains "$(on_host n1 cat "$(cluster dir etc)/plugstack.conf")" "so check=full"
+}
+
+@test "a checkout in a closed folder works" {
+    local checkout=$BATS_TEST_TMPDIR/closed/checkout
+    mkdir -p "$checkout/tests"
+    cp -r "$DDP_SOURCE/tests/cluster" "$checkout/tests"
+    chmod 700 "$BATS_TEST_TMPDIR/closed" "$checkout"
+    CLUSTER_COMMAND=$checkout/tests/cluster/cluster start_plain_cluster --nodes 1
+    assert_equal "$(on_cluster srun ls /mnt/src)" tests
 }
 
 @test "a requeued job runs again" {
