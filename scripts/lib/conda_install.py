@@ -1,6 +1,6 @@
 """Make an environment from conda-forge on a machine that has no conda.
 
-Usage: conda_install.py PREFIX DOWNLOADS SPEC...
+Usage: conda_install.py PREFIX DOWNLOADS NAME=VERSION[=BUILD]...
 """
 
 import asyncio
@@ -15,7 +15,7 @@ async def create(prefix: Path, downloads: Path, specs: list[str]) -> None:
     system = [package.into_generic() for package in VirtualPackage.detect()]
     records = await solve(
         ["conda-forge"],
-        specs,
+        [spec.replace("=", " ") for spec in specs],
         gateway=Gateway(cache_dir=downloads / "index"),
         virtual_packages=[package for package in system if package.name.normalized != "__cuda"],
     )
