@@ -7,7 +7,7 @@ import asyncio
 import sys
 from pathlib import Path
 
-from rattler import Gateway, VirtualPackage, install, solve
+from rattler import Gateway, MatchSpec, VirtualPackage, install, solve
 
 
 async def create(prefix: Path, downloads: Path, specs: list[str]) -> None:
@@ -15,7 +15,7 @@ async def create(prefix: Path, downloads: Path, specs: list[str]) -> None:
     system = [package.into_generic() for package in VirtualPackage.detect()]
     records = await solve(
         ["conda-forge"],
-        [spec.replace("=", " ") for spec in specs],
+        [MatchSpec(spec, strict=False) for spec in specs],
         gateway=Gateway(cache_dir=downloads / "index"),
         virtual_packages=[package for package in system if package.name.normalized != "__cuda"],
     )
