@@ -173,9 +173,11 @@ bool survey_follow_up(const struct survey *survey, const struct link_results *se
     struct evidence evidence = {.survey = survey};
     evidence_add(&evidence, seen);
 
-    /* The schedule supplies the good links, without which no node can be told from its peers. */
     struct node_pairs pairs = {0};
-    evidence_plan_for_failures(&evidence, &pairs);
+    for (size_t i = 0; i < seen->count; i++)
+        if (link_valid(survey, &seen->items[i]))
+            node_pairs_add(&pairs, seen->items[i].from, seen->items[i].to);
+    /* The schedule supplies the good links, without which no node can be told from its peers. */
     add_schedule(survey, &pairs);
     bool alive = look(&evidence, SURVEY_REACH, &pairs, SIZE_MAX, short_patience(survey));
     if (alive)

@@ -68,8 +68,8 @@ bool survey_run(const struct survey *survey, enum survey_test test, struct findi
 bool survey_run_rates(const struct survey *survey, enum survey_test test, struct findings *out,
                       double *median_gbps, double *node_gbps);
 
-/* Takes the failed links that other traffic met as a first look, and goes on from there with
- * SURVEY_REACH. A link that works now is not reported, unless it corrupted data. */
+/* Takes the links that other traffic failed on, or casts doubt on (LINK_UNMEASURED), as a first
+ * look, and gives them a second with SURVEY_REACH. One that works now is not reported. */
 bool survey_follow_up(const struct survey *survey, const struct link_results *seen,
                       struct findings *out);
 
