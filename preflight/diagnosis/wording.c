@@ -26,13 +26,13 @@ static const struct {
     [SYMPTOM_STALLED] = {{"node_mtu", "gpu_link_mtu", "link_mtu", "network_mtu"},
                          "loses large packets",
                          "lose large packets",
-                         "small messages pass but large ones do not",
+                         "small messages pass, but large ones do not arrive",
                          "the MTU of interfaces and switch ports",
                          "the MTU and flow control of adapters and switch ports"},
     [SYMPTOM_CORRUPT] = {{"node_corrupt", "gpu_link_corrupt", "link_corrupt", "network_corrupt"},
                          "corrupts data",
                          "corrupt data",
-                         "data changes on its way",
+                         "data arrives changed",
                          "adapters, their offloads, cables and memory",
                          "GPUs, adapters and cables"},
     [SYMPTOM_BELOW_FLOOR] = {{"node_below_floor", "gpu_link_below_floor", "link_below_floor",
@@ -183,7 +183,7 @@ void wording_node(const struct charge *charge, int node, bool some_gpus, struct 
     }
     say_seen(&message, charge, some_gpus && gpus.count > 1);
     text_printf(&message, " %s ",
-                sends && receives ? "to and from"
+                sends && receives ? "on its links with"
                 : sends           ? "when it sends to"
                                   : "when it receives from");
     say_names(&message, &peers);
@@ -240,7 +240,7 @@ void wording_link(const struct charge *charge, int avoid, struct findings *out)
                 name_of(charge, pair.b));
     say_seen(&message, charge, false);
     if (both_ways)
-        text_printf(&message, " in both directions");
+        text_printf(&message, " in either direction");
     else
         text_printf(&message, " from %s to %s", name_of(charge, first->from),
                     name_of(charge, first->to));
