@@ -18,7 +18,7 @@ struct pair_state {
 };
 
 struct node_state {
-    unsigned pairs, bad_pairs, confirmed_pairs;
+    unsigned pairs, bad_pairs;
     unsigned witnesses; /* peers that are no suspects */
     unsigned sampled;   /* bad pairs chosen to stand for the node */
 };
@@ -119,7 +119,6 @@ static struct overview overview_create(const struct evidence *evidence, double l
         for (size_t end = 0; end < COUNT_OF(ends); end++) {
             ends[end]->pairs++;
             ends[end]->bad_pairs += pair->bad;
-            ends[end]->confirmed_pairs += pair->bad && pair->confirmed;
         }
     }
     for (size_t i = 0; i < view.pair_count; i++) {
@@ -151,22 +150,26 @@ static bool was_measured(const struct overview *view, int one, int other)
 
 /* Pairs each suspect that has too few witnesses with more. The healthy nodes take turns; where
  * they are too few to go round, the fault is the network's and more links would tell nothing. */
-static void plan_witnesses(const struct overview *view, struct node_pairs *out)
+static void plan_witnesses(const struct overview *view, bool untested_too, struct node_pairs *out)
 {
     int *healthy = must_calloc(view->node_count, sizeof(*healthy));
     size_t healthy_count = 0, turn = 0;
     for (size_t node = 0; node < view->node_count; node++)
-        if (!is_suspect(&view->nodes[node]))
+        if (!is_suspect(&view->nodes[node]) && view->nodes[node].pairs)
+            healthy[healthy_count++] = (int)node;
+    /* A node that is still untested serves only where there are too few others. */
+    for (size_t node = 0; node < view->node_count && healthy_count < WITNESSES; node++)
+        if (!view->nodes[node].pairs)
             healthy[healthy_count++] = (int)node;
 
     size_t most_turns = healthy_count * SCHEDULE_DENSE_NODES;
     for (size_t node = 0; node < view->node_count && turn < most_turns; node++) {
-        if (!is_suspect(&view->nodes[node]))
+        if (!is_suspect(&view->nodes[node]) && (view->nodes[node].pairs || !untested_too))
             continue;
         unsigned witnesses = view->nodes[node].witnesses;
         for (size_t tried = 0; tried < healthy_count && witnesses < WITNESSES; tried++) {
             int peer = healthy[turn++ % healthy_count];
-            if (!was_measured(view, (int)node, peer)) {
+            if (peer != (int)node && !was_measured(view, (int)node, peer)) {
                 node_pairs_add(out, (int)node, peer);
                 witnesses++;
             }
@@ -181,7 +184,16 @@ void evidence_plan_for_failures(const struct evidence *evidence, struct node_pai
     for (size_t i = 0; i < view.pair_count; i++)
         if (view.pairs[i].bad)
             node_pairs_add(out, view.pairs[i].nodes.a, view.pairs[i].nodes.b);
-    plan_witnesses(&view, out);
+    /* A node that sat out the rounds so far may have only failed partners left. */
+    plan_witnesses(&view, true, out);
+    overview_destroy(&view);
+}
+
+void evidence_mark_failing(const struct evidence *evidence, bool *failing)
+{
+    struct overview view = overview_create(evidence, 0);
+    for (size_t node = 0; node < view.node_count; node++)
+        failing[node] = is_suspect(&view.nodes[node]);
     overview_destroy(&view);
 }
 
@@ -214,22 +226,18 @@ void evidence_plan_for_slowness(const struct evidence *evidence, struct node_pai
     struct overview view = overview_create(evidence, least_rate(evidence, median_gbps));
     plan_sample(&view, false, out);
     plan_sample(&view, true, out);
-    plan_witnesses(&view, out);
+    plan_witnesses(&view, false, out);
     overview_destroy(&view);
 }
 
 void evidence_drop_unconfirmed(struct evidence *evidence, double median_gbps)
 {
     double least_gbps = least_rate(evidence, median_gbps);
-    struct overview view = overview_create(evidence, least_gbps);
     for (size_t i = 0; i < evidence->links.count; i++) {
         struct link_result *link = &evidence->links.items[i];
-        if (is_slow(link, least_gbps) && evidence->readings[i] < EVIDENCE_SLOW_READINGS &&
-            view.nodes[link->from].confirmed_pairs < WITNESSES &&
-            view.nodes[link->to].confirmed_pairs < WITNESSES)
+        if (is_slow(link, least_gbps) && evidence->readings[i] < EVIDENCE_SLOW_READINGS)
             link->gbps = 0;
     }
-    overview_destroy(&view);
 }
 
 void evidence_clear(struct evidence *evidence)

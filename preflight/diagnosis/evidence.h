@@ -27,6 +27,9 @@ void evidence_plan_for_failures(const struct evidence *evidence, struct node_pai
  * slow, a few stand for the rest. */
 void evidence_plan_for_slowness(const struct evidence *evidence, struct node_pairs *out);
 
+/* Stores for each node whether half its pairs or more have a failed link. */
+void evidence_mark_failing(const struct evidence *evidence, bool *failing);
+
 /* Forgets the rate of each link that seems slow without that having been confirmed. */
 void evidence_drop_unconfirmed(struct evidence *evidence, double median_gbps);
 

@@ -21,6 +21,8 @@ enum {
     ROUNDS_PER_LOOK = 12,
     /* Leaves room for links that come under suspicion only after the first looks. */
     MOST_LOOKS = 2 * EVIDENCE_SLOW_READINGS + 2,
+    /* How often the timed schedule runs into a failure before the rest of it is given up. */
+    MOST_FAILED_RUNS = 3,
 };
 
 static double short_patience(const struct survey *survey)
@@ -60,12 +62,12 @@ static bool look(struct evidence *evidence, enum survey_test test, struct node_p
     return alive;
 }
 
-static bool any_failed(const struct link_results *links)
+static size_t count_failed(const struct link_results *links)
 {
+    size_t failed = 0;
     for (size_t i = 0; i < links->count; i++)
-        if (link_failed(&links->items[i]))
-            return true;
-    return false;
+        failed += link_failed(&links->items[i]);
+    return failed;
 }
 
 /* Did a link from index `first` on use up the patience? */
@@ -77,31 +79,38 @@ static bool any_hung(const struct link_results *links, size_t first)
     return false;
 }
 
-/* Times the schedule from `*round` on. It pauses after a round in which a link hung, because a
- * dead node would make every further round wait as well. */
+/* Times the schedule from `*round` on, without the nodes that are known to fail. It pauses after a
+ * round in which a link hung, because a dead node would make every further round wait as well. */
 static bool time_schedule(struct evidence *evidence, size_t *round)
 {
     const struct survey *survey = evidence->survey;
     size_t rounds = schedule_rounds(survey->node_count, survey->every_pair);
+    bool *failing = must_calloc(survey->node_count, sizeof(*failing));
+    evidence_mark_failing(evidence, failing);
+
     struct link_results results = {0};
     bool alive = true, hung = false;
     while (alive && !hung && *round < rounds) {
         struct node_pairs pairs = {0};
-        size_t first = results.count;
+        size_t first = results.count, kept = 0;
         schedule_round(survey->node_count, survey->every_pair, (*round)++, &pairs);
-        alive = survey->measure(survey->context, SURVEY_TIME, pairs.items, pairs.count,
-                                survey->patience, &results);
+        for (size_t i = 0; i < pairs.count; i++)
+            if (!failing[pairs.items[i].a] && !failing[pairs.items[i].b])
+                pairs.items[kept++] = pairs.items[i];
+        alive = !kept || survey->measure(survey->context, SURVEY_TIME, pairs.items, kept,
+                                         survey->patience, &results);
         hung = any_hung(&results, first);
         free(pairs.items);
     }
     evidence_add(evidence, &results);
     free(results.items);
+    free(failing);
     return alive;
 }
 
 static bool look_at_failures(struct evidence *evidence, enum survey_test test)
 {
-    if (!any_failed(&evidence->links))
+    if (!count_failed(&evidence->links))
         return true;
     struct node_pairs pairs = {0};
     evidence_plan_for_failures(evidence, &pairs);
@@ -110,7 +119,7 @@ static bool look_at_failures(struct evidence *evidence, enum survey_test test)
 
 static bool look_at_slowness(struct evidence *evidence)
 {
-    for (int looks = 0; looks < MOST_LOOKS && !any_failed(&evidence->links); looks++) {
+    for (int looks = 0; looks < MOST_LOOKS && !count_failed(&evidence->links); looks++) {
         struct node_pairs pairs = {0};
         evidence_plan_for_slowness(evidence, &pairs);
         if (!pairs.count)
@@ -134,9 +143,14 @@ static bool gather_reach(struct evidence *evidence)
 static bool gather_times(struct evidence *evidence)
 {
     size_t rounds = schedule_rounds(evidence->survey->node_count, evidence->survey->every_pair);
-    for (size_t round = 0; round < rounds && !any_failed(&evidence->links);)
-        if (!time_schedule(evidence, &round) || !look_at_failures(evidence, SURVEY_TIME))
+    for (size_t round = 0, failed_runs = 0; round < rounds && failed_runs < MOST_FAILED_RUNS;) {
+        size_t failures = count_failed(&evidence->links);
+        if (!time_schedule(evidence, &round))
             return false;
+        if (count_failed(&evidence->links) > failures && !look_at_failures(evidence, SURVEY_TIME))
+            return false;
+        failed_runs += count_failed(&evidence->links) > 0;
+    }
     return look_at_slowness(evidence);
 }
 
@@ -154,7 +168,7 @@ bool survey_run_rates(const struct survey *survey, enum survey_test test, struct
     if (alive) {
         evidence_drop_unconfirmed(&evidence, median);
         blame_links(survey, &evidence.links, median, out);
-        if (evidence.recovered.count && !any_failed(&evidence.links))
+        if (evidence.recovered.count && !count_failed(&evidence.links))
             wording_recovered(survey, &evidence.recovered, out);
     }
     evidence_clear(&evidence);
