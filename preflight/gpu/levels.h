@@ -55,7 +55,8 @@ struct gpu_levels {
 };
 
 /* Levels 3 to 5, up to the first that fails; fills their entries of `results`. Returns a new
- * object for the report: the driver's version, and NCCL's version and path. */
+ * object for the report: "gpu_name", "driver_version", "cuda_version", "nccl_version" and
+ * "nccl_path" as far as they are known, and "health_skipped" with the reason if NVML is missing. */
 json_t *gpu_levels_run(const struct gpu_levels *levels, struct check_result results[LEVEL_COUNT],
                        struct findings *out);
 

@@ -1,13 +1,44 @@
 /* protocol.h - what the helper and ddp-gpu-probe agree on.
  *
- * They share a stream socket. Each request and each reply is one JSON object on one line. */
+ * They share a stream socket. Each request and each reply is one JSON object on one line.
+ * probe_client.h describes "list" and "id". The other requests work on the probe's GPUs:
+ *
+ *   op              members                          in "each"
+ *   open            ordinals, first_slot, full, seed, id_count
+ *   peer_map        peers: [{slot, pci, handle, capacity}]
+ *   peer_fill,      bytes, seed                      rank, members (indexes into peers)
+ *   peer_reduce,
+ *   peer_verify
+ *   nccl_init       ids, size; a GPU's rank is its slot
+ *   nccl_allreduce  bytes, seed, iterations          ids, rank, size: join that first
+ *   nccl_exchange   bytes, seed                      the same, and peer
+ *
+ * "each", if it is there, has an entry for each GPU, and those without one sit out. The reply comes
+ * within "seconds", with an entry in "gpus" for each GPU:
+ *
+ *   {"ok":true}                  with "wrong", a count of words, if verification failed;
+ *                                and "seconds" for one timed operation
+ *   {"skip":why}                 the test would not be fair
+ *   {"error":why,"stage":...}
+ *   {"stuck":true,"stage":...}   the probe must be restarted
+ *
+ * With "together", one GPU's error ends the request for the rest, and is the reply's "error" too.
+ * The reply to "open" also has the facts that health.h lists, "nccl", and "ids"; or, in place of
+ * "gpus", a "driver_error" or a "skip". */
 #ifndef DDP_PROBE_PROTOCOL_H
 #define DDP_PROBE_PROTOCOL_H
 
 enum {
-    PROBE_FD = 3,                  /* the probe's end of the socket */
-    PROBE_MAX_MESSAGE = 64 * 1024, /* bytes, with the newline */
-    PROBE_MAX_GPUS = 64,           /* in one probe, and in one node's peer check */
+    PROBE_FD = 3,                   /* the probe's end of the socket */
+    PROBE_MAX_MESSAGE = 64 * 1024,  /* bytes, with the newline */
+    PROBE_MAX_TEXT = 320,           /* bytes of an error's text */
+    PROBE_MAX_GPUS = 64,            /* in one probe */
+    PROBE_MAX_IDS = 16,             /* of one communicator */
+    PROBE_LEAST_BYTES = 256 * 1024, /* every buffer holds this many */
 };
+
+#define PROBE_STAGE_INIT "starting NCCL"
+#define PROBE_STAGE_SMALL "exchanging a small message"
+#define PROBE_STAGE_LARGE "exchanging a large message"
 
 #endif
