@@ -45,15 +45,16 @@ static void judge_health(struct gpu_run *run)
     size_t count = run->levels->slot_count;
     struct gpu_facts *gpus = must_calloc(count, sizeof(*gpus));
     for (size_t slot = 0; slot < count; slot++)
-        gpus[slot] = read_gpu_facts(run_opened(run, slot));
+        gpus[slot] = read_gpu_facts(run_result(run, slot));
     health_judge_gpus(gpus, count, &run->troubles);
     free(gpus);
 
     struct node_facts *nodes = must_calloc(run->node_count, sizeof(*nodes));
     for (size_t i = 0; i < run->node_count; i++) {
         struct run_node *node = &run->nodes[i];
-        const json_t *reply = run->probes[run->probe_of[node->first]].opened;
-        nodes[i] = node->facts = read_node_facts(reply, node->first);
+        const json_t *reply = run->probes[run->probe_of[node->first]].reply;
+        nodes[i] = read_node_facts(reply, node->first);
+        node->rdma_up = nodes[i].rdma_up;
     }
     health_judge_nodes(nodes, run->node_count, &run->troubles);
     free(nodes);
@@ -106,27 +107,41 @@ static void copy_member(json_t *to, const char *to_key, const json_t *from, cons
 
 static void fill_report(const struct gpu_run *run, json_t *report)
 {
-    const json_t *reply = run->probes[0].opened, *nccl = json_object_get(reply, "nccl");
-    copy_member(report, "gpu_name", run_opened(run, 0), "name");
+    const json_t *reply = run->probes[0].reply, *nccl = json_object_get(reply, "nccl");
+    copy_member(report, "gpu_name", run_result(run, 0), "name");
     copy_member(report, "driver_version", reply, "driver");
     copy_member(report, "cuda_version", reply, "cuda");
     copy_member(report, "nccl_version", nccl, "version");
     copy_member(report, "nccl_path", nccl, "path");
     for (size_t i = 0; i < run->probe_count; i++)
-        copy_member(report, "health_skipped", run->probes[i].opened, "nvml_error");
+        copy_member(report, "health_skipped", run->probes[i].reply, "nvml_error");
+}
+
+/* Nearly all probes say the same, so they share one copy. */
+static void keep_nccl_facts(struct gpu_run *run)
+{
+    json_t *last = NULL;
+    for (size_t i = 0; i < run->probe_count; i++) {
+        json_t *nccl = json_object_get(run->probes[i].reply, "nccl");
+        if (!json_equal(nccl, last))
+            last = nccl;
+        run->probes[i].nccl = json_incref(last);
+    }
 }
 
 void level_gpu(struct gpu_run *run, json_t *report)
 {
     for (size_t i = 0; i < run->probe_count; i++)
         run->probes[i].request = run_open_request(run, &run->probes[i]);
+    for (size_t n = 0; n < run->node_count; n++)
+        json_object_set_new(run->probes[run->probe_of[run->nodes[n].first]].request, "node_facts",
+                            json_true());
     run_ask(run, run->levels->timeout, false, "the check of each GPU");
-    for (size_t i = 0; i < run->probe_count; i++)
-        run->probes[i].opened = json_incref(run->probes[i].reply);
+    keep_nccl_facts(run);
 
     run->bytes = SIZE_MAX;
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
-        size_t capacity = (size_t)json_int(run_opened(run, slot), "capacity", 0);
+        size_t capacity = (size_t)json_int(run_result(run, slot), "capacity", 0);
         if (capacity < run->bytes)
             run->bytes = capacity;
         judge_outcome(run, slot);

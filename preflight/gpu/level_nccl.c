@@ -28,15 +28,10 @@ static const char *const unfair_failures[] = {
     "Mismatched NCCL version",        "out of memory",
 };
 
-static const json_t *nccl_of(const struct run_probe *probe)
-{
-    return json_object_get(probe->opened, "nccl");
-}
-
 static bool have_nccl(struct gpu_run *run)
 {
     for (size_t i = 0; i < run->probe_count; i++) {
-        const json_t *nccl = nccl_of(&run->probes[i]);
+        const json_t *nccl = run->probes[i].nccl;
         if (!*json_text(nccl, "version")) {
             run_skip(run, "no usable NCCL on %s: %s",
                      run->levels->node_names[run->levels->slots[run->probes[i].first].node],
@@ -50,7 +45,7 @@ static bool have_nccl(struct gpu_run *run)
 static size_t ids_wanted(const struct gpu_run *run)
 {
     for (size_t i = 0; i < run->probe_count; i++)
-        if (!json_flag(nccl_of(&run->probes[i]), "scalable"))
+        if (!json_flag(run->probes[i].nccl, "scalable"))
             return 1;
     size_t count = run->levels->slot_count / RANKS_PER_ID;
     count = count < PROBE_MAX_IDS ? count : PROBE_MAX_IDS;
@@ -98,7 +93,7 @@ static bool skip_if_unfair(struct gpu_run *run)
         const char *error = json_text(run_result(run, slot), "error");
         if (!is_unfair(error))
             continue;
-        const json_t *nccl = nccl_of(&run->probes[run->probe_of[slot]]);
+        const json_t *nccl = run->probes[run->probe_of[slot]].nccl;
         troubles_add(&run->troubles, TROUBLE_NCCL_UNUSABLE, slot,
                      "NCCL is not checked, since %s cannot run here: %s", json_text(nccl, "path"),
                      error);
@@ -137,7 +132,8 @@ static bool ask_all(struct gpu_run *run, json_t *request, const char *what)
         return false;
     for (size_t n = 0; run->node_count > 1 && n < run->node_count; n++) {
         const json_t *reply = run->probes[run->probe_of[run->nodes[n].first]].reply;
-        health_judge_network(&run->nodes[n].facts, json_text(reply, "network"), &run->troubles);
+        struct node_facts facts = {run->nodes[n].first, .rdma_up = run->nodes[n].rdma_up};
+        health_judge_network(&facts, json_text(reply, "network"), &run->troubles);
     }
     char *failure = group_failure(run, &(struct gpu_group){0, run->levels->slot_count, 0, 1});
     if (!failure)

@@ -12,7 +12,7 @@ static json_t *map_request(const struct gpu_run *run, const struct run_node *nod
 {
     json_t *peers = json_array();
     for (size_t slot = node->first; slot < node->first + node->count; slot++) {
-        const json_t *opened = run_opened(run, slot);
+        const json_t *opened = run_result(run, slot);
         json_array_append_new(peers, json_pack("{si so ss si}", "slot", (int)slot, "pci",
                                                json_of_text(run->levels->slots[slot].pci), "handle",
                                                json_text(opened, "handle"), "capacity",
@@ -46,11 +46,7 @@ static bool map_peers(struct gpu_run *run, struct gpu_groups *groups)
         const struct run_node *node = &run->nodes[n];
         if (node->count < 2 || node->count > PROBE_MAX_GPUS)
             continue;
-        json_t *request = map_request(run, node);
-        size_t last = run->probe_of[node->first + node->count - 1];
-        for (size_t i = run->probe_of[node->first]; i <= last; i++)
-            run->probes[i].request = json_incref(request);
-        json_decref(request);
+        run_request_node(run, node, map_request(run, node));
     }
     if (!run_ask(run, run->levels->timeout, false, WHAT))
         return false;
@@ -80,10 +76,15 @@ static bool ask_groups(struct gpu_run *run, const struct gpu_groups *groups, con
 {
     json_t *request = json_deep_copy(base);
     json_object_set_new(request, "op", json_string(op));
-    json_object_set_new(request, "each", json_array());
-    run_request_all(run, request);
+    json_t *idle = json_copy(request);
+    json_object_set_new(idle, "each", json_array());
+    run_request_all(run, idle);
     for (size_t i = 0; i < groups->count; i++) {
         const struct gpu_group *group = &groups->items[i];
+        if (group->count == run->nodes[group->node].count) {
+            run_request_node(run, &run->nodes[group->node], json_incref(request));
+            continue;
+        }
         json_t *members = json_array();
         for (size_t rank = 0; rank < group->count; rank++) {
             size_t slot = group_member(group, rank);
@@ -94,6 +95,7 @@ static bool ask_groups(struct gpu_run *run, const struct gpu_groups *groups, con
         }
         json_decref(members);
     }
+    json_decref(request);
     if (!run_ask(run, run->levels->timeout, false, WHAT))
         return false;
     bool broken = false;

@@ -91,9 +91,9 @@ static bool try_fresh(struct gpu_run *run, const struct gpu_groups *groups, cons
         const struct gpu_group *group = &groups->items[i];
         json_t *ids = take_id(run, group);
         for (int rank = 0; rank < (int)group->count; rank++)
-            run_request_slot(run, group_member(group, rank),
-                             json_pack("{sO si si si}", "ids", ids, "rank", rank, "size",
-                                       (int)group->count, "peer", !rank));
+            run_request_slot(
+                run, group_member(group, rank),
+                json_pack("{sO si si}", "ids", ids, "rank", rank, "size", (int)group->count));
         json_decref(ids);
     }
     /* The others may be stuck in the communicator that failed. */
@@ -118,21 +118,6 @@ static bool try_fresh(struct gpu_run *run, const struct gpu_groups *groups, cons
 static bool try_allreduce(struct gpu_run *run, const struct gpu_groups *groups)
 {
     return try_fresh(run, groups, "nccl_allreduce", run->trial_bytes);
-}
-
-static bool exchange_on_step_comm(struct link_survey *survey, const struct gpu_groups *groups,
-                                  double patience)
-{
-    struct gpu_run *run = survey->run;
-    json_t *request = run_new_request(run, "nccl_exchange", survey->bytes);
-    json_object_set_new(request, "each", json_array());
-    run_request_all(run, request);
-    for (size_t i = 0; i < groups->count; i++)
-        for (size_t rank = 0; rank < 2; rank++)
-            run_request_slot(
-                run, group_member(&groups->items[i], rank),
-                json_pack("{si}", "peer", (int)group_member(&groups->items[i], !rank)));
-    return run_ask(run, patience, false, "NCCL between pairs of nodes");
 }
 
 static bool reached_large_messages(const json_t *result)
@@ -183,6 +168,31 @@ static struct node_pair in_order(struct node_pair pair)
     return pair.a < pair.b ? pair : (struct node_pair){pair.b, pair.a};
 }
 
+static bool exchange_on_step_comm(struct link_survey *survey, const struct node_pair *pairs,
+                                  size_t count)
+{
+    struct gpu_run *run = survey->run;
+    /* Idle probes are asked too: one that has died must not pass for a bad link. */
+    json_t *base = run_new_request(run, "nccl_exchange", survey->bytes), *idle = json_copy(base);
+    json_object_set_new(idle, "each", json_array());
+    run_request_all(run, idle);
+    for (size_t i = 0; i < count; i++) {
+        const struct run_node *ends[] = {&run->nodes[pairs[i].a], &run->nodes[pairs[i].b]};
+        for (size_t end = 0; end < COUNT_OF(ends); end++) {
+            json_int_t first = (json_int_t)ends[end]->first;
+            json_t *request = json_copy(base);
+            json_object_set_new(request, "shift",
+                                json_integer((json_int_t)ends[!end]->first - first));
+            json_object_set_new(request, "end",
+                                json_integer(first + (json_int_t)gpus_in_common(run, pairs[i])));
+            run_request_node(run, ends[end], request);
+        }
+    }
+    json_decref(base);
+    return run_ask(run, fmin(LINK_PATIENCE, run->levels->timeout), false,
+                   "NCCL between pairs of nodes");
+}
+
 /* Only for SURVEY_TIME, whose pairs share no node. A first contact has connections to make, so the
  * survey's patience, which may be very short, does not apply. */
 static bool measure(void *context, enum survey_test test, const struct node_pair *pairs,
@@ -199,8 +209,7 @@ static bool measure(void *context, enum survey_test test, const struct node_pair
             groups_add(&groups, (struct gpu_group){pair.a, 2, first + gpu, step});
     }
     bool alive = survey->fresh ? try_fresh(run, &groups, "nccl_exchange", survey->bytes)
-                               : exchange_on_step_comm(survey, &groups,
-                                                       fmin(LINK_PATIENCE, run->levels->timeout));
+                               : exchange_on_step_comm(survey, pairs, count);
     const struct gpu_group *group = groups.items;
     for (size_t i = 0; alive && i < count; i++) {
         struct node_pair pair = in_order(pairs[i]);

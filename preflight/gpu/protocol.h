@@ -3,15 +3,17 @@
  * They share a stream socket. Each request and each reply is one JSON object on one line.
  * probe_client.h describes "list" and "id". The other requests work on the probe's GPUs:
  *
- *   op              members                          in "each"
- *   open            ordinals, first_slot, full, seed, id_count
+ *   op              members                                     in "each"
+ *   open            ordinals, first_slot, seed, full,
+ *                   node_facts, id_count
  *   peer_map        peers: [{slot, pci, handle, capacity}]
- *   peer_fill,      bytes, seed                      rank, members (indexes into peers)
+ *   peer_fill,      bytes, seed                                 rank, members: a subset of peers
  *   peer_reduce,
  *   peer_verify
  *   nccl_init       ids, size; a GPU's rank is its slot
- *   nccl_allreduce  bytes, seed, iterations          ids, rank, size: join that first
- *   nccl_exchange   bytes, seed                      the same, and peer
+ *   nccl_allreduce  bytes, seed, iterations                     ids, rank, size: join that first
+ *   nccl_exchange   bytes, seed; slots below end pair up        the same, for a size of 2
+ *                   with the slot that is shift further on
  *
  * "each", if it is there, has an entry for each GPU, and those without one sit out. The reply comes
  * within "seconds", with an entry in "gpus" for each GPU:

@@ -41,7 +41,7 @@ void run_clear(struct gpu_run *run)
     for (size_t i = 0; i < run->probe_count; i++) {
         json_decref(run->probes[i].request);
         json_decref(run->probes[i].reply);
-        json_decref(run->probes[i].opened);
+        json_decref(run->probes[i].nccl);
     }
     troubles_clear(&run->troubles);
     free(run->probes);
@@ -52,17 +52,31 @@ void run_clear(struct gpu_run *run)
 json_t *run_new_request(struct gpu_run *run, const char *op, size_t bytes)
 {
     uint64_t seed = (run->levels->seed + ++run->seeds_used * 0x9e3779b97f4a7c15U) & INT64_MAX;
-    return json_pack("{ss sI sI}", "op", op, "seed", (json_int_t)seed, "bytes", (json_int_t)bytes);
+    json_t *request = json_pack("{ss sI}", "op", op, "seed", (json_int_t)seed);
+    if (bytes)
+        json_object_set_new(request, "bytes", json_integer((json_int_t)bytes));
+    return request;
 }
 
-void run_request_all(struct gpu_run *run, json_t *request)
+static void share_request(struct gpu_run *run, size_t first, size_t last, json_t *request)
 {
-    for (size_t i = 0; i < run->probe_count; i++) {
+    for (size_t i = first; i <= last; i++) {
         json_decref(run->probes[i].request);
         run->probes[i].request = json_incref(request);
         run->probes[i].own_request = false;
     }
     json_decref(request);
+}
+
+void run_request_all(struct gpu_run *run, json_t *request)
+{
+    share_request(run, 0, run->probe_count - 1, request);
+}
+
+void run_request_node(struct gpu_run *run, const struct run_node *node, json_t *request)
+{
+    share_request(run, run->probe_of[node->first], run->probe_of[node->first + node->count - 1],
+                  request);
 }
 
 void run_request_slot(struct gpu_run *run, size_t slot, json_t *own)
@@ -89,7 +103,8 @@ json_t *run_open_request(struct gpu_run *run, const struct run_probe *probe)
     }
     json_object_set_new(request, "ordinals", ordinals);
     json_object_set_new(request, "first_slot", json_integer((json_int_t)probe->first));
-    json_object_set_new(request, "full", json_boolean(run->levels->full));
+    if (run->levels->full)
+        json_object_set_new(request, "full", json_true());
     return request;
 }
 
@@ -153,12 +168,6 @@ const json_t *run_result(const struct gpu_run *run, size_t slot)
 {
     const struct run_probe *probe = &run->probes[run->probe_of[slot]];
     return json_array_get(json_object_get(probe->reply, "gpus"), slot - probe->first);
-}
-
-const json_t *run_opened(const struct gpu_run *run, size_t slot)
-{
-    const struct run_probe *probe = &run->probes[run->probe_of[slot]];
-    return json_array_get(json_object_get(probe->opened, "gpus"), slot - probe->first);
 }
 
 bool run_passed(const struct gpu_run *run, size_t slot)

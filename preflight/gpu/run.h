@@ -8,7 +8,7 @@
 struct run_node {
     const char *name;
     size_t first, count; /* its slots */
-    struct node_facts facts;
+    int rdma_up;         /* ports */
 };
 
 struct run_probe {
@@ -17,7 +17,7 @@ struct run_probe {
     json_t *request;     /* for the next run_ask(), or NULL */
     bool own_request;    /* it is this probe's alone, so it may be edited */
     json_t *reply;       /* from the last run_ask(), or NULL */
-    json_t *opened;      /* its reply in level 3 */
+    json_t *nccl;        /* what it said of its NCCL in level 3 */
 };
 
 struct gpu_run {
@@ -49,6 +49,9 @@ json_t *run_new_request(struct gpu_run *run, const char *op, size_t bytes);
 /* Has every probe share `request`, which it takes over. */
 void run_request_all(struct gpu_run *run, json_t *request);
 
+/* The same for the probes of one node. */
+void run_request_node(struct gpu_run *run, const struct run_node *node, json_t *request);
+
 /* After run_request_all() with an empty "each": has one GPU take part. Takes over `own`. */
 void run_request_slot(struct gpu_run *run, size_t slot, json_t *own);
 
@@ -60,9 +63,8 @@ json_t *run_open_request(struct gpu_run *run, const struct run_probe *probe);
  * another failed has no reply. */
 bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what);
 
-/* The GPU's entry in its probe's last reply, or in its reply in level 3. May be NULL. */
+/* The GPU's entry in its probe's last reply. May be NULL. */
 const json_t *run_result(const struct gpu_run *run, size_t slot);
-const json_t *run_opened(const struct gpu_run *run, size_t slot);
 
 /* It finished, and its data was right. */
 bool run_passed(const struct gpu_run *run, size_t slot);
@@ -76,7 +78,8 @@ void run_skip(struct gpu_run *run, const char *format, ...) PRINTF_LIKE(2, 3);
 /* As nccl-tests defines it for an all-reduce, in GB/s. */
 double run_busbw(size_t bytes, double seconds, size_t ranks);
 
-/* The levels. Each leaves its troubles, its findings, or a reason in `result`. */
+/* The levels. Each leaves its troubles, its findings, or a reason in `result`. The peer level
+ * reads the replies that the GPU level leaves. */
 void level_gpu(struct gpu_run *run, json_t *report);
 void level_peer(struct gpu_run *run);
 void level_nccl(struct gpu_run *run);

@@ -28,7 +28,7 @@ struct device {
 
     /* The buffers of the node's GPUs, this one's too, as this context addresses them. */
     CUdeviceptr peer_inputs[KERNEL_MAX_PEERS], peer_outputs[KERNEL_MAX_PEERS];
-    size_t peer_count;
+    size_t peer_count, peer_self;
 
     struct ncclComm *comm;
     int comm_rank, comm_size;

@@ -96,7 +96,10 @@ static json_t *open_gpus(struct crew *crew, json_t *request, double deadline)
     if (count < 1 || count > PROBE_MAX_GPUS)
         return refusal("too few or too many GPUs");
 
-    json_t *reply = json_pack("{so}", "host", host_facts_read());
+    json_t *reply = json_object();
+    bool node_facts = json_flag(request, "node_facts");
+    if (node_facts)
+        json_object_set_new(reply, "host", host_facts_read());
     const char *error = driver_init();
     if (error) {
         bool foreign = host_facts_foreign_gpus();
@@ -106,8 +109,12 @@ static json_t *open_gpus(struct crew *crew, json_t *request, double deadline)
     }
     int version = 0;
     cuda.DriverGetVersion(&version);
-    json_object_set_new(reply, "cuda", json_sprintf("%d.%d", version / 1000, version % 1000 / 10));
+    if (node_facts)
+        json_object_set_new(reply, "cuda",
+                            json_sprintf("%d.%d", version / 1000, version % 1000 / 10));
     nvml_facts_start(reply);
+    if (!node_facts)
+        json_object_del(reply, "driver");
 
     crew->count = count;
     for (size_t i = 0; i < count; i++) {
@@ -119,7 +126,9 @@ static json_t *open_gpus(struct crew *crew, json_t *request, double deadline)
     json_decref(results);
     if (!crew->spent) { /* a stuck thread may hold the loader's lock */
         json_object_set_new(reply, "nccl", nccl_library_facts());
-        json_object_set_new(reply, "ids", make_ids(json_int(request, "id_count", 0)));
+        int ids = json_int(request, "id_count", 0);
+        if (ids > 0)
+            json_object_set_new(reply, "ids", make_ids(ids));
     }
     return reply;
 }

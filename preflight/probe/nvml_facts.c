@@ -98,9 +98,12 @@ static bool answered(json_t *facts, nvmlReturn_t result)
     return result == NVML_SUCCESS;
 }
 
+/* Zeros are left out, since rank 0 holds the facts of every GPU at once. */
 static void set_count(json_t *facts, const char *key, unsigned long long count)
 {
-    json_object_set_new(facts, key, json_integer(count < INT_MAX ? (json_int_t)count : INT_MAX));
+    if (count)
+        json_object_set_new(facts, key,
+                            json_integer(count < INT_MAX ? (json_int_t)count : INT_MAX));
 }
 
 static bool is_slowed(nvmlDevice_t gpu, json_t *facts)
@@ -182,7 +185,7 @@ static void read_links(nvmlDevice_t gpu, json_t *facts)
             break;
         up += answered(facts, result) && state == NVML_FEATURE_ENABLED;
     }
-    set_count(facts, "nvlinks", up);
+    json_object_set_new(facts, "nvlinks", json_integer(up));
 
     if (nvml.PcieWidth && nvml.MaxPcieWidth && answered(facts, nvml.PcieWidth(gpu, &width)) &&
         answered(facts, nvml.MaxPcieWidth(gpu, &widest))) {

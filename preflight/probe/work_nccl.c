@@ -165,7 +165,9 @@ bool work_nccl_exchange(struct crew *crew, struct device *device, const json_t *
 {
     (void)crew;
     size_t bytes = device_bytes(device, request);
-    int peer = json_int(own, "peer", -1);
+    if (!own && device->slot >= json_int(request, "end", 0))
+        return true; /* the other node has fewer GPUs */
+    int peer = own ? 1 - json_int(own, "rank", 0) : device->slot + json_int(request, "shift", 0);
     if (!bytes || !have_comm(device, own))
         return false;
     if (peer < 0 || peer >= device->comm_size || peer == device->comm_rank)

@@ -87,24 +87,28 @@ bool work_peer_map(struct crew *crew, struct device *device, const json_t *reque
         if (!map_peer(crew, device, peer, &device->peer_inputs[i]))
             return false;
         device->peer_outputs[i] = device->peer_inputs[i] + json_int(peer, "capacity", 0);
+        if (json_int(peer, "slot", -1) == device->slot)
+            device->peer_self = i;
     }
     device->peer_count = json_array_size(peers);
     return true;
 }
 
-/* The kernel's arguments for the group that `own` describes. */
+/* The kernel's arguments for the group that `own` describes, or else for all the peers. */
 static bool read_group(struct device *device, const json_t *request, const json_t *own,
                        struct peer_allreduce_args *args)
 {
     const json_t *members = json_object_get(own, "members");
-    size_t count = json_array_size(members), bytes = device_bytes(device, request);
-    *args = (struct peer_allreduce_args){.vectors = bytes / PATTERN_VECTOR_BYTES,
-                                         .self = (uint32_t)json_int(own, "rank", -1),
-                                         .count = (uint32_t)count};
+    size_t count = own ? json_array_size(members) : device->peer_count;
+    size_t bytes = device_bytes(device, request);
+    *args = (struct peer_allreduce_args){
+        .vectors = bytes / PATTERN_VECTOR_BYTES,
+        .self = (uint32_t)json_int(own, "rank", (int)device->peer_self),
+        .count = (uint32_t)count};
     if (!bytes || count > device->peer_count || args->self >= count)
         return device_fail(device, "no such group of peers");
     for (size_t i = 0; i < count; i++) {
-        size_t peer = (size_t)json_integer_value(json_array_get(members, i));
+        size_t peer = own ? (size_t)json_integer_value(json_array_get(members, i)) : i;
         if (peer >= device->peer_count)
             return device_fail(device, "no such peer");
         args->inputs[i] = device->peer_inputs[peer];

@@ -1,0 +1,27 @@
+.PHONY: check-gpu
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test_gpu_health tests/unit/test_gpu_levels
+TESTS += tests/unit/test_gpu_health tests/unit/test_gpu_levels
+tests_unit_test_gpu_health_LDADD = $(UNIT_LIBS)
+tests_unit_test_gpu_levels_LDADD = $(UNIT_LIBS)
+endif
+
+if HAVE_CUDA
+GPU_PROBE = preflight/probe/ddp-gpu-probe
+
+noinst_LTLIBRARIES += tests/gpu/liblocal_step.la
+tests_gpu_liblocal_step_la_SOURCES = tests/gpu/local_step.c tests/gpu/local_step.h
+
+check_PROGRAMS += tests/gpu/ddp-check-gpu
+tests_gpu_ddp_check_gpu_SOURCES = tests/gpu/check_gpu.c
+tests_gpu_ddp_check_gpu_LDADD = tests/gpu/liblocal_step.la $(PREFLIGHT_LIBS)
+
+check-gpu: tests/gpu/ddp-check-gpu $(GPU_PROBE)
+	@tests/gpu/ddp-check-gpu $(GPU_PROBE) || test $$? = 77
+else
+check-gpu:
+	@echo "skipped: built without CUDA"
+endif
+
+include bench/gpu/local.mk

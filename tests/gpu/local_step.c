@@ -1,0 +1,199 @@
+/* local_step.c - run the GPU levels with every probe on this machine, and no Slurm. */
+#include "tests/gpu/local_step.h"
+#include "common/clock.h"
+#include "preflight/json.h"
+
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CALL_SECONDS 120.0
+
+struct tasks {
+    const struct local_step *step;
+    struct probe_client **probes; /* by rank; NULL if it could not start */
+    size_t count, per_node;
+};
+
+static struct probe_client *start_probe(const struct tasks *tasks, size_t rank)
+{
+    const struct local_step *step = tasks->step;
+    struct strlist env = {0};
+    for (char **item = environ; *item; item++)
+        strlist_add(&env, *item);
+    /* NCCL refuses two ranks on one GPU, unless it takes them to be on different hosts. */
+    if (step->nodes > 1 || step->one_gpu) {
+        char *host = must_format("host%zu", step->one_gpu ? rank : rank / tasks->per_node);
+        env_set(&env, "NCCL_HOSTID", host);
+        free(host);
+    }
+    if (step->edit_env)
+        step->edit_env(step, rank / tasks->per_node, rank % tasks->per_node, &env);
+    struct probe_client *probe =
+        probe_client_start(&(struct probe_spec){.path = step->probe_path, .env = env.items});
+    strlist_clear(&env);
+    return probe;
+}
+
+/* Whether the call has its outcome now. */
+static bool collect(struct probe_client *probe, struct probe_call *call)
+{
+    char error[256] = PROBE_COULD_NOT_START;
+    int state = probe ? probe_client_receive(probe, &call->reply, error, sizeof(error)) : -1;
+    if (state < 0)
+        call->reply = json_pack("{so}", "error", json_of_text(error));
+    if (state != 0)
+        call->outcome = state > 0 ? PROBE_ANSWERED : PROBE_CRASHED;
+    return state != 0;
+}
+
+static void await_replies(struct probe_client *const *probes, struct probe_call *calls,
+                          size_t count, double seconds, double grace)
+{
+    struct pollfd *waiting = must_calloc(count, sizeof(*waiting));
+    double deadline = clock_awake() + seconds;
+    bool failed = false;
+    for (;;) {
+        size_t pending = 0;
+        for (size_t i = 0; i < count; i++) {
+            struct probe_client *probe = probes[calls[i].rank];
+            if (!calls[i].reply && !collect(probe, &calls[i]))
+                waiting[pending++] = (struct pollfd){probe_client_fd(probe), POLLIN, 0};
+            failed |= json_object_get(calls[i].reply, "error") != NULL;
+        }
+        if (failed)
+            deadline = fmin(deadline, clock_awake() + grace);
+        int ms = clock_poll_ms(deadline);
+        if (!pending || !ms)
+            break;
+        poll(waiting, pending, ms);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!calls[i].reply)
+            calls[i].outcome = failed ? PROBE_ABANDONED : PROBE_TIMED_OUT;
+    free(waiting);
+}
+
+static bool ask(void *context, struct probe_call *calls, size_t count, double seconds, double grace,
+                const char *what)
+{
+    (void)what;
+    struct tasks *tasks = context;
+    const struct local_step *step = tasks->step;
+    for (size_t i = 0; i < count; i++) {
+        struct probe_client **probe = &tasks->probes[calls[i].rank];
+        if (calls[i].restart) {
+            probe_client_stop(*probe);
+            *probe = start_probe(tasks, calls[i].rank);
+        }
+        if (*probe && step->before_call)
+            step->before_call(step, &calls[i], probe_client_pid(*probe));
+        if (*probe)
+            probe_client_send(*probe, calls[i].request);
+    }
+    await_replies(tasks->probes, calls, count, seconds, grace);
+    for (size_t i = 0; step->after_call && i < count; i++)
+        step->after_call(step, &calls[i]);
+    return true;
+}
+
+json_t *local_call(struct probe_client *probe, const json_t *request)
+{
+    struct probe_call call = {0};
+    if (probe)
+        probe_client_send(probe, request);
+    await_replies(&probe, &call, 1, CALL_SECONDS, 0);
+    return call.reply ? call.reply : json_pack("{ss}", "error", "no answer");
+}
+
+json_t *local_list_gpus(const char *probe_path)
+{
+    struct probe_client *probe =
+        probe_client_start(&(struct probe_spec){.path = probe_path, .env = environ});
+    if (!probe)
+        return json_pack("{so}", "error", json_sprintf("no probe: %s", strerror(errno)));
+    json_t *request = json_pack("{ss}", "op", "list"), *list = local_call(probe, request);
+    json_decref(request);
+    probe_client_stop(probe);
+    return list;
+}
+
+bool local_gpus_are_simulated(const json_t *list)
+{
+    const json_t *first = json_array_get(json_object_get(list, "gpus"), 0);
+    return strcasestr(json_text(first, "name"), "simulated") != NULL;
+}
+
+/* As the helper does it: each task lists the GPUs that it sees, and takes its own among them. */
+static struct gpu_slot *find_slots(struct tasks *tasks, struct strlist *addresses)
+{
+    const struct local_step *step = tasks->step;
+    struct gpu_slot *slots = must_calloc(step->nodes * step->gpus, sizeof(*slots)), *slot = slots;
+    struct probe_call *calls = must_calloc(tasks->count, sizeof(*calls));
+    json_t *request = json_pack("{ss}", "op", "list");
+    for (size_t rank = 0; rank < tasks->count; rank++)
+        calls[rank] = (struct probe_call){(int)rank, request, .restart = true};
+    ask(tasks, calls, tasks->count, CALL_SECONDS, CALL_SECONDS, "the list of GPUs");
+
+    for (size_t rank = 0; rank < tasks->count; rank++) {
+        const json_t *gpus = json_object_get(calls[rank].reply, "gpus");
+        bool sees_only_its_own = json_array_size(gpus) == step->gpus_per_task;
+        size_t first = sees_only_its_own ? 0 : rank % tasks->per_node * step->gpus_per_task;
+        for (size_t i = 0; i < step->gpus_per_task; i++) {
+            size_t ordinal = step->one_gpu ? 0 : first + i;
+            strlist_add(addresses, json_text(json_array_get(gpus, ordinal), "pci"));
+            *slot++ = (struct gpu_slot){(int)(rank / tasks->per_node), (int)rank, (int)ordinal,
+                                        addresses->items[addresses->count - 1]};
+        }
+        json_decref(calls[rank].reply);
+    }
+    json_decref(request);
+    free(calls);
+    return slots;
+}
+
+void local_step_run(struct local_step *step)
+{
+    struct tasks tasks = {.step = step, .per_node = step->gpus / step->gpus_per_task};
+    tasks.count = step->nodes * tasks.per_node;
+    tasks.probes = must_calloc(tasks.count, sizeof(struct probe_client *));
+    struct strlist names = {0}, addresses = {0};
+    for (size_t node = 0; node < step->nodes; node++)
+        strlist_addf(&names, "n%zu", node + 1);
+    struct gpu_slot *slots = find_slots(&tasks, &addresses);
+    json_t *request = json_pack("{ss}", "op", "id"), *card = local_call(tasks.probes[0], request);
+
+    struct gpu_levels levels = {
+        .slots = slots,
+        .slot_count = step->nodes * step->gpus,
+        .node_names = (const char *const *)names.items,
+        .node_count = step->nodes,
+        .card_id = json_string_value(json_object_get(card, "id")),
+        .seed = (uint64_t)(clock_now() * 1e9),
+        .timeout = step->timeout,
+        .floor_gbps = step->floor_gbps,
+        .ask = ask,
+        .context = &tasks,
+    };
+    step->report = gpu_levels_run(&levels, step->results, &step->findings);
+
+    for (size_t rank = 0; rank < tasks.count; rank++)
+        probe_client_stop(tasks.probes[rank]);
+    json_decref(card);
+    json_decref(request);
+    strlist_clear(&names);
+    strlist_clear(&addresses);
+    free(slots);
+    free(tasks.probes);
+}
+
+void local_step_clear(struct local_step *step)
+{
+    findings_clear(&step->findings);
+    json_decref(step->report);
+    step->report = NULL;
+}

@@ -1,0 +1,43 @@
+/* local_step.h - run the GPU levels with every probe on this machine, and no Slurm. */
+#ifndef DDP_LOCAL_STEP_H
+#define DDP_LOCAL_STEP_H
+
+#include "preflight/gpu/levels.h"
+#include "preflight/gpu/probe_client.h"
+
+struct local_step {
+    const char *probe_path;
+    size_t nodes;         /* pretended ones, named n1, n2...; each has the same GPUs */
+    size_t gpus;          /* on each node */
+    size_t gpus_per_task; /* divides `gpus` */
+    bool one_gpu;         /* every slot is the first GPU */
+    double timeout;
+    double floor_gbps;
+
+    /* All optional. `before_call` sees each request on its way, `after_call` each reply. */
+    void (*edit_env)(const struct local_step *step, size_t node, size_t task, struct strlist *env);
+    void (*before_call)(const struct local_step *step, const struct probe_call *call, pid_t probe);
+    void (*after_call)(const struct local_step *step, const struct probe_call *call);
+    void *context;
+
+    /* Filled by local_step_run(). */
+    struct check_result results[LEVEL_COUNT];
+    struct findings findings;
+    json_t *report;
+};
+
+void local_step_run(struct local_step *step);
+
+/* Frees what the run filled in. */
+void local_step_clear(struct local_step *step);
+
+/* Sends one request and waits for the reply, a new object; {"error":...} if there is none. */
+json_t *local_call(struct probe_client *probe, const json_t *request);
+
+/* The reply of a new probe, in this process's environment, to "list". */
+json_t *local_list_gpus(const char *probe_path);
+
+/* Whether that list is of the stand-ins' GPUs. */
+bool local_gpus_are_simulated(const json_t *list);
+
+#endif
