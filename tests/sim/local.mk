@@ -1,0 +1,45 @@
+# Stand-ins for NVIDIA's libraries. They are "programs" so that they get their exact names without
+# libtool, and are never installed.
+
+EXTRA_DIST += tests/sim/exports.map
+STAND_INS =
+
+if HAVE_CUDA
+STAND_INS += tests/sim/lib/libcuda.so.1 tests/sim/lib/libnccl.so.2
+endif
+if HAVE_NVML
+STAND_INS += tests/sim/lib/libnvidia-ml.so.1
+endif
+check_PROGRAMS += $(STAND_INS)
+
+.PHONY: sim
+sim: $(STAND_INS)
+	@test -n "$(STAND_INS)" || echo "no stand-ins: the build has no CUDA"
+
+SIM_SHARED_SOURCES = tests/sim/faults.c tests/sim/faults.h tests/sim/node.c tests/sim/node.h \
+	common/alloc.c common/clock.c common/strlist.c common/text.c
+SIM_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) -fPIC
+SIM_CXXFLAGS = -Wall -Wextra -fno-exceptions -fno-strict-aliasing \
+	$(filter -Werror -fsanitize% -fno-sanitize%,$(AM_CFLAGS))
+SIM_LINK = $(CC) $(AM_CFLAGS) $(CFLAGS) $(DDP_LDFLAGS) $(LDFLAGS) -shared \
+	-Wl,-soname,$(@F),-Bsymbolic,-z,nodelete,--version-script=$(top_srcdir)/tests/sim/exports.map \
+	-o $@
+
+tests_sim_lib_libcuda_so_1_SOURCES = $(SIM_SHARED_SOURCES) tests/sim/driver.h \
+	tests/sim/cuda_device.c tests/sim/cuda_errors.c tests/sim/cuda_launch.c \
+	tests/sim/cuda_memory.c tests/sim/cuda_stream.c \
+	tests/sim/host_kernels.cc tests/sim/host_kernels.h
+tests_sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
+tests_sim_lib_libcuda_so_1_CXXFLAGS = $(SIM_CXXFLAGS)
+tests_sim_lib_libcuda_so_1_LINK = $(SIM_LINK)
+
+tests_sim_lib_libnccl_so_2_SOURCES = $(SIM_SHARED_SOURCES) tests/sim/comm.h \
+	tests/sim/nccl_bootstrap.c tests/sim/nccl_comm.c tests/sim/nccl_group.c \
+	tests/sim/nccl_log.c tests/sim/nccl_transfer.c tests/sim/net.c tests/sim/net.h
+tests_sim_lib_libnccl_so_2_CPPFLAGS = $(SIM_CPPFLAGS)
+tests_sim_lib_libnccl_so_2_LDADD = -ldl
+tests_sim_lib_libnccl_so_2_LINK = $(SIM_LINK)
+
+tests_sim_lib_libnvidia_ml_so_1_SOURCES = $(SIM_SHARED_SOURCES) tests/sim/nvml.c
+tests_sim_lib_libnvidia_ml_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
+tests_sim_lib_libnvidia_ml_so_1_LINK = $(SIM_LINK)

@@ -1,0 +1,23 @@
+/* host_kernels.h - the kernels' own source, run on the CPU. Addresses are the host's. */
+#ifndef DDP_SIM_HOST_KERNELS_H
+#define DDP_SIM_HOST_KERNELS_H
+
+#include "kernels/kernels.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct grid {
+    unsigned blocks, threads;
+};
+
+void host_fill(struct grid grid, const struct fill_args *args);
+void host_verify(struct grid grid, const struct verify_args *args);
+void host_peer_allreduce(struct grid grid, const struct peer_allreduce_args *args);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,266 @@
+/* nccl_transfer.c - the NCCL stand-in: all-reduce on a ring, send and receive, on a stream's
+ * thread.
+ *
+ * As with NCCL's kernels, a failed transfer never leaves its stream until the communicator is
+ * aborted. A network's failure shows in ncclCommGetAsyncError(); the death of a rank on the same
+ * host, with which NCCL would share memory, shows nowhere. */
+#include "common/clock.h"
+#include "tests/sim/comm.h"
+
+#include <errno.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* No transfer counts as faster than this, which hides much of a test machine's jitter. */
+#define LINK_BYTES_PER_SECOND 0.25e9
+
+struct batch {
+    size_t count;
+    struct operation operations[];
+};
+
+struct leg {
+    int peer;
+    bool sending;
+    void *bytes;
+    size_t length;
+};
+
+struct greeting {
+    uint64_t token;
+    int32_t rank, channel;
+};
+
+static void wait_for_abort(ncclComm_t comm)
+{
+    while (poll(&(struct pollfd){comm->stop, POLLIN, 0}, 1, -1) < 1)
+        continue;
+}
+
+/* Always false. */
+static bool lose(ncclComm_t comm, int peer)
+{
+    const struct member *member = &comm->members[peer];
+    int error = errno;
+    char text[NET_TEXT_SIZE];
+
+    if (error != ECANCELED && member->host != comm->members[comm->rank].host)
+        comm->state = log_failure(ncclRemoteError, "NET/Socket : connection with %s failed: %s",
+                                  net_describe(&member->address, text), strerror(error));
+    wait_for_abort(comm);
+    return false;
+}
+
+static struct connection *connection_of(ncclComm_t comm, const struct leg *leg, int channel)
+{
+    struct peer *peer = &comm->peers[leg->peer];
+
+    return leg->sending ? &peer->to[channel] : &peer->from[channel];
+}
+
+static bool call(ncclComm_t comm, int peer, int channel)
+{
+    struct greeting greeting = {bootstrap_token(comm->ids), comm->rank, channel};
+    int fd = net_connect(&comm->members[peer].address, comm->stop);
+
+    comm->peers[peer].to[channel].fd = fd;
+    return fd >= 0 && net_send(fd, &greeting, sizeof(greeting), comm->stop);
+}
+
+/* Takes the next call, whoever makes it. */
+static bool pick_up(ncclComm_t comm)
+{
+    struct greeting greeting;
+    int fd = net_accept(comm->listener, comm->stop);
+
+    if (fd < 0)
+        return false;
+    if (net_receive(fd, &greeting, sizeof(greeting), comm->stop) &&
+        greeting.token == bootstrap_token(comm->ids) && greeting.rank >= 0 &&
+        greeting.rank < comm->size && greeting.channel >= 0 && greeting.channel < CHANNEL_COUNT)
+        comm->peers[greeting.rank].from[greeting.channel].fd = fd;
+    else
+        close(fd);
+    return true;
+}
+
+/* Senders call, receivers answer, senders hear the answer: all legs take each step before any
+ * takes the next, so that two ranks which send to each other do not wait for each other. */
+static bool connect_legs(ncclComm_t comm, const struct leg *legs, size_t count, int channel)
+{
+    char answer = 0;
+
+    for (size_t i = 0; i < count; i++)
+        if (legs[i].sending && connection_of(comm, &legs[i], channel)->fd < 0 &&
+            !call(comm, legs[i].peer, channel))
+            return lose(comm, legs[i].peer);
+    for (size_t i = 0; i < count; i++) {
+        struct connection *from = connection_of(comm, &legs[i], channel);
+
+        if (legs[i].sending || from->ready)
+            continue;
+        while (from->fd < 0)
+            if (!pick_up(comm))
+                return lose(comm, legs[i].peer);
+        if (!net_send(from->fd, &answer, 1, comm->stop))
+            return lose(comm, legs[i].peer);
+        from->ready = true;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct connection *to = connection_of(comm, &legs[i], channel);
+
+        if (!to->ready && !net_receive(to->fd, &answer, 1, comm->stop))
+            return lose(comm, legs[i].peer);
+        to->ready = true;
+    }
+    return true;
+}
+
+static bool exchange(ncclComm_t comm, const struct leg *legs, size_t count, int channel)
+{
+    if (!connect_legs(comm, legs, count, channel))
+        return false;
+    struct net_flow *flows = must_calloc(count, sizeof(*flows));
+    size_t longest = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        flows[i] = (struct net_flow){connection_of(comm, &legs[i], channel)->fd, legs[i].sending,
+                                     legs[i].bytes, legs[i].length};
+        longest = legs[i].length > longest ? legs[i].length : longest;
+    }
+    node_link_delay(comm->context->gpu, longest);
+    const struct net_flow *failed = net_move(flows, count, comm->stop);
+    bool moved = !failed || lose(comm, legs[failed - flows].peer);
+
+    free(flows);
+    return moved;
+}
+
+/* The part of `words` that is chunk `index`, counted round the ring, as a leg to or from `peer`. */
+static struct leg chunk(ncclComm_t comm, uint32_t *words, size_t count, int index, bool sending)
+{
+    size_t size = comm->size;
+    size_t place = (index + 2 * size) % size;
+    size_t start = count * place / size, end = count * (place + 1) / size;
+    int peer = (comm->rank + (sending ? 1 : comm->size - 1)) % comm->size;
+
+    return (struct leg){peer, sending, words + start, (end - start) * sizeof(*words)};
+}
+
+static void reduce_on_ring(ncclComm_t comm, uint32_t *words, size_t count)
+{
+    uint32_t *incoming = must_calloc(count / comm->size + 1, sizeof(*incoming));
+    int steps = comm->size - 1;
+
+    /* The first half of the steps sums each chunk; the second passes the sums round. */
+    for (int step = 0; step < 2 * steps; step++) {
+        struct leg legs[] = {chunk(comm, words, count, comm->rank - step, true),
+                             chunk(comm, words, count, comm->rank - step - 1, false)};
+        uint32_t *sums = legs[1].bytes;
+
+        if (step < steps)
+            legs[1].bytes = incoming;
+        if (!exchange(comm, legs, COUNT_OF(legs), CHANNEL_COLLECTIVE))
+            break;
+        for (size_t i = 0; step < steps && i < legs[1].length / sizeof(*sums); i++)
+            sums[i] += incoming[i];
+    }
+    free(incoming);
+}
+
+/* Each of these returns the bytes that count against the link's speed. */
+static double run_allreduce(ncclComm_t comm, const struct operation *operation)
+{
+    size_t bytes = operation->bytes;
+    const void *input = comm->driver->reach(comm->context, operation->input, bytes, NULL);
+    void *output = comm->driver->reach(comm->context, operation->output, bytes, NULL);
+
+    if (!input || !output)
+        return 0;
+    memmove(output, input, bytes);
+    if (fault_on(FAULT_FLIP_NCCL, comm->context->gpu))
+        node_flip_bit(output, bytes);
+    reduce_on_ring(comm, output, bytes / sizeof(uint32_t));
+    return comm->size == 1 ? (double)bytes : 2.0 * (double)bytes * (comm->size - 1) / comm->size;
+}
+
+static double run_direct(ncclComm_t comm, const struct batch *batch)
+{
+    struct leg *legs = must_calloc(batch->count, sizeof(*legs));
+    bool flips = fault_on(FAULT_FLIP_NCCL, comm->context->gpu);
+    size_t longest = 0, count = 0;
+
+    for (; count < batch->count; count++) {
+        const struct operation *operation = &batch->operations[count];
+        bool sending = operation->kind == OPERATION_SEND;
+        size_t length = operation->bytes;
+        void *bytes = comm->driver->reach(
+            comm->context, sending ? operation->input : operation->output, length, NULL);
+
+        if (!bytes)
+            break;
+        if (sending && flips) {
+            bytes = memcpy(must_calloc(length + 1, 1), bytes, length);
+            node_flip_bit(bytes, length);
+        }
+        legs[count] = (struct leg){operation->peer, sending, bytes, length};
+        longest = length > longest ? length : longest;
+    }
+    if (count == batch->count)
+        exchange(comm, legs, count, CHANNEL_DIRECT);
+    for (size_t i = 0; i < count; i++)
+        if (legs[i].sending && flips)
+            free(legs[i].bytes);
+    free(legs);
+    return (double)longest;
+}
+
+static double run_batch(CUcontext context, void *data)
+{
+    const struct batch *batch = data;
+    const struct operation *first = batch->operations;
+    ncclComm_t comm = first->comm;
+    const char *error = fault_text(FAULT_NCCL_ERROR, context->gpu, NULL);
+    double started = clock_now(), bytes = 0;
+
+    fault_hang_or_crash(FAULT_HANG_COLLECTIVE, FAULT_CRASH_COLLECTIVE, context->gpu);
+    pthread_mutex_lock(&comm->running);
+    if (error) {
+        comm->state = log_failure(ncclSystemError, "%s", error);
+        wait_for_abort(comm);
+    } else if (first->kind == OPERATION_ALLREDUCE) {
+        bytes = run_allreduce(comm, first);
+    } else {
+        bytes = run_direct(comm, batch);
+    }
+    pthread_mutex_unlock(&comm->running);
+    comm->queued--;
+
+    double taken = clock_now() - started, least = bytes / LINK_BYTES_PER_SECOND;
+
+    return taken > least ? taken : least;
+}
+
+ncclResult_t transfer_submit(const struct operation *operations, size_t count)
+{
+    static const char *const names[] = {[OPERATION_ALLREDUCE] = "allreduce",
+                                        [OPERATION_SEND] = "send",
+                                        [OPERATION_RECEIVE] = "recv"};
+    struct batch *batch = must_calloc(1, sizeof(*batch) + count * sizeof(*operations));
+    ncclComm_t comm = operations->comm;
+
+    batch->count = count;
+    memcpy(batch->operations, operations, count * sizeof(*operations));
+    for (size_t i = 0; i < count; i++)
+        node_trace(comm->context->gpu, "%s bytes=%zu", names[operations[i].kind],
+                   operations[i].bytes);
+    comm->queued++;
+    CUresult status = comm->driver->submit(comm->context, operations->stream, run_batch, batch);
+
+    if (status == CUDA_SUCCESS)
+        return ncclSuccess;
+    comm->queued--;
+    return log_failure(ncclUnhandledCudaError, "Cuda failure %d", (int)status);
+}
