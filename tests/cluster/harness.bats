@@ -63,6 +63,14 @@ assert_rate() {
     fail "expected $3 Mbit/s within 10%, read: ${readings[*]}"
 }
 
+# The environment travels in Slurm's launch message.
+assert_large_launch_arrives() {
+    local text
+    text=$(seq 20000)
+    assert_equal "$(on_cluster env TEXT="$text" srun -w "$1" sh -c 'printenv TEXT | cksum')" \
+        "$(cksum <<<"$text")"
+}
+
 runs_sleep() {
     [[ $(cluster ps "$1") == *" $1 "*"sleep 300"* ]]
 }
@@ -185,7 +193,7 @@ datagram_arrives() {
     assert_stalls n1 n2 1000000
     assert_stalls n2 n3 1000000
     assert_passes n1 n3 1000000
-    assert_equal "$(on_cluster srun -w n2 head -c 100000 /dev/zero | wc -c)" 100000
+    assert_large_launch_arrives n2
 }
 
 @test "corrupt damages large transfers, and TCP does not notice" {
@@ -194,7 +202,7 @@ datagram_arrives() {
     assert_equal "$(send n1 n2 1000000)" damaged
     assert_equal "$(send n2 n3 1000000)" damaged
     assert_passes n1 n3 1000000
-    assert_equal "$(on_cluster srun -w n2 head -c 100000 /dev/zero | tr -d '\0' | wc -c)" 0
+    assert_large_launch_arrives n2
 }
 
 @test "throttle holds a link at the rate, both ways" {
