@@ -227,6 +227,11 @@ static void report_links(const struct trial *trial, struct link_results *bad)
     free(bad_peers);
 }
 
+static bool stands_alone(const struct trial *trial, const struct link_result *link)
+{
+    return trial->pass != PASS_SLOW || link->gbps < trial->median_gbps * LINK_LONE_SLOW_SHARE;
+}
+
 static void report(struct trial *trial)
 {
     size_t node_count = trial->survey->node_count;
@@ -246,7 +251,7 @@ static void report(struct trial *trial)
         bool receiver = is_guilty(role_of(trial, link, RECEIVER));
         if (sender != receiver)
             link_results_add(&by_node[sender ? link->from : link->to], link);
-        else if (!touches_culprit)
+        else if (!touches_culprit && stands_alone(trial, link))
             link_results_add(&unexplained, link);
     }
     report_nodes(trial, by_node);

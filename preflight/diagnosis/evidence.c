@@ -31,7 +31,8 @@ struct overview {
 
 static int compare_links(const void *one, const void *other)
 {
-    return link_compare(one, other);
+    return link_compare(*(const struct link_result *const *)one,
+                        *(const struct link_result *const *)other);
 }
 
 static void merge(struct evidence *evidence, struct link_result *known,
@@ -47,30 +48,30 @@ static void merge(struct evidence *evidence, struct link_result *known,
 
 void evidence_add(struct evidence *evidence, const struct link_results *results)
 {
-    struct link_result *fresh = must_calloc(results->count, sizeof(*fresh));
+    const struct link_result **fresh = must_calloc(results->count, sizeof(struct link_result *));
     size_t fresh_count = 0;
     for (size_t i = 0; i < results->count; i++) {
         const struct link_result *link = &results->items[i];
         if (link->status != LINK_UNMEASURED && link_valid(evidence->survey, link))
-            fresh[fresh_count++] = *link;
+            fresh[fresh_count++] = link;
     }
-    qsort(fresh, fresh_count, sizeof(*fresh), compare_links);
+    qsort(fresh, fresh_count, sizeof(struct link_result *), compare_links);
 
     const struct link_results *old = &evidence->links;
     struct link_result *links = must_calloc(old->count + fresh_count, sizeof(*links));
     unsigned *readings = must_calloc(old->count + fresh_count, sizeof(*readings));
     size_t count = 0;
     for (size_t i = 0, j = 0; i < old->count || j < fresh_count;) {
-        if (j == fresh_count || (i < old->count && link_compare(&old->items[i], &fresh[j]) <= 0)) {
+        if (j == fresh_count || (i < old->count && link_compare(&old->items[i], fresh[j]) <= 0)) {
             readings[count] = evidence->readings[i];
             links[count++] = old->items[i++];
             continue;
         }
-        if (count > 0 && link_compare(&links[count - 1], &fresh[j]) == 0)
-            merge(evidence, &links[count - 1], &fresh[j]);
+        if (count > 0 && link_compare(&links[count - 1], fresh[j]) == 0)
+            merge(evidence, &links[count - 1], fresh[j]);
         else
-            links[count++] = fresh[j];
-        readings[count - 1] += link_timed(&fresh[j++]);
+            links[count++] = *fresh[j];
+        readings[count - 1] += link_timed(fresh[j++]);
     }
     free(fresh);
     free(evidence->links.items);

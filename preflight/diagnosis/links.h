@@ -7,6 +7,9 @@
 /* A link below this share of the step's median is slow. */
 #define LINK_SLOW_SHARE 0.3
 
+/* A slow link that no node explains has no second link to bear it out, so it must be slower yet. */
+#define LINK_LONE_SLOW_SHARE 0.15
+
 bool link_failed(const struct link_result *link);
 bool link_timed(const struct link_result *link);
 
