@@ -5,8 +5,6 @@
  * so running them one after another on a CPU gives the same result. */
 #include "kernels/kernels.h"
 
-#include <stddef.h>
-
 /* Tells the compiler that the address is in global memory, which spares it generic accesses.
  * Not __cvta_global_to_generic(): with it, nvcc 13.0 never finishes compiling this file. */
 template <typename T> static __device__ T *global_at(uint64_t address)
@@ -75,12 +73,12 @@ extern "C" __global__ void __launch_bounds__(KERNEL_THREADS) ddp_verify(const ve
         compare(buffer[i], args.pattern, i, &tally);
 
     if (tally.mismatches != 0) {
+        /* The atomics take this type, which on Linux is not uint64_t's. */
         typedef unsigned long long counter;
+        verify_result *result = global_at<verify_result>(args.result);
 
-        atomicAdd(global_at<counter>(args.result + offsetof(verify_result, mismatches)),
-                  (counter)tally.mismatches);
-        atomicMin(global_at<counter>(args.result + offsetof(verify_result, first_bad)),
-                  (counter)tally.first_bad);
+        atomicAdd(reinterpret_cast<counter *>(&result->mismatches), (counter)tally.mismatches);
+        atomicMin(reinterpret_cast<counter *>(&result->first_bad), (counter)tally.first_bad);
     }
 }
 

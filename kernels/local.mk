@@ -14,3 +14,9 @@ kernels/kernels.fatbin: kernels/kernels.cu kernels/kernels.h kernels/pattern.h
 		$(top_srcdir)/kernels/kernels.cu 2>kernels/ptxas.txt || \
 		{ cat kernels/ptxas.txt >&2; exit 1; }
 endif
+
+KERNEL_SCRIPT_TESTS = tests/unit/test_kernels_accesses.sh tests/unit/test_kernels_spills.sh
+EXTRA_DIST += $(KERNEL_SCRIPT_TESTS)
+if HAVE_CUDA
+TESTS += $(KERNEL_SCRIPT_TESTS)
+endif

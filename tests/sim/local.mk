@@ -16,7 +16,7 @@ check_PROGRAMS += $(STAND_INS)
 sim: $(STAND_INS)
 	@test -n "$(STAND_INS)" || echo "no stand-ins: the build has no CUDA"
 
-SIM_SHARED_SOURCES = tests/sim/faults.c tests/sim/faults.h tests/sim/node.c tests/sim/node.h \
+SIM_SHARED_FILES = tests/sim/faults.c tests/sim/faults.h tests/sim/node.c tests/sim/node.h \
 	common/alloc.c common/clock.c common/strlist.c common/text.c
 SIM_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) -fPIC
 SIM_CXXFLAGS = -Wall -Wextra -fno-exceptions -fno-strict-aliasing \
@@ -25,7 +25,7 @@ SIM_LINK = $(CC) $(AM_CFLAGS) $(CFLAGS) $(DDP_LDFLAGS) $(LDFLAGS) -shared \
 	-Wl,-soname,$(@F),-Bsymbolic,-z,nodelete,--version-script=$(top_srcdir)/tests/sim/exports.map \
 	-o $@
 
-tests_sim_lib_libcuda_so_1_SOURCES = $(SIM_SHARED_SOURCES) tests/sim/driver.h \
+tests_sim_lib_libcuda_so_1_SOURCES = $(SIM_SHARED_FILES) tests/sim/driver.h \
 	tests/sim/cuda_device.c tests/sim/cuda_errors.c tests/sim/cuda_launch.c \
 	tests/sim/cuda_memory.c tests/sim/cuda_stream.c \
 	tests/sim/host_kernels.cc tests/sim/host_kernels.h
@@ -33,13 +33,49 @@ tests_sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libcuda_so_1_CXXFLAGS = $(SIM_CXXFLAGS)
 tests_sim_lib_libcuda_so_1_LINK = $(SIM_LINK)
 
-tests_sim_lib_libnccl_so_2_SOURCES = $(SIM_SHARED_SOURCES) tests/sim/comm.h \
+tests_sim_lib_libnccl_so_2_SOURCES = $(SIM_SHARED_FILES) tests/sim/comm.h \
 	tests/sim/nccl_bootstrap.c tests/sim/nccl_comm.c tests/sim/nccl_group.c \
 	tests/sim/nccl_log.c tests/sim/nccl_transfer.c tests/sim/net.c tests/sim/net.h
 tests_sim_lib_libnccl_so_2_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libnccl_so_2_LDADD = -ldl
 tests_sim_lib_libnccl_so_2_LINK = $(SIM_LINK)
 
-tests_sim_lib_libnvidia_ml_so_1_SOURCES = $(SIM_SHARED_SOURCES) tests/sim/nvml.c
+tests_sim_lib_libnvidia_ml_so_1_SOURCES = $(SIM_SHARED_FILES) tests/sim/nvml.c
 tests_sim_lib_libnvidia_ml_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libnvidia_ml_so_1_LINK = $(SIM_LINK)
+
+if HAVE_CMOCKA
+# Needs no CUDA: it runs the kernels' source on the CPU.
+check_PROGRAMS += tests/unit/test_kernels
+TESTS += tests/unit/test_kernels
+tests_unit_test_kernels_SOURCES = tests/unit/test_kernels.c tests/sim/host_kernels.cc
+tests_unit_test_kernels_CXXFLAGS = $(SIM_CXXFLAGS) -fPIE
+tests_unit_test_kernels_LDADD = $(CMOCKA_LIBS)
+
+SIM_CASE_FILES = tests/unit/test_sim_cases.c tests/unit/test_sim_cases.h
+SIM_CASE_LIBS = tests/sim/lib/libcuda.so.1 kernels/libkernels.la common/libcommon.la $(CMOCKA_LIBS)
+# An RPATH, unlike a RUNPATH, wins over a real driver in LD_LIBRARY_PATH.
+SIM_CASE_FLAGS = $(AM_LDFLAGS) -Wl,--disable-new-dtags,-rpath,$(abs_top_builddir)/tests/sim/lib
+
+if HAVE_CUDA
+check_PROGRAMS += tests/unit/test_sim_cuda tests/unit/test_sim_nccl
+TESTS += tests/unit/test_sim_cuda tests/unit/test_sim_nccl
+tests_unit_test_sim_cuda_SOURCES = tests/unit/test_sim_cuda.c $(SIM_CASE_FILES)
+tests_unit_test_sim_cuda_CPPFLAGS = $(SIM_CPPFLAGS)
+tests_unit_test_sim_cuda_LDFLAGS = $(SIM_CASE_FLAGS)
+tests_unit_test_sim_cuda_LDADD = $(SIM_CASE_LIBS)
+tests_unit_test_sim_nccl_SOURCES = tests/unit/test_sim_nccl.c $(SIM_CASE_FILES)
+tests_unit_test_sim_nccl_CPPFLAGS = $(SIM_CPPFLAGS)
+tests_unit_test_sim_nccl_LDFLAGS = $(SIM_CASE_FLAGS)
+tests_unit_test_sim_nccl_LDADD = tests/sim/lib/libnccl.so.2 $(SIM_CASE_LIBS)
+endif
+
+if HAVE_NVML
+check_PROGRAMS += tests/unit/test_sim_nvml
+TESTS += tests/unit/test_sim_nvml
+tests_unit_test_sim_nvml_SOURCES = tests/unit/test_sim_nvml.c $(SIM_CASE_FILES)
+tests_unit_test_sim_nvml_CPPFLAGS = $(SIM_CPPFLAGS)
+tests_unit_test_sim_nvml_LDFLAGS = $(SIM_CASE_FLAGS)
+tests_unit_test_sim_nvml_LDADD = tests/sim/lib/libnvidia-ml.so.1 $(SIM_CASE_LIBS)
+endif
+endif
