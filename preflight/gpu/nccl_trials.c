@@ -153,8 +153,7 @@ static void add_link(struct link_survey *survey, const struct gpu_group *group, 
         detail = rest + 2;
     snprintf(link.detail, sizeof(link.detail), "%s", detail);
     free(failure);
-    out->items = must_grow(out->items, out->count, sizeof(link));
-    out->items[out->count++] = link;
+    link_results_add(out, &link);
 }
 
 static size_t gpus_in_common(const struct gpu_run *run, struct node_pair pair)
@@ -166,6 +165,12 @@ static size_t gpus_in_common(const struct gpu_run *run, struct node_pair pair)
 static struct node_pair in_order(struct node_pair pair)
 {
     return pair.a < pair.b ? pair : (struct node_pair){pair.b, pair.a};
+}
+
+static struct gpu_group group_across(const struct gpu_run *run, struct node_pair pair, size_t gpu)
+{
+    size_t first = run->nodes[pair.a].first;
+    return (struct gpu_group){pair.a, 2, first + gpu, run->nodes[pair.b].first - first};
 }
 
 static bool exchange_on_step_comm(struct link_survey *survey, const struct node_pair *pairs,
@@ -202,23 +207,19 @@ static bool measure(void *context, enum survey_test test, const struct node_pair
     struct link_survey *survey = context;
     struct gpu_run *run = survey->run;
     struct gpu_groups groups = {0};
-    for (size_t i = 0; i < count; i++) {
-        struct node_pair pair = in_order(pairs[i]);
-        size_t first = run->nodes[pair.a].first, step = run->nodes[pair.b].first - first;
-        for (size_t gpu = 0; gpu < gpus_in_common(run, pair); gpu++)
-            groups_add(&groups, (struct gpu_group){pair.a, 2, first + gpu, step});
-    }
+    for (size_t i = 0; survey->fresh && i < count; i++)
+        for (size_t gpu = 0; gpu < gpus_in_common(run, pairs[i]); gpu++)
+            groups_add(&groups, group_across(run, in_order(pairs[i]), gpu));
     bool alive = survey->fresh ? try_fresh(run, &groups, "nccl_exchange", survey->bytes)
                                : exchange_on_step_comm(survey, pairs, count);
-    const struct gpu_group *group = groups.items;
     for (size_t i = 0; alive && i < count; i++) {
         struct node_pair pair = in_order(pairs[i]);
-        for (int gpu = 0; gpu < (int)gpus_in_common(run, pair); gpu++, group++) {
-            struct link_result link = {.from_gpu = gpu, .to_gpu = gpu};
-            link.from = pair.a, link.to = pair.b;
-            add_link(survey, group, 1, link, out);
-            link.from = pair.b, link.to = pair.a;
-            add_link(survey, group, 0, link, out);
+        for (int gpu = 0; gpu < (int)gpus_in_common(run, pair); gpu++) {
+            struct gpu_group group = group_across(run, pair, gpu);
+            add_link(survey, &group, 1, (struct link_result){pair.a, pair.b, gpu, .to_gpu = gpu},
+                     out);
+            add_link(survey, &group, 0, (struct link_result){pair.b, pair.a, gpu, .to_gpu = gpu},
+                     out);
         }
     }
     groups_clear(&groups);

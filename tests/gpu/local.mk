@@ -1,4 +1,5 @@
 .PHONY: check-gpu
+EXTRA_DIST += tests/gpu/on-stand-ins
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test_gpu_health tests/unit/test_gpu_levels
@@ -16,6 +17,22 @@ tests_gpu_liblocal_step_la_SOURCES = tests/gpu/local_step.c tests/gpu/local_step
 check_PROGRAMS += tests/gpu/ddp-check-gpu
 tests_gpu_ddp_check_gpu_SOURCES = tests/gpu/check_gpu.c
 tests_gpu_ddp_check_gpu_LDADD = tests/gpu/liblocal_step.la $(PREFLIGHT_LIBS)
+
+TESTS += tests/gpu/on-stand-ins
+
+if HAVE_CMOCKA
+GPU_TEST_CPPFLAGS = $(AM_CPPFLAGS) -DBUILD_DIR='"$(abs_top_builddir)"'
+check_PROGRAMS += tests/gpu/test_probe
+TESTS += tests/gpu/test_probe
+tests_gpu_test_probe_CPPFLAGS = $(GPU_TEST_CPPFLAGS)
+tests_gpu_test_probe_LDADD = tests/gpu/liblocal_step.la $(UNIT_LIBS)
+if HAVE_NVML
+check_PROGRAMS += tests/gpu/test_faults
+TESTS += tests/gpu/test_faults
+tests_gpu_test_faults_CPPFLAGS = $(GPU_TEST_CPPFLAGS)
+tests_gpu_test_faults_LDADD = tests/gpu/liblocal_step.la $(UNIT_LIBS)
+endif
+endif
 
 check-gpu: tests/gpu/ddp-check-gpu $(GPU_PROBE)
 	@tests/gpu/ddp-check-gpu $(GPU_PROBE) || test $$? = 77
