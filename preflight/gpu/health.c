@@ -98,7 +98,7 @@ void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubl
     for (size_t slot = 0; slot < count; slot++) {
         const struct model *best = find_model(&models, gpus[slot].name);
         if (gpus[slot].lost) {
-            troubles_add(out, TROUBLE_GPU_LOST, slot, "lost: fallen off the bus, says NVML");
+            troubles_add(out, TROUBLE_GPU_LOST, slot, "lost (fallen off the bus), as NVML reports");
             continue;
         }
         judge_gpu(&gpus[slot], slot, out);

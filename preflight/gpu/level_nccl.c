@@ -53,31 +53,6 @@ static size_t ids_wanted(const struct gpu_run *run)
     return count > 1 ? count : 1;
 }
 
-/* A new array: the card's ID, and as many more as are wanted from probes spread over the step. */
-static json_t *gather_ids(struct gpu_run *run)
-{
-    json_t *ids = json_array();
-    if (run->levels->card_id)
-        json_array_append_new(ids, json_string(run->levels->card_id));
-    size_t have = json_array_size(ids), wanted = ids_wanted(run);
-    for (size_t i = have; i < wanted; i++)
-        run->probes[i * run->probe_count / wanted].request = json_pack("{ss}", "op", "id");
-    bool ok = run_ask(run, run->levels->timeout, false, "the start of NCCL");
-    for (size_t i = have; !run->ended && i < wanted; i++) {
-        const struct run_probe *probe = &run->probes[i * run->probe_count / wanted];
-        const char *id = json_text(probe->reply, "id");
-        json_array_append_new(ids, json_string(id));
-        if (!*id && probe->reply)
-            troubles_add(&run->troubles, TROUBLE_NCCL_NODE, probe->first, "NCCL makes no ID: %s",
-                         json_text(probe->reply, "error"));
-        ok = ok && *id;
-    }
-    if (ok)
-        return ids;
-    json_decref(ids);
-    return NULL;
-}
-
 static bool is_unfair(const char *failure)
 {
     for (size_t i = 0; i < COUNT_OF(unfair_failures); i++)
@@ -120,6 +95,35 @@ static void explain_failure(struct gpu_run *run, size_t bytes, const char *failu
                          "NCCL failed across the step, and no culprit stands out (%s): %s", shown,
                          failure);
     free(witness);
+}
+
+/* A new array: the card's ID, and as many more as are wanted from probes spread over the step. NULL
+ * after a failure, which it explains. */
+static json_t *gather_ids(struct gpu_run *run)
+{
+    json_t *ids = json_array();
+    if (run->levels->card_id)
+        json_array_append_new(ids, json_string(run->levels->card_id));
+    size_t have = json_array_size(ids), wanted = ids_wanted(run);
+    for (size_t i = have; i < wanted; i++)
+        run->probes[i * run->probe_count / wanted].request = json_pack("{ss}", "op", "id");
+    run_ask(run, run->levels->timeout, false, "the start of NCCL");
+    const char *error = "no ID";
+    for (size_t i = have; i < wanted; i++) {
+        const json_t *reply = run->probes[i * run->probe_count / wanted].reply;
+        if (*json_text(reply, "id"))
+            json_array_append_new(ids, json_string(json_text(reply, "id")));
+        else if (reply)
+            error = json_text(reply, "error");
+    }
+    if (json_array_size(ids) == wanted)
+        return ids;
+    json_decref(ids);
+    char *failure = must_strdup(error); /* the trials replace the replies */
+    if (!run->ended)
+        explain_failure(run, PROBE_LEAST_BYTES, failure);
+    free(failure);
+    return NULL;
 }
 
 /* Has every GPU serve `request`. If any fails, explains that and returns false. */

@@ -64,19 +64,16 @@ static bool reopen(struct gpu_run *run, const struct gpu_groups *groups)
     return !run->ended;
 }
 
-/* A new array with one of the IDs that reopen() had the group's first probe make. */
-static json_t *take_id(struct gpu_run *run, const struct gpu_group *group)
+/* A new object that describes the group's communicator, with one of the IDs that reopen() had its
+ * first probe make. If that failed, the members fail with NCCL's reason. */
+static json_t *describe_comm(struct gpu_run *run, const struct gpu_group *group)
 {
     json_t *made = json_object_get(run->probes[run->probe_of[group->first]].reply, "ids");
     const json_t *entry = json_array_get(made, 0);
-    json_t *ids = json_pack("[s]", json_text(entry, "id"));
-    if (!json_object_get(entry, "id")) {
-        troubles_add(&run->troubles, TROUBLE_NCCL_NODE, group->first, "NCCL makes no ID: %s",
-                     json_text(entry, "error"));
-        run->ended = true;
-    }
+    json_t *comm = json_pack("{s[s] ss si}", "ids", json_text(entry, "id"), "id_error",
+                             json_text(entry, "error"), "size", (int)group->count);
     json_array_remove(made, 0);
-    return ids;
+    return comm;
 }
 
 static bool try_fresh(struct gpu_run *run, const struct gpu_groups *groups, const char *op,
@@ -89,12 +86,13 @@ static bool try_fresh(struct gpu_run *run, const struct gpu_groups *groups, cons
     run_request_all(run, request);
     for (size_t i = 0; i < groups->count; i++) {
         const struct gpu_group *group = &groups->items[i];
-        json_t *ids = take_id(run, group);
-        for (int rank = 0; rank < (int)group->count; rank++)
-            run_request_slot(
-                run, group_member(group, rank),
-                json_pack("{sO si si}", "ids", ids, "rank", rank, "size", (int)group->count));
-        json_decref(ids);
+        json_t *comm = describe_comm(run, group);
+        for (size_t rank = 0; rank < group->count; rank++) {
+            json_t *own = json_copy(comm);
+            json_object_set_new(own, "rank", json_integer((json_int_t)rank));
+            run_request_slot(run, group_member(group, rank), own);
+        }
+        json_decref(comm);
     }
     /* The others may be stuck in the communicator that failed. */
     for (size_t i = 0; i < run->probe_count; i++) {

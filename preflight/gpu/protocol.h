@@ -11,9 +11,9 @@
  *   peer_reduce,
  *   peer_verify
  *   nccl_init       ids, size; a GPU's rank is its slot
- *   nccl_allreduce  bytes, seed, iterations                     ids, rank, size: join that first
- *   nccl_exchange   bytes, seed; slots below end pair up        the same, for a size of 2
- *                   with the slot that is shift further on
+ *   nccl_allreduce  bytes, seed, iterations                     ids or id_error, rank, size: join
+ * it nccl_exchange   bytes, seed; slots below end pair up        the same, for a size of 2 with the
+ * slot that is shift further on
  *
  * "each", if it is there, has an entry for each GPU, and those without one sit out. The reply comes
  * within "seconds", with an entry in "gpus" for each GPU:

@@ -71,7 +71,7 @@ static const struct {
     [TROUBLE_PEER_GPU] = {"peer_gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, PEER_CURE},
     [TROUBLE_PEER_PAIR] = {"peer_pair_failed", FAULT | ABOUT_GPUS | EXCLUDE, PEER_CURE},
     [TROUBLE_PEER_NODE] = {"peer_node_failed", FAULT | EXCLUDE, PEER_CURE},
-    [TROUBLE_NCCL_GPU] = {"nccl_gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, RESET},
+    [TROUBLE_NCCL_GPU] = {"nccl_gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, NCCL_CURE},
     [TROUBLE_NCCL_PAIR] = {"nccl_pair_failed", FAULT | ABOUT_GPUS | EXCLUDE, NCCL_CURE},
     [TROUBLE_NCCL_NODE] = {"nccl_node_failed", FAULT | EXCLUDE, NCCL_CURE},
     [TROUBLE_NCCL_UNEXPLAINED] = {"nccl_failed", FAULT,

@@ -195,7 +195,7 @@ static void read_links(nvmlDevice_t gpu, json_t *facts)
 
     struct fabric_info fabric = {0};
     if (nvml.FabricInfo && answered(facts, nvml.FabricInfo(gpu, &fabric)) &&
-        fabric.state != FABRIC_NOT_SUPPORTED &&
+        fabric.state != FABRIC_NOT_SUPPORTED && fabric.status != NVML_ERROR_NOT_SUPPORTED &&
         (fabric.state != FABRIC_COMPLETED || fabric.status != NVML_SUCCESS))
         json_object_set_new(facts, "fabric_unready", json_true());
 }

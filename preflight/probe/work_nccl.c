@@ -29,8 +29,8 @@ static bool check(struct device *device, const char *call, ncclResult_t result)
 static bool comm_is_well(struct device *device)
 {
     ncclResult_t state = ncclSuccess;
-    return check(device, "ncclCommGetAsyncError", nccl.CommGetAsyncError(device->comm, &state)) &&
-           check(device, "NCCL", state);
+    ncclResult_t result = nccl.CommGetAsyncError(device->comm, &state);
+    return check(device, "ncclCommGetAsyncError", result == ncclSuccess ? state : result);
 }
 
 static void *pointer(CUdeviceptr address)
@@ -66,6 +66,8 @@ static bool join(struct device *device, const json_t *hex_ids, int rank, int siz
 static bool have_comm(struct device *device, const json_t *own)
 {
     const json_t *ids = json_object_get(own, "ids");
+    if (*json_text(own, "id_error"))
+        return device_fail(device, "%s", json_text(own, "id_error"));
     if (ids)
         return join(device, ids, json_int(own, "rank", -1), json_int(own, "size", 0));
     return device->comm_size > 0 || device_fail(device, "no communicator");

@@ -91,6 +91,10 @@ static const struct scenario scenarios[] = {
      "nccl_gpu_failed=n2:" GPU1, "no room", .hangs = true},
     {"an error on all of a node", 3, 2, 2, "nccl_error=port gone", "ppf", "nccl_node_failed=n2",
      .words = "port gone"},
+    {"an interface that one node lacks", 3, 2, 2, "", "ppf", "nccl_node_failed=n2",
+     "ncclGetUniqueId", .setting = "NCCL_SOCKET_IFNAME=absent0"},
+    {"an interface that the only node lacks", 1, 2, 1, "", "ppf", "nccl_node_failed=n1",
+     "ncclGetUniqueId", .setting = "NCCL_SOCKET_IFNAME=absent0"},
     {"a hang in NCCL's start", 3, 2, 2, "hang_nccl_init@*:1", "ppf", "nccl_gpu_failed=n2:" GPU1,
      .hangs = true},
     {"a hang in a collective", 1, 3, 1, "hang_collective@*:2", "ppf", "nccl_gpu_failed=n1:" GPU2,
@@ -99,7 +103,7 @@ static const struct scenario scenarios[] = {
      .findings = "probe_crashed=n2"},
     {"a crash in a collective", 3, 2, 1, "crash_collective@*:1", "ppf",
      .findings = "probe_crashed=n2"},
-    {"a link below the floor", 4, 1, 1, "slow_link=0.002", "psf", "node_below_floor=n2",
+    {"a link below the floor", 4, 1, 1, "slow_link=0.002", "psf", "node_below_floor=n2:" GPU0,
      .floor_gbps = 0.003},
 
     {"killed as it opens", 3, 2, 1, "", "fss", "probe_crashed=n3", .signal = SIGKILL, "open", 5},
@@ -122,7 +126,8 @@ static void edit_env(const struct local_step *step, size_t node, size_t task, st
     const struct scenario *scenario = step->context;
     char number[24];
     env_set(env, "LD_LIBRARY_PATH", BUILD_DIR "/tests/sim/lib");
-    env_set(env, "NCCL_SOCKET_IFNAME", "lo");
+
+    env_set(env, "NCCL_SOCKET_IFNAME", NULL);
     snprintf(number, sizeof(number), "%zu", step->gpus);
     env_set(env, "DDP_SIM_GPUS", number);
     snprintf(number, sizeof(number), "%zu", task);
@@ -131,6 +136,8 @@ static void edit_env(const struct local_step *step, size_t node, size_t task, st
     env_set(env, "DDP_SIM_FAULTS", faulty ? scenario->faults : NULL);
     if (faulty && scenario->setting)
         strlist_add(env, scenario->setting);
+    if (!env_get(env->items, "NCCL_SOCKET_IFNAME"))
+        env_set(env, "NCCL_SOCKET_IFNAME", "lo");
 }
 
 static void send_signal(const struct local_step *step, const struct probe_call *call, pid_t probe)

@@ -256,6 +256,39 @@ static void without_a_culprit_no_node_is_excluded(void **state)
     expect(&world, "nccl_failed", "", "");
 }
 
+static void stall(json_t *result, const char *stage)
+{
+    json_object_del(result, "ok");
+    json_object_set_new(result, "stuck", json_true());
+    json_object_set_new(result, "stage", json_string(stage));
+}
+
+/* The second GPU of the third node, of two GPUs each. */
+static void one_rail_is_cut(int slot, const json_t *request, json_t *result)
+{
+    if (is_op(request, "nccl_exchange") && slot == 5)
+        stall(result, PROBE_STAGE_SMALL);
+}
+
+static void one_node_is_cut_off(int slot, const json_t *request, json_t *result)
+{
+    if ((is_op(request, "nccl_allreduce") && !json_object_get(request, "each")) ||
+        (is_op(request, "nccl_exchange") && slot / 2 == 2))
+        stall(result, PROBE_STAGE_SMALL);
+}
+
+static void a_cut_between_nodes_is_traced_to_its_end(void **state)
+{
+    (void)state;
+    struct world world = {.nodes = 5, .gpus = 2, .gbps = 100, .fault = one_node_is_cut_off};
+    run(&world);
+    expect(&world, "node_unreachable", NULL, "n3");
+
+    world.fault = one_rail_is_cut;
+    run(&world);
+    expect(&world, "gpu_link_unreachable", "n3:g1", "n3");
+}
+
 static void nccl_is_too_new(int slot, const json_t *request, json_t *result)
 {
     (void)slot;
@@ -315,6 +348,7 @@ int main(void)
         cmocka_unit_test(the_floor_is_for_all_the_gpus_of_two_nodes),
         cmocka_unit_test(thousands_of_troubles_make_few_findings),
         cmocka_unit_test(a_bad_peer_link_is_named_as_a_pair),
+        cmocka_unit_test(a_cut_between_nodes_is_traced_to_its_end),
         cmocka_unit_test(without_a_culprit_no_node_is_excluded),
         cmocka_unit_test(an_nccl_that_does_not_suit_the_driver_fails_no_job),
         cmocka_unit_test(a_lost_helper_fails_the_level_and_blames_no_gpu),
