@@ -1,9 +1,15 @@
 noinst_LTLIBRARIES += common/libcommon.la
 common_libcommon_la_SOURCES = \
+	common/affinity.c common/affinity.h \
 	common/alloc.c common/alloc.h \
 	common/clock.c common/clock.h \
+	common/command.c common/command.h \
+	common/launch.c common/launch.h \
 	common/options.c common/options.h \
 	common/process.c common/process.h \
+	common/reply.c common/reply.h \
+	common/request.c common/request.h \
+	common/shape.c common/shape.h \
 	common/status.h \
 	common/strlist.c common/strlist.h \
 	common/text.c common/text.h

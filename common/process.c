@@ -2,12 +2,14 @@
 #include "common/process.h"
 #include "common/alloc.h"
 #include "common/clock.h"
+#include "common/strlist.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -118,6 +120,24 @@ bool process_kill(pid_t pid, double seconds)
 {
     kill(pid, SIGKILL);
     return process_wait(pid, seconds, NULL);
+}
+
+char *process_find(const char *name, const char *search)
+{
+    if (strchr(name, '/'))
+        return must_strdup(name);
+    struct strlist folders = {0};
+    strlist_split(&folders, search, ":");
+    char *path = NULL;
+    for (size_t i = 0; i < folders.count && !path; i++) {
+        path = must_format("%s/%s", folders.items[i], name);
+        if (access(path, X_OK) != 0) {
+            free(path);
+            path = NULL;
+        }
+    }
+    strlist_clear(&folders);
+    return path;
 }
 
 char *process_sibling_path(const char *name)

@@ -1,0 +1,65 @@
+/* request.h - all that the helper is told about its task. */
+#ifndef DDP_REQUEST_H
+#define DDP_REQUEST_H
+
+#include "common/options.h"
+#include "common/shape.h"
+#include "common/strlist.h"
+#include "common/text.h"
+
+enum {
+    REQUEST_MAX_BYTES = 8 << 20,
+    REQUEST_MAX_NODES = 16384,
+    REQUEST_MAX_LOCAL_TASKS = 1024,
+    REQUEST_MAX_RANKS = 1 << 20,
+};
+
+/* The helper's descriptors beyond stderr. The claims are unbound Unix sockets whose other copies
+ * live as long as the step; the helper binds them to reserve the step's ports. */
+enum { HELPER_REQUEST_FD = 3, HELPER_REPLY_FD, HELPER_FIRST_CLAIM_FD, HELPER_CLAIMS = 3 };
+
+/* A NULL string is sent as "", and none is NULL after request_decode(). */
+struct request {
+    struct options options;
+    const char *secret; /* the step's key */
+
+    long rank, world_size;
+    long node, node_count;
+    long local_id;           /* 0 leads its node; rank 0 must be a leader */
+    const char *local_ranks; /* the node's ranks by local id, as "2,3" */
+    const char *node_name;
+    const char *node_list; /* all nodes in order, as a host list */
+    const char *head_host; /* where rank 0 is; "" if that can be any node of the list */
+    long head_port;        /* rank 0's control port; 0 to derive it from the key */
+    long node_cpus;        /* granted on this node */
+
+    const char *step_gpus; /* CUDA_VISIBLE_DEVICES for the whole step on this node, if granted */
+    const char *gpu_ids;   /* which of the node's GPUs those are */
+    bool free_gpus;        /* nothing grants GPUs here, so those that the driver shows are ours */
+    bool fixed_cpus;       /* the user has bound the CPUs */
+
+    bool batch, aside; /* as in struct shape_input */
+    bool by_default;   /* only the site's default=on asked for this */
+    bool use_pmix;
+    bool kill_on_bad_exit;
+
+    const char *job, *step; /* for the report, scontrol and scancel; "" outside Slurm */
+    const char *slurm_bin;  /* the folder of Slurm's commands */
+    const char *memo_path;  /* where the job's steps note a passed check; "" for no reuse */
+
+    struct strlist argv, env;
+    char *storage; /* behind the strings of a decoded request */
+};
+
+void request_encode(const struct request *request, struct text *out);
+
+/* False if the bytes are not a whole, consistent request. Clear it in either case. */
+bool request_decode(struct request *request, const char *bytes, size_t length);
+
+void request_clear(struct request *request);
+
+/* The launch as far as the request shows it, with the layout left at 0. It reads the start of the
+ * program, to tell a shell script, and the whole of a batch script. */
+struct shape_input request_shape_input(const struct request *request);
+
+#endif

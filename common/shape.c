@@ -1,0 +1,48 @@
+/* shape.c - which variables a step gets, by the shape of its launch. The first row that fits. */
+#include "common/shape.h"
+
+static struct shape checked(unsigned groups, const char *why)
+{
+    return (struct shape){groups, true, why};
+}
+
+static struct shape by_mode(enum env_mode mode)
+{
+    if (mode == ENV_RANKS)
+        return checked(VARS_BASE | VARS_RANKS, "--ddp-env=ranks");
+    if (mode == ENV_NODE)
+        return checked(VARS_BASE, "--ddp-env=node");
+    return checked(VARS_BASE | VARS_PET, "--ddp-env=torchrun");
+}
+
+static struct shape by_layout(const struct shape_input *input)
+{
+    const struct command *command = &input->command;
+    if (input->submitit)
+        return checked(VARS_NODE, "submitit sets the master and the ranks itself");
+    /* PET variables would hang a torchrun that is told to form some other world. */
+    if (command->kind == COMMAND_TORCHRUN && input->most_tasks == 1 && !command->own_rendezvous &&
+        (command->nodes == 0 || command->nodes == input->nodes))
+        return checked(VARS_BASE | VARS_PET, "torchrun has no rendezvous flags of its own");
+    if (input->most_tasks == 1 && input->most_gpus > 1)
+        return checked(VARS_BASE, "each node's one task holds several GPUs, so it is not a rank");
+    return checked(VARS_BASE | VARS_RANKS, "each task is a rank");
+}
+
+struct shape shape_decide(const struct shape_input *input)
+{
+    if (input->command.kind == COMMAND_MPI_DAEMON)
+        return (struct shape){0, false, "the tasks are an MPI launcher's daemons"};
+    if (input->interactive)
+        return (struct shape){0, false, "the step is interactive"};
+    if (input->batch)
+        return (struct shape){0, input->script == SCRIPT_PLAIN, "a batch script is not a rank"};
+    struct shape shape = input->mode == ENV_AUTO ? by_layout(input) : by_mode(input->mode);
+    shape.check = !input->aside;
+    return shape;
+}
+
+bool shape_is_exempt(struct shape shape)
+{
+    return shape.groups == 0 && !shape.check;
+}

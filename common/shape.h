@@ -1,0 +1,41 @@
+/* shape.h - which variables a step gets, by the shape of its launch. */
+#ifndef DDP_SHAPE_H
+#define DDP_SHAPE_H
+
+#include "common/command.h"
+#include "common/options.h"
+
+enum variable_group {
+    VARS_MASTER = 1, /* MASTER_ADDR and MASTER_PORT */
+    VARS_NODE = 2,   /* the rest of BASE */
+    VARS_RANKS = 4,
+    VARS_PET = 8,
+    VARS_BASE = VARS_MASTER | VARS_NODE,
+};
+
+struct shape_input {
+    struct command command;
+    enum env_mode mode;
+    bool interactive; /* --pty, or salloc's shell */
+    bool batch;
+    enum script_kind script;
+    bool aside; /* one task, in a larger job that alone asked for --ddp=on */
+    bool submitit;
+    long nodes;
+    long most_tasks, most_gpus; /* on any one node */
+};
+
+struct shape {
+    unsigned groups;
+    bool check;      /* false also means no output */
+    const char *why; /* for --ddp-explain */
+};
+
+/* A pure function. Whether it checks, and whether it sets anything at all, does not depend on
+ * `nodes`, `most_tasks` or `most_gpus`, so those may be 0 where they are not yet known. */
+struct shape shape_decide(const struct shape_input *input);
+
+/* Whether there is nothing to do for the step. */
+bool shape_is_exempt(struct shape shape);
+
+#endif

@@ -1,0 +1,44 @@
+/* bridge.h - publish and fetch text through PMIx, by way of a ddp-pmix child. Nothing blocks. */
+#ifndef DDP_BRIDGE_H
+#define DDP_BRIDGE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+enum { BRIDGE_MAX_LINE = 16384 };
+
+struct bridge;
+
+/* NULL if ddp-pmix is not installed. The thread that starts it must also stop it. */
+struct bridge *bridge_start(void);
+
+void bridge_put(struct bridge *bridge, const char *name, const char *text);
+void bridge_get(struct bridge *bridge, const char *name, long rank);
+void bridge_get_from_host(struct bridge *bridge, const char *name, const char *host);
+
+/* Has Slurm kill every task of the step, and srun exit with `status`. */
+void bridge_abort_step(struct bridge *bridge, int status);
+
+/* When this is readable call bridge_receive(), which is false once the child is gone, and then
+ * bridge_next() until it gives NULL. Each text is the answer to one of the gets. */
+int bridge_fd(const struct bridge *bridge);
+bool bridge_receive(struct bridge *bridge);
+const char *bridge_next(struct bridge *bridge);
+
+/* Lets the child finish in the background. */
+void bridge_release(struct bridge *bridge);
+
+/* Waits a few seconds at most for that, and frees the bridge. Safe on NULL. */
+void bridge_stop(struct bridge *bridge);
+
+/* The reader of lines that both ends use. Starts zeroed. */
+struct bridge_lines {
+    char bytes[BRIDGE_MAX_LINE];
+    size_t start, end;
+};
+
+/* Reads once. False at the end of the input, or if a line is too long. */
+bool bridge_lines_fill(struct bridge_lines *lines, int fd);
+const char *bridge_lines_next(struct bridge_lines *lines);
+
+#endif

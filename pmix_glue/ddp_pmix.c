@@ -1,0 +1,136 @@
+/* ddp_pmix.c - the PMIx client, as a child of a node's leader.
+ *
+ * PMIx starts threads and can block, so it gets a process of its own, and only one on each node.
+ * It takes commands on stdin, one to a line:
+ *
+ *     put NAME TEXT           publish, with no fence
+ *     get NAME RANK           fetch; prints "TEXT" whenever the answer comes
+ *     get-from NAME HOST      the same, from the lowest rank on that host
+ *     abort STATUS            have Slurm end the step with that status
+ *
+ * At the end of its input it finalizes and exits; Slurm would kill the step if it just went away.
+ */
+#include "common/clock.h"
+#include "common/strlist.h"
+#include "common/text.h"
+#include "pmix_glue/bridge.h"
+
+#include <pmix.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_FETCHES 64
+#define RETRY_SECONDS 1
+
+enum fetch_state { FETCH_DUE, FETCH_PENDING, FETCH_DONE };
+
+/* PMIx keeps pointers to these until it answers. */
+static struct fetch {
+    pmix_proc_t owner;
+    pmix_key_t name;
+    _Atomic enum fetch_state state;
+    double not_before;
+} fetches[MAX_FETCHES];
+static size_t fetch_count;
+
+static pmix_proc_t self;
+
+/* Runs on PMIx's thread. */
+static void on_value(pmix_status_t status, pmix_value_t *value, void *context)
+{
+    struct fetch *fetch = context;
+    bool found =
+        status == PMIX_SUCCESS && value && value->type == PMIX_STRING && value->data.string;
+    if (found)
+        dprintf(STDOUT_FILENO, "%.*s\n", BRIDGE_MAX_LINE - 1, value->data.string);
+    fetch->state = found ? FETCH_DONE : FETCH_DUE;
+}
+
+/* Slurm gives up on a rank that is late, so a failed fetch is made again. */
+static void start_due_fetches(void)
+{
+    for (struct fetch *fetch = fetches; fetch < fetches + fetch_count; fetch++) {
+        if (fetch->state != FETCH_DUE || clock_now() < fetch->not_before)
+            continue;
+        fetch->state = FETCH_PENDING;
+        fetch->not_before = clock_now() + RETRY_SECONDS;
+        if (PMIx_Get_nb(&fetch->owner, fetch->name, NULL, 0, on_value, fetch) != PMIX_SUCCESS)
+            fetch->state = FETCH_DUE;
+    }
+}
+
+static void add_fetch(const char *name, long rank)
+{
+    if (fetch_count == MAX_FETCHES || rank < 0)
+        return;
+    struct fetch *fetch = &fetches[fetch_count++];
+    fetch->owner = self;
+    fetch->owner.rank = (pmix_rank_t)rank;
+    snprintf(fetch->name, sizeof(fetch->name), "%s", name);
+}
+
+static long lowest_rank_on(const char *host)
+{
+    pmix_proc_t *procs = NULL;
+    size_t count = 0;
+    long lowest = -1;
+    if (PMIx_Resolve_peers(host, self.nspace, &procs, &count) != PMIX_SUCCESS)
+        return -1;
+    for (size_t i = 0; i < count; i++)
+        if (lowest < 0 || procs[i].rank < lowest)
+            lowest = procs[i].rank;
+    free(procs);
+    return lowest;
+}
+
+static void put(const char *name, char *text)
+{
+    pmix_key_t key = "";
+    pmix_value_t value = {.type = PMIX_STRING, .data.string = text};
+    snprintf(key, sizeof(key), "%s", name);
+    if (PMIx_Put(PMIX_GLOBAL, key, &value) == PMIX_SUCCESS)
+        PMIx_Commit();
+}
+
+static void obey(const char *line)
+{
+    struct strlist words = {0};
+    long number;
+    strlist_split(&words, line, " ");
+    char **word = words.items;
+    if (words.count == 3 && strcmp(word[0], "put") == 0)
+        put(word[1], word[2]);
+    else if (words.count == 3 && strcmp(word[0], "get-from") == 0)
+        add_fetch(word[1], lowest_rank_on(word[2]));
+    else if (words.count == 3 && strcmp(word[0], "get") == 0 &&
+             text_to_long(word[2], 0, 1L << 30, &number))
+        add_fetch(word[1], number);
+    else if (words.count == 2 && strcmp(word[0], "abort") == 0 &&
+             text_to_long(word[1], 1, 255, &number))
+        PMIx_Abort((int)number, "ddp", NULL, 0);
+    strlist_clear(&words);
+}
+
+int main(void)
+{
+    signal(SIGPIPE, SIG_IGN);
+    if (PMIx_Init(&self, NULL, 0) != PMIX_SUCCESS)
+        return EXIT_FAILURE;
+
+    static struct bridge_lines input;
+    struct pollfd commands = {.fd = STDIN_FILENO, .events = POLLIN};
+    for (bool open = true; open;) {
+        start_due_fetches();
+        if (poll(&commands, 1, 250) > 0)
+            open = bridge_lines_fill(&input, STDIN_FILENO);
+        for (const char *line; (line = bridge_lines_next(&input));)
+            obey(line);
+    }
+    PMIx_Finalize(NULL, 0);
+    _exit(EXIT_SUCCESS);
+}

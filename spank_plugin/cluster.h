@@ -1,0 +1,17 @@
+/* cluster.h - the few facts about the cluster that srun needs. */
+#ifndef DDP_CLUSTER_H
+#define DDP_CLUSTER_H
+
+#include <stdbool.h>
+
+struct cluster {
+    char mpi_default[32];
+    bool has_pmix;
+    bool lacks_gpu_gres;
+    bool kill_on_bad_exit;
+};
+
+/* Asks slurmctld, with one call. If it does not answer, everything is "" or false. */
+struct cluster cluster_describe(void);
+
+#endif

@@ -1,0 +1,32 @@
+/* handover.h - what srun tells slurmstepd, through the step's environment.
+ *
+ * The names start with SLURM_, so they pass --export=NONE. slurmstepd removes them before any task
+ * exists. A user can forge them, so they steer only what is done as that user. */
+#ifndef DDP_HANDOVER_H
+#define DDP_HANDOVER_H
+
+#define HANDOVER_PREFIX "SLURM_DDP__"
+#define HANDOVER_KEY HANDOVER_PREFIX "KEY"
+#define HANDOVER_FACTS HANDOVER_PREFIX "FACTS"     /* enum step_fact, in decimal */
+#define HANDOVER_BIN HANDOVER_PREFIX "BIN"         /* the folder of srun */
+#define HANDOVER_ADDED HANDOVER_PREFIX "ADDED"     /* the variables that the plugin set in srun */
+#define HANDOVER_KEPT HANDOVER_PREFIX "KEPT"       /* the user's own PMIx settings */
+#define HANDOVER_OPTION HANDOVER_PREFIX "OPTION%d" /* by enum option_id */
+
+enum { HANDOVER_KEY_DIGITS = 64 };
+
+/* srun and slurmstepd may be of different releases during an upgrade: only ever add to this. */
+enum step_fact {
+    FACT_PMIX = 1 << 0,
+    FACT_PMIX_IS_OURS = 1 << 1, /* so the program must not see it */
+    FACT_GPUS_OPENED = 1 << 2,  /* every task may open all of the step's GPUs */
+    FACT_FREE_GPUS = 1 << 3,
+    FACT_FIXED_CPUS = 1 << 4,
+    FACT_KILL_ON_BAD_EXIT = 1 << 5,
+    FACT_KILL_IS_OURS = 1 << 6,
+    FACT_INHERITED = 1 << 7, /* a job of several tasks asked for --ddp=on, and this srun did not */
+    FACT_BY_DEFAULT = 1 << 8,
+    FACT_INSIDE_JOB = 1 << 9, /* so other steps may follow */
+};
+
+#endif

@@ -1,0 +1,123 @@
+/* settings.c - the site's arguments and the user's flags, and which of them wins. */
+#include "spank_plugin/settings.h"
+#include "common/status.h"
+#include "common/strlist.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Under this prefix sbatch and salloc hand their flags to the job. */
+#define JOB_FLAG_PREFIX "SLURM_SPANK__SLURM_SPANK_OPTION_ddp_"
+
+static struct settings site;
+static struct options flags;
+
+void settings_refuse(const char *message)
+{
+    fprintf(stderr, "ddp: error: %s\n", message);
+    exit(STATUS_REFUSED);
+}
+
+static bool set_flag(struct options *options, enum option_id id, const char *value,
+                     char error[OPTION_ERROR_SIZE])
+{
+    char label[32];
+    snprintf(label, sizeof(label), "--%s", option_names(id)->flag);
+    return options_set(options, id, value, label, error);
+}
+
+static int on_flag(int id, const char *value, int remote)
+{
+    char error[OPTION_ERROR_SIZE];
+    if (!set_flag(&flags, (enum option_id)id, value, error) && !remote)
+        settings_refuse(error);
+    return 0;
+}
+
+void settings_init(spank_t spank, int argc, char **argv)
+{
+    char error[OPTION_ERROR_SIZE];
+    spank_context_t context = spank_context();
+    options_init(&flags);
+    options_init(&site.options);
+    if (!options_read_site(&site.options, argc, argv, error)) {
+        snprintf(site.error, sizeof(site.error),
+                 "in plugstack.conf, %.400s\nddp:   send this message to your administrator",
+                 error);
+        if (context == S_CTX_SLURMD)
+            slurm_error("ddp: in plugstack.conf, %s; steps that ask for --ddp are refused", error);
+    }
+    if (context != S_CTX_LOCAL && context != S_CTX_ALLOCATOR && context != S_CTX_REMOTE)
+        return;
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
+        const struct option_names *names = option_names(id);
+        struct spank_option option = {
+            .name = (char *)names->flag,
+            .arginfo = (char *)(names->value ? names->value : "on|off"),
+            .usage = (char *)names->help,
+            .has_arg = names->value ? 1 : 2, /* required, or optional */
+            .val = (int)id,
+            .cb = on_flag,
+        };
+        spank_option_register(spank, &option);
+    }
+}
+
+const char *settings_flag(enum option_id id)
+{
+    return *flags.text[id] ? flags.text[id] : NULL;
+}
+
+void settings_of_site(struct settings *settings)
+{
+    *settings = site;
+}
+
+/* Slurm has not yet parsed the job's flags when srun starts, and with --export=NONE some releases
+ * never show them to the batch step. */
+static const char *job_flag(enum option_id id, char *const *env)
+{
+    char name[96];
+    snprintf(name, sizeof(name), JOB_FLAG_PREFIX "%s", option_names(id)->flag);
+    for (char *dash; (dash = strchr(name, '-'));)
+        *dash = '_';
+    return settings_flag(id) ? settings_flag(id) : env_get(env, name);
+}
+
+void settings_resolve(struct settings *settings, char *const *env,
+                      const char *const own[USER_OPTION_COUNT])
+{
+    settings_of_site(settings);
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
+        const char *name = option_names(id)->variable, *variable = env_get(env, name);
+        const char *flag = own && own[id] ? own[id] : job_flag(id, env);
+        bool by_variable = variable && *variable && !(own && own[id]);
+        if (!by_variable && !flag)
+            continue;
+        char error[OPTION_ERROR_SIZE];
+        bool valid = by_variable ? options_set(&settings->options, id, variable, name, error)
+                                 : set_flag(&settings->options, id, flag, error);
+        if (!valid)
+            memcpy(settings->error, error, sizeof(error));
+        if (id == OPTION_DDP) {
+            settings->asked = true;
+            settings->options.on |= !valid;
+        }
+    }
+}
+
+bool settings_active(const struct settings *settings)
+{
+    return settings->options.on && settings->options.enabled &&
+           (settings->asked || !*settings->error);
+}
+
+void settings_confirm_job(void)
+{
+    static struct settings settings;
+    settings_resolve(&settings, environ, NULL);
+    if (settings_active(&settings) && *settings.error)
+        settings_refuse(settings.error);
+}

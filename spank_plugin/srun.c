@@ -1,0 +1,264 @@
+/* srun.c - the plugin's part in srun. It starts no thread and opens no socket of its own. */
+#include "spank_plugin/srun.h"
+#include "common/process.h"
+#include "common/shape.h"
+#include "common/strlist.h"
+#include "common/text.h"
+#include "spank_plugin/cluster.h"
+#include "spank_plugin/handover.h"
+#include "spank_plugin/settings.h"
+#include "spank_plugin/srun_args.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#define MAX_COMMAND_LINE (8 << 20)
+
+static struct {
+    struct strlist words; /* the command line */
+    struct srun_args args;
+    struct settings settings;
+    unsigned facts;
+    struct strlist added; /* the variables that we set */
+    bool active, warned;
+} srun;
+
+static void read_command_line(void)
+{
+    struct text line = {0};
+    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        text_read_fd(fd, MAX_COMMAND_LINE, &line);
+        close(fd);
+    }
+    for (size_t at = 0; at < line.length; at += strlen(line.data + at) + 1)
+        strlist_add(&srun.words, line.data + at);
+    free(line.data);
+    if (srun.words.count)
+        srun.args = srun_args_scan(srun.words.items);
+}
+
+static const char *flag_or_variable(const char *flag, const char *variable)
+{
+    return flag ? flag : getenv(variable);
+}
+
+static bool mentions(const char *text, const char *part)
+{
+    return text && strstr(text, part);
+}
+
+static bool more_than_one(const char *variable)
+{
+    long count;
+    return text_to_long(getenv(variable), 2, 1L << 30, &count);
+}
+
+static void add_variable(const char *name, const char *value)
+{
+    if (!getenv(name) && setenv(name, value, 0) == 0)
+        strlist_add(&srun.added, name);
+}
+
+/* Whether an MPI program would suffer from our having used its PMIx. */
+static bool pmix_would_disturb(void)
+{
+    const char *async = getenv("OMPI_MCA_pmix_base_async_modex"), *store = getenv("PMIX_MCA_gds");
+    return (async && strcmp(async, "0") != 0) ||
+           (store && strcmp(store, "hash") != 0 && strcmp(store, "^ds21") != 0);
+}
+
+static void choose_route(const struct cluster *cluster)
+{
+    const char *chosen = flag_or_variable(srun.args.mpi, "SLURM_MPI_TYPE");
+    enum bootstrap_mode mode = srun.settings.options.bootstrap;
+    if (!chosen && *cluster->mpi_default && !mentions(cluster->mpi_default, "none"))
+        chosen = cluster->mpi_default;
+    if (mode == BOOTSTRAP_DIRECT)
+        return;
+    if (chosen) {
+        if (mentions(chosen, "pmix") && (mode == BOOTSTRAP_PMIX || !pmix_would_disturb()))
+            srun.facts |= FACT_PMIX;
+    } else if (cluster->has_pmix) {
+        add_variable("SLURM_MPI_TYPE", "pmix");
+        /* Through slurmd, which is the one port that every firewall leaves open. */
+        add_variable("SLURM_PMIX_DIRECT_CONN", "false");
+        srun.facts |= FACT_PMIX | FACT_PMIX_IS_OURS;
+    }
+}
+
+/* --gpus-per-task hides each task's GPU from its siblings, which breaks NCCL. */
+static void open_gpus(void)
+{
+    const struct srun_args *args = &srun.args;
+    const char *tres_bind = flag_or_variable(args->tres_bind, "SLURM_TRES_BIND");
+    bool per_task = flag_or_variable(args->gpus_per_task, "SLURM_GPUS_PER_TASK") ||
+                    mentions(flag_or_variable(args->tres_per_task, "SLURM_TRES_PER_TASK"), "gpu");
+    /* sbatch turns --gpus-per-task into a SLURM_TRES_BIND that the user never wrote. */
+    bool own_binding =
+        flag_or_variable(args->gpu_bind, "SLURM_GPU_BIND") ||
+        flag_or_variable(args->ntasks_per_gpu, "SLURM_NTASKS_PER_GPU") ||
+        (mentions(tres_bind, "gpu") && (args->tres_bind || !mentions(tres_bind, "per_task")));
+    if (!per_task || own_binding)
+        return;
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
+    if (flag_or_variable(args->gres_flags, "SLURM_GRES_FLAGS"))
+        return;
+    add_variable("SLURM_GRES_FLAGS", "allow-task-sharing");
+#else
+    add_variable("SLURM_GPU_BIND", "none");
+#endif
+    srun.facts |= FACT_GPUS_OPENED;
+}
+
+static void end_with_first_failure(const struct cluster *cluster, bool wanted)
+{
+    const char *own = flag_or_variable(srun.args.kill_on_bad_exit, "SLURM_KILL_BAD_EXIT");
+    if (own ? strcmp(own, "0") != 0 : cluster->kill_on_bad_exit) {
+        srun.facts |= FACT_KILL_ON_BAD_EXIT;
+    } else if (!own && wanted && !srun.args.no_kill) {
+        add_variable("SLURM_KILL_BAD_EXIT", "1");
+        srun.facts |= FACT_KILL_ON_BAD_EXIT | FACT_KILL_IS_OURS;
+    }
+}
+
+static void note_job(void)
+{
+    if (flag_or_variable(srun.args.job_id, "SLURM_JOB_ID"))
+        srun.facts |= FACT_INSIDE_JOB;
+    if (!srun.args.own[OPTION_DDP] && (srun.facts & FACT_INSIDE_JOB) &&
+        (more_than_one("SLURM_JOB_NUM_NODES") || more_than_one("SLURM_NTASKS") ||
+         more_than_one("SLURM_HET_SIZE")))
+        srun.facts |= FACT_INHERITED;
+    if (flag_or_variable(srun.args.cpu_bind, "SLURM_CPU_BIND"))
+        srun.facts |= FACT_FIXED_CPUS;
+}
+
+static struct shape_input launch_so_far(void)
+{
+    return (struct shape_input){
+        .command = command_classify(srun.args.command),
+        .mode = srun.settings.options.env,
+        .interactive = srun.args.pty != NULL,
+        .submitit = getenv("SUBMITIT_EXECUTOR") != NULL,
+    };
+}
+
+static bool has_one_task(void)
+{
+    return srun.args.ntasks && strcmp(srun.args.ntasks, "1") == 0 && !srun.args.heterogeneous;
+}
+
+void srun_prepare(void)
+{
+    read_command_line();
+    note_job();
+    settings_resolve(&srun.settings, environ, srun.args.own);
+    if (!settings_active(&srun.settings) || *srun.settings.error || !srun.args.command)
+        return;
+    struct shape_input input = launch_so_far();
+    struct shape shape = shape_decide(&input);
+    if (shape_is_exempt(shape))
+        return;
+
+    struct cluster cluster = cluster_describe();
+    if (cluster.lacks_gpu_gres)
+        srun.facts |= FACT_FREE_GPUS;
+    if (has_one_task())
+        return;
+    /* A launcher may be built to outlive the loss of a node, and under default=on the tasks may
+     * have nothing to do with each other. */
+    bool ranks = (shape.groups & VARS_RANKS) && srun.settings.asked &&
+                 (input.mode == ENV_RANKS || input.command.kind != COMMAND_TORCHRUN);
+    choose_route(&cluster);
+    end_with_first_failure(&cluster, ranks);
+    if (ranks && srun.settings.options.bind != BIND_NONE)
+        open_gpus();
+}
+
+static void warn_once(const char *format, const char *detail)
+{
+    if (!srun.warned)
+        fprintf(stderr, format, detail);
+    srun.warned = true;
+}
+
+void srun_confirm(void)
+{
+    const char *own[USER_OPTION_COUNT];
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++)
+        own[id] = srun.args.own[id] ? settings_flag(id) : NULL;
+    struct settings *settings = &srun.settings;
+    settings_resolve(settings, environ, own);
+    srun.active = settings_active(settings);
+    if (settings->asked && settings->options.on && !settings->options.enabled)
+        warn_once("ddp: warning: %s\n", "--ddp does nothing, as this site has switched it off");
+    if (!srun.active)
+        return;
+    if (*settings->error)
+        settings_refuse(settings->error);
+
+    struct shape_input input = launch_so_far();
+    struct shape shape = shape_decide(&input);
+    srun.active = !shape_is_exempt(shape);
+    if (!srun.active && settings->options.explain)
+        warn_once("ddp: explain: no variables and no check: %s\n", shape.why);
+    if (srun.active && settings->asked && settings->options.bootstrap == BOOTSTRAP_PMIX &&
+        !(srun.facts & FACT_PMIX) && !has_one_task())
+        settings_refuse("this site has bootstrap=pmix, and the step has no PMIx\n"
+                        "ddp:   run with --mpi=pmix, or ask your administrator for bootstrap=auto");
+}
+
+static void hand_over_list(const char *name, struct strlist *list)
+{
+    char *joined = strlist_join(list, " ");
+    setenv(name, joined, 1);
+    free(joined);
+}
+
+static void hand_over_key(void)
+{
+    unsigned char random[HANDOVER_KEY_DIGITS / 2];
+    char key[HANDOVER_KEY_DIGITS + 1];
+    if (getentropy(random, sizeof(random)) != 0)
+        settings_refuse("the kernel gives no random numbers for the step's key");
+    for (size_t i = 0; i < sizeof(random); i++)
+        snprintf(key + 2 * i, 3, "%02x", random[i]);
+    setenv(HANDOVER_KEY, key, 1);
+}
+
+void srun_hand_over(void)
+{
+    static bool done;
+    if (done)
+        return;
+    done = true;
+    if (!srun.active) {
+        for (size_t i = 0; i < srun.added.count; i++)
+            unsetenv(srun.added.items[i]);
+        return;
+    }
+
+    struct strlist kept = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (text_after(*entry, "PMIX_MCA_"))
+            strlist_addf(&kept, "%.*s", (int)strcspn(*entry, "="), *entry);
+    hand_over_list(HANDOVER_KEPT, &kept);
+    strlist_clear(&kept);
+    hand_over_list(HANDOVER_ADDED, &srun.added);
+    hand_over_key();
+
+    char text[64], *folder = process_sibling_path("");
+    setenv(HANDOVER_BIN, folder, 1);
+    free(folder);
+    snprintf(text, sizeof(text), "%u", srun.facts | (srun.settings.asked ? 0 : FACT_BY_DEFAULT));
+    setenv(HANDOVER_FACTS, text, 1);
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
+        snprintf(text, sizeof(text), HANDOVER_OPTION, id);
+        setenv(text, srun.settings.options.text[id], 1);
+    }
+}

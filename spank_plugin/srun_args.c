@@ -1,0 +1,173 @@
+/* srun_args.c - read srun's command line before srun does.
+ *
+ * The MPI type and the GRES flags can be set only before srun parses its options, so the plugin
+ * has to find its own flags itself. To see where the program starts, it must know which flags take
+ * the next word. All long ones do, but for those listed here and some of other plugins. A mistake
+ * is harmless: whether the plugin acts is decided later, by Slurm's own parse. */
+#include "spank_plugin/srun_args.h"
+#include "common/alloc.h"
+
+#include <string.h>
+
+static const char short_with_value[] = "ABCDGJLMNSTWacdeimnopqrtwx";
+static const char short_with_optional_value[] = "IKk";
+
+static const char *const long_without_value[] = {
+    "bcast",
+    "compress",
+    "container-entrypoint",
+    "container-entrypoint-log",
+    "container-mount-home",
+    "container-readonly",
+    "container-remap-root",
+    "container-writable",
+    "contiguous",
+    "ddp-explain",
+    "debugger-test",
+    "disable-status",
+    "exact",
+    "exclusive",
+    "external-launcher",
+    "get-user-env",
+    "help",
+    "hold",
+    "immediate",
+    "interactive",
+    "kill-on-bad-exit",
+    "label",
+    "multi-prog",
+    "nice",
+    "no-allocate",
+    "no-container-entrypoint",
+    "no-container-mount-home",
+    "no-container-remap-root",
+    "no-kill",
+    "oom-kill-step",
+    "overcommit",
+    "overlap",
+    "oversubscribe",
+    "preserve-env",
+    "propagate",
+    "pty",
+    "quiet",
+    "quit-on-interrupt",
+    "reboot",
+    "resv-ports",
+    "send-libs",
+    "spread-job",
+    "stepmgr",
+    "test-only",
+    "unbuffered",
+    "usage",
+    "use-min-nodes",
+    "verbose",
+    "version",
+    "wait-for-children",
+    "whole",
+    "x11",
+};
+
+/* Whole names that are also the start of one in the list above. */
+static const char *const long_with_value[] = {"container", "ddp", "wait"};
+
+/* getopt accepts any unambiguous start of a name; `shortest` is the least that is one. */
+static const struct watched {
+    const char *name;
+    size_t shortest;
+    char letter;
+    size_t offset;
+} watched[] = {
+    {"mpi", 2, 0, offsetof(struct srun_args, mpi)},
+    {"ntasks", 6, 'n', offsetof(struct srun_args, ntasks)},
+    {"jobid", 4, 0, offsetof(struct srun_args, job_id)},
+    {"cpu-bind", 5, 0, offsetof(struct srun_args, cpu_bind)},
+    {"cpu_bind", 4, 0, offsetof(struct srun_args, cpu_bind)},
+    {"gpu-bind", 5, 0, offsetof(struct srun_args, gpu_bind)},
+    {"tres-bind", 6, 0, offsetof(struct srun_args, tres_bind)},
+    {"gres-flags", 5, 0, offsetof(struct srun_args, gres_flags)},
+    {"gpus-per-task", 10, 0, offsetof(struct srun_args, gpus_per_task)},
+    {"tres-per-task", 6, 0, offsetof(struct srun_args, tres_per_task)},
+    {"ntasks-per-gpu", 12, 0, offsetof(struct srun_args, ntasks_per_gpu)},
+    {"pty", 2, 0, offsetof(struct srun_args, pty)},
+    {"kill-on-bad-exit", 1, 'K', offsetof(struct srun_args, kill_on_bad_exit)},
+    {"no-kill", 4, 'k', offsetof(struct srun_args, no_kill)},
+};
+
+static bool abbreviates(const char *word, size_t length, const char *name, size_t shortest)
+{
+    return length >= shortest && strncmp(word, name, length) == 0;
+}
+
+static bool takes_value(const char *word, size_t length)
+{
+    for (size_t i = 0; i < COUNT_OF(long_with_value); i++)
+        if (abbreviates(word, length, long_with_value[i], strlen(long_with_value[i])))
+            return true;
+    for (size_t i = 0; i < COUNT_OF(long_without_value); i++)
+        if (abbreviates(word, length, long_without_value[i], 1))
+            return false;
+    return true;
+}
+
+static void note(struct srun_args *args, const struct watched *flag, const char *value)
+{
+    *(const char **)((char *)args + flag->offset) = value;
+}
+
+/* These return how many words the flag takes up. */
+
+static int scan_long(struct srun_args *args, char *const *argv)
+{
+    const char *word = argv[0] + 2;
+    size_t length = strcspn(word, "=");
+    const char *value = word[length] ? word + length + 1 : "";
+    int words = 1;
+    if (!word[length] && takes_value(word, length) && argv[1] && argv[1][0] != '-')
+        value = argv[words++];
+    for (size_t i = 0; i < COUNT_OF(watched); i++)
+        if (abbreviates(word, length, watched[i].name, watched[i].shortest))
+            note(args, &watched[i], value);
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++)
+        if (abbreviates(word, length, option_names(id)->flag, id == OPTION_DDP ? 3 : 5))
+            args->own[id] = value;
+    return words;
+}
+
+static int scan_short(struct srun_args *args, char *const *argv)
+{
+    for (const char *at = argv[0] + 1; *at; at++) {
+        bool required = strchr(short_with_value, *at);
+        if (!required && !strchr(short_with_optional_value, *at))
+            continue;
+        bool separate = required && !at[1] && argv[1];
+        for (size_t i = 0; i < COUNT_OF(watched); i++)
+            if (watched[i].letter == *at)
+                note(args, &watched[i], separate ? argv[1] : at + 1);
+        return 1 + separate;
+    }
+    return 1;
+}
+
+struct srun_args srun_args_scan(char *const *argv)
+{
+    struct srun_args args = {0};
+    bool in_command = false;
+    for (argv += *argv != NULL; *argv;) {
+        const char *word = *argv;
+        if (strcmp(word, ":") == 0) {
+            args.heterogeneous = true;
+            in_command = false;
+            argv++;
+        } else if (in_command) {
+            argv++;
+        } else if (word[0] != '-' || !word[1] || strcmp(word, "--") == 0) {
+            in_command = true;
+            argv += word[0] == '-' && word[1];
+            if (!args.command && *argv)
+                args.command = argv;
+        } else {
+            argv += word[1] == '-' ? scan_long(&args, argv) : scan_short(&args, argv);
+        }
+    }
+    return args;
+}

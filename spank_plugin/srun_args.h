@@ -1,0 +1,21 @@
+/* srun_args.h - read srun's command line before srun does. */
+#ifndef DDP_SRUN_ARGS_H
+#define DDP_SRUN_ARGS_H
+
+#include "common/options.h"
+
+/* Strings point into the command line; NULL where the flag is absent. */
+struct srun_args {
+    const char *own[USER_OPTION_COUNT]; /* our flags */
+    const char *mpi, *ntasks, *job_id;
+    const char *cpu_bind, *gpu_bind, *tres_bind, *gres_flags;
+    const char *gpus_per_task, *tres_per_task, *ntasks_per_gpu;
+    const char *pty, *kill_on_bad_exit, *no_kill; /* "" without a value */
+    bool heterogeneous;
+    char *const *command; /* the first component's that has one */
+};
+
+/* A pure function of a NULL-ended `argv`. It stops at the program, whose flags are its own. */
+struct srun_args srun_args_scan(char *const *argv);
+
+#endif

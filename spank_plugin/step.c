@@ -1,0 +1,124 @@
+/* step.c - the plugin's part in slurmstepd itself, where it has or can regain root.
+ *
+ * It copies bounded strings, makes three sockets, and removes one file whose name holds only
+ * numbers. It allocates nothing, opens no file and starts no process. */
+#include "spank_plugin/step.h"
+#include "common/clock.h"
+#include "common/launch.h"
+
+#include <slurm/slurm.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define FAILURE_GRACE_SECONDS 1
+
+const char *const step_gpu_variables[GPU_VARIABLES] = {
+    "CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS",    "SLURM_GPUS_ON_NODE",
+    "ROCR_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK",
+};
+
+static struct step step;
+
+const struct step *step_current(void)
+{
+    return &step;
+}
+
+/* A value that is absent or too long reads as "". */
+static void copy_variable(spank_t spank, const char *name, char *value, size_t size)
+{
+    if (spank_getenv(spank, name, value, (int)size) != ESPANK_SUCCESS)
+        value[0] = '\0';
+}
+
+static void take_variable(spank_t spank, const char *name, char *value, size_t size)
+{
+    copy_variable(spank, name, value, size);
+    spank_unsetenv(spank, name);
+}
+
+static bool take_handover(spank_t spank)
+{
+    char name[64], value[OPTION_MAX_VALUE + 1], error[OPTION_ERROR_SIZE];
+    long facts = 0;
+    copy_variable(spank, HANDOVER_KEY, step.key, sizeof(step.key));
+    if (!*step.key)
+        return false;
+    spank_unsetenv(spank, HANDOVER_KEY);
+    take_variable(spank, HANDOVER_BIN, step.slurm_bin, sizeof(step.slurm_bin));
+    take_variable(spank, HANDOVER_ADDED, step.added, sizeof(step.added));
+    take_variable(spank, HANDOVER_KEPT, step.kept, sizeof(step.kept));
+    take_variable(spank, HANDOVER_FACTS, value, sizeof(value));
+    text_to_long(value, 0, 1L << 30, &facts);
+    step.facts = (unsigned)facts;
+
+    settings_of_site(&step.settings);
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
+        snprintf(name, sizeof(name), HANDOVER_OPTION, id);
+        take_variable(spank, name, value, sizeof(value));
+        if (*value)
+            options_set(&step.settings.options, id, value, name, error);
+    }
+    step.settings.asked = !(step.facts & FACT_BY_DEFAULT);
+    return true;
+}
+
+void step_begin(spank_t spank)
+{
+    uint32_t id;
+    char **env;
+    if (spank_get_item(spank, S_JOB_STEPID, &id) != ESPANK_SUCCESS || id == SLURM_EXTERN_CONT ||
+        spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS || !env)
+        return;
+    step.batch = id == SLURM_BATCH_SCRIPT;
+    if (step.batch)
+        settings_resolve(&step.settings, env, NULL);
+    else if (!take_handover(spank) || id == SLURM_INTERACTIVE_STEP)
+        return;
+    step.active = !step.batch || settings_active(&step.settings);
+    if (!step.active)
+        return;
+
+    for (enum step_gpu_variable i = 0; i < GPU_VARIABLES; i++) {
+        const char *name = step.batch && i == GPU_IDS ? "SLURM_JOB_GPUS" : step_gpu_variables[i];
+        copy_variable(spank, name, step.gpus[i], sizeof(step.gpus[i]));
+    }
+    launch_make_claims(step.claims);
+}
+
+bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE])
+{
+    uid_t user;
+    uint32_t job;
+    if (spank_get_item(spank, S_JOB_UID, &user) != ESPANK_SUCCESS ||
+        spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS)
+        return false;
+    snprintf(path, STEP_MEMO_PATH_SIZE, "/dev/shm/spank-ddp.%u.%u", (unsigned)user, (unsigned)job);
+    return true;
+}
+
+void step_forget_checks(spank_t spank)
+{
+    /* unlink() follows no link in the last component, and the others are root's. */
+    char path[STEP_MEMO_PATH_SIZE];
+    if (step_memo_path(spank, path))
+        unlink(path);
+}
+
+void step_task_ended(spank_t spank)
+{
+    static bool waited;
+    int status;
+    if (!step.active || spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS ||
+        status == 0)
+        return;
+    step_forget_checks(spank);
+
+    /* At the first failure srun kills the other tasks, and then reports their signal as the step's
+     * status. Ranks that are failing alike get a moment to print why and exit by themselves. */
+    if ((step.facts & FACT_KILL_IS_OURS) && WIFEXITED(status) && !waited) {
+        waited = true;
+        clock_sleep(FAILURE_GRACE_SECONDS);
+    }
+}

@@ -1,0 +1,214 @@
+/* task.c - describe the task to the helper, and apply its reply. Runs wholly as the user. */
+#include "spank_plugin/task.h"
+#include "common/launch.h"
+#include "common/status.h"
+#include "spank_plugin/step.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+static const char *log_job = "", *log_step = "";
+
+static void log_finding(const char *text)
+{
+    slurm_info("ddp: reported by the user's job %s.%s (uid %u), unverified: %s", log_job, log_step,
+               (unsigned)getuid(), text);
+}
+
+/* Beside the plugin as it was installed, so that a prefix can be moved; else where it was built
+ * to go, so that the plugin can be copied into Slurm's own folder. */
+static char *find_helper(void)
+{
+    Dl_info plugin;
+    char folder[PATH_MAX];
+    if (dladdr(&log_job, &plugin) && realpath(plugin.dli_fname, folder)) {
+        *strrchr(folder, '/') = '\0';
+        char *path = must_format("%s/../../libexec/" PACKAGE "/ddp-preflight", folder);
+        bool found = realpath(path, folder) != NULL;
+        free(path);
+        if (found)
+            return must_strdup(folder);
+    }
+    return must_strdup(DDP_LIBEXEC_DIR "/ddp-preflight");
+}
+
+static void copy_environment(spank_t spank, struct strlist *out)
+{
+    char **env = NULL;
+    spank_get_item(spank, S_JOB_ENV, &env);
+    for (; env && *env; env++)
+        strlist_add(out, *env);
+}
+
+static long number_in(char *const *env, const char *name)
+{
+    long number = 0;
+    text_to_long(env_get(env, name), 0, REQUEST_MAX_RANKS, &number);
+    return number;
+}
+
+static const char *text_in(char *const *env, const char *name)
+{
+    const char *text = env_get(env, name);
+    return text ? text : "";
+}
+
+/* From the variables, because SPANK's items cover one component of a heterogeneous step. */
+static void describe_layout(struct request *request)
+{
+    char *const *env = request->env.items;
+    request->rank = number_in(env, "SLURM_PROCID");
+    request->world_size = number_in(env, "SLURM_STEP_NUM_TASKS");
+    request->node = number_in(env, "SLURM_NODEID");
+    request->node_count = number_in(env, "SLURM_STEP_NUM_NODES");
+    request->local_id = number_in(env, "SLURM_LOCALID");
+    request->local_ranks = text_in(env, "SLURM_GTIDS");
+    request->node_list = text_in(env, "SLURM_STEP_NODELIST");
+    request->step = text_in(env, "SLURM_STEP_ID");
+}
+
+static void describe_batch_step(struct request *request)
+{
+    static char secret[40];
+    unsigned long long random[2] = {0};
+    if (getentropy(random, sizeof(random)) == 0)
+        snprintf(secret, sizeof(secret), "%016llx%016llx", random[0], random[1]);
+    request->secret = secret;
+    request->world_size = request->node_count = 1;
+    request->local_ranks = "0";
+    request->node_list = request->node_name;
+    request->step = "batch";
+}
+
+/* A nested srun inherits the outer step's PMIx variables. */
+static bool pmix_serves(const struct request *request)
+{
+    char *ending = must_format(".%s.%s", request->job, request->step);
+    const char *found = strstr(text_in(request->env.items, "PMIX_NAMESPACE"), ending);
+    bool serves = found && strcmp(found, ending) == 0;
+    free(ending);
+    return serves;
+}
+
+static void describe(spank_t spank, const struct step *step, struct request *request)
+{
+    static char memo_path[STEP_MEMO_PATH_SIZE];
+    int argc = 0;
+    char **argv = NULL;
+    spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
+    for (int i = 0; i < argc && argv[i]; i++)
+        strlist_add(&request->argv, argv[i]);
+    copy_environment(spank, &request->env);
+
+    char *const *env = request->env.items;
+    request->options = step->settings.options;
+    request->secret = step->key;
+    request->job = text_in(env, "SLURM_JOB_ID");
+    request->node_name = text_in(env, "SLURMD_NODENAME");
+    request->node_cpus = number_in(env, "SLURM_CPUS_ON_NODE");
+    request->batch = step->batch;
+    if (step->batch)
+        describe_batch_step(request);
+    else
+        describe_layout(request);
+
+    if (*step->gpus[GPU_IDS] && strcmp(step->gpus[GPU_CUDA], "NoDevFiles") != 0) {
+        request->step_gpus = step->gpus[GPU_CUDA];
+        request->gpu_ids = step->gpus[GPU_IDS];
+    }
+    request->free_gpus = step->facts & FACT_FREE_GPUS;
+    request->fixed_cpus = step->facts & FACT_FIXED_CPUS;
+    request->aside = (step->facts & FACT_INHERITED) && request->world_size == 1;
+    request->by_default = !step->settings.asked;
+    request->use_pmix = (step->facts & FACT_PMIX) && pmix_serves(request);
+    request->kill_on_bad_exit = step->facts & FACT_KILL_ON_BAD_EXIT;
+    request->slurm_bin = step->slurm_bin;
+    if ((step->facts & FACT_INSIDE_JOB) && step_memo_path(spank, memo_path))
+        request->memo_path = memo_path;
+}
+
+static void apply_variables(spank_t spank, const struct reply *reply)
+{
+    for (size_t i = 0; i < reply->unset.count; i++)
+        spank_unsetenv(spank, reply->unset.items[i]);
+    for (size_t i = 0; i < reply->set.count; i++) {
+        char *name = reply->set.items[i], *value = strchr(name, '=');
+        *value++ = '\0';
+        spank_setenv(spank, name, value, 1);
+    }
+}
+
+static void run_helper(spank_t spank, const struct step *step)
+{
+    static struct request request;
+    static struct reply reply;
+    describe(spank, step, &request);
+    if (*step->settings.error) {
+        if (request.local_id == 0)
+            dprintf(STDERR_FILENO, "ddp: error: on %s: %s\n", request.node_name,
+                    step->settings.error);
+        _exit(STATUS_REFUSED);
+    }
+    if (step->batch) {
+        struct shape_input input = request_shape_input(&request);
+        if (shape_is_exempt(shape_decide(&input)))
+            return;
+    }
+
+    log_job = text_make_printable(must_format("%.16s", request.job));
+    log_step = text_make_printable(must_format("%.16s", request.step));
+    char *helper = find_helper();
+    struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
+    memcpy(launch.claims, step->claims, sizeof(launch.claims));
+    int status = launch_preflight(&launch, &reply);
+    free(helper);
+    /* Returning an error would print two lines for each task and lose the status. */
+    if (status != 0)
+        _exit(status);
+    apply_variables(spank, &reply);
+
+    /* PMIx 4 cannot serve a rank a second time from its ds21 store. */
+    if (request.use_pmix && strstr(text_in(request.env.items, "PMIX_GDS_MODULE"), "ds21"))
+        spank_setenv(spank, "PMIX_MCA_gds", "^ds21", 0);
+}
+
+static void remove_what_srun_added(spank_t spank, const struct step *step)
+{
+    struct strlist names = {0}, kept = {0}, env = {0};
+    strlist_split(&names, step->added, " ");
+    strlist_split(&kept, step->kept, " ");
+    if (step->facts & FACT_PMIX_IS_OURS)
+        copy_environment(spank, &env);
+    for (size_t i = 0; i < env.count; i++) {
+        char *name = env.items[i];
+        name[strcspn(name, "=")] = '\0';
+        if ((text_after(name, "PMIX_") && !strlist_has(&kept, name)) ||
+            text_after(name, "SLURM_PMIXP_") || text_after(name, "SLURM_PMIX_MAPPING"))
+            strlist_add(&names, name);
+    }
+    for (size_t i = 0; i < names.count; i++)
+        spank_unsetenv(spank, names.items[i]);
+    strlist_clear(&names);
+    strlist_clear(&kept);
+    strlist_clear(&env);
+}
+
+void task_prepare(spank_t spank)
+{
+    const struct step *step = step_current();
+    if (!step->active)
+        return;
+    if (step->facts & FACT_GPUS_OPENED)
+        for (enum step_gpu_variable i = 0; i < GPU_VARIABLES; i++)
+            if (*step->gpus[i])
+                spank_setenv(spank, step_gpu_variables[i], step->gpus[i], 1);
+    if (step->settings.options.enabled && (step->settings.asked || !*step->settings.error))
+        run_helper(spank, step);
+    remove_what_srun_added(spank, step);
+}

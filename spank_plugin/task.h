@@ -1,0 +1,10 @@
+/* task.h - the plugin's part in the process that becomes the user's program. */
+#ifndef DDP_TASK_H
+#define DDP_TASK_H
+
+#include <slurm/spank.h>
+
+/* Runs the helper and applies its reply. It does not return if the program must not start. */
+void task_prepare(spank_t spank);
+
+#endif
