@@ -18,7 +18,7 @@ AC_DEFUN([DDP_REQUIRE], [PKG_CHECK_MODULES([$1], [$2], [],
     [AC_MSG_ERROR([$2 is missing: install $3, or set PKG_CONFIG_PATH])])])
 DDP_REQUIRE([HWLOC], [hwloc >= 2.1], [libhwloc-dev or hwloc-devel])
 DDP_REQUIRE([SODIUM], [libsodium >= 1.0.16], [libsodium-dev or libsodium-devel])
-DDP_REQUIRE([JANSSON], [jansson >= 2.11], [libjansson-dev or jansson-devel])
+DDP_REQUIRE([JANSSON], [jansson >= 2.13], [libjansson-dev or jansson-devel])
 PKG_CHECK_MODULES([PMIX], [pmix >= 3], [have_pmix=yes], [have_pmix=no])
 PKG_CHECK_MODULES([CMOCKA], [cmocka], [have_cmocka=yes], [have_cmocka=no])
 AM_CONDITIONAL([HAVE_PMIX], [test "$have_pmix" = yes])

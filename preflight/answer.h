@@ -1,0 +1,15 @@
+/* answer.h - the helper's reply to the plugin, in the form of common/reply.h. Thread-safe. */
+#ifndef DDP_ANSWER_H
+#define DDP_ANSWER_H
+
+#include "common/alloc.h"
+
+void answer(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Tells the plugin that the helper is alive. Call it often; it keeps the rate down itself. */
+void answer_beat(void);
+
+/* Waits, with heartbeats. */
+void answer_pause(double seconds);
+
+#endif

@@ -1,0 +1,32 @@
+/* layout.h - the step as a whole: its shape, each node's plan, and how both are shown. */
+#ifndef DDP_LAYOUT_H
+#define DDP_LAYOUT_H
+
+#include "preflight/head/master.h"
+
+struct layout {
+    struct shape_input launch;
+    struct shape shape;
+    long tasks_per_node; /* 0 if nodes differ */
+    long gpus;           /* in all */
+    size_t *order;       /* the nodes by node rank, which follows their first ranks */
+};
+
+/* From what has come so far; a node that is missing is taken to be like the others. */
+struct layout layout_describe(const struct fleet *fleet);
+void layout_clear(struct layout *layout);
+
+/* Appends the findings of advice.h. */
+void layout_advise(const struct layout *layout, const struct fleet *fleet);
+
+void layout_send_plans(const struct layout *layout, struct fleet *fleet,
+                       const struct master *master);
+
+/* The report's "ranks", in order. */
+json_t *layout_ranks(const struct layout *layout, const struct fleet *fleet);
+
+/* For --ddp-explain. */
+void layout_explain(const struct layout *layout, const struct fleet *fleet,
+                    const struct master *master);
+
+#endif

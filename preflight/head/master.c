@@ -1,0 +1,259 @@
+/* master.c - choose MASTER_ADDR and MASTER_PORT, and prove that every node reaches them. */
+#include "preflight/head/master.h"
+#include "preflight/control/ports.h"
+#include "preflight/head/loss.h"
+#include "preflight/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define MAX_ADDRESSES_TRIED 3
+
+/* What the nodes said of one address and port. */
+struct trial {
+    struct strlist failed;
+    int error;
+    bool user_name_works, own_name_works, nccl_works;
+};
+
+/* A reset leaves no TIME_WAIT on the port, which the program's plain bind() would trip over. */
+static void turn_callers_away(void *context)
+{
+    const struct master *master = context;
+    for (int fd, turn = 0; turn < 64 && (fd = net_accept(master->listener)) >= 0; turn++)
+        net_reset(fd);
+}
+
+void master_release(struct master *master)
+{
+    if (master->listener < 0)
+        return;
+    fleet_unwatch(master->fleet, master->listener);
+    close(master->listener);
+    master->listener = -1;
+}
+
+static int listen_on_free_port(struct master *master, int *port)
+{
+    const struct task *task = master->fleet->task;
+    return ports_listen_for_program(task->request.options.ports, &task->key,
+                                    HELPER_FIRST_CLAIM_FD + master->claims_used++, port);
+}
+
+static bool take_free_port(struct master *master)
+{
+    const struct request *request = &master->fleet->task->request;
+    master->port_is_users = false;
+    master->listener = listen_on_free_port(master, &master->port);
+    if (master->listener >= 0) {
+        fleet_watch(master->fleet, master->listener, turn_callers_away, master);
+        return true;
+    }
+    master->port = -1;
+    finding_blame(findings_add(master->fleet->findings, SEVERITY_FAULT, "no_free_port",
+                               "%s has no free port in the range %d-%d", request->node_name,
+                               request->options.ports.first, request->options.ports.last),
+                  request->node_name);
+    return false;
+}
+
+static void warn_replaced(struct master *master, const char *variable, const char *problem,
+                          const char *replacement)
+{
+    const struct task *task = master->fleet->task;
+    struct finding *finding =
+        findings_add(master->fleet->findings, SEVERITY_WARNING, "master_replaced",
+                     "%s=%.100s %s, so this step gets %s", variable, task_env(task, variable),
+                     problem, replacement);
+    finding_set_cure(finding, "remove %s from your script; it is chosen for you", variable);
+}
+
+static bool replace_users_port(struct master *master, const char *problem)
+{
+    master_release(master);
+    if (!take_free_port(master))
+        return false;
+    char *port = must_format("%d", master->port);
+    warn_replaced(master, "MASTER_PORT", problem, port);
+    free(port);
+    return true;
+}
+
+static const char *users_setting(const struct master *master, const char *variable)
+{
+    const struct task *task = master->fleet->task;
+    return shape_decide(&task->launch).groups & VARS_MASTER ? task_env(task, variable) : NULL;
+}
+
+static bool reserve_master_port(struct master *master)
+{
+    const char *wanted = users_setting(master, "MASTER_PORT");
+    long port;
+    if (!wanted)
+        return take_free_port(master);
+    if (!text_to_long(wanted, 1, 65535, &port))
+        return replace_users_port(master, "is not a port");
+    master->listener = ports_listen_and_claim((int)port, HELPER_FIRST_CLAIM_FD);
+    if (master->listener < 0) {
+        char *problem = must_format("is not free on %s", master->fleet->task->request.node_name);
+        bool replaced = replace_users_port(master, problem);
+        free(problem);
+        return replaced;
+    }
+    master->claims_used++;
+    master->port = (int)port;
+    master->port_is_users = true;
+    fleet_watch(master->fleet, master->listener, turn_callers_away, master);
+    return true;
+}
+
+bool master_reserve(struct master *master, struct fleet *fleet)
+{
+    const struct request *request = &fleet->task->request;
+    *master = (struct master){.fleet = fleet, .listener = -1, .port = -1, .jax_port = -1};
+    master->interfaces = interfaces_read(request->options.text[OPTION_INTERFACE]);
+    const struct strlist *addresses = &master->interfaces.addresses;
+    master->address = must_strdup(addresses->count ? addresses->items[0] : "127.0.0.1");
+    if (request->batch)
+        return true;
+    if (!reserve_master_port(master))
+        return false;
+    int jax = listen_on_free_port(master, &master->jax_port);
+    if (jax >= 0)
+        close(jax);
+    else
+        master->jax_port = -1;
+    return true;
+}
+
+/* The head's addresses by which nodes came, the most used first. */
+static struct strlist addresses_in_use(const struct master *master)
+{
+    const struct fleet *fleet = master->fleet;
+    struct strlist ranked = {0};
+    while (ranked.count < MAX_ADDRESSES_TRIED) {
+        const char *best = NULL;
+        size_t most = 0;
+        struct strlist counted = {0};
+        for (size_t n = 0; n < fleet->count; n++) {
+            const char *via = fleet->nodes[n].via;
+            if (!*via || strlist_has(&ranked, via) || strlist_has(&counted, via))
+                continue;
+            strlist_add(&counted, via);
+            size_t votes = 0;
+            for (size_t other = n; other < fleet->count; other++)
+                votes += strcmp(fleet->nodes[other].via, via) == 0;
+            if (votes > most) {
+                most = votes;
+                best = via;
+            }
+        }
+        strlist_clear(&counted);
+        if (!best)
+            break;
+        strlist_add(&ranked, best);
+    }
+    if (ranked.count == 0)
+        strlist_add(&ranked, master->address);
+    return ranked;
+}
+
+static json_t *make_order(const struct master *master, const char *address, const char *own_name)
+{
+    const char *users = users_setting(master, "MASTER_ADDR");
+    struct interfaces all = interfaces_read("");
+    const char *nccl = master->fleet->count > 1 ? interfaces_nccl_default(&all) : "";
+    json_t *names = json_pack("[o]", json_of_text(own_name));
+    if (users)
+        json_array_append_new(names, json_of_text(users));
+    json_t *order =
+        json_pack("{ss ss si so so ss}", "op", "master", "address", address, "port", master->port,
+                  "names", names, "addresses", json_of_strlist(&master->interfaces.addresses),
+                  "nccl_address", strcmp(nccl, address) == 0 ? "" : nccl);
+    interfaces_clear(&all);
+    return order;
+}
+
+static bool try_address(struct master *master, const char *address, const char *own_name,
+                        struct trial *trial)
+{
+    struct fleet *fleet = master->fleet;
+    json_t *order = make_order(master, address, own_name);
+    json_t **orders = must_calloc(2 * fleet->count, sizeof(json_t *)),
+           **answers = orders + fleet->count;
+    for (size_t n = 0; n < fleet->count; n++)
+        orders[n] = order;
+    const struct timeouts *timeouts = &fleet->task->timeouts;
+    bool asked = fleet_ask(fleet, orders, answers, timeouts->link + timeouts->silence + 2,
+                           "connecting to the master port");
+
+    strlist_clear(&trial->failed);
+    *trial = (struct trial){.user_name_works = true, .own_name_works = true, .nccl_works = true};
+    for (size_t n = 0; n < fleet->count; n++) {
+        const json_t *names = json_object_get(answers[n], "names");
+        const json_t *own = json_array_get(names, 0), *users = json_array_get(names, 1);
+        if (json_int(answers[n], "error", 0)) {
+            trial->error = json_int(answers[n], "error", 0);
+            if (n != (size_t)fleet->task->request.node || fleet->count == 1)
+                strlist_add(&trial->failed, fleet->nodes[n].name);
+        }
+        trial->own_name_works &= json_is_true(own);
+        trial->user_name_works &= json_is_true(users);
+        trial->nccl_works &= json_flag(answers[n], "nccl");
+        json_decref(answers[n]);
+    }
+    json_decref(order);
+    free(orders);
+    return asked;
+}
+
+static void settle_address(struct master *master, const char *address, const char *own_name,
+                           const struct trial *trial)
+{
+    const struct task *task = master->fleet->task;
+    const char *users = users_setting(master, "MASTER_ADDR");
+    bool by_site = *task->request.options.text[OPTION_INTERFACE] && master->fleet->count > 1;
+    char *chosen = must_strdup(users && trial->user_name_works ? users
+                               : trial->own_name_works         ? own_name
+                                                               : address);
+    free(master->address);
+    master->address = chosen;
+    master->steer_nccl = (by_site || !trial->nccl_works) && !task_env(task, "NCCL_SOCKET_IFNAME");
+    if (users && !trial->user_name_works)
+        warn_replaced(master, "MASTER_ADDR", "does not lead every node to rank 0", chosen);
+}
+
+bool master_verify(struct master *master)
+{
+    struct fleet *fleet = master->fleet;
+    struct strlist addresses = addresses_in_use(master);
+    struct trial trial = {0};
+    char *own_name = interfaces_host_name();
+    bool reached = false;
+    for (size_t i = 0; !reached && i < addresses.count;) {
+        if (!try_address(master, addresses.items[i], own_name, &trial))
+            break;
+        if ((reached = trial.failed.count == 0)) {
+            settle_address(master, addresses.items[i], own_name, &trial);
+        } else if (master->port_is_users) {
+            if (!replace_users_port(master, "cannot be reached by every node"))
+                break;
+        } else if (++i == addresses.count) {
+            size_t others = fleet->count - trial.failed.count;
+            loss_report_unreachable(fleet, &trial.failed, others - (others > 0), master->port,
+                                    trial.error);
+        }
+    }
+    free(own_name);
+    strlist_clear(&trial.failed);
+    strlist_clear(&addresses);
+    return reached;
+}
+
+void master_clear(struct master *master)
+{
+    master_release(master);
+    interfaces_clear(&master->interfaces);
+    free(master->address);
+}
