@@ -11,7 +11,8 @@
 struct member {
     struct net_address address;
     uint32_t host;
-    int32_t gpu;
+    int gpu;
+    int version;
 };
 
 /* Collectives and send/receive never share a connection, and each carries data one way. */

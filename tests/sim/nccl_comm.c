@@ -49,6 +49,20 @@ static ncclResult_t refuse_shared_gpus(ncclComm_t comm)
     return ncclSuccess;
 }
 
+/* NCCL 2.28 compares versions. Earlier releases are taken not to. */
+static ncclResult_t refuse_other_versions(ncclComm_t comm)
+{
+    int own = comm->members[comm->rank].version;
+
+    for (int rank = 0; own >= NCCL_VERSION(2, 28, 0) && rank < comm->size; rank++)
+        if (comm->members[rank].version != own)
+            return log_failure(
+                ncclInvalidUsage,
+                "Mismatched NCCL version detected : rank %d version %d rank %d version %d", rank,
+                comm->members[rank].version, comm->rank, own);
+    return ncclSuccess;
+}
+
 static ncclResult_t join(ncclComm_t comm)
 {
     const char *host = getenv("NCCL_HOSTID");
@@ -60,6 +74,7 @@ static ncclResult_t join(ncclComm_t comm)
         host = node_host();
     struct member self = {.host = node_hash(host, strlen(host)), .gpu = gpu};
 
+    ncclGetVersion(&self.version);
     node_trace(gpu, "comm_init id=%08x ids=%d rank=%d size=%d",
                node_hash(comm->ids, sizeof(*comm->ids)), comm->id_count, comm->rank, comm->size);
     fault_hang_or_crash(FAULT_HANG_NCCL_INIT, FAULT_CRASH_NCCL_INIT, gpu);
@@ -76,6 +91,8 @@ static ncclResult_t join(ncclComm_t comm)
 
     ncclResult_t result = bootstrap_join(comm, &self);
 
+    if (result == ncclSuccess)
+        result = refuse_other_versions(comm);
     if (result == ncclSuccess)
         result = refuse_shared_gpus(comm);
     if (result == ncclSuccess)

@@ -176,22 +176,49 @@ static void refuses_two_ranks_on_one_gpu(void)
     assert_non_null(strstr(ncclGetLastError(NULL), "Duplicate GPU"));
 }
 
+/* Forks; both processes get the same ID, and the second one other faults. */
+static pid_t fork_with_id(ncclUniqueId *id, const char *second_faults)
+{
+    int ends[2];
+
+    OK(pipe(ends));
+    pid_t second = fork();
+
+    if (second == 0) {
+        setenv("DDP_SIM_FAULTS", second_faults, 1);
+        close(ends[1]);
+        assert_int_equal(read(ends[0], id, sizeof(*id)), sizeof(*id));
+    } else {
+        *id = new_id();
+        assert_int_equal(write(ends[1], id, sizeof(*id)), sizeof(*id));
+    }
+    return second;
+}
+
+static void refuses_a_rank_of_another_version(void)
+{
+    ncclUniqueId id;
+    pid_t second = fork_with_id(&id, "nccl_version=2.21.5");
+    int rank = second == 0;
+
+    open_rank(rank, rank);
+    ncclResult_t result = ncclCommInitRank(&comms[rank], 2, id, rank);
+
+    if (rank == 1)
+        return;
+    assert_int_equal(result, ncclInvalidUsage);
+    assert_non_null(strstr(ncclGetLastError(NULL), "Mismatched NCCL version"));
+    assert_int_equal(waitpid(second, NULL, 0), second);
+}
+
 /* Two processes on GPU 0, as if on two hosts; the second leaves after one all-reduce. */
 static void host_ids_allow_one_gpu_and_a_lost_host_is_an_error(void)
 {
     ncclUniqueId id;
-    int ends[2], status;
-
-    OK(pipe(ends));
-    pid_t second = fork();
-    int rank = second == 0;
+    pid_t second = fork_with_id(&id, "");
+    int rank = second == 0, status;
 
     setenv("NCCL_HOSTID", rank ? "second" : "first", 1);
-    if (rank == 0)
-        id = new_id();
-    close(ends[rank]);
-    assert_int_equal(rank ? read(ends[0], &id, sizeof(id)) : write(ends[1], &id, sizeof(id)),
-                     sizeof(id));
     open_rank(rank, 0);
     OK(ncclCommInitRank(&comms[rank], 2, id, rank));
     OK(allreduce(rank));
@@ -316,6 +343,7 @@ int main(void)
         CASE(refuses_a_used_id, "", 0),
         CASE(an_id_dies_with_its_maker, "", 0),
         CASE(refuses_two_ranks_on_one_gpu, "", 0),
+        CASE(refuses_a_rank_of_another_version, "nccl_version=2.28.9", 0),
         CASE(host_ids_allow_one_gpu_and_a_lost_host_is_an_error, "", 0),
         CASE(init_waits_for_a_missing_rank, "", HANGS),
         CASE(abort_ends_a_waiting_init, "", 0),
