@@ -25,9 +25,8 @@ struct scenario {
     const char *statuses; /* of the three levels: pass, warn, fail or skipped, by initial */
     const char *findings; /* each as KIND=GPUS, or KIND=NODES if it names no GPU */
     const char *words;    /* in the first message, or else in the first reason to skip */
-    bool hangs;
-    const char *setting; /* NAME=VALUE for the faulty node */
-    bool own_gpu_only;
+    const char *setting;  /* NAME=VALUE for the faulty node */
+    bool hangs, own_gpu_only;
     int signal; /* for the probe of rank `victim`, just before it is asked for `op` */
     const char *op;
     int victim;
