@@ -22,10 +22,13 @@ enum {
 
 /* NCCL's words for failures that the program, with its own NCCL or later, may well not have. */
 static const char *const unfair_failures[] = {
-    "driver version is insufficient", "API call is not supported in the installed CUDA driver",
-    "no kernel image is available",   "named symbol not found",
-    "invalid device function",        "unsupported toolchain",
-    "Mismatched NCCL version",        "out of memory",
+    "driver version is insufficient",
+    "API call is not supported in the installed CUDA driver",
+    "no kernel image is available",
+    "named symbol not found",
+    "invalid device function",
+    "unsupported toolchain",
+    "out of memory",
 };
 
 static bool have_nccl(struct gpu_run *run)
@@ -36,6 +39,12 @@ static bool have_nccl(struct gpu_run *run)
             run_skip(run, "no usable NCCL on %s: %s",
                      run->levels->node_names[run->levels->slots[run->probes[i].first].node],
                      json_text(nccl, "error"));
+            return false;
+        }
+        /* A recent NCCL refuses the mix, and an older one may hang on it. */
+        const char *first = json_text(run->probes[0].nccl, "version");
+        if (strcmp(json_text(nccl, "version"), first) != 0) {
+            run_skip(run, "NCCL %s and %s cannot work together", first, json_text(nccl, "version"));
             return false;
         }
     }

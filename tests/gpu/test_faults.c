@@ -66,7 +66,7 @@ static const struct scenario scenarios[] = {
     {"all memory held", 1, 1, 1, "busy=250", "sss", .findings = "gpu_memory_held=n1:" GPU0},
     {"another driver", 3, 1, 1, "driver=570.1", "wsp", "driver_versions_differ=n2",
      .words = "570.1"},
-    {"another NCCL", 3, 1, 1, "nccl_version", "wsp", .findings = "nccl_versions_differ=n2"},
+    {"another NCCL", 3, 1, 1, "nccl_version", "wss", .findings = "nccl_versions_differ=n2"},
 
     {"no GPU at all", 2, 2, 1, "no_device", "fss", "gpu_no_driver=n2:#0,n2:#1",
      .words = "CUDA_ERROR_NO_DEVICE"},
