@@ -21,8 +21,10 @@ static bool parse_flag(struct reply *reply, const char *record)
                  : strcmp(record, "planned") == 0 ? &reply->planned
                  : strcmp(record, "doomed") == 0  ? &reply->doomed
                                                   : NULL;
-    if (flag)
+    if (flag) {
+        reply->doomed = false;
         *flag = true;
+    }
     return flag != NULL;
 }
 

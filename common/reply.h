@@ -6,7 +6,7 @@
  *     set NAME=VALUE, unset NAME, cpus LIST, memory NODE
  *     planned        those are complete
  *     log TEXT       for the node's log
- *     doomed         the step is going to fail
+ *     doomed         the step is likely to fail, until the next "joined" or "planned"
  *     exit STATUS    the last; 0 lets the program start
  *
  * The helper runs as the user, so all of this is the user's word. */

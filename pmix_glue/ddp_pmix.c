@@ -22,10 +22,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define MAX_FETCHES 64
 #define RETRY_SECONDS 1
+#define FINALIZE_SECONDS 2
 
 enum fetch_state { FETCH_DUE, FETCH_PENDING, FETCH_DONE };
 
@@ -116,9 +118,24 @@ static void obey(const char *line)
     strlist_clear(&words);
 }
 
-int main(void)
+static void end_soon(int number)
+{
+    (void)number;
+    alarm(FINALIZE_SECONDS);
+}
+
+/* Whatever ends the helper also ends our input, so there is time to finalize. */
+static void outlive_the_helper(void)
 {
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGINT, SIG_IGN);
+    signal(SIGTERM, end_soon);
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+}
+
+int main(void)
+{
+    outlive_the_helper();
     if (PMIx_Init(&self, NULL, 0) != PMIX_SUCCESS)
         return EXIT_FAILURE;
 

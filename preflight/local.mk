@@ -7,6 +7,7 @@ preflight_libpreflight_la_SOURCES = \
 	preflight/findings.c preflight/findings.h \
 	preflight/head/fleet.c preflight/head/fleet.h \
 	preflight/head/head.c preflight/head/head.h \
+	preflight/head/knock.c preflight/head/knock.h \
 	preflight/head/layout.c preflight/head/layout.h \
 	preflight/head/levels.c preflight/head/levels.h \
 	preflight/head/loss.c preflight/head/loss.h \

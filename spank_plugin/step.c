@@ -5,6 +5,7 @@
 #include "spank_plugin/step.h"
 #include "common/clock.h"
 #include "common/launch.h"
+#include "common/status.h"
 
 #include <slurm/slurm.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #define FAILURE_GRACE_SECONDS 1
+#define VERDICT_GRACE_SECONDS 0.3 /* our own verdict reaches all tasks at once */
 
 const char *const step_gpu_variables[GPU_VARIABLES] = {
     "CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS",    "SLURM_GPUS_ON_NODE",
@@ -119,6 +121,7 @@ void step_task_ended(spank_t spank)
      * status. Ranks that are failing alike get a moment to print why and exit by themselves. */
     if ((step.facts & FACT_KILL_IS_OURS) && WIFEXITED(status) && !waited) {
         waited = true;
-        clock_sleep(FAILURE_GRACE_SECONDS);
+        clock_sleep(WEXITSTATUS(status) == STATUS_FAULT ? VERDICT_GRACE_SECONDS
+                                                        : FAILURE_GRACE_SECONDS);
     }
 }

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -163,6 +164,8 @@ static void run_helper(spank_t spank, const struct step *step)
 
     log_job = text_make_printable(must_format("%.16s", request.job));
     log_step = text_make_printable(must_format("%.16s", request.step));
+    /* proctrack/linuxproc sends no signal to a process that is still called slurmstepd. */
+    prctl(PR_SET_NAME, "ddp-task");
     char *helper = find_helper();
     struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
     memcpy(launch.claims, step->claims, sizeof(launch.claims));

@@ -1,23 +1,26 @@
 /* roll_call.c - publish the card, and wait until every task is there.
  *
- * A node that is missing may be late, which deserves minutes, or firewalled, which does not. A
- * leader that has the card and cannot connect says so through PMIx, and the head looks for such
- * notes. Only a note counts as evidence: that PMIx gives no answer means nothing. */
+ * A node that is missing may be late, which deserves minutes, or cut off, which does not. The
+ * head knocks at it to find out. A firewall on the head's own side lets knocks pass, so a leader
+ * that has the card and cannot connect also leaves a note in PMIx. Only a note counts as evidence:
+ * that PMIx gives no answer means nothing. */
 #include "preflight/head/roll_call.h"
 #include "common/clock.h"
 #include "pmix_glue/bridge.h"
 #include "preflight/control/card.h"
+#include "preflight/head/knock.h"
 #include "preflight/head/loss.h"
 #include "preflight/hostlist.h"
 #include "preflight/json.h"
 #include "preflight/print.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
-#define ID_SECONDS 1.0   /* the card waits this long for its NCCL ID */
-#define NOTES_AFTER 2.5  /* from the card to the first look for notes */
+#define ID_SECONDS 1.0 /* the card waits this long for its NCCL ID */
+#define KNOCK_AFTER 2.0
+#define NOTES_AFTER 2.5
 #define NOTE_IS_AGED 2.0 /* a leader writes its note after trying for this long */
-#define MAX_NOTES_SOUGHT 32
 #define MAX_ADDRESSES 16
 
 struct roll_call {
@@ -25,10 +28,11 @@ struct roll_call {
     const struct master *master;
     struct bridge *bridge;
     int port;
-    double published; /* 0 until then */
-    bool sought;
-    double *noted; /* by node: when its note came, or 0 */
-    size_t notes;
+    double began;
+    struct knocks knocks;
+    bool knocked, sought, doomed;
+    double *cut_off_since; /* by node; 0 without evidence */
+    bool evidence;
     int error;
 };
 
@@ -88,7 +92,14 @@ static void publish(struct roll_call *call)
         bridge_put(call->bridge, CARD_NAME, sealed);
     free(sealed);
     json_decref(card);
-    call->published = clock_awake();
+}
+
+static void add_evidence(struct roll_call *call, size_t node, double seconds, int error)
+{
+    if (call->cut_off_since[node] == 0)
+        call->cut_off_since[node] = clock_awake() - seconds;
+    call->evidence = true;
+    call->error = error;
 }
 
 static void read_notes(void *context)
@@ -99,45 +110,61 @@ static void read_notes(void *context)
     for (const char *text; (text = bridge_next(call->bridge));) {
         json_t *note = card_open(&call->fleet->task->key, text);
         int node = json_int(note, "node", -1);
-        if (node >= 0 && (size_t)node < call->fleet->count) {
-            call->noted[node] = clock_awake();
-            call->error = json_int(note, "error", 0);
-            call->notes++;
-        }
+        if (node >= 0 && (size_t)node < call->fleet->count)
+            add_evidence(call, (size_t)node, NOTE_IS_AGED, json_int(note, "error", 0));
         json_decref(note);
     }
 }
 
-static void seek_notes(struct roll_call *call)
+static void investigate(struct roll_call *call, double waited)
 {
-    const struct fleet *fleet = call->fleet;
-    for (size_t n = 0, sought = 0; n < fleet->count && sought < MAX_NOTES_SOUGHT; n++) {
-        if (!fleet->nodes[n].hello) {
-            bridge_get_from_host(call->bridge, NOTE_NAME, fleet->nodes[n].name);
-            sought++;
-        }
+    struct fleet *fleet = call->fleet;
+    if (!call->knocked && waited > KNOCK_AFTER && *fleet->task->request.job) {
+        knocks_start(&call->knocks, fleet, call->port);
+        call->knocked = true;
     }
-    call->sought = true;
+    bool seek = call->bridge && !call->sought && waited > NOTES_AFTER;
+    bool telling = knocks_are_telling(&call->knocks);
+    for (size_t i = 0; i < call->knocks.count; i++) {
+        struct knock *knock = &call->knocks.missing[i];
+        int error = telling ? knock_result(knock) : 0;
+        if (error && error != EINPROGRESS)
+            add_evidence(call, knock->node, waited - KNOCK_AFTER, error);
+        /* Asking after a node that is cut off would block Slurm's PMIx server. */
+        if (seek && !error && !fleet->nodes[knock->node].hello)
+            bridge_get_from_host(call->bridge, NOTE_NAME, fleet->nodes[knock->node].name);
+    }
+    call->sought |= seek;
+
+    /* From here on a node that cannot reach us may give up, and srun will then end the others. */
+    if (!call->doomed && waited > 2 * fleet->task->timeouts.link - 1) {
+        fleet_tell(fleet, json_pack("{ss}", "op", "doomed"));
+        call->doomed = true;
+    }
 }
 
-/* Reports the nodes that left a note and are still missing, once one has tried for long enough. */
+/* Reports the nodes that are cut off and still missing, once one has been so for long enough. */
 static bool report_stranded(struct roll_call *call, bool at_deadline)
 {
     struct fleet *fleet = call->fleet;
     struct strlist stranded = {0};
-    double oldest = clock_awake() - (fleet->task->timeouts.link - NOTE_IS_AGED);
+    double oldest = clock_awake() - fleet->task->timeouts.link;
     bool due = at_deadline;
     size_t others = 0;
-    for (size_t n = 0; call->notes && n < fleet->count; n++) {
+    for (size_t n = 0; call->evidence && n < fleet->count; n++) {
         others += fleet->nodes[n].hello && n != (size_t)fleet->task->request.node;
-        if (call->noted[n] > 0 && !fleet->nodes[n].hello) {
+        if (call->cut_off_since[n] != 0 && !fleet->nodes[n].hello) {
             strlist_add(&stranded, fleet->nodes[n].name);
-            due |= call->noted[n] < oldest;
+            due |= call->cut_off_since[n] < oldest;
         }
     }
     due &= stranded.count > 0;
     if (due)
         loss_report_unreachable(fleet, &stranded, others, call->port, call->error);
+    /* Those nodes know that they are stranded, and exit with status 75 when srun ends them. */
+    if (due &&
+        (fleet->complete + stranded.count < fleet->count || !fleet->task->request.kill_on_bad_exit))
+        fleet->must_kill = true;
     strlist_clear(&stranded);
     return due;
 }
@@ -203,12 +230,12 @@ static bool wait_for_all(struct roll_call *call)
             return false;
         if (now >= deadline) {
             tell_of_missing(fleet, 0);
+            fleet->must_kill = true;
             return false;
         }
-        if (call->bridge && !call->sought && now > call->published + NOTES_AFTER)
-            seek_notes(call);
+        investigate(call, now - call->began);
         int waited = notice_due(&notice);
-        if (waited && !call->notes)
+        if (waited && !call->evidence)
             tell_of_missing(fleet, waited);
         fleet_pump(fleet, deadline);
     }
@@ -220,17 +247,18 @@ bool roll_call_run(struct fleet *fleet, const struct master *master, struct brid
 {
     struct roll_call call = {
         .fleet = fleet, .master = master, .bridge = bridge, .port = control_port};
-    call.noted = must_calloc(fleet->count, sizeof(double));
+    call.cut_off_since = must_calloc(fleet->count, sizeof(double));
     if (bridge) {
         publish(&call);
         fleet_watch(fleet, bridge_fd(bridge), read_notes, &call);
     }
+    call.began = clock_awake();
     bool all_there = wait_for_all(&call);
-    fleet->must_kill |= fleet->complete < fleet->count;
+    knocks_clear(&call.knocks);
     if (bridge) {
         fleet_unwatch(fleet, bridge_fd(bridge));
         bridge_release(bridge);
     }
-    free(call.noted);
+    free(call.cut_off_since);
     return all_there;
 }

@@ -314,13 +314,34 @@ static void report_unreachable(const struct dialer *dialer, struct findings *out
                      request->head_port ? port : request->options.ports.last);
 }
 
+/* For how long rank 0's host has given no answer on the direct route. */
+static double unanswered_for(const struct dialer *dialer)
+{
+    bool silent = !dialer->card && !dialer->answered && dialer->target_count > 0;
+    return silent ? clock_awake() - dialer->direct_time : 0;
+}
+
+bool dialer_is_stranded(const struct dialer *dialer)
+{
+    return dialer->noted || unanswered_for(dialer) > NOTE_AFTER;
+}
+
+/* Slurm's nodes are up before a step starts; a machine of ddp-run's may still be booting. */
+static bool is_cut_off(const struct dialer *dialer, bool expired)
+{
+    const struct task *task = dialer->task;
+    if (dialer->card)
+        return clock_awake() > dialer->card_time + task->timeouts.link + HEAD_SPEAKS_WITHIN;
+    if (expired)
+        return unanswered_for(dialer) > 0;
+    return !*task->request.head_host && unanswered_for(dialer) > 2 * task->timeouts.link;
+}
+
 bool dialer_gives_up(const struct dialer *dialer, struct findings *out)
 {
     const struct task *task = dialer->task;
     const struct timeouts *timeouts = &task->timeouts;
-    double now = clock_awake();
-    bool expired = now > task->started + timeouts->arrival;
-    bool silent = !dialer->card && !dialer->answered && dialer->target_count > 0;
+    bool expired = clock_awake() > task->started + timeouts->arrival;
 
     if (task->request.head_port && dialer->rejections >= REJECTIONS) {
         finding_set_cure(findings_add(out, SEVERITY_REFUSAL, "wrong_key",
@@ -328,10 +349,7 @@ bool dialer_gives_up(const struct dialer *dialer, struct findings *out)
                                       head_name(dialer), task->request.head_port,
                                       task->request.node_name),
                          "give every machine the same key");
-    } else if (dialer->card
-                   ? now > dialer->card_time + timeouts->link + HEAD_SPEAKS_WITHIN
-                   : silent && (expired || (*task->request.job && !*task->request.head_host &&
-                                            now > dialer->direct_time + 2 * timeouts->link))) {
+    } else if (is_cut_off(dialer, expired)) {
         report_unreachable(dialer, out);
     } else if (expired && !dialer->card) {
         struct finding *finding = findings_add(

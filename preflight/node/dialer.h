@@ -18,6 +18,9 @@ double dialer_tick(struct dialer *dialer);
  * closed the others. */
 struct link *dialer_event(struct dialer *dialer, const struct hub_event *event);
 
+/* Whether rank 0 seems to be out of reach, as opposed to late. */
+bool dialer_is_stranded(const struct dialer *dialer);
+
 /* Whether it is time to stop trying; if so it appends the finding. */
 bool dialer_gives_up(const struct dialer *dialer, struct findings *out);
 

@@ -225,6 +225,8 @@ bool leader_pump(struct leader *leader, double deadline)
     if (leader->dialer && !leader->head) {
         if ((leader->finished = dialer_gives_up(leader->dialer, &leader->trouble)))
             return false;
+        if (!leader->stranded && (leader->stranded = dialer_is_stranded(leader->dialer)))
+            tell_members(leader, json_pack("{ss}", "op", "doomed"));
         double due = dialer_tick(leader->dialer);
         deadline = due < deadline ? due : deadline;
     }
@@ -346,13 +348,13 @@ static void go_on_alone(struct leader *leader)
     json_t *input = json_pack("{sb}", "by_pmix", card != NULL);
     if (leader->head_lost)
         describe_lost_head(leader);
-    if (task->request.options.on_fail != ON_FAIL_WARN)
-        tell_members(leader, json_pack("{ss}", "op", "doomed"));
     if (!leader->planned) {
         json_t *plan = variables_guess_plan(task, card);
         pass_on_plan(leader, plan);
         json_decref(plan);
     }
+    if (task->request.options.on_fail != ON_FAIL_WARN)
+        tell_members(leader, json_pack("{ss}", "op", "doomed"));
     dialer_destroy(leader->dialer);
     leader->dialer = NULL;
     leader->finished = false;

@@ -38,7 +38,7 @@ struct leader {
     bool planned;
     bool finished;
     struct findings trouble; /* why the head was given up */
-    bool head_lost;
+    bool stranded, head_lost;
     enum link_end head_end;
     int status;
 };
