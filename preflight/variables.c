@@ -33,6 +33,22 @@ static void put_number_unless_set(const struct task *task, struct strlist *set, 
         put_number(set, name, value);
 }
 
+/* Left alone, JAX dials the step's first NodeName, which need not resolve, nor hold rank 0. */
+static void put_jax(const struct task *task, const json_t *plan, struct strlist *set)
+{
+    const char *host = json_text(plan, "master_addr");
+    const char *users_port = task_env(task, "JAX_COORDINATOR_PORT");
+    long port = json_int(plan, "jax_port", -1);
+    put_number_unless_set(task, set, "JAX_COORDINATOR_PORT", port);
+    if (users_port && !text_to_long(users_port, 1, 65535, &port))
+        return;
+    if (*host && port > 0 && !task_env(task, "JAX_COORDINATOR_ADDRESS"))
+        strlist_addf(set,
+                     strchr(host, ':') ? "JAX_COORDINATOR_ADDRESS=[%s]:%ld"
+                                       : "JAX_COORDINATOR_ADDRESS=%s:%ld",
+                     host, port);
+}
+
 static void put_node(const struct task *task, const json_t *plan, struct strlist *set,
                      struct strlist *unset)
 {
@@ -40,7 +56,7 @@ static void put_node(const struct task *task, const json_t *plan, struct strlist
     put_number(set, "NODE_RANK", json_int(plan, "node_rank", -1));
     put_number(set, "GROUP_RANK", json_int(plan, "node_rank", -1));
     put_number(set, "NNODES", request->node_count);
-    put_number_unless_set(task, set, "JAX_COORDINATOR_PORT", json_int(plan, "jax_port", -1));
+    put_jax(task, plan, set);
     put_unless_set(task, set, "GLOO_SOCKET_IFNAME", json_text(plan, "gloo_interface"));
     put_unless_set(task, set, "NCCL_SOCKET_IFNAME", json_text(plan, "nccl_interface"));
     if (task_orders_gpus(task))

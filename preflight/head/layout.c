@@ -148,7 +148,8 @@ void layout_explain(const struct layout *layout, const struct fleet *fleet,
     print_line("explain: %s", layout->shape.why);
     explain_group(layout, VARS_MASTER,
                   layout->shape.groups & VARS_MASTER ? meeting : "MASTER_ADDR MASTER_PORT");
-    explain_group(layout, VARS_NODE, "NODE_RANK GROUP_RANK NNODES JAX_COORDINATOR_PORT");
+    explain_group(layout, VARS_NODE,
+                  "NODE_RANK GROUP_RANK NNODES JAX_COORDINATOR_PORT JAX_COORDINATOR_ADDRESS");
     explain_group(layout, VARS_RANKS, "RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE");
     explain_group(layout, VARS_PET,
                   "PET_NNODES PET_NODE_RANK PET_MASTER_ADDR PET_MASTER_PORT PET_NPROC_PER_NODE");
