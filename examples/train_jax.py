@@ -5,6 +5,9 @@ Start it with jax.sbatch, or:
     srun --ddp=on -N2 --ntasks-per-node=2 python train_jax.py
 """
 
+# Parts of JAX have no type annotations.
+# mypy: allow-untyped-calls
+
 import socket
 import sys
 
