@@ -26,7 +26,8 @@ static const struct field {
     FIELD(fixed_cpus, FLAG),  FIELD(batch, FLAG),        FIELD(aside, FLAG),
     FIELD(by_default, FLAG),  FIELD(use_pmix, FLAG),     FIELD(kill_on_bad_exit, FLAG),
     FIELD(job, TEXT),         FIELD(step, TEXT),         FIELD(slurm_bin, TEXT),
-    FIELD(memo_path, TEXT),   FIELD(argv, LIST),         FIELD(env, LIST),
+    FIELD(memo_path, TEXT),   FIELD(by_ddp_run, FLAG),   FIELD(quiet, FLAG),
+    FIELD(argv, LIST),        FIELD(env, LIST),
 #undef FIELD
 };
 

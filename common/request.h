@@ -42,6 +42,8 @@ struct request {
     bool by_default;   /* only the site's default=on asked for this */
     bool use_pmix;
     bool kill_on_bad_exit;
+    bool by_ddp_run; /* its flags differ from srun's, and each node has a terminal of its own */
+    bool quiet;      /* no line for a healthy step */
 
     const char *job, *step; /* for the report, scontrol and scancel; "" outside Slurm */
     const char *slurm_bin;  /* the folder of Slurm's commands */

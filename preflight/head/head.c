@@ -120,7 +120,7 @@ static void announce(struct head *head, const struct layout *layout)
         return;
     verdict_announce(task, verdict);
     /* A batch script with nothing to check has nothing to be told. */
-    if (!failed && (!task->request.batch || layout->gpus))
+    if (!failed && !task->request.quiet && (!task->request.batch || layout->gpus))
         levels_print_summary(fleet, layout, verdict);
     if (*task->request.options.text[OPTION_REPORT]) {
         json_object_set_new(verdict->details, "ranks", layout_ranks(layout, fleet));
