@@ -150,6 +150,13 @@ void hub_listen(struct hub *hub, int fd, int tag)
     add(hub, fd, ROLE_LISTENER, tag);
 }
 
+void hub_stop_listening(struct hub *hub)
+{
+    for (struct link *link = TAILQ_FIRST(&hub->links); link; link = TAILQ_NEXT(link, all))
+        if (link->role == ROLE_LISTENER)
+            link_close(link);
+}
+
 void hub_watch(struct hub *hub, int fd, int tag)
 {
     add(hub, fd, ROLE_WATCH, tag);

@@ -47,6 +47,9 @@ void hub_destroy(struct hub *hub);
 void hub_listen(struct hub *hub, int fd, int tag);
 struct link *hub_adopt(struct hub *hub, int fd, bool server, int tag);
 
+/* Closes all listeners; the links that came from them stay. */
+void hub_stop_listening(struct hub *hub);
+
 /* Never NULL: a failure comes as HUB_LOST. */
 struct link *hub_dial(struct hub *hub, const struct net_address *address, int tag);
 
