@@ -34,6 +34,7 @@ include kernels/local.mk
 include pmix_glue/local.mk
 include spank_plugin/local.mk
 include tools/local.mk
+include tools/run/local.mk
 include tests/unit/local.mk
 include tests/sim/local.mk
 include tests/gpu/local.mk

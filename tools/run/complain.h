@@ -1,0 +1,10 @@
+/* complain.h - end ddp-run with one message, before any rank has started. */
+#ifndef DDP_RUN_COMPLAIN_H
+#define DDP_RUN_COMPLAIN_H
+
+#include "common/alloc.h"
+
+/* Prints the error and, unless it is NULL or "", the cure. */
+_Noreturn void complain(int status, const char *cure, const char *format, ...) PRINTF_LIKE(3, 4);
+
+#endif

@@ -1,0 +1,13 @@
+/* keeper.h - the ranks' parent. */
+#ifndef DDP_RUN_KEEPER_H
+#define DDP_RUN_KEEPER_H
+
+#include "tools/run/front.h"
+#include "tools/run/meeting.h"
+#include "tools/run/run.h"
+
+/* Starts the ranks, and returns ddp-run's status once they and all their descendants are gone.
+ * `meeting` may be NULL. */
+int keeper_run(const struct run *run, const struct front *front, struct meeting *meeting);
+
+#endif

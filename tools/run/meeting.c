@@ -1,0 +1,386 @@
+/* meeting.c - the links between the machines of a run without Slurm.
+ *
+ * They settle what srun would have told each task: the names, the numbering of the ranks, and a key
+ * for this run alone, from which come its ports and test data. Machine 0 is the host, and the
+ * others its guests.
+ *
+ *     guest to host   hello      terms, node, name, ranks
+ *     host to guest   world      secret, names, size, first_rank, even
+ *                     cancel     status, text, cure
+ *     either way      failed     status, text; later, and the host passes it on
+ *
+ * Once the ranks have started, a link that is lost or silent means nothing: the program may well
+ * be healthy. */
+#include "tools/run/meeting.h"
+#include "common/clock.h"
+#include "common/request.h"
+#include "common/status.h"
+#include "preflight/control/hub.h"
+#include "preflight/interfaces.h"
+#include "preflight/job.h"
+#include "preflight/messages.h"
+#include "preflight/print.h"
+#include "tools/run/complain.h"
+#include "tools/run/shared_key.h"
+
+#include <errno.h>
+#include <math.h>
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+
+#define SPARE_STRANGERS 256
+#define REJECTIONS 3     /* one may be a host that was just then ending */
+#define DIAL_SECONDS 3   /* for one address to answer */
+#define HOST_SPEAKS_IN 2 /* after the timeout; its message is the better one */
+#define FAREWELL_SECONDS 1
+#define MAX_LISTED 16
+#define SAME_COMMAND "give every machine the same options, but a --node-rank of its own"
+
+/* At the host, a guest's link is tagged with its node. */
+enum { TAG_STRANGER = -1 };
+
+struct meeting {
+    const struct arguments *arguments;
+    double timeout;
+    struct hub *hub;
+    struct link **links; /* by node */
+    json_t **hellos;     /* by node; at the host */
+    long present;
+    char *terms;
+};
+
+/* What all machines must have been told alike. */
+static char *describe_terms(const struct arguments *arguments)
+{
+    static const char *const checks[] = {"auto", "off", "host", "full"};
+    const struct options *options = &arguments->options;
+    return must_format("version " PACKAGE_VERSION ", --nodes=%ld --check=%s --on-fail=%s "
+                       "--ports=%d-%d",
+                       arguments->nodes, checks[options->check],
+                       options->on_fail == ON_FAIL_WARN ? "warn" : "abort", options->ports.first,
+                       options->ports.last);
+}
+
+static json_t *make_hello(const struct meeting *meeting, const struct world *world)
+{
+    return json_pack("{ss ss si so si}", "op", "hello", "terms", meeting->terms, "node",
+                     (int)world->node, "name", json_of_text(world->node_name), "ranks",
+                     (int)world->local_count);
+}
+
+static void tell_all(struct meeting *meeting, const json_t *message)
+{
+    for (long node = 0; node < meeting->arguments->nodes; node++)
+        link_send(meeting->links[node], message);
+}
+
+static void take_world(const json_t *message, struct world *world)
+{
+    world->secret = must_strdup(json_text(message, "secret"));
+    world->node_list = must_strdup(json_text(message, "names"));
+    world->size = json_int(message, "size", 0);
+    world->first_rank = json_int(message, "first_rank", 0);
+    world->even = json_flag(message, "even");
+}
+
+/* --- The host --- */
+
+/* `newcomer` may be NULL. */
+static _Noreturn void cancel(struct meeting *meeting, struct link *newcomer, int status,
+                             const char *cure, const char *text)
+{
+    json_t *message = json_pack("{ss si so ss}", "op", "cancel", "status", status, "text",
+                                json_of_text(text), "cure", cure);
+    link_send(newcomer, message);
+    tell_all(meeting, message);
+    /* Guests leave when they have heard; any that come meanwhile hear it too. */
+    for (double deadline = clock_awake() + FAREWELL_SECONDS; clock_awake() < deadline;) {
+        struct hub_event event = hub_next(meeting->hub, deadline);
+        if (event.kind == HUB_MESSAGE)
+            link_send(event.link, message);
+    }
+    complain(status, cure, "%s", text);
+}
+
+static void welcome(struct meeting *meeting, const struct hub_event *event)
+{
+    json_t *hello = event->message;
+    const char *name = json_text(hello, "name");
+    int node = json_int(hello, "node", -1), ranks = json_int(hello, "ranks", 0);
+    if (strcmp(json_text(hello, "terms"), meeting->terms) != 0)
+        cancel(meeting, event->link, STATUS_REFUSED, SAME_COMMAND,
+               must_format("%.255s has %.200s, but %s has %s", name, json_text(hello, "terms"),
+                           json_text(meeting->hellos[0], "name"), meeting->terms));
+    if (node < 0 || node >= meeting->arguments->nodes || ranks < 1 ||
+        ranks > REQUEST_MAX_LOCAL_TASKS) {
+        link_close(event->link);
+        return;
+    }
+    if (meeting->hellos[node])
+        cancel(meeting, event->link, STATUS_REFUSED, SAME_COMMAND,
+               must_format("%.255s and %.255s both have --node-rank=%d",
+                           json_text(meeting->hellos[node], "name"), name, node));
+    meeting->hellos[node] = json_incref(hello);
+    meeting->links[node] = event->link;
+    meeting->present++;
+    link_set_tag(event->link, node);
+}
+
+/* A new string. */
+static char *describe_missing(const struct meeting *meeting)
+{
+    long missing = meeting->arguments->nodes - meeting->present, listed = 0;
+    struct text text = {0};
+    text_printf(&text, "the machine%s with --node-rank", text_plural(missing));
+    for (long node = 0; node < meeting->arguments->nodes && listed < MAX_LISTED; node++)
+        if (!meeting->hellos[node])
+            text_printf(&text, "%s%ld", listed++ ? ", " : " ", node);
+    if (listed < missing)
+        text_printf(&text, " and %ld more", missing - listed);
+    return text_take(&text);
+}
+
+static void await_guests(struct meeting *meeting)
+{
+    struct notice notice = notice_start();
+    double deadline = notice.started + meeting->timeout;
+    while (meeting->present < meeting->arguments->nodes) {
+        if (clock_awake() >= deadline)
+            cancel(meeting, NULL, STATUS_FAULT,
+                   "see that ddp-run is running there, with the same key and --master; if it is "
+                   "only late, raise --timeout",
+                   must_format("%s did not arrive within %.0f s", describe_missing(meeting),
+                               meeting->timeout));
+        int waited = notice_due(&notice);
+        if (waited) {
+            char *who = describe_missing(meeting);
+            print_line("waiting for %s to arrive (%d s so far)", who, waited);
+            free(who);
+        }
+        struct hub_event event = hub_next(meeting->hub, deadline);
+        if (event.kind == HUB_MESSAGE && event.tag == TAG_STRANGER) {
+            welcome(meeting, &event);
+        } else if (event.kind == HUB_LOST && event.tag > 0) { /* it may be started again */
+            json_decref(meeting->hellos[event.tag]);
+            meeting->hellos[event.tag] = NULL;
+            meeting->links[event.tag] = NULL;
+            meeting->present--;
+        }
+    }
+}
+
+static void announce_world(struct meeting *meeting, struct world *world)
+{
+    struct text names = {0};
+    int size = 0, first_rank = 0;
+    bool even = true;
+    for (long node = 0; node < world->node_count; node++) {
+        int ranks = json_int(meeting->hellos[node], "ranks", 0);
+        text_printf(&names, "%s%s", node ? "," : "", json_text(meeting->hellos[node], "name"));
+        size += ranks;
+        even &= ranks == world->local_count;
+    }
+    char *secret = shared_key_make_secret();
+    json_t *message = json_pack("{ss ss ss si sb}", "op", "world", "secret", secret, "names",
+                                names.data, "size", size, "even", even);
+    take_world(message, world);
+    for (long node = 0; node < world->node_count; node++) {
+        json_object_set_new(message, "first_rank", json_integer(first_rank));
+        link_send(meeting->links[node], message);
+        first_rank += json_int(meeting->hellos[node], "ranks", 0);
+    }
+    json_decref(message);
+    free(secret);
+    free(names.data);
+}
+
+/* The host holds a socket for each machine. Returns the limit as it was. */
+static struct rlimit raise_open_files(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return limit;
+}
+
+static void host(struct meeting *meeting, struct world *world)
+{
+    long port = meeting->arguments->master_port;
+    int listener = net_listen((int)port, true);
+    if (listener < 0)
+        complain(STATUS_FAULT, "choose another port on every machine, with --master=HOST:PORT",
+                 "%s cannot listen on port %ld: %s", world->node_name, port, strerror(errno));
+    hub_listen(meeting->hub, listener, TAG_STRANGER);
+    meeting->hellos = must_calloc((size_t)world->node_count, sizeof(json_t *));
+    meeting->hellos[0] = make_hello(meeting, world);
+    meeting->present = 1;
+    await_guests(meeting);
+    hub_stop_listening(meeting->hub); /* the helpers meet on the same port */
+    announce_world(meeting, world);
+}
+
+/* --- A guest --- */
+
+static json_t *look_up(void *name, const json_t *unused)
+{
+    struct strlist addresses = {0};
+    interfaces_resolve(name, &addresses);
+    json_t *result = json_of_strlist(&addresses);
+    strlist_clear(&addresses);
+    (void)unused;
+    return result;
+}
+
+/* Appends nothing if the name does not resolve, or not by the deadline. */
+static void resolve(char *name, double deadline, struct strlist *addresses)
+{
+    struct job *job = job_start(look_up, name, NULL);
+    while (!job_done(job) && clock_awake() < deadline)
+        poll(&(struct pollfd){.fd = job_fd(job), .events = POLLIN}, 1, clock_poll_ms(deadline));
+    json_t *result = job_finish(job);
+    json_to_strlist(result, addresses);
+    json_decref(result);
+}
+
+/* The event is HUB_OPENED or HUB_LOST. */
+static struct hub_event dial(struct meeting *meeting, const char *numeric, double deadline)
+{
+    struct net_address address;
+    if (!net_parse(numeric, (int)meeting->arguments->master_port, &address))
+        return (struct hub_event){.kind = HUB_LOST, .error = EINVAL};
+    struct link *link = hub_dial(meeting->hub, &address, 0);
+    for (deadline = fmin(deadline, clock_awake()) + DIAL_SECONDS; clock_awake() < deadline;) {
+        struct hub_event event = hub_next(meeting->hub, deadline);
+        if (event.kind != HUB_IDLE)
+            return event;
+    }
+    link_close(link);
+    return (struct hub_event){.kind = HUB_LOST, .error = ETIMEDOUT};
+}
+
+/* The host may come later than its guests, and in a container cluster so may its name. */
+static void find_host(struct meeting *meeting, struct world *world)
+{
+    char *name = meeting->arguments->master_host;
+    long port = meeting->arguments->master_port;
+    struct notice notice = notice_start();
+    double deadline = notice.started + meeting->timeout;
+    struct strlist addresses = {0};
+    const char *trouble = "the name does not resolve";
+    for (int rejections = 0; clock_awake() < deadline;) {
+        if (addresses.count == 0)
+            resolve(name, deadline, &addresses);
+        for (size_t i = 0; i < addresses.count && clock_awake() < deadline; i++) {
+            struct hub_event event = dial(meeting, addresses.items[i], deadline);
+            if (event.kind == HUB_OPENED) {
+                meeting->links[0] = event.link;
+                world->head_host = must_strdup(addresses.items[i]);
+                strlist_clear(&addresses);
+                return;
+            }
+            if (event.end == END_REJECTED && ++rejections == REJECTIONS)
+                complain(STATUS_REFUSED, "give every machine the same key",
+                         "the ddp-run on %s, port %ld, has another key than %s", name, port,
+                         world->node_name);
+            trouble = strerror(event.error);
+        }
+        int waited = notice_due(&notice);
+        if (waited)
+            print_line("waiting for the machine with --node-rank 0 at %s, port %ld: %s (%d s so "
+                       "far)",
+                       name, port, trouble, waited);
+        clock_sleep(fmin((clock_awake() - notice.started) / 10 + 0.005, 0.5));
+    }
+    complain(STATUS_FAULT,
+             "see that ddp-run is running there and that the port is open; if it is only late, "
+             "raise --timeout",
+             "the machine with --node-rank 0 did not answer at %s, port %ld, within %.0f s: %s",
+             name, port, meeting->timeout, trouble);
+}
+
+static void visit(struct meeting *meeting, struct world *world)
+{
+    const char *name = meeting->arguments->master_host;
+    find_host(meeting, world);
+    link_give(meeting->links[0], make_hello(meeting, world));
+    struct notice notice = notice_start();
+    double deadline = notice.started + meeting->timeout + HOST_SPEAKS_IN;
+    while (clock_awake() < deadline) {
+        struct hub_event event = hub_next(meeting->hub, deadline);
+        const json_t *message = event.message;
+        if (event.kind == HUB_LOST)
+            complain(STATUS_FAULT, NULL, "the ddp-run on %s ended before all machines had come",
+                     name);
+        if (message_is(message, "cancel"))
+            complain(json_int(message, "status", 0) == STATUS_REFUSED ? STATUS_REFUSED
+                                                                      : STATUS_FAULT,
+                     json_text(message, "cure"), "%s", json_text(message, "text"));
+        if (message_is(message, "world")) {
+            take_world(message, world);
+            return;
+        }
+        int waited = notice_due(&notice);
+        if (waited)
+            print_line("waiting for other machines to arrive at %s (%d s so far)", name, waited);
+    }
+    complain(STATUS_FAULT, "the ddp-run there names them; if they are only late, raise --timeout",
+             "other machines did not arrive at %s within %.0f s", name, meeting->timeout);
+}
+
+/* --- Both --- */
+
+struct meeting *meeting_hold(const struct arguments *arguments, const struct key *key,
+                             struct world *world)
+{
+    static struct meeting meeting;
+    struct rlimit open_files = raise_open_files();
+    meeting.arguments = arguments;
+    meeting.timeout = options_timeouts(&arguments->options).arrival;
+    meeting.terms = describe_terms(arguments);
+    meeting.hub = hub_create(key, HUGE_VAL, (size_t)arguments->nodes + SPARE_STRANGERS);
+    meeting.links = must_calloc((size_t)arguments->nodes, sizeof(struct link *));
+    world->node = arguments->node_rank;
+    world->node_count = arguments->nodes;
+    if (world->node == 0)
+        host(&meeting, world);
+    else
+        visit(&meeting, world);
+    /* Further into the range the port might be taken for the check's data, but the whole range is
+     * open, so the helpers can choose for themselves. */
+    struct port_range range = arguments->options.ports;
+    if (arguments->master_port <= range.first || arguments->master_port > range.last)
+        world->head_port = arguments->master_port;
+    /* The ranks get the limit that the user set, unless the links have used much of it. */
+    if (open_files.rlim_cur > 4 * (rlim_t)arguments->nodes)
+        setrlimit(RLIMIT_NOFILE, &open_files);
+    return &meeting;
+}
+
+void meeting_tell_failure(struct meeting *meeting, int status, const char *text)
+{
+    if (!meeting)
+        return;
+    json_t *message =
+        json_pack("{ss si so}", "op", "failed", "status", status, "text", json_of_text(text));
+    tell_all(meeting, message);
+    json_decref(message);
+}
+
+char *meeting_hear_failure(struct meeting *meeting, int *status)
+{
+    struct hub_event event;
+    while (meeting && (event = hub_next(meeting->hub, 0)).kind != HUB_IDLE) {
+        if (event.kind == HUB_LOST && event.tag >= 0)
+            meeting->links[event.tag] = NULL;
+        if (!message_is(event.message, "failed"))
+            continue;
+        if (meeting->arguments->node_rank == 0)
+            tell_all(meeting, event.message);
+        *status = json_int(event.message, "status", 0);
+        if (*status < 1 || *status > 255)
+            *status = STATUS_FAULT;
+        return must_format("%.600s", json_text(event.message, "text"));
+    }
+    return NULL;
+}

@@ -1,0 +1,191 @@
+/* rank.c - describe one rank to the helper, and make its environment from the reply.
+ *
+ * In a step that the plugin has checked, the helper sees a world of this node alone and only places
+ * the ranks. Their numbers come from the step, and so do the master and the interfaces. */
+#include "tools/run/rank.h"
+#include "common/launch.h"
+#include "preflight/print.h"
+#include "preflight/task.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *const placement_variables[] = {
+    "LOCAL_RANK",    "LOCAL_WORLD_SIZE", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "DDP_GPU_PCI",
+    "DDP_NUMA_NODE", "DDP_NIC",          "OMP_NUM_THREADS",
+};
+
+int rank_exec_status(int error)
+{
+    return error == ENOENT || error == ENOTDIR ? 127 : 126;
+}
+
+/* The helper would deal out all GPUs, several to a rank, so it is shown only one for each. */
+static void show_one_gpu_per_rank(const struct run *run, struct strlist *env)
+{
+    const char *visible = env_get(env->items, "CUDA_VISIBLE_DEVICES");
+    struct strlist entries = {0}, kept = {0};
+    strlist_split(&entries, visible, ",");
+    for (size_t i = 0; i < (size_t)run->world.local_count; i++) {
+        if (!visible)
+            strlist_addf(&kept, "%zu", i);
+        else if (i < entries.count)
+            strlist_add(&kept, entries.items[i]);
+    }
+    char *list = strlist_join(&kept, ",");
+    env_set(env, "CUDA_VISIBLE_DEVICES", list);
+    free(list);
+    strlist_clear(&entries);
+    strlist_clear(&kept);
+}
+
+static void describe_environment(const struct run *run, struct request *request)
+{
+    /* This process has the program's limits already, and submitit does not start these ranks. */
+    for (char **entry = environ; *entry; entry++)
+        if (!text_after(*entry, "SLURM_RLIMIT_") && !text_after(*entry, "SUBMITIT_EXECUTOR="))
+            strlist_add(&request->env, *entry);
+    struct command command = command_classify(request->argv.items);
+    enum env_mode mode = request->options.env;
+    if (mode == ENV_RANKS || (mode == ENV_AUTO && !command_is_launcher(&command)))
+        show_one_gpu_per_rank(run, &request->env);
+}
+
+static void describe_layout(const struct world *world, long local_id, struct request *request)
+{
+    struct text ranks = {0};
+    for (long i = 0; i < world->local_count; i++)
+        text_printf(&ranks, "%s%ld", i ? "," : "", world->first_rank + i);
+    request->local_ranks = text_take(&ranks);
+    request->local_id = local_id;
+    request->rank = world->first_rank + local_id;
+    request->world_size = world->size;
+    request->node = world->node;
+    request->node_count = world->node_count;
+    request->node_name = world->node_name;
+    request->node_list = world->node_list;
+    request->secret = world->secret;
+    request->head_host = world->head_host;
+    request->head_port = world->head_port;
+}
+
+static void ask_only_for_placement(const struct run *run, struct request *request)
+{
+    char error[OPTION_ERROR_SIZE];
+    const char *bind = run->arguments.options.text[OPTION_BIND];
+    options_init(&request->options);
+    options_set(&request->options, OPTION_CHECK, "off", "", error);
+    options_set(&request->options, OPTION_ENV, "ranks", "", error);
+    if (*bind)
+        options_set(&request->options, OPTION_BIND, bind, "", error);
+    request->quiet = true;
+    request->node_cpus = 0; /* the plugin has warned if they are too few */
+    env_set(&request->env, "MASTER_ADDR", NULL);
+    env_set(&request->env, "MASTER_PORT", NULL);
+}
+
+static void describe(const struct run *run, long local_id, struct request *request)
+{
+    const struct slurm *slurm = &run->slurm;
+    struct world world = run->world;
+    if (slurm->place == SLURM_CHECKED) {
+        world.size = world.local_count;
+        world.first_rank = world.node = 0;
+        world.node_count = 1;
+    }
+    request->options = run->arguments.options;
+    request->argv = run->arguments.program;
+    describe_layout(&world, local_id, request);
+    describe_environment(run, request);
+    request->by_ddp_run = true;
+    request->kill_on_bad_exit = true;
+    request->free_gpus = run->free_gpus;
+    request->job = slurm->job;
+    request->step = slurm->place != SLURM_OUTSIDE && !*slurm->step ? "batch" : slurm->step;
+    request->node_cpus = slurm->cpus;
+    if (slurm->place == SLURM_CHECKED)
+        ask_only_for_placement(run, request);
+    if (slurm->gpu_ids) {
+        request->gpu_ids = slurm->gpu_ids;
+        request->step_gpus = env_get(request->env.items, "CUDA_VISIBLE_DEVICES");
+    }
+}
+
+static void apply_reply(const struct reply *reply, struct strlist *env)
+{
+    for (size_t i = 0; i < reply->unset.count; i++)
+        env_set(env, reply->unset.items[i], NULL);
+    for (size_t i = 0; i < reply->set.count; i++) {
+        char *name = reply->set.items[i], *value = strchr(name, '=');
+        *value++ = '\0';
+        env_set(env, name, value);
+    }
+}
+
+/* Lists the variable with the plugin's, so that a nested step does not take it for the user's. */
+static void export_variable(struct strlist *env, const char *name, const char *value)
+{
+    const char *exported = env_get(env->items, EXPORTED_VARIABLE);
+    char *longer = must_format("%s %s=%s", exported ? exported : "", name, value);
+    if (strcmp(name, "CUDA_VISIBLE_DEVICES") != 0)
+        env_set(env, EXPORTED_VARIABLE, longer);
+    env_set(env, name, value);
+    free(longer);
+}
+
+static void export_number(struct strlist *env, const char *name, long value)
+{
+    char *text = must_format("%ld", value);
+    export_variable(env, name, text);
+    free(text);
+}
+
+static void apply_placement(const struct run *run, long local_id, const struct reply *reply,
+                            struct strlist *env)
+{
+    const struct world *world = &run->world;
+    long rank = world->first_rank + local_id;
+    struct text line = {0};
+    text_printf(&line, "rank %ld of %ld on %s", rank, world->size, world->node_name);
+    export_number(env, "RANK", rank);
+    export_number(env, "WORLD_SIZE", world->size);
+    for (size_t i = 0; i < COUNT_OF(placement_variables); i++) {
+        const char *value = env_get(reply->set.items, placement_variables[i]);
+        if (!value)
+            continue;
+        export_variable(env, placement_variables[i], value);
+        text_printf(&line, ", %s=%s", placement_variables[i], value);
+    }
+    if (reply->cpus)
+        text_printf(&line, ", CPUs %s", reply->cpus);
+    if (run->arguments.options.explain)
+        print_line("explain: %s", line.data);
+    free(line.data);
+}
+
+int rank_prepare(const struct run *run, long local_id, const int claims[HELPER_CLAIMS],
+                 struct strlist *env)
+{
+    static struct request request;
+    static struct reply reply;
+    describe(run, local_id, &request);
+    struct launch launch = {.helper = run->helper, .request = &request};
+    memcpy(launch.claims, claims, sizeof(launch.claims));
+    int status = launch_preflight(&launch, &reply);
+    if (status != 0)
+        return status;
+
+    for (char **entry = environ; *entry; entry++)
+        strlist_add(env, *entry);
+    if (run->slurm.place == SLURM_CHECKED)
+        apply_placement(run, local_id, &reply, env);
+    else
+        apply_reply(&reply, env);
+    slurm_describe_rank(&run->slurm, &run->world, local_id, env);
+    /* Python holds back what it prints to a pipe. */
+    if (run->arguments.label && !env_get(env->items, "PYTHONUNBUFFERED"))
+        env_set(env, "PYTHONUNBUFFERED", "1");
+    return 0;
+}

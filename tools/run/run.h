@@ -1,0 +1,28 @@
+/* run.h - all that ddp-run settles before it starts a rank. */
+#ifndef DDP_RUN_RUN_H
+#define DDP_RUN_RUN_H
+
+#include "tools/run/arguments.h"
+#include "tools/run/slurm.h"
+
+/* This machine's place among all ranks. Its own ranks are consecutive. */
+struct world {
+    long size, first_rank, local_count;
+    long node, node_count;
+    bool even; /* all machines have as many ranks */
+    char *node_name;
+    char *node_list; /* all machines in order, between commas */
+    char *secret;    /* this run's own key */
+    char *head_host; /* machine 0's address and port, where there are several machines */
+    long head_port;
+};
+
+struct run {
+    struct arguments arguments;
+    struct slurm slurm;
+    struct world world;
+    bool free_gpus; /* nothing grants GPUs here, so those that the driver shows are ours */
+    char *helper;   /* the path of ddp-preflight */
+};
+
+#endif
