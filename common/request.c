@@ -18,16 +18,16 @@ static const struct field {
     {                                                       \
 #name, FIELD_##type, offsetof(struct request, name) \
     }
-    FIELD(secret, TEXT),      FIELD(rank, NUMBER),       FIELD(world_size, NUMBER),
-    FIELD(node, NUMBER),      FIELD(node_count, NUMBER), FIELD(local_id, NUMBER),
-    FIELD(local_ranks, TEXT), FIELD(node_name, TEXT),    FIELD(node_list, TEXT),
-    FIELD(head_host, TEXT),   FIELD(head_port, NUMBER),  FIELD(node_cpus, NUMBER),
-    FIELD(step_gpus, TEXT),   FIELD(gpu_ids, TEXT),      FIELD(free_gpus, FLAG),
-    FIELD(fixed_cpus, FLAG),  FIELD(batch, FLAG),        FIELD(aside, FLAG),
-    FIELD(by_default, FLAG),  FIELD(use_pmix, FLAG),     FIELD(kill_on_bad_exit, FLAG),
-    FIELD(job, TEXT),         FIELD(step, TEXT),         FIELD(slurm_bin, TEXT),
-    FIELD(memo_path, TEXT),   FIELD(by_ddp_run, FLAG),   FIELD(quiet, FLAG),
-    FIELD(argv, LIST),        FIELD(env, LIST),
+    FIELD(secret, TEXT),        FIELD(rank, NUMBER),       FIELD(world_size, NUMBER),
+    FIELD(node, NUMBER),        FIELD(node_count, NUMBER), FIELD(local_id, NUMBER),
+    FIELD(local_ranks, TEXT),   FIELD(node_name, TEXT),    FIELD(node_list, TEXT),
+    FIELD(head_host, TEXT),     FIELD(head_port, NUMBER),  FIELD(node_cpus, NUMBER),
+    FIELD(step_gpus, TEXT),     FIELD(gpu_ids, TEXT),      FIELD(free_gpus, FLAG),
+    FIELD(fixed_cpus, FLAG),    FIELD(batch, FLAG),        FIELD(aside, FLAG),
+    FIELD(by_default, FLAG),    FIELD(use_pmix, FLAG),     FIELD(kill_on_bad_exit, FLAG),
+    FIELD(job, TEXT),           FIELD(step, TEXT),         FIELD(slurm_bin, TEXT),
+    FIELD(memo_path, TEXT),     FIELD(by_ddp_run, FLAG),   FIELD(quiet, FLAG),
+    FIELD(heterogeneous, FLAG), FIELD(argv, LIST),         FIELD(env, LIST),
 #undef FIELD
 };
 

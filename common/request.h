@@ -18,6 +18,9 @@ enum {
  * live as long as the step; the helper binds them to reserve the step's ports. */
 enum { HELPER_REQUEST_FD = 3, HELPER_REPLY_FD, HELPER_FIRST_CLAIM_FD, HELPER_CLAIMS = 3 };
 
+/* Lists the variables that the plugin set, with their values, for a nested step to recognise. */
+#define EXPORTED_VARIABLE "DDP_EXPORTED"
+
 /* A NULL string is sent as "", and none is NULL after request_decode(). */
 struct request {
     struct options options;
@@ -29,6 +32,7 @@ struct request {
     const char *local_ranks; /* the node's ranks by local id, as "2,3" */
     const char *node_name;
     const char *node_list; /* all nodes in order, as a host list */
+    bool heterogeneous;    /* so `node_list` is sorted by name, and not in order */
     const char *head_host; /* where rank 0 is; "" if that can be any node of the list */
     long head_port;        /* rank 0's control port; 0 to derive it from the key */
     long node_cpus;        /* granted on this node */

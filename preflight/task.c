@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define MAX_COMPONENTS 128
+
 /* A variable is an outer step's if it still has the value that the plugin gave it there. */
 static void remove_inherited(struct task *task)
 {
@@ -39,6 +41,49 @@ static bool read_local_ranks(struct task *task)
            (request->rank != 0 || request->local_id == 0);
 }
 
+/* Slurm numbers the nodes of a heterogeneous job component by component. */
+static void order_by_component(struct task *task)
+{
+    struct strlist components = {0}, ordered = {0};
+    long count = 0;
+    text_to_long(task_env(task, "SLURM_HET_SIZE"), 1, MAX_COMPONENTS, &count);
+    for (long i = 0; i < count; i++) {
+        char *name = must_format("SLURM_JOB_NODELIST_HET_GROUP_%ld", i);
+        char *older = must_format("SLURM_JOB_NODELIST_PACK_GROUP_%ld", i);
+        const char *list = task_env(task, name) ? task_env(task, name) : task_env(task, older);
+        hostlist_expand(list ? list : "", &components);
+        free(name);
+        free(older);
+    }
+    hostlist_expand(task->request.node_list, &components);
+    for (size_t i = 0; i < components.count; i++)
+        if (strlist_has(&task->node_names, components.items[i]) &&
+            !strlist_has(&ordered, components.items[i]))
+            strlist_add(&ordered, components.items[i]);
+    strlist_clear(&components);
+    strlist_clear(&task->node_names);
+    task->node_names = ordered;
+}
+
+static void name_nodes(struct task *task)
+{
+    const struct request *request = &task->request;
+    struct strlist *names = &task->node_names;
+    hostlist_expand(request->node_list, names);
+    if (request->heterogeneous)
+        order_by_component(task);
+    /* A node may be in two components, and the list is then short. */
+    while (names->count < (size_t)request->node_count)
+        strlist_addf(names, "node-%zu", names->count);
+    for (size_t i = 0; request->heterogeneous && i < names->count; i++) {
+        char *name = names->items[i];
+        if (strcmp(name, request->node_name) == 0) {
+            names->items[i] = names->items[request->node];
+            names->items[request->node] = name;
+        }
+    }
+}
+
 bool task_init(struct task *task)
 {
     const struct request *request = &task->request;
@@ -49,12 +94,11 @@ bool task_init(struct task *task)
     task->launch = request_shape_input(request);
     task->checks = shape_decide(&task->launch).check;
 
-    /* Only leaders name other nodes. A node may be in two components of a heterogeneous step, and
-     * the list is then short. */
+    /* A step that was not refused for its lack of PMIx has only the direct route. */
+    if (!request->use_pmix)
+        task->request.options.bootstrap = BOOTSTRAP_DIRECT;
     if (request->local_id == 0)
-        hostlist_expand(request->node_list, &task->node_names);
-    while (request->local_id == 0 && task->node_names.count < (size_t)request->node_count)
-        strlist_addf(&task->node_names, "node-%zu", task->node_names.count);
+        name_nodes(task);
     return read_local_ranks(task);
 }
 
@@ -78,6 +122,12 @@ const char *task_node_name(const struct task *task, long node)
     if (node == task->request.node || (size_t)node >= task->node_names.count)
         return task->request.node_name;
     return task->node_names.items[node];
+}
+
+bool task_head_is_first(const struct task *task)
+{
+    const char *distribution = task_env(task, "SLURM_DISTRIBUTION");
+    return !task->request.heterogeneous && !(distribution && strstr(distribution, "arbitrary"));
 }
 
 bool task_checks_gpus(const struct task *task)

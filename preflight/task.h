@@ -5,9 +5,6 @@
 #include "common/request.h"
 #include "preflight/control/key.h"
 
-/* Lists the variables that the plugin set, with their values, for a nested step to recognise. */
-#define EXPORTED_VARIABLE "DDP_EXPORTED"
-
 struct task {
     struct request request;   /* its `env` has an outer step's variables taken out */
     struct strlist inherited; /* the names of those */
@@ -28,8 +25,12 @@ void task_clear(struct task *task);
 /* One of the task's variables, or NULL. An empty one counts as unset. */
 const char *task_env(const struct task *task, const char *name);
 
-/* The name of any node of the step. */
+/* The name of any node of the step. In a heterogeneous step, only this node's is sure to go with
+ * its number. */
 const char *task_node_name(const struct task *task, long node);
+
+/* Whether rank 0 is sure to be on the first of those nodes. */
+bool task_head_is_first(const struct task *task);
 
 /* Whether levels 3 to 5 are wanted, should there be GPUs. */
 bool task_checks_gpus(const struct task *task);

@@ -1,7 +1,7 @@
 /* srun.c - the plugin's part in srun. It starts no thread and opens no socket of its own. */
 #include "spank_plugin/srun.h"
 #include "common/process.h"
-#include "common/shape.h"
+#include "common/request.h"
 #include "common/strlist.h"
 #include "common/text.h"
 #include "spank_plugin/cluster.h"
@@ -68,8 +68,7 @@ static void add_variable(const char *name, const char *value)
 static bool pmix_would_disturb(void)
 {
     const char *async = getenv("OMPI_MCA_pmix_base_async_modex"), *store = getenv("PMIX_MCA_gds");
-    return (async && strcmp(async, "0") != 0) ||
-           (store && strcmp(store, "hash") != 0 && strcmp(store, "^ds21") != 0);
+    return (async && strcmp(async, "0") != 0) || (store && strcmp(store, "hash") != 0);
 }
 
 static void choose_route(const struct cluster *cluster)
@@ -134,8 +133,24 @@ static void note_job(void)
         (more_than_one("SLURM_JOB_NUM_NODES") || more_than_one("SLURM_NTASKS") ||
          more_than_one("SLURM_HET_SIZE")))
         srun.facts |= FACT_INHERITED;
-    if (flag_or_variable(srun.args.cpu_bind, "SLURM_CPU_BIND"))
+    if (srun_args_bind_cpus(flag_or_variable(srun.args.cpu_bind, "SLURM_CPU_BIND")))
         srun.facts |= FACT_FIXED_CPUS;
+}
+
+/* What the plugin gave an outer step's task is wrong for every task of this one, --ddp or not, and
+ * srun would take its SLURM_NTASKS_PER_NODE for a request. */
+static void forget_outer_step(void)
+{
+    struct strlist exported = {0};
+    strlist_split(&exported, getenv(EXPORTED_VARIABLE), " ");
+    for (size_t i = 0; i < exported.count; i++) {
+        char *value = exported.items[i];
+        const char *name = strsep(&value, "="), *current = getenv(name);
+        if (value && current && strcmp(value, current) == 0)
+            unsetenv(name);
+    }
+    unsetenv(EXPORTED_VARIABLE);
+    strlist_clear(&exported);
 }
 
 static struct shape_input launch_so_far(void)
@@ -148,14 +163,20 @@ static struct shape_input launch_so_far(void)
     };
 }
 
+static bool is_heterogeneous(void)
+{
+    return srun.args.heterogeneous || srun.args.het_group || getenv("SLURM_HET_GROUP");
+}
+
 static bool has_one_task(void)
 {
-    return srun.args.ntasks && strcmp(srun.args.ntasks, "1") == 0 && !srun.args.heterogeneous;
+    return srun.args.ntasks && strcmp(srun.args.ntasks, "1") == 0 && !is_heterogeneous();
 }
 
 void srun_prepare(void)
 {
     read_command_line();
+    forget_outer_step();
     note_job();
     settings_resolve(&srun.settings, environ, srun.args.own);
     if (!settings_active(&srun.settings) || *srun.settings.error || !srun.args.command)
@@ -187,7 +208,7 @@ static void warn_once(const char *format, const char *detail)
     srun.warned = true;
 }
 
-void srun_confirm(void)
+static void settle_options(void)
 {
     const char *own[USER_OPTION_COUNT];
     for (enum option_id id = 0; id < USER_OPTION_COUNT; id++)
@@ -231,18 +252,8 @@ static void hand_over_key(void)
     setenv(HANDOVER_KEY, key, 1);
 }
 
-void srun_hand_over(void)
+static void write_handover(void)
 {
-    static bool done;
-    if (done)
-        return;
-    done = true;
-    if (!srun.active) {
-        for (size_t i = 0; i < srun.added.count; i++)
-            unsetenv(srun.added.items[i]);
-        return;
-    }
-
     struct strlist kept = {0};
     for (char **entry = environ; *entry; entry++)
         if (text_after(*entry, "PMIX_MCA_"))
@@ -261,4 +272,36 @@ void srun_hand_over(void)
         snprintf(text, sizeof(text), HANDOVER_OPTION, id);
         setenv(text, srun.settings.options.text[id], 1);
     }
+}
+
+static void erase_handover(void)
+{
+    for (char **entry = environ; *entry;) {
+        if (!text_after(*entry, HANDOVER_PREFIX) || !strchr(*entry, '=')) {
+            entry++;
+            continue;
+        }
+        char *name = must_format("%.*s", (int)strcspn(*entry, "="), *entry);
+        unsetenv(name);
+        free(name);
+        entry = environ;
+    }
+}
+
+void srun_confirm(void)
+{
+    settle_options();
+    /* Only the first component takes the environment again after the step exists. */
+    if (is_heterogeneous() && srun.active)
+        write_handover();
+    else
+        erase_handover();
+}
+
+void srun_hand_over(void)
+{
+    if (srun.active && !getenv(HANDOVER_KEY))
+        write_handover();
+    for (size_t i = 0; !srun.active && i < srun.added.count; i++)
+        unsetenv(srun.added.items[i]);
 }

@@ -5,7 +5,7 @@
  * the next word. All long ones do, but for those listed here and some of other plugins. A mistake
  * is harmless: whether the plugin acts is decided later, by Slurm's own parse. */
 #include "spank_plugin/srun_args.h"
-#include "common/alloc.h"
+#include "common/strlist.h"
 
 #include <string.h>
 
@@ -80,6 +80,7 @@ static const struct watched {
     {"mpi", 2, 0, offsetof(struct srun_args, mpi)},
     {"ntasks", 6, 'n', offsetof(struct srun_args, ntasks)},
     {"jobid", 4, 0, offsetof(struct srun_args, job_id)},
+    {"het-group", 3, 0, offsetof(struct srun_args, het_group)},
     {"cpu-bind", 5, 0, offsetof(struct srun_args, cpu_bind)},
     {"cpu_bind", 4, 0, offsetof(struct srun_args, cpu_bind)},
     {"gpu-bind", 5, 0, offsetof(struct srun_args, gpu_bind)},
@@ -170,4 +171,18 @@ struct srun_args srun_args_scan(char *const *argv)
         }
     }
     return args;
+}
+
+bool srun_args_bind_cpus(const char *value)
+{
+    struct strlist words = {0};
+    bool binds = false;
+    strlist_split(&words, value, ",");
+    for (size_t i = 0; i < words.count; i++) {
+        size_t length = strlen(words.items[i]);
+        binds |= !abbreviates(words.items[i], length, "verbose", 1) &&
+                 !abbreviates(words.items[i], length, "quiet", 1);
+    }
+    strlist_clear(&words);
+    return binds;
 }

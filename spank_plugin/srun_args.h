@@ -7,7 +7,7 @@
 /* Strings point into the command line; NULL where the flag is absent. */
 struct srun_args {
     const char *own[USER_OPTION_COUNT]; /* our flags */
-    const char *mpi, *ntasks, *job_id;
+    const char *mpi, *ntasks, *job_id, *het_group;
     const char *cpu_bind, *gpu_bind, *tres_bind, *gres_flags;
     const char *gpus_per_task, *tres_per_task, *ntasks_per_gpu;
     const char *pty, *kill_on_bad_exit, *no_kill; /* "" without a value */
@@ -17,5 +17,8 @@ struct srun_args {
 
 /* A pure function of a NULL-ended `argv`. It stops at the program, whose flags are its own. */
 struct srun_args srun_args_scan(char *const *argv);
+
+/* Whether a value of --cpu-bind, which may be NULL, asks for more than to be told the binding. */
+bool srun_args_bind_cpus(const char *value);
 
 #endif

@@ -5,14 +5,19 @@
 #include "spank_plugin/step.h"
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <limits.h>
+#include <netinet/in.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#define STEPD_EARLY_FDS 64 /* covers what slurmstepd opens before the pipes of its tasks */
 
 static const char *log_job = "", *log_step = "";
 
@@ -61,8 +66,10 @@ static const char *text_in(char *const *env, const char *name)
 }
 
 /* From the variables, because SPANK's items cover one component of a heterogeneous step. */
-static void describe_layout(struct request *request)
+static void describe_layout(spank_t spank, struct request *request)
 {
+    uint32_t component_size = 0;
+    spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &component_size);
     char *const *env = request->env.items;
     request->rank = number_in(env, "SLURM_PROCID");
     request->world_size = number_in(env, "SLURM_STEP_NUM_TASKS");
@@ -72,6 +79,7 @@ static void describe_layout(struct request *request)
     request->local_ranks = text_in(env, "SLURM_GTIDS");
     request->node_list = text_in(env, "SLURM_STEP_NODELIST");
     request->step = text_in(env, "SLURM_STEP_ID");
+    request->heterogeneous = component_size != request->world_size;
 }
 
 static void describe_batch_step(struct request *request)
@@ -87,9 +95,13 @@ static void describe_batch_step(struct request *request)
     request->step = "batch";
 }
 
-/* A nested srun inherits the outer step's PMIx variables. */
 static bool pmix_serves(const struct request *request)
 {
+    /* To fetch from a rank, Slurm takes its node's number in the step for the number in the job. */
+    if (request->heterogeneous ||
+        strcmp(request->node_list, text_in(request->env.items, "SLURM_JOB_NODELIST")) != 0)
+        return false;
+    /* A nested srun inherits the outer step's PMIx variables. */
     char *ending = must_format(".%s.%s", request->job, request->step);
     const char *found = strstr(text_in(request->env.items, "PMIX_NAMESPACE"), ending);
     bool serves = found && strcmp(found, ending) == 0;
@@ -117,7 +129,7 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     if (step->batch)
         describe_batch_step(request);
     else
-        describe_layout(request);
+        describe_layout(spank, request);
 
     if (*step->gpus[GPU_IDS] && strcmp(step->gpus[GPU_CUDA], "NoDevFiles") != 0) {
         request->step_gpus = step->gpus[GPU_CUDA];
@@ -176,9 +188,22 @@ static void run_helper(spank_t spank, const struct step *step)
         _exit(status);
     apply_variables(spank, &reply);
 
-    /* PMIx 4 cannot serve a rank a second time from its ds21 store. */
+    /* PMIx 4 cannot serve a rank from a shared-memory store after the helper has used it. */
     if (request.use_pmix && strstr(text_in(request.env.items, "PMIX_GDS_MODULE"), "ds21"))
-        spank_setenv(spank, "PMIX_MCA_gds", "^ds21", 0);
+        spank_setenv(spank, "PMIX_MCA_gds", "hash", 0);
+}
+
+/* Slurm's PMIx plugin leaves a TCP listener of its own open in every task. */
+static void hide_pmix_listener(void)
+{
+    for (int fd = STDERR_FILENO + 1; fd < STEPD_EARLY_FDS; fd++) {
+        int listens = 0, protocol = 0;
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof(int)});
+        if (listens)
+            getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(int)});
+        if (protocol == IPPROTO_TCP)
+            fcntl(fd, F_SETFD, FD_CLOEXEC);
+    }
 }
 
 static void remove_what_srun_added(spank_t spank, const struct step *step)
@@ -186,8 +211,10 @@ static void remove_what_srun_added(spank_t spank, const struct step *step)
     struct strlist names = {0}, kept = {0}, env = {0};
     strlist_split(&names, step->added, " ");
     strlist_split(&kept, step->kept, " ");
-    if (step->facts & FACT_PMIX_IS_OURS)
+    if (step->facts & FACT_PMIX_IS_OURS) {
+        hide_pmix_listener();
         copy_environment(spank, &env);
+    }
     for (size_t i = 0; i < env.count; i++) {
         char *name = env.items[i];
         name[strcspn(name, "=")] = '\0';

@@ -87,6 +87,10 @@ static void welcome(struct fleet *fleet, const struct hub_event *event)
     }
     struct fleet_node *node = &fleet->nodes[index];
     node->hello = json_incref(hello);
+    /* A heterogeneous step's names may be out of order; the missing keep those that are left. */
+    for (size_t n = 0; fleet->task->request.heterogeneous && n < fleet->count; n++)
+        if (!fleet->nodes[n].hello && strcmp(fleet->nodes[n].name, json_text(hello, "name")) == 0)
+            fleet->nodes[n].name = node->name;
     node->name = json_text(hello, "name");
     node->link = event->link;
     link_set_tag(node->link, index);

@@ -63,8 +63,7 @@ struct dialer {
 static void list_hosts(struct dialer *dialer)
 {
     const struct task *task = dialer->task;
-    const char *distribution = task_env(task, "SLURM_DISTRIBUTION");
-    bool anywhere = task->request.node == 0 || (distribution && strstr(distribution, "arbitrary"));
+    bool anywhere = task->request.node == 0 || !task_head_is_first(task);
     if (*task->request.head_host) {
         strlist_add(&dialer->hosts, task->request.head_host);
         return;
