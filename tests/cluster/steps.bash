@@ -1,0 +1,50 @@
+# steps.bash - helpers.bash, and shorthands for tests that launch a step and read what it printed.
+#
+# shellcheck disable=SC2034,SC2154 # The bats files use the names; "run" sets output and stderr.
+
+load helpers
+
+SHOW=/mnt/src/tests/cluster/programs/show
+MEET=/mnt/src/tests/cluster/programs/meet.py
+STAND_INS=LD_LIBRARY_PATH=/mnt/sim
+
+# launch [NAME=VALUE...] CMD... - as the user, setting $status, $output and $stderr.
+launch() {
+    run --separate-stderr on_cluster env "$@"
+}
+
+# require_stand_ins - skips the test in a build without CUDA.
+require_stand_ins() {
+    [[ -e $DDP_SIM_LIB/libcuda.so.1 ]] || skip "no GPU stand-ins: built without CUDA"
+}
+
+# assert_lines LINE... - the status was 0, and stdout has just these lines, in any order.
+assert_lines() {
+    assert_status 0 || return
+    assert_equal "$(sort <<<"$output")" "$(printf '%s\n' "$@" | sort)" || fail "stderr: $stderr"
+}
+
+# assert_healthy [N] - the status was 0, and the plugin printed only its "ok" line, for N steps.
+# A loaded machine may also make it say that it is waiting, or that a link is slow.
+assert_healthy() {
+    assert_status 0 || return
+    assert_count "$stderr" '^ddp: ok: ' "${1:-1}" || return
+    ! grep -q '^ddp: warning: .* slow' <<<"$stderr" || return 0
+    refute_matches "$(grep -Ev '^ddp: (ok:|waiting) ' <<<"$stderr")" '^ddp:'
+}
+
+# assert_silent - the status was 0, and the plugin printed nothing.
+assert_silent() {
+    assert_status 0 && refute_contains "$output$stderr" ddp:
+}
+
+# assert_report FILTER EXPECTED - of the file that --ddp-report=report.json wrote.
+assert_report() {
+    assert_json "$CLUSTER_HOME/report.json" "$@"
+}
+
+# reset_step_cluster - reset_cluster, and no report is left for the next test to find.
+reset_step_cluster() {
+    rm -f "$CLUSTER_HOME/report.json"
+    reset_cluster
+}
