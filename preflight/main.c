@@ -118,6 +118,8 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], PACKAGE_VERSION) != 0 || sodium_init() < 0)
         finish(STATUS_REFUSED);
     read_request();
+    if (task.request.by_ddp_run)
+        print_set_reader(*task.request.job ? READER_DDP_RUN_IN_JOB : READER_WITHOUT_SLURM);
     json_object_seed(0);
     rlim_t open_files = raise_open_files();
 
