@@ -37,6 +37,12 @@ static enum severity refusal(const struct advice_input *input)
     return input->lenient ? SEVERITY_WARNING : SEVERITY_REFUSAL;
 }
 
+/* The flag that sets the tasks on each node, ready for its number. */
+static const char *layout_flag(const struct advice_input *input)
+{
+    return input->by_ddp_run ? "-n " : "--ntasks-per-node=";
+}
+
 static void forgotten_srun(const struct advice_input *input, struct findings *out)
 {
     const char *name = input->nodes[0].name;
@@ -74,9 +80,8 @@ static bool launcher_per_task(const struct advice_input *input, struct findings 
                      "task",
                      command->name, node->name, node->tasks);
     finding_set_cure(finding,
-                     "run one task per node, with --ntasks-per-node=1; or leave %s out, and each "
-                     "task is a rank",
-                     command->name);
+                     "run one task per node, with %s1; or leave %s out, and each task is a rank",
+                     layout_flag(input), command->name);
     return true;
 }
 
@@ -108,7 +113,8 @@ static void unequal_nodes(const struct advice_input *input, struct findings *out
         "%s has %ld rank%s and %s has %ld; some frameworks, such as Lightning, need "
         "equal nodes",
         first->name, first->tasks, text_plural(first->tasks), other->name, other->tasks);
-    finding_set_cure(finding, "if yours does, ask for equal nodes with --ntasks-per-node");
+    finding_set_cure(finding, "if yours does, ask for equal nodes with %s",
+                     input->by_ddp_run ? "-n" : "--ntasks-per-node");
 }
 
 static void rank_layout(const struct advice_input *input, struct findings *out)
@@ -116,7 +122,7 @@ static void rank_layout(const struct advice_input *input, struct findings *out)
     const struct advice_node *crowded = first_that(input, is_crowded);
     const struct advice_node *spare = first_that(input, has_spare_gpus);
     struct finding *finding;
-    if (crowded && spare) {
+    if (crowded && spare && !input->by_ddp_run) {
         finding = findings_add(out, refusal(input), "uneven_layout",
                                "Slurm put %ld tasks on the %ld GPU%s of %s, and only %ld on the "
                                "%ld of %s",
@@ -131,7 +137,7 @@ static void rank_layout(const struct advice_input *input, struct findings *out)
                          "%ld ranks share the %ld GPU%s of %s, so LOCAL_RANK is not a device "
                          "number, and NCCL will refuse them",
                          crowded->tasks, crowded->gpus, text_plural(crowded->gpus), crowded->name);
-        finding_set_cure(finding, "unless that is meant, run with --ntasks-per-node=%ld",
+        finding_set_cure(finding, "unless that is meant, run with %s%ld", layout_flag(input),
                          crowded->gpus);
     }
     unequal_nodes(input, out);

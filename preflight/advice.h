@@ -16,6 +16,7 @@ struct advice_input {
     const struct advice_node *nodes;
     size_t node_count;
     long job_nodes, job_tasks; /* for a batch step */
+    bool by_ddp_run;           /* its -n sets the layout */
     bool lenient;              /* a refusal becomes a warning */
 };
 

@@ -73,6 +73,7 @@ void layout_advise(const struct layout *layout, const struct fleet *fleet)
     struct advice_input input = {.launch = layout->launch,
                                  .nodes = nodes,
                                  .node_count = fleet->count,
+                                 .by_ddp_run = task->request.by_ddp_run,
                                  .lenient = task->request.by_default};
     text_to_long(task_env(task, "SLURM_JOB_NUM_NODES"), 1, REQUEST_MAX_RANKS, &input.job_nodes);
     text_to_long(task_env(task, "SLURM_NTASKS"), 1, REQUEST_MAX_RANKS, &input.job_tasks);
