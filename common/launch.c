@@ -150,15 +150,16 @@ static int helper_lost(const struct launch *launch, const struct reply *reply, c
 {
     const struct request *request = launch->request;
     bool runs = reply->planned && request->options.on_fail == ON_FAIL_WARN;
-    if (reply->joined && request->rank != 0) {
+    bool speaks = request->by_ddp_run ? request->local_id == 0 : request->rank == 0;
+    if (reply->joined && !speaks) {
         linger(runs ? 0 : LINGER_SECONDS);
     } else if (!reply->doomed) {
         char *text = text_make_printable(
             must_format("the helper of rank %ld on %s %s", request->rank, request->node_name, how));
-        dprintf(STDERR_FILENO,
-                "ddp: %s: %s\nddp:   run again; if it recurs, leave that node out and send this "
-                "message to your administrator\n",
-                runs ? "warning" : "error", text);
+        dprintf(STDERR_FILENO, "ddp: %s: %s\nddp:   run again; if it recurs, %s\n",
+                runs ? "warning" : "error", text,
+                *request->job ? "leave that node out and send this message to your administrator"
+                              : "look in dmesg for what ends it");
         if (launch->log)
             launch->log(text);
         free(text);

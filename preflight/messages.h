@@ -16,7 +16,8 @@
  *                    probe      number, calls[] of rank, request, restart
  *                    plan       see variables.h; each member gets it with its "binding"
  *                    doomed     passed on to the members
- *                    final      status, memo, forget; passed on to the members
+ *                    final      status, memo, forget; passed on to the members. Under ddp-run
+ *                               also findings, for each node to print
  * leader to member   joined
  *                    probe      number, request, restart */
 #ifndef DDP_MESSAGES_H

@@ -158,8 +158,11 @@ static void conclude(struct head *head, const struct layout *layout, json_t *mem
     announce(head, layout);
     if (status != 0)
         fleet_await(fleet, job_start(requeue, head, NULL), REQUEUE_SECONDS);
-    dismiss(fleet, json_pack("{ss si so* sb}", "op", "final", "status", status, "memo", memo,
-                             "forget", findings_errors(&head->verdict.findings, 0) > 0));
+    bool tell_nodes = status != 0 && head->task->request.by_ddp_run;
+    json_t *findings = tell_nodes ? findings_to_json(&head->verdict.findings) : NULL;
+    dismiss(fleet, json_pack("{ss si so* so* sb}", "op", "final", "status", status, "memo", memo,
+                             "findings", findings, "forget",
+                             findings_errors(&head->verdict.findings, 0) > 0));
     bridge_stop(head->bridge);
     if (status != 0 && fleet->must_kill)
         slurm_end_step(head->task);

@@ -11,6 +11,7 @@
 #include "preflight/node/dialer.h"
 #include "preflight/node/inventory.h"
 #include "preflight/node/memo.h"
+#include "preflight/print.h"
 #include "preflight/variables.h"
 #include "preflight/verdict.h"
 
@@ -188,6 +189,12 @@ static void take_verdict(struct leader *leader, const json_t *final)
         json_decref(memo);
     } else if (json_flag(final, "forget")) {
         memo_forget(leader->task);
+    }
+    if (leader->task->request.rank != 0) {
+        struct findings findings = {0};
+        findings_from_json(&findings, json_object_get(final, "findings"));
+        print_findings(&findings);
+        findings_clear(&findings);
     }
     leader->status = json_int(final, "status", 0);
     leader->finished = true;
