@@ -8,6 +8,7 @@ spank_plugin_spank_ddp_la_SOURCES = \
 	spank_plugin/spank_ddp.c \
 	spank_plugin/srun.c spank_plugin/srun.h \
 	spank_plugin/srun_args.c spank_plugin/srun_args.h \
+	spank_plugin/stamp.h \
 	spank_plugin/step.c spank_plugin/step.h \
 	spank_plugin/task.c spank_plugin/task.h
 spank_plugin_spank_ddp_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)

@@ -4,10 +4,13 @@
  * is ended by exiting from srun, or from the task's own process. */
 #include "spank_plugin/settings.h"
 #include "spank_plugin/srun.h"
+#include "spank_plugin/stamp.h"
 #include "spank_plugin/step.h"
 #include "spank_plugin/task.h"
 
 SPANK_PLUGIN(ddp, 1)
+
+__attribute__((used)) static const char stamp[] = STAMP(SLURM_VERSION_NUMBER);
 
 /* Everywhere, before options are parsed; as root in slurmd and slurmstepd. */
 int slurm_spank_init(spank_t spank, int argc, char **argv)

@@ -54,7 +54,17 @@ static json_t *describe_gpu(CUdevice device)
     return gpu;
 }
 
-static json_t *list_gpus(void)
+static void add_facts(json_t *reply, json_t *gpus)
+{
+    nvml_facts_start(reply);
+    for (size_t i = 0; i < json_array_size(gpus); i++) {
+        json_t *gpu = json_array_get(gpus, i);
+        nvml_facts_before(json_text(gpu, "pci"), gpu);
+    }
+    json_object_set_new(reply, "nccl", nccl_library_facts());
+}
+
+static json_t *list_gpus(const json_t *request)
 {
     json_t *gpus = json_array(), *reply = json_pack("{so}", "gpus", gpus);
     const char *error = driver_init();
@@ -70,6 +80,8 @@ static json_t *list_gpus(void)
     for (int i = 0; i < count && i < PROBE_MAX_GPUS && cuda.DeviceGet(&device, i) == CUDA_SUCCESS;
          i++)
         json_array_append_new(gpus, describe_gpu(device));
+    if (json_flag(request, "facts"))
+        add_facts(reply, gpus);
     return reply;
 }
 
@@ -138,7 +150,7 @@ static json_t *serve(struct crew *crew, json_t *request)
     const char *op = json_text(request, "op");
     double deadline = clock_awake() + json_double(request, "seconds");
     if (strcmp(op, "list") == 0)
-        return list_gpus();
+        return list_gpus(request);
     if (strcmp(op, "id") == 0)
         return make_id(request);
     if (strcmp(op, "open") == 0)
