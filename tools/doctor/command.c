@@ -1,12 +1,16 @@
-/* command.c - how the subcommands of ddp-doctor refuse a request. */
+/* command.c - what the subcommands of ddp-doctor share. */
 #include "tools/doctor/command.h"
 
+#include "common/process.h"
 #include "common/status.h"
-#include "common/text.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 int doctor_refuse(const char *format, ...)
 {
@@ -21,11 +25,115 @@ int doctor_refuse(const char *format, ...)
 
 int doctor_refuse_option(int result, char **argv)
 {
-    const char *word = argv[optind - 1];
+    const char *word = argv[optind - 1], *space = *argv[0] ? " " : "";
     if (result == ':')
         return doctor_refuse("%s needs a value", word);
     /* Within a word of short options, optind has not moved on yet. */
     if (optopt && !text_after(word, "--"))
-        return doctor_refuse("unknown option -%c; see ddp-doctor %s --help", optopt, argv[0]);
-    return doctor_refuse("unknown option %s; see ddp-doctor %s --help", word, argv[0]);
+        return doctor_refuse("unknown option -%c; see ddp-doctor%s%s --help", optopt, space,
+                             argv[0]);
+    return doctor_refuse("unknown option %s; see ddp-doctor%s%s --help", word, space, argv[0]);
+}
+
+void doctor_print_json(json_t *document)
+{
+    json_dumpf(document, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    putchar('\n');
+    json_decref(document);
+}
+
+void doctor_print_table(const struct strlist *cells, size_t columns)
+{
+    int *widths = must_calloc(columns, sizeof(*widths));
+    for (size_t i = 0; i < cells->count; i++)
+        if ((int)strlen(cells->items[i]) > widths[i % columns])
+            widths[i % columns] = (int)strlen(cells->items[i]);
+    for (size_t i = 0; i < cells->count; i++) {
+        if (i % columns == columns - 1)
+            puts(cells->items[i]);
+        else
+            printf("%-*s  ", widths[i % columns], cells->items[i]);
+    }
+    free(widths);
+}
+
+char *doctor_own_cure(char *cure)
+{
+    static const struct {
+        const char *from, *to; /* which is the shorter */
+    } phrases[] = {
+        {"ask your administrator to ", ""},
+        {"ask your administrator for ", "set "},
+        {"ask your administrator whether ", "see whether "},
+        {"--ddp-timeout", "--timeout"},
+    };
+    for (size_t i = 0; i < COUNT_OF(phrases); i++) {
+        size_t from = strlen(phrases[i].from), to = strlen(phrases[i].to);
+        char *at = strstr(cure, phrases[i].from);
+        if (!at)
+            continue;
+        memmove(at + to, at + from, strlen(at + from) + 1);
+        memcpy(at, phrases[i].to, to);
+    }
+    return cure;
+}
+
+int doctor_read_file(const char *path, size_t limit, struct text *out)
+{
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : STDIN_FILENO;
+    if (fd < 0)
+        return errno;
+    if (path)
+        fcntl(fd, F_SETFL, 0);
+    text_append(out, "", 0);
+    int error = !text_read_fd(fd, limit + 1, out) ? errno : out->length > limit ? EFBIG : 0;
+    if (path)
+        close(fd);
+    return error;
+}
+
+char *doctor_path_beside(const char *file, const char *name)
+{
+    const char *slash = *name == '/' ? NULL : strrchr(file, '/');
+    return must_format("%.*s%s", slash ? (int)(slash + 1 - file) : 0, file, name);
+}
+
+char *doctor_helpers_near(const char *file, const char *up, const char *configured)
+{
+    char *relative = must_format("%s/libexec/" PACKAGE "/ddp-preflight", up);
+    char *path = doctor_path_beside(file, relative), *real = realpath(path, NULL);
+    free(path);
+    free(relative);
+    if (!real)
+        return must_strdup(configured);
+    *strrchr(real, '/') = '\0';
+    return real;
+}
+
+char *doctor_own_helpers(void)
+{
+    char *self = process_sibling_path("ddp-doctor");
+    char *folder = doctor_helpers_near(self, "..", DDP_LIBEXEC_DIR);
+    free(self);
+    return folder;
+}
+
+char *doctor_installed_plugin(void)
+{
+    char *path = process_sibling_path("../lib/slurm/spank_ddp.so"), *real = realpath(path, NULL);
+    free(path);
+    return real ? real : must_strdup(DDP_LIB_DIR "/slurm/spank_ddp.so");
+}
+
+void doctor_leave_job(void)
+{
+    struct strlist names = {0};
+    for (char **entry = environ; *entry; entry++)
+        if (text_after(*entry, "SLURM_") && !text_after(*entry, "SLURM_CONF") &&
+            !text_after(*entry, "SLURM_JWT="))
+            strlist_addf(&names, "%.*s", (int)strcspn(*entry, "="), *entry);
+    strlist_add(&names, "CUDA_VISIBLE_DEVICES");
+    for (size_t i = 0; i < names.count; i++)
+        unsetenv(names.items[i]);
+    strlist_clear(&names);
 }

@@ -2,15 +2,48 @@
 #ifndef DDP_DOCTOR_COMMAND_H
 #define DDP_DOCTOR_COMMAND_H
 
-#include "common/alloc.h"
+#include "common/strlist.h"
+#include "common/text.h"
+
+#include <jansson.h>
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
+int doctor_checkup(int argc, char **argv); /* has no name: its first argument is "" */
+int doctor_node(int argc, char **argv);
 int doctor_plan(int argc, char **argv);
+int doctor_report(int argc, char **argv);
 
 /* Prints an error, made safe for a terminal, and returns STATUS_REFUSED. */
 int doctor_refuse(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* doctor_refuse() for the ':' or '?' of getopt_long(), whose option string starts with ':'. */
 int doctor_refuse_option(int result, char **argv);
+
+/* Prints the document, and consumes it. */
+void doctor_print_json(json_t *document);
+
+/* Prints `cells`, row by row, in aligned columns. */
+void doctor_print_table(const struct strlist *cells, size_t columns);
+
+/* Rewords, in place, a cure that was written for a job's user. Returns `cure`. */
+char *doctor_own_cure(char *cure);
+
+/* Reads a whole file, or standard input if `path` is NULL, and never waits for a named pipe to be
+ * opened. Returns 0, with `out->data` a string, or an errno value. */
+int doctor_read_file(const char *path, size_t limit, struct text *out);
+
+/* A new string: `name`, taken as relative to the folder of `file` unless it is absolute. */
+NEVER_NULL char *doctor_path_beside(const char *file, const char *name);
+
+/* A new string: the helpers' folder under the prefix that is `up` from the folder of `file`, so
+ * that a prefix can be moved; or `configured` if no helper is there. */
+NEVER_NULL char *doctor_helpers_near(const char *file, const char *up, const char *configured);
+
+/* New strings: the helpers' folder, and the plugin, that were installed with this program. */
+NEVER_NULL char *doctor_own_helpers(void);
+NEVER_NULL char *doctor_installed_plugin(void);
+
+/* Removes the variables of a surrounding job or epilog, which would narrow or steer the checks. */
+void doctor_leave_job(void);
 
 #endif

@@ -1,8 +1,6 @@
 /* main.c - ddp-doctor: choose the subcommand. */
 #include "tools/doctor/command.h"
 
-#include "common/status.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -12,13 +10,20 @@ static const struct command {
     const char *summary;
     int (*run)(int argc, char **argv);
 } commands[] = {
+    {"node", "test this node's GPUs with no job, as a health check", doctor_node},
+    {"report", "sum up reports by node, to find repeat offenders", doctor_report},
     {"plan", "show each rank's GPUs, CPUs, memory node and NIC", doctor_plan},
 };
 
 static void print_usage(FILE *out)
 {
-    fputs("Usage: ddp-doctor COMMAND [OPTION]...\n"
+    fputs("Usage: ddp-doctor [--json] [--plugstack FILE]\n"
+          "       ddp-doctor COMMAND [OPTION]...\n"
           "       ddp-doctor --help | --version\n\n"
+          "Without a command, checks this machine's installation of spank-ddp and says how to\n"
+          "mend it. The exit status is 1 if there is a problem.\n\n"
+          "  --json            print JSON\n"
+          "  --plugstack FILE  read this plugstack.conf, such as a draft, in place of Slurm's\n\n"
           "Commands:\n",
           out);
     for (size_t i = 0; i < COUNT_OF(commands); i++)
@@ -28,22 +33,23 @@ static void print_usage(FILE *out)
 
 static int dispatch(int argc, char **argv)
 {
-    if (argc < 2) {
-        print_usage(stderr);
-        return STATUS_REFUSED;
-    }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0) {
+    const char *first = argc > 1 ? argv[1] : "-";
+    if (strcmp(first, "--help") == 0 || strcmp(first, "-h") == 0) {
         print_usage(stdout);
         return 0;
     }
-    if (strcmp(argv[1], "--version") == 0) {
+    if (strcmp(first, "--version") == 0) {
         puts("ddp-doctor (" PACKAGE_NAME ") " PACKAGE_VERSION);
         return 0;
     }
+    if (*first == '-') {
+        argv[0] = "";
+        return doctor_checkup(argc, argv);
+    }
     for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(argv[1], commands[i].name) == 0)
+        if (strcmp(first, commands[i].name) == 0)
             return commands[i].run(argc - 1, argv + 1);
-    return doctor_refuse("unknown command %s; see ddp-doctor --help", argv[1]);
+    return doctor_refuse("unknown command %s; see ddp-doctor --help", first);
 }
 
 int main(int argc, char **argv)

@@ -10,7 +10,6 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_RANKS = 4096 };
 
@@ -159,10 +158,7 @@ static void print_json(const struct plan *plan)
     json_t *ranks = json_array();
     for (size_t rank = 0; rank < plan->placement.rank_count; rank++)
         json_array_append_new(ranks, rank_as_json(plan, rank));
-    json_t *document = json_pack("{so so}", "ranks", ranks, "notes", json_of_strlist(&plan->notes));
-    json_dumpf(document, stdout, JSON_INDENT(2));
-    putchar('\n');
-    json_decref(document);
+    doctor_print_json(json_pack("{so so}", "ranks", ranks, "notes", json_of_strlist(&plan->notes)));
 }
 
 static void add_row(const struct plan *plan, size_t rank, struct strlist *cells)
@@ -190,16 +186,7 @@ static void print_table(const struct plan *plan)
     for (size_t rank = 0; rank < plan->placement.rank_count; rank++)
         add_row(plan, rank, &cells);
 
-    int widths[COLUMNS] = {0};
-    for (size_t i = 0; i < cells.count; i++)
-        if ((int)strlen(cells.items[i]) > widths[i % COLUMNS])
-            widths[i % COLUMNS] = (int)strlen(cells.items[i]);
-    for (size_t i = 0; i < cells.count; i++) {
-        if (i % COLUMNS == COLUMNS - 1)
-            puts(cells.items[i]);
-        else
-            printf("%-*s  ", widths[i % COLUMNS], cells.items[i]);
-    }
+    doctor_print_table(&cells, COLUMNS);
     strlist_clear(&cells);
     for (size_t i = 0; i < plan->notes.count; i++)
         printf("note: %s\n", plan->notes.items[i]);

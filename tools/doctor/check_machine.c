@@ -1,0 +1,180 @@
+/* check_machine.c - what the machine offers a job: driver, NCCL, limits and ports. */
+#include "tools/doctor/checks.h"
+
+#include "common/text.h"
+#include "preflight/control/ports.h"
+#include "preflight/gpu/health.h"
+#include "preflight/json.h"
+#include "preflight/probe/host_facts.h"
+#include "tools/doctor/command.h"
+#include "tools/doctor/gpus.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#define DRIVER_CURE "see whether nvidia-smi works; with NVSwitch, check nvidia-fabricmanager too"
+
+static void check_nccl(const json_t *nccl, const char *wanted, struct results *results)
+{
+    /* The probe goes on to other places when the site's path fails. */
+    char *real = *wanted ? realpath(wanted, NULL) : NULL;
+    char *within = must_format("%s/libnccl.so.2", wanted), *real_within = realpath(within, NULL);
+    const char *path = json_text(nccl, "path");
+    if (*wanted && !(real && strcmp(path, real_within ? real_within : real) == 0)) {
+        results_add(results, RESULT_PROBLEM, "nccl", "nccl=%s does not load", wanted);
+        results_cure(results, "name a libnccl.so.2 or its folder, or remove the setting");
+    } else if (*path) {
+        results_add(results, RESULT_OK, "nccl", "%s is version %s", path,
+                    json_text(nccl, "version"));
+    } else {
+        results_add(results, RESULT_WARNING, "nccl",
+                    "none found (%s), so a job that brings none skips the NCCL check",
+                    json_text(nccl, "error"));
+        results_cure(results, "install NCCL, or set nccl= to a libnccl.so.2");
+    }
+    free(real_within);
+    free(within);
+    free(real);
+}
+
+static void check_limits(struct results *results)
+{
+    json_t *host = host_facts_read();
+    struct node_facts facts = {
+        .driver = "",
+        .nccl = "",
+        .shm_mib = json_int(host, "shm_mib", -1),
+        .memlock_kib = json_int(host, "memlock_kib", -1),
+        .rdma_up = json_int(host, "rdma_up", 0),
+    };
+    struct gpu_levels node = {
+        .slots = &(struct gpu_slot){.pci = ""},
+        .node_names = (const char *[]){"here"},
+    };
+    struct troubles troubles = {0};
+    struct findings findings = {0};
+    health_judge_nodes(&facts, 1, &troubles);
+    troubles_report(&troubles, &node, &findings);
+    for (size_t i = 0; i < findings.count; i++) {
+        results_add(results, RESULT_WARNING, "limits", "%s", findings.items[i]->message);
+        results_cure(results, "%s", doctor_own_cure(findings.items[i]->cure));
+    }
+    if (findings.count == 0)
+        results_add(results, RESULT_OK, "limits", "/dev/shm has room, and %s",
+                    facts.rdma_up ? "this shell's memlock limit suits RDMA"
+                                  : "without RDMA the memlock limit does not matter");
+    findings_clear(&findings);
+    json_decref(host);
+}
+
+static void report_driver(const json_t *reply, struct results *results)
+{
+    const json_t *gpus = json_object_get(reply, "gpus");
+    size_t count = json_array_size(gpus);
+    const char *version = json_text(reply, "driver");
+    results_add(results, RESULT_OK, "driver", "%s%sshows %zu GPU%s (%s)", version,
+                *version ? " " : "", count, text_plural((long)count),
+                json_text(json_array_get(gpus, 0), "name"));
+    if (*json_text(reply, "nvml_error")) {
+        results_add(results, RESULT_WARNING, "driver", "the GPUs' health cannot be read: %s",
+                    json_text(reply, "nvml_error"));
+        results_cure(results, "install the driver's libnvidia-ml.so.1, and build with nvml.h");
+    }
+}
+
+void check_gpus(const struct installation *installation, struct results *results)
+{
+    const struct options *options = &installation->options;
+    const char *nccl = options->text[OPTION_NCCL];
+    struct gpu_listing listing =
+        gpus_list(installation->helpers, nccl, options_timeouts(options).gpu);
+    bool shown = json_array_size(json_object_get(listing.reply, "gpus")) > 0;
+    bool silent = listing.outcome == LISTING_CRASHED || listing.outcome == LISTING_HUNG;
+    if (shown) {
+        report_driver(listing.reply, results);
+        check_nccl(json_object_get(listing.reply, "nccl"), nccl, results);
+        check_limits(results);
+    } else if (silent) {
+        results_add(results, RESULT_PROBLEM, "driver", "the probe that starts the CUDA driver %s",
+                    listing.error);
+        results_cure(results, DRIVER_CURE);
+    } else if (!gpus_are_fitted()) {
+        results_add(results, RESULT_SKIPPED, "driver",
+                    "no NVIDIA GPU here, so neither driver, NCCL nor limits are checked");
+        if (listing.outcome == LISTING_NO_PROBE)
+            results_add(results, RESULT_SKIPPED, "probe", "ddp-gpu-probe %s", listing.error);
+    } else if (listing.outcome == LISTING_NO_PROBE) {
+        results_add(results, RESULT_PROBLEM, "probe",
+                    "this machine's GPUs go unchecked: %s/ddp-gpu-probe %s", installation->helpers,
+                    listing.error);
+        results_cure(results, "build spank-ddp with --with-cuda, and install that");
+    } else {
+        const char *error = json_text(listing.reply, "error");
+        results_add(results, RESULT_PROBLEM, "driver",
+                    "this machine has NVIDIA GPUs, but the driver shows none%s%s",
+                    *error ? ": " : "", error);
+        results_cure(results, DRIVER_CURE);
+    }
+    json_decref(listing.reply);
+}
+
+/* "FIRST-LAST", or one port. */
+static struct port_range parse_range(const char *text)
+{
+    char *rest;
+    int first = (int)strtol(text, &rest, 10);
+    return (struct port_range){first, *rest == '-' ? (int)strtol(rest + 1, NULL, 10) : first};
+}
+
+static struct port_range overlap(struct port_range a, struct port_range b)
+{
+    return (struct port_range){a.first > b.first ? a.first : b.first,
+                               a.last < b.last ? a.last : b.last};
+}
+
+/* The kernel lists adjacent reservations as one. */
+static bool is_reserved(struct port_range ports)
+{
+    char *list = text_read_file("/proc/sys/net/ipv4/ip_local_reserved_ports", 1 << 20);
+    struct strlist ranges = {0};
+    bool reserved = false;
+    strlist_split(&ranges, list, ",\n");
+    for (size_t i = 0; i < ranges.count; i++) {
+        struct port_range range = parse_range(ranges.items[i]);
+        reserved |= range.first <= ports.first && ports.last <= range.last;
+    }
+    strlist_clear(&ranges);
+    free(list);
+    return reserved;
+}
+
+void check_ports(const struct installation *installation, struct results *results)
+{
+    struct port_range ports = installation->options.ports, ephemeral = ports_ephemeral();
+    struct port_range shared = overlap(ports, ephemeral);
+    if (ephemeral.last == 0) {
+        results_add(results, RESULT_SKIPPED, "ports", "the ephemeral range cannot be read");
+    } else if (shared.first > shared.last || is_reserved(shared)) {
+        results_add(results, RESULT_OK, "ports", "%d-%d is %s the ephemeral range %d-%d",
+                    ports.first, ports.last, shared.first > shared.last ? "outside" : "reserved in",
+                    ephemeral.first, ephemeral.last);
+    } else {
+        results_add(results, RESULT_PROBLEM, "ports",
+                    "%d-%d overlaps the ephemeral range %d-%d, so any outgoing connection can take "
+                    "a job's MASTER_PORT",
+                    ports.first, ports.last, ephemeral.first, ephemeral.last);
+        results_cure(results,
+                     "set ports= outside that range, or add %d-%d to the sysctl "
+                     "net.ipv4.ip_local_reserved_ports",
+                     ports.first, ports.last);
+    }
+
+    const char *srun_ports = site_setting(&installation->site, "srunportrange");
+    shared = overlap(ports, parse_range(srun_ports ? srun_ports : "0"));
+    if (shared.first <= shared.last) {
+        results_add(results, RESULT_WARNING, "ports",
+                    "%d-%d overlaps SrunPortRange=%s, so an srun can take a job's MASTER_PORT",
+                    ports.first, ports.last, srun_ports);
+        results_cure(results, "set ports= outside that range");
+    }
+}

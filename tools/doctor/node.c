@@ -1,0 +1,345 @@
+/* node.c - ddp-doctor node: a job's one-node checks, without a job.
+ *
+ * The GPUs are first counted without being opened. Those that nobody uses then go to the helper as
+ * the grant of a one-task step, and its report comes back through a pipe. A node gets drained on
+ * status 75, so that is given only for a finding that blames the node. */
+#include "tools/doctor/command.h"
+
+#include "common/clock.h"
+#include "common/launch.h"
+#include "common/status.h"
+#include "preflight/gpu/protocol.h"
+#include "preflight/json.h"
+#include "preflight/report.h"
+#include "tools/doctor/gpus.h"
+
+#include <fcntl.h>
+#include <getopt.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define DRIVER_CURE "see whether nvidia-smi works, and look for Xid errors in dmesg"
+
+enum { REPORT_PIPE_BYTES = 1 << 20 };
+
+static const char usage[] =
+    "Usage: ddp-doctor node [OPTION]...\n\n"
+    "Checks this node's GPUs, their peer memory and NCCL, with no job. GPUs that are in use\n"
+    "are counted but not opened.\n\n"
+    "  --gpus N           fail if the driver shows fewer than N GPUs\n"
+    "  --all              also open GPUs that are in use, or may be\n"
+    "  --strict           also fail on a hardware warning, such as ECC errors\n"
+    "  --full             test with larger buffers\n"
+    "  --nccl PATH        the libnccl.so.2 to use, or its folder\n"
+    "  --timeout SECONDS  how long any one phase may take (180)\n"
+    "  --json             print a report, as --ddp-report writes it\n\n"
+    "Exit status: 0 no fault was found; 75 the node is at fault; 78 it could not be checked.\n";
+
+struct examination {
+    struct task task; /* its request goes to the helper */
+    long expected;    /* GPUs; -1 if not stated */
+    bool all, strict, json, help;
+
+    size_t shown;
+    struct strlist idle; /* as entries of CUDA_VISIBLE_DEVICES */
+    struct strlist notes;
+    struct verdict verdict;
+};
+
+static int set_option(struct examination *exam, enum option_id id, const char *label,
+                      const char *value)
+{
+    char error[OPTION_ERROR_SIZE];
+    bool valid = options_set(&exam->task.request.options, id, value, label, error);
+    return valid ? 0 : doctor_refuse("%s", error);
+}
+
+static int parse_arguments(int argc, char **argv, struct examination *exam)
+{
+    static const struct option options[] = {
+        {"gpus", required_argument, NULL, 'g'},
+        {"all", no_argument, NULL, 'a'},
+        {"strict", no_argument, NULL, 's'},
+        {"full", no_argument, NULL, 'f'},
+        {"nccl", required_argument, NULL, 'n'},
+        {"timeout", required_argument, NULL, 't'},
+        {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
+    };
+    int status = 0;
+    for (int option; !status && (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        exam->all |= option == 'a';
+        exam->strict |= option == 's';
+        exam->json |= option == 'j';
+        exam->help |= option == 'h';
+        if (option == 'g' && !text_to_long(optarg, 0, PROBE_MAX_GPUS, &exam->expected))
+            status = doctor_refuse("--gpus takes a number from 0 to %d, not '%s'", PROBE_MAX_GPUS,
+                                   optarg);
+        else if (option == 'f')
+            status = set_option(exam, OPTION_CHECK, "--full", "full");
+        else if (option == 'n')
+            status = set_option(exam, OPTION_NCCL, "--nccl", optarg);
+        else if (option == 't')
+            status = set_option(exam, OPTION_TIMEOUT, "--timeout", optarg);
+        else if (option == ':' || option == '?')
+            status = doctor_refuse_option(option, argv);
+    }
+    if (!status && optind < argc)
+        status = doctor_refuse("unexpected argument %s; see ddp-doctor node --help", argv[optind]);
+    return status;
+}
+
+static char *find_node_name(void)
+{
+    struct utsname host = {0};
+    const char *given = getenv("SLURMD_NODENAME");
+    uname(&host);
+    host.nodename[strcspn(host.nodename, ".")] = '\0';
+    return text_make_printable(must_strdup(given && *given ? given : host.nodename));
+}
+
+PRINTF_LIKE(3, 4)
+static void add_fault(struct examination *exam, const char *kind, const char *format, ...)
+{
+    const char *node = exam->task.request.node_name;
+    va_list args;
+    va_start(args, format);
+    char *detail = must_vformat(format, args);
+    va_end(args);
+    struct finding *finding =
+        findings_add(&exam->verdict.findings, SEVERITY_FAULT, kind, "%s: %s", node, detail);
+    finding_blame(finding, node);
+    finding_set_cure(finding, DRIVER_CURE);
+    exam->verdict.checks[LEVEL_GPU].status = CHECK_FAIL;
+    free(detail);
+}
+
+/* Returns whether CUDA shows all of the node's GPUs, which it does not under MIG. */
+static bool choose_idle(struct examination *exam, const json_t *reply)
+{
+    const json_t *gpus = json_object_get(reply, "gpus");
+    bool countable = true;
+    exam->shown = json_array_size(gpus);
+    for (size_t i = 0; i < exam->shown; i++) {
+        const json_t *gpu = json_array_get(gpus, i);
+        const char *pci = json_text(gpu, "pci"), *uuid = json_text(gpu, "uuid");
+        if (json_flag(gpu, "lost")) {
+            add_fault(exam, "gpu_lost", "GPU %s is lost (fallen off the bus), as NVML reports",
+                      pci);
+        } else if (json_flag(gpu, "mig") || text_after(uuid, "MIG")) {
+            countable = false;
+            strlist_addf(&exam->notes, "GPU %s is split by MIG, and was not opened", pci);
+        } else if (!exam->all && gpu_is_in_use(gpu)) {
+            strlist_addf(&exam->notes, "GPU %s %s, and was not opened", pci,
+                         json_int(gpu, "total_mib", 0) ? "is in use"
+                                                       : "may be in use, as NVML does not say");
+        } else if (*uuid) {
+            strlist_add(&exam->idle, uuid);
+        } else {
+            strlist_addf(&exam->idle, "%zu", i);
+        }
+    }
+    return countable;
+}
+
+static int count_gpus(struct examination *exam, const char *helpers)
+{
+    const struct options *options = &exam->task.request.options;
+    struct gpu_listing listing =
+        gpus_list(helpers, options->text[OPTION_NCCL], options_timeouts(options).gpu);
+    bool countable = choose_idle(exam, listing.reply);
+    bool wanted = exam->expected > 0 || (exam->expected < 0 && !exam->shown && gpus_are_fitted());
+    const char *error = json_text(listing.reply, "error");
+    int status = 0;
+    if (listing.outcome == LISTING_HUNG || listing.outcome == LISTING_CRASHED)
+        add_fault(exam, listing.outcome == LISTING_HUNG ? "driver_hang" : "probe_crashed",
+                  "the probe that starts the CUDA driver %s", listing.error);
+    else if (wanted && listing.outcome == LISTING_NO_PROBE)
+        status = doctor_refuse("%s/ddp-gpu-probe %s", helpers, listing.error);
+    else if (json_flag(listing.reply, "foreign"))
+        strlist_add(&exam->notes, "the GPUs are not NVIDIA's");
+    else if (wanted && !exam->shown)
+        add_fault(exam, "gpu_no_driver", "the driver shows no GPU%s%s", *error ? ": " : "", error);
+    else if (countable && (long)exam->shown < exam->expected)
+        add_fault(exam, "gpu_missing", "the driver shows %zu of its %ld GPUs", exam->shown,
+                  exam->expected);
+    json_decref(listing.reply);
+    return status;
+}
+
+/* Runs the helper with its words for a job's user kept off the terminal, and returns those. */
+static char *launch_quietly(const struct launch *launch)
+{
+    static struct reply reply;
+    struct text words = {0};
+    int terminal = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
+    int aside = memfd_create("ddp-doctor", MFD_CLOEXEC);
+    bool diverted = terminal >= 0 && aside >= 0 && dup2(aside, STDERR_FILENO) >= 0;
+    launch_preflight(launch, &reply);
+    reply_clear(&reply);
+    if (diverted && dup2(terminal, STDERR_FILENO) >= 0 && lseek(aside, 0, SEEK_SET) == 0)
+        text_read_fd(aside, REPLY_MAX_RECORD, &words);
+    if (terminal >= 0)
+        close(terminal);
+    if (aside >= 0)
+        close(aside);
+    return text_take(&words);
+}
+
+/* A batch step gets no variables, ports or binding: only its node's GPUs are checked. */
+static void describe_step(struct request *request, const char *gpus, const char *secret)
+{
+    request->secret = secret;
+    request->batch = true;
+    request->node_count = 1;
+    request->local_ranks = "0";
+    request->node_list = request->node_name;
+    request->step_gpus = gpus;
+    for (char **entry = environ; *entry; entry++)
+        strlist_add(&request->env, *entry);
+    env_set(&request->env, "CUDA_VISIBLE_DEVICES", gpus);
+}
+
+static int test_idle_gpus(struct examination *exam, const char *helpers)
+{
+    int channel[2];
+    if (sodium_init() < 0 || pipe2(channel, O_CLOEXEC | O_NONBLOCK) != 0)
+        return doctor_refuse("cannot make a key and a pipe for the helper");
+    fcntl(channel[0], F_SETPIPE_SZ, REPORT_PIPE_BYTES);
+    char secret[33], path[64];
+    unsigned char random[16];
+    randombytes_buf(random, sizeof(random));
+    sodium_bin2hex(secret, sizeof(secret), random, sizeof(random));
+    snprintf(path, sizeof(path), "/proc/%d/fd/%d", (int)getpid(), channel[1]);
+    set_option(exam, OPTION_REPORT, "report", path);
+
+    char *gpus = strlist_join(&exam->idle, ","), *helper = must_format("%s/ddp-preflight", helpers);
+    struct request request = exam->task.request;
+    describe_step(&request, gpus, secret);
+    char *words = launch_quietly(
+        &(struct launch){.helper = helper, .request = &request, .claims = {-1, -1, -1}});
+    close(channel[1]);
+    json_t *report = json_loadfd(channel[0], 0, NULL);
+    close(channel[0]);
+
+    int status = 0;
+    if (report) {
+        findings_from_json(&exam->verdict.findings, json_object_get(report, "findings"));
+        json_object_set(exam->verdict.details, "checks", json_object_get(report, "checks"));
+        json_object_set(exam->verdict.details, "software", json_object_get(report, "software"));
+    } else {
+        fputs(words, stderr);
+        status = doctor_refuse("the helper gave no report, so the GPUs were not checked");
+    }
+    json_decref(report);
+    request_clear(&request);
+    free(words);
+    free(helper);
+    free(gpus);
+    return status;
+}
+
+static int judge(struct examination *exam)
+{
+    const struct findings *findings = &exam->verdict.findings;
+    bool blamed = false;
+    for (size_t i = 0; i < findings->count; i++) {
+        struct finding *finding = findings->items[i];
+        if (exam->strict && finding->exclude.count && strcmp(finding->kind, "gpu_memory_held") != 0)
+            finding->severity = SEVERITY_FAULT;
+        blamed |= finding->severity != SEVERITY_WARNING && finding->exclude.count;
+    }
+    return blamed ? STATUS_FAULT : findings_errors(findings, 0) ? STATUS_REFUSED : 0;
+}
+
+static void print_levels(const struct examination *exam)
+{
+    const json_t *checks = json_object_get(exam->verdict.details, "checks");
+    printf("ok: %s has %zu GPU%s", exam->task.request.node_name, exam->shown,
+           text_plural((long)exam->shown));
+    if (exam->shown)
+        printf(", %zu of them idle", exam->idle.count);
+    for (size_t level = LEVEL_GPU; level < json_array_size(checks); level++) {
+        const json_t *check = json_array_get(checks, level);
+        printf("; %s: %s", json_text(check, "name"), json_text(check, "status"));
+        if (*json_text(check, "reason"))
+            printf(" (%s)", json_text(check, "reason"));
+    }
+    putchar('\n');
+}
+
+/* Errors come first, so that the first line can serve as the reason for a drain. */
+static void print_text(const struct examination *exam)
+{
+    const struct findings *findings = &exam->verdict.findings;
+    if (!findings_errors(findings, 0))
+        print_levels(exam);
+    for (int errors = 1; errors >= 0; errors--) {
+        for (size_t i = 0; i < findings->count; i++) {
+            struct finding *finding = findings->items[i];
+            if ((finding->severity != SEVERITY_WARNING) != errors)
+                continue;
+            printf("%s: %s\n", errors ? "error" : "warning", finding->message);
+            if (finding->cure)
+                printf("  -> %s\n", doctor_own_cure(finding->cure));
+        }
+    }
+    for (size_t i = 0; i < exam->notes.count; i++)
+        printf("note: %s\n", exam->notes.items[i]);
+}
+
+static void print_report(struct examination *exam)
+{
+    for (enum check_level level = 0; level < LEVEL_COUNT; level++) {
+        struct check_result *check = &exam->verdict.checks[level];
+        if (check->status == CHECK_SKIPPED)
+            snprintf(check->reason, sizeof(check->reason), "no GPU was opened");
+    }
+    json_object_update_new(
+        exam->verdict.details,
+        json_pack("{s[{ss sb sI}] so}", "nodes", "name", exam->task.request.node_name, "present",
+                  true, "gpus", (json_int_t)exam->shown, "notes", json_of_strlist(&exam->notes)));
+    doctor_print_json(report_build(&exam->task, &exam->verdict));
+}
+
+int doctor_node(int argc, char **argv)
+{
+    static struct examination exam = {
+        .expected = -1,
+        .task.request = {.world_size = 1, .job = "", .step = ""},
+    };
+    options_init(&exam.task.request.options);
+    int status = parse_arguments(argc, argv, &exam);
+    if (status != 0 || exam.help) {
+        fputs(status ? "" : usage, stdout);
+        return status;
+    }
+
+    char *name = find_node_name(), *helpers = doctor_own_helpers();
+    doctor_leave_job();
+    exam.task.request.node_name = name;
+    exam.task.started = clock_awake();
+    exam.verdict.details = json_object();
+    status = count_gpus(&exam, helpers);
+    if (status == 0 && exam.verdict.findings.count == 0 && exam.idle.count > 0)
+        status = test_idle_gpus(&exam, helpers);
+    if (status == 0) {
+        status = judge(&exam);
+        if (exam.json)
+            print_report(&exam);
+        else
+            print_text(&exam);
+    }
+    verdict_clear(&exam.verdict);
+    strlist_clear(&exam.notes);
+    strlist_clear(&exam.idle);
+    free(helpers);
+    free(name);
+    return status;
+}

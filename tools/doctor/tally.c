@@ -1,0 +1,164 @@
+/* tally.c - sum up reports by node. */
+#include "tools/doctor/tally.h"
+
+#include "common/text.h"
+#include "preflight/json.h"
+#include "preflight/report.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+struct tally {
+    json_t *verdicts; /* counts, by verdict */
+    json_t *nodes;    /* the summary's entries, by name */
+    json_t *marks;    /* what the report at hand has been counted for */
+    json_int_t reports;
+};
+
+struct tally *tally_create(void)
+{
+    struct tally *tally = must_calloc(1, sizeof(*tally));
+    tally->verdicts = json_pack("{si si si}", "pass", 0, "warn", 0, "fail", 0);
+    tally->nodes = json_object();
+    tally->marks = json_object();
+    return tally;
+}
+
+void tally_destroy(struct tally *tally)
+{
+    if (!tally)
+        return;
+    json_decref(tally->verdicts);
+    json_decref(tally->nodes);
+    json_decref(tally->marks);
+    free(tally);
+}
+
+static void increment(json_t *counts, const char *key)
+{
+    json_object_set_new(counts, key, json_integer(json_int(counts, key, 0) + 1LL));
+}
+
+/* Counts `key` among the node's members, or in its `group` if that is not "", once a report. */
+static void count_once(struct tally *tally, json_t *node, const char *group, const char *key)
+{
+    char *printable = text_make_printable(must_strdup(key));
+    char *mark = must_format("%s\n%s\n%s", json_text(node, "name"), group, printable);
+    if (!json_object_get(tally->marks, mark)) {
+        json_object_set_new(tally->marks, mark, json_true());
+        increment(*group ? json_object_get(node, group) : node, printable);
+    }
+    free(mark);
+    free(printable);
+}
+
+/* The node's entry, with the report at hand counted; NULL if `name` is no name. */
+static json_t *see_node(struct tally *tally, const json_t *name)
+{
+    if (json_string_length(name) == 0)
+        return NULL;
+    char *key = text_make_printable(must_strdup(json_string_value(name)));
+    json_t *node = json_object_get(tally->nodes, key);
+    if (!node) {
+        node = json_pack("{ss si si si si s{} s{} sn}", "name", key, "reports", 0, "blamed", 0,
+                         "warned", 0, "named", 0, "kinds", "gpus", "last");
+        json_object_set_new(tally->nodes, key, node);
+    }
+    free(key);
+    count_once(tally, node, "", "reports");
+    return node;
+}
+
+static void see_nodes(struct tally *tally, const json_t *list, const char *member)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        see_node(tally, json_object_get(json_array_get(list, i), member));
+}
+
+static void count_for(struct tally *tally, const json_t *names, const char *column,
+                      const json_t *finding, const char *time)
+{
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        json_t *node = see_node(tally, json_array_get(names, i));
+        if (!node)
+            continue;
+        count_once(tally, node, "", column);
+        if (*json_text(finding, "kind"))
+            count_once(tally, node, "kinds", json_text(finding, "kind"));
+        if (strcmp(time, json_text(node, "last")) > 0)
+            json_object_set_new(node, "last", json_of_text(time));
+    }
+}
+
+/* Each is NODE:PCI_ADDRESS. */
+static void count_gpus(struct tally *tally, const json_t *gpus)
+{
+    struct strlist list = {0};
+    json_to_strlist(gpus, &list);
+    for (size_t i = 0; i < list.count; i++) {
+        char *address = text_make_printable(list.items[i]), *name = strsep(&address, ":");
+        json_t *node = json_object_get(tally->nodes, name);
+        if (node && address)
+            count_once(tally, node, "gpus", address);
+    }
+    strlist_clear(&list);
+}
+
+static void count_finding(struct tally *tally, const json_t *finding, const char *time)
+{
+    bool error = strcmp(json_text(finding, "severity"), "error") == 0;
+    const json_t *blamed = json_object_get(finding, "exclude");
+    if (json_array_size(blamed) > 0)
+        count_for(tally, blamed, error ? "blamed" : "warned", finding, time);
+    else
+        count_for(tally, json_object_get(finding, "nodes"), "named", finding, time);
+    count_gpus(tally, json_object_get(finding, "gpus"));
+}
+
+const char *tally_add(struct tally *tally, const json_t *report)
+{
+    const json_t *findings = json_object_get(report, "findings");
+    const char *verdict = json_text(report, "verdict");
+    int schema = json_int(report, "schema", 0);
+    if (schema > REPORT_SCHEMA && *verdict)
+        return "its schema is of a later release: use that release's ddp-doctor";
+    if (schema < 1 || !json_object_get(tally->verdicts, verdict) || !json_is_array(findings))
+        return "not a report of spank-ddp, which has a schema, a verdict and findings";
+
+    tally->reports++;
+    increment(tally->verdicts, verdict);
+    json_object_clear(tally->marks);
+    see_nodes(tally, json_object_get(report, "nodes"), "name");
+    see_nodes(tally, json_object_get(report, "ranks"), "node");
+    for (size_t i = 0; i < json_array_size(findings); i++)
+        count_finding(tally, json_array_get(findings, i), json_text(report, "time"));
+    return NULL;
+}
+
+static int worst_first(const void *left, const void *right)
+{
+    static const char *const columns[] = {"blamed", "warned", "named"};
+    const json_t *a = *(json_t *const *)left, *b = *(json_t *const *)right;
+    for (size_t i = 0; i < COUNT_OF(columns); i++) {
+        int difference = json_int(b, columns[i], 0) - json_int(a, columns[i], 0);
+        if (difference != 0)
+            return difference;
+    }
+    return strverscmp(json_text(a, "name"), json_text(b, "name"));
+}
+
+json_t *tally_summary(const struct tally *tally)
+{
+    json_t **order = must_calloc(json_object_size(tally->nodes) + 1, sizeof(json_t *));
+    size_t count = 0;
+    for (void *at = json_object_iter(tally->nodes); at;
+         at = json_object_iter_next(tally->nodes, at))
+        order[count++] = json_object_iter_value(at);
+    qsort(order, count, sizeof(json_t *), worst_first);
+    json_t *nodes = json_array();
+    for (size_t i = 0; i < count; i++)
+        json_array_append(nodes, order[i]);
+    free(order);
+    return json_pack("{sI sO so}", "reports", tally->reports, "verdicts", tally->verdicts, "nodes",
+                     nodes);
+}

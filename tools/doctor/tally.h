@@ -1,0 +1,19 @@
+/* tally.h - sum up reports by node. A report is its job's word, and may hold anything. */
+#ifndef DDP_DOCTOR_TALLY_H
+#define DDP_DOCTOR_TALLY_H
+
+#include <jansson.h>
+
+struct tally;
+
+struct tally *tally_create(void);
+void tally_destroy(struct tally *tally);
+
+/* Counts a report, or returns why it is not one that can be counted. */
+const char *tally_add(struct tally *tally, const json_t *report);
+
+/* A new object: "reports", "verdicts" and "nodes", the worst first, as docs/ddp-doctor.md has it.
+ * Every count is of reports, not of findings, and all text is printable. */
+json_t *tally_summary(const struct tally *tally);
+
+#endif
