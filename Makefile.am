@@ -17,6 +17,21 @@ BUILT_SOURCES =
 CLEANFILES =
 EXTRA_DIST = LICENSE autogen.sh
 
+# Makes $@ from its template, with the folders of this installation.
+FILL_IN = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|[@]VERSION@|$(VERSION)|g' \
+	-e 's|[@]bindir@|$(bindir)|g' -e 's|[@]libdir@|$(libdir)|g' \
+	-e 's|[@]pkglibexecdir@|$(pkglibexecdir)|g' -e 's|[@]pkgdatadir@|$(pkgdatadir)|g' \
+	-e 's|[@]docdir@|$(docdir)|g' $(srcdir)/$@.in >$@.new && mv $@.new $@
+
+# The tarball holds every file that git tracks, and the list of them for its own "make dist".
+dist-hook:
+	if test -e $(srcdir)/.git; then git -C $(srcdir) ls-files; \
+	else cat $(srcdir)/MANIFEST; fi >$(distdir)/MANIFEST
+	chmod -R u+w $(distdir)
+	tar -C $(srcdir) -cf $(distdir)/tracked.tar --verbatim-files-from -T - <$(distdir)/MANIFEST
+	tar -C $(distdir) -xf $(distdir)/tracked.tar --no-same-owner
+	rm $(distdir)/tracked.tar
+
 # What a unit test links: the helper's modules and all that they use.
 PREFLIGHT_LIBS = preflight/libpreflight.la common/libcommon.la \
 	$(HWLOC_LIBS) $(JANSSON_LIBS) $(SODIUM_LIBS) -lm
@@ -34,6 +49,8 @@ include kernels/local.mk
 include pmix_glue/local.mk
 include spank_plugin/local.mk
 include tools/local.mk
+include etc/local.mk
+include man/local.mk
 include tools/run/local.mk
 include tests/unit/local.mk
 include tests/sim/local.mk
