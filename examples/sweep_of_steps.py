@@ -31,6 +31,7 @@ def main() -> None:
         lambda trial: run_trial(arguments.command, trial),
         n_trials=arguments.trials,
         n_jobs=arguments.at_once,
+        catch=subprocess.CalledProcessError,
     )
     print(f"best of {len(study.trials)} trials: {study.best_params}")
 
