@@ -8,6 +8,7 @@ Start it with jax.sbatch, or:
 # Parts of JAX have no type annotations.
 # mypy: allow-untyped-calls
 
+import os
 import socket
 import sys
 
@@ -29,7 +30,14 @@ def step(weights: jax.Array, inputs: jax.Array) -> jax.Array:
 
 
 def main() -> None:
-    jax.distributed.initialize()
+    if "SLURM_JOB_ID" in os.environ:
+        jax.distributed.initialize()
+    else:  # under ddp-run without Slurm, where JAX does not look for RANK itself
+        jax.distributed.initialize(
+            num_processes=int(os.environ["WORLD_SIZE"]),
+            process_id=int(os.environ["RANK"]),
+            local_device_ids=int(os.environ["LOCAL_RANK"]),
+        )
     rank, world_size = jax.process_index(), jax.process_count()
     by_row = NamedSharding(Mesh(jax.devices(), "batch"), PartitionSpec("batch"))
 
