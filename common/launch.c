@@ -23,6 +23,7 @@
 #define REAP_SECONDS 5
 #define CANCEL_SECONDS 1 /* for a signal that hit the helper to reach this process too */
 #define LINGER_SECONDS 3
+#define BEAT_BYTES_PER_SECOND 1000 /* far above what a true helper sends */
 
 enum outcome { OUTCOME_REPLIED, OUTCOME_ENDED, OUTCOME_SILENT, OUTCOME_GARBLED, OUTCOME_CANCELLED };
 
@@ -89,8 +90,8 @@ static pid_t start_helper(const struct launch *launch, int reply_fd)
 static enum outcome watch(const struct launch *launch, int fd, struct reply *reply)
 {
     struct timeouts timeouts = options_timeouts(&launch->request->options);
-    double heard = clock_awake();
-    size_t logged = 0;
+    double started = clock_now(), heard = clock_awake();
+    size_t logged = 0, received = 0;
     while (!reply->complete) {
         /* Loading the helper from a cold file system counts as arriving. */
         double deadline = heard + (reply->version ? timeouts.silence + 1 : timeouts.arrival);
@@ -100,7 +101,9 @@ static enum outcome watch(const struct launch *launch, int fd, struct reply *rep
             ssize_t got = read(fd, bytes, sizeof(bytes));
             if (got <= 0)
                 return OUTCOME_ENDED;
-            if (!reply_feed(reply, bytes, (size_t)got))
+            received += (size_t)got;
+            if (!reply_feed(reply, bytes, (size_t)got) ||
+                received > 2 * REPLY_MAX_BYTES + (clock_now() - started) * BEAT_BYTES_PER_SECOND)
                 return OUTCOME_GARBLED;
             for (; launch->log && logged < reply->logs.count; logged++)
                 launch->log(reply->logs.items[logged]);
@@ -205,7 +208,11 @@ static int supervise(const struct launch *launch, pid_t pid, int fd, struct repl
         process_kill(pid, REAP_SECONDS);
     if (outcome == OUTCOME_CANCELLED)
         end_by_signal(SIGTERM);
-    if (reply->version && strcmp(reply->version, PACKAGE_VERSION) != 0) {
+    bool foreign = reply->version && strcmp(reply->version, PACKAGE_VERSION) != 0;
+    /* The program may run all the same, but not on the word of such a helper. */
+    if (foreign || outcome == OUTCOME_GARBLED)
+        reply->planned = false;
+    if (foreign) {
         char problem[128];
         snprintf(problem, sizeof(problem), "is version %s, not " PACKAGE_VERSION, reply->version);
         return installation_error(launch, problem);
