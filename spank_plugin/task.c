@@ -162,7 +162,8 @@ static void run_helper(spank_t spank, const struct step *step)
     static struct request request;
     static struct reply reply;
     describe(spank, step, &request);
-    if (*step->settings.error) {
+    /* A step that did not ask goes on with the valid settings, as other nodes wait for this one. */
+    if (*step->settings.error && step->settings.asked) {
         if (request.local_id == 0)
             dprintf(STDERR_FILENO, "ddp: error: on %s: %s\n", request.node_name,
                     step->settings.error);
@@ -238,7 +239,7 @@ void task_prepare(spank_t spank)
         for (enum step_gpu_variable i = 0; i < GPU_VARIABLES; i++)
             if (*step->gpus[i])
                 spank_setenv(spank, step_gpu_variables[i], step->gpus[i], 1);
-    if (step->settings.options.enabled && (step->settings.asked || !*step->settings.error))
+    if (step->settings.options.enabled)
         run_helper(spank, step);
     remove_what_srun_added(spank, step);
 }
