@@ -30,9 +30,10 @@ struct member {
 
 struct net_address member_leader_address(const struct task *task)
 {
-    char name[64];
-    snprintf(name, sizeof(name), "spank-ddp/node/%016" PRIx64 "/%ld",
-             key_number(&task->key, "leader"), task->request.node);
+    /* Anyone can list the name, so it must not give away that of a node which is still to come. */
+    char purpose[32], name[64];
+    snprintf(purpose, sizeof(purpose), "leader %ld", task->request.node);
+    snprintf(name, sizeof(name), "spank-ddp/node/%016" PRIx64, key_number(&task->key, purpose));
     return net_abstract(name);
 }
 
