@@ -66,6 +66,9 @@ static void read_torchrun_flags(struct command *command, char *const *argv)
             value = *argv++;
         read_torchrun_flag(command, name, value);
     }
+    /* Under `sh -c`, a variable may hold any flags. */
+    if (*argv && (*argv)[0] == '$')
+        command->own_rendezvous = true;
 }
 
 static struct command classify_word(const char *name, char *const *rest)
@@ -104,9 +107,26 @@ static struct command classify_shell(char *const *argv)
         return command;
     struct strlist words = {0};
     strlist_split(&words, argv[1], " \t");
-    struct command inner = words.count ? classify(words.items, false) : command;
+    size_t settings = 0;
+    while (settings < words.count && strchr(words.items[settings], '='))
+        settings++;
+    struct command inner = words.count ? classify(words.items + settings, false) : command;
     strlist_clear(&words);
     return command_is_launcher(&inner) ? inner : command;
+}
+
+static bool is_script(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot && among(dot, " .py .sh ");
+}
+
+/* A wrapper's flags are not known, so a name after one may be its value: `conda run -n deepspeed`.
+ * Only torchrun's names are too special for that. */
+static bool may_be_value(char *const *word, const struct command *command)
+{
+    return command->kind != COMMAND_TORCHRUN && word[-1][0] == '-' && !strchr(word[-1], '=') &&
+           strcmp(word[-1], "--") != 0;
 }
 
 static struct command classify(char *const *argv, bool enter_shell)
@@ -114,13 +134,17 @@ static struct command classify(char *const *argv, bool enter_shell)
     bool wrapped = false;
     for (; argv && *argv; argv++) {
         const char *name = base_name(*argv);
+        if (wrapped && strchr(*argv, '='))
+            continue;
         if (text_after(name, "python"))
             return classify_python(argv + 1);
         if (among(name, SHELLS))
             return enter_shell ? classify_shell(argv + 1) : (struct command){.kind = COMMAND_SHELL};
         struct command command = classify_word(name, argv + 1);
+        if (wrapped && !is_script(name) && may_be_value(argv, &command))
+            continue;
         wrapped |= among(name, WRAPPERS);
-        if (command.kind != COMMAND_PROGRAM || !wrapped)
+        if (command.kind != COMMAND_PROGRAM || !wrapped || is_script(name))
             return command;
     }
     return (struct command){.kind = COMMAND_PROGRAM};
