@@ -1,3 +1,27 @@
+if HAVE_CMOCKA
+LAUNCH_TESTS = \
+	tests/unit/test_advice tests/unit/test_binding tests/unit/test_options \
+	tests/unit/test_outcome tests/unit/test_request tests/unit/test_session \
+	tests/unit/test_shape tests/unit/test_text tests/unit/test_variables
+check_PROGRAMS += $(LAUNCH_TESTS)
+TESTS += $(LAUNCH_TESTS)
+tests_unit_test_binding_SOURCES = tests/unit/test_binding.c $(PLACE_TEST_MACHINES)
+tests_unit_test_options_SOURCES = tests/unit/test_options.c spank_plugin/srun_args.c
+# Flags of its own keep its object apart from the plugin's, which libtool makes.
+tests_unit_test_options_CPPFLAGS = $(AM_CPPFLAGS)
+tests_unit_test_advice_LDADD = $(UNIT_LIBS)
+tests_unit_test_binding_LDADD = $(UNIT_LIBS)
+tests_unit_test_options_LDADD = $(UNIT_LIBS)
+tests_unit_test_outcome_LDADD = $(UNIT_LIBS)
+tests_unit_test_request_LDADD = $(UNIT_LIBS)
+tests_unit_test_session_LDADD = $(UNIT_LIBS)
+tests_unit_test_shape_LDADD = $(UNIT_LIBS)
+tests_unit_test_text_LDADD = $(UNIT_LIBS)
+tests_unit_test_variables_LDADD = $(UNIT_LIBS)
+endif
+
+EXTRA_DIST += tests/unit/table.h
+
 # Not a test by itself: tests/cluster/gpu.bats builds and runs it.
 EXTRA_PROGRAMS += tests/cluster/programs/share_id
 CLEANFILES += tests/cluster/programs/share_id
