@@ -1,0 +1,91 @@
+# faults.bash - what the tests of broken steps share. Load it after helpers.
+#
+# shellcheck disable=SC2154 # bats's "run" sets status and output.
+
+# A cluster whose tasks can be made late; see programs/late_plugin.c.
+start_fault_cluster() {
+    start_cluster "$@"
+    local etc
+    etc=$(cluster dir etc)
+    cc -shared -fPIC -o "$etc/late.so" "$DDP_SOURCE/tests/cluster/programs/late_plugin.c"
+    chmod 755 "$etc/late.so"
+    add_late_plugin
+    cp "$etc/plugstack.conf"{,.initial}
+}
+
+# Needed again after "cluster plugin-args".
+add_late_plugin() {
+    local etc
+    etc=$(cluster dir etc)
+    sed -i "1i optional $etc/late.so" "$etc/plugstack.conf"
+}
+
+# step [VARIABLE=VALUE...] SRUN_ARG... - runs a step that prints "ran", and writes report.json.
+step() {
+    step_command "$@"
+    run on_cluster "${STEP[@]}"
+}
+
+# spawn_step [VARIABLE=VALUE...] SRUN_ARG... - the same in the background; see await_spawned.
+spawn_step() {
+    step_command "$@"
+    spawn_on_cluster "$BATS_TEST_TMPDIR/step.log" "${STEP[@]}"
+}
+
+step_command() {
+    rm -f "$CLUSTER_HOME"/{report.json,go,trace}
+    STEP=(env LD_LIBRARY_PATH=/mnt/sim "LATE_UNTIL=$CLUSTER_HOME/go" "DDP_SIM_TRACE=$CLUSTER_HOME/trace")
+    while [[ $1 == [A-Z]*=* ]]; do
+        STEP+=("$1")
+        shift
+    done
+    STEP+=(srun -Q --ddp=on --ddp-report=report.json "$@" echo ran)
+}
+
+let_late_tasks_come() {
+    touch "$CLUSTER_HOME/go"
+}
+
+step_has_printed() {
+    grep -q -- "$1" "$SPAWNED_LOG"
+}
+
+trace_has() {
+    grep -qE -- "$1" "$CLUSTER_HOME/trace" 2>/dev/null
+}
+
+assert_report() {
+    assert_json "$CLUSTER_HOME/report.json" "$@"
+}
+
+# assert_refused REGEX - status 75, one error that matches, and no program.
+assert_refused() {
+    assert_status 75
+    assert_count "$output" '^ddp: error:' 1
+    assert_matches "$output" "^ddp: error: .*$1"
+    refute_matches "$output" '^ran$'
+}
+
+# assert_blames NODE - that node alone is to be excluded.
+assert_blames() {
+    assert_matches "$output" "^ddp: +run again with --exclude=$1,"
+}
+
+# pid_of PROGRAM RANK - of that task's ddp-preflight or ddp-gpu-probe, inside the cluster.
+pid_of() {
+    local pid
+    for pid in $(cluster ps | awk -v name="/$1" 'index($3, name) { print $1 }'); do
+        if cluster root login grep -qzx "SLURM_PROCID=$2" "/proc/$pid/environ"; then
+            echo "$pid"
+            return
+        fi
+    done
+    return 1
+}
+
+# signal_process SIGNAL PROGRAM RANK
+signal_process() {
+    local pid
+    pid=$(wait_for 30 pid_of "$2" "$3") || return
+    cluster root login kill "-$1" "$pid"
+}
