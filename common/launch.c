@@ -1,8 +1,9 @@
 /* launch.c - run the helper for the process that is about to become the user's program.
  *
  * This is the last line of defence against a hang: the helper must keep sending heartbeats, and is
- * killed when it stops. Once a task has joined, rank 0 reports its loss, so that the step prints
- * one message; the task then lingers, because its exit would have srun kill rank 0 first. */
+ * killed when it stops. Once a task has joined, the other helpers report its loss and end the
+ * step, so that there is one message. The task lingers for that, because its exit would have srun
+ * kill them first, and speaks itself only if they do not. */
 #include "common/launch.h"
 #include "common/affinity.h"
 #include "common/clock.h"
@@ -22,8 +23,9 @@
 
 #define REAP_SECONDS 5
 #define CANCEL_SECONDS 1 /* for a signal that hit the helper to reach this process too */
-#define LINGER_SECONDS 3
 #define BEAT_BYTES_PER_SECOND 1000 /* far above what a true helper sends */
+#define LINGER_SECONDS 8
+#define LEAST_PATIENCE 2
 
 enum outcome { OUTCOME_REPLIED, OUTCOME_ENDED, OUTCOME_SILENT, OUTCOME_GARBLED, OUTCOME_CANCELLED };
 
@@ -90,11 +92,13 @@ static pid_t start_helper(const struct launch *launch, int reply_fd)
 static enum outcome watch(const struct launch *launch, int fd, struct reply *reply)
 {
     struct timeouts timeouts = options_timeouts(&launch->request->options);
+    /* Shorter than the helpers' own, so that they see a stopped one end and need not guess. */
+    double patience = timeouts.link > LEAST_PATIENCE ? timeouts.link : LEAST_PATIENCE;
     double started = clock_now(), heard = clock_awake();
     size_t logged = 0, received = 0;
     while (!reply->complete) {
-        /* Loading the helper from a cold file system counts as arriving. */
-        double deadline = heard + (reply->version ? timeouts.silence + 1 : timeouts.arrival);
+        /* Starting from a cold file system counts as arriving. */
+        double deadline = heard + (reply->beating ? patience : timeouts.arrival);
         struct pollfd input = {.fd = fd, .events = POLLIN};
         if (poll(&input, 1, terminated && !reply->doomed ? 0 : clock_poll_ms(deadline)) > 0) {
             char bytes[4096];
@@ -153,10 +157,12 @@ static int helper_lost(const struct launch *launch, const struct reply *reply, c
 {
     const struct request *request = launch->request;
     bool runs = reply->planned && request->options.on_fail == ON_FAIL_WARN;
-    bool speaks = request->by_ddp_run ? request->local_id == 0 : request->rank == 0;
-    if (reply->joined && !speaks) {
-        linger(runs ? 0 : LINGER_SECONDS);
-    } else if (!reply->doomed) {
+    /* Under ddp-run each machine has a terminal of its own, on which its leader speaks. */
+    bool noticed = reply->joined && request->world_size > 1 &&
+                   !(request->by_ddp_run && request->local_id == 0);
+    if (noticed && !runs)
+        linger(LINGER_SECONDS);
+    if (!noticed || (!runs && !terminated)) {
         char *text = text_make_printable(
             must_format("the helper of rank %ld on %s %s", request->rank, request->node_name, how));
         dprintf(STDERR_FILENO, "ddp: %s: %s\nddp:   run again; if it recurs, %s\n",

@@ -122,6 +122,14 @@ bool process_kill(pid_t pid, double seconds)
     return process_wait(pid, seconds, NULL);
 }
 
+rlim_t process_raise_open_files(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+    return limit.rlim_cur;
+}
+
 char *process_find(const char *name, const char *search)
 {
     if (strchr(name, '/'))

@@ -34,6 +34,9 @@ bool process_wait(pid_t pid, double seconds, int *status);
 /* Kills the child and reaps it. False if it is stuck in the kernel after `seconds`. */
 bool process_kill(pid_t pid, double seconds);
 
+/* Raises this process's soft limit on open files to the hard one, and returns what it was. */
+rlim_t process_raise_open_files(void);
+
 /* A new string: where `name` is on the PATH `search`, which may be NULL. NULL if it is nowhere. */
 char *process_find(const char *name, const char *search);
 

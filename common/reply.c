@@ -37,7 +37,7 @@ static bool parse_record(struct reply *reply, const char *record)
         return rest != NULL;
     }
     if (strcmp(record, "beat") == 0)
-        return true;
+        return reply->beating = true;
     reply->total += strlen(record) + 1;
     if (reply->total > REPLY_MAX_BYTES)
         return false;

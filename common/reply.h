@@ -2,7 +2,7 @@
  *
  *     version V      always the first
  *     beat           still alive
- *     joined         rank 0 knows of this task, and will speak if it goes missing
+ *     joined         other helpers know of this task, and will speak if it goes missing
  *     set NAME=VALUE, unset NAME, cpus LIST, memory NODE
  *     planned        those are complete
  *     log TEXT       for the node's log
@@ -30,7 +30,7 @@ struct reply {
     char *cpus;
     bool has_memory_node;
     long memory_node;
-    bool joined, planned, doomed, complete;
+    bool beating, joined, planned, doomed, complete;
     long status;
 
     char record[REPLY_MAX_RECORD];

@@ -4,6 +4,7 @@
 #include "common/reply.h"
 #include "common/request.h"
 
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -28,7 +29,7 @@ void answer(const char *format, ...)
 
 void answer_beat(void)
 {
-    static _Atomic double last;
+    static _Atomic double last = -BEAT_SECONDS;
     double now = clock_awake();
     if (now - last >= BEAT_SECONDS) {
         last = now;
@@ -40,4 +41,13 @@ void answer_pause(double seconds)
 {
     for (double deadline = clock_awake() + seconds; clock_awake() < deadline; answer_beat())
         clock_sleep(clock_poll_ms(deadline) / 1000.0);
+}
+
+json_t *answer_await(struct job *job, double seconds)
+{
+    struct pollfd done = {.fd = job_fd(job), .events = POLLIN};
+    double deadline = clock_awake() + seconds;
+    for (; !job_done(job) && clock_awake() < deadline; answer_beat())
+        poll(&done, 1, clock_poll_ms(deadline));
+    return job_finish(job);
 }

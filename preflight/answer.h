@@ -3,6 +3,7 @@
 #define DDP_ANSWER_H
 
 #include "common/alloc.h"
+#include "preflight/job.h"
 
 void answer(const char *format, ...) PRINTF_LIKE(1, 2);
 
@@ -11,5 +12,8 @@ void answer_beat(void);
 
 /* Waits, with heartbeats. */
 void answer_pause(double seconds);
+
+/* Waits, with heartbeats, until the job is done or `seconds` have passed, and then finishes it. */
+json_t *answer_await(struct job *job, double seconds);
 
 #endif

@@ -2,6 +2,7 @@
  *
  * It reads one request and writes one reply; see common/request.h and common/reply.h. Its roles,
  * described in messages.h, each run on a thread of their own and share only the task. */
+#include "common/process.h"
 #include "common/status.h"
 #include "gpu_bind/machine.h"
 #include "preflight/answer.h"
@@ -12,28 +13,29 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <pthread.h>
+#include <math.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 static struct task task;
 static int leader_listener = -1;
 static int head_channel[2] = {-1, -1}; /* between the head and its own node's leader */
 
-static void *run_leader(void *unused)
+static json_t *run_leader(void *context, const json_t *input)
 {
+    (void)context, (void)input;
     leader_run(&task, leader_listener, head_channel[0]);
-    return unused;
+    return NULL;
 }
 
-static void *run_head(void *unused)
+static json_t *run_head(void *context, const json_t *input)
 {
+    (void)context, (void)input;
     head_run(&task, head_channel[1]);
-    return unused;
+    return NULL;
 }
 
 /* No destructor runs, because a thread may have been left behind in a blocking call. */
@@ -65,16 +67,7 @@ static void read_request(void)
     finish(task.request.by_default ? 0 : STATUS_REFUSED);
 }
 
-/* Rank 0 holds a socket for each node. Returns the soft limit as it was. */
-static rlim_t raise_open_files(void)
-{
-    struct rlimit limit = {0};
-    getrlimit(RLIMIT_NOFILE, &limit);
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max});
-    return limit.rlim_cur;
-}
-
-static size_t start_roles(pthread_t threads[2])
+static size_t start_roles(struct job *roles[2])
 {
     size_t count = 0;
     if (task.request.local_id != 0)
@@ -86,25 +79,10 @@ static size_t start_roles(pthread_t threads[2])
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, head_channel) < 0)
         give_up("make a socket", errno);
     machine_prepare();
-    int error = pthread_create(&threads[count++], NULL, run_leader, NULL);
-    if (!error && task.request.rank == 0)
-        error = pthread_create(&threads[count++], NULL, run_head, NULL);
-    if (error)
-        give_up("start a thread", error);
+    roles[count++] = job_start(run_leader, NULL, NULL);
+    if (task.request.rank == 0)
+        roles[count++] = job_start(run_head, NULL, NULL);
     return count;
-}
-
-/* Every wait in a role has a deadline of its own. */
-static void join_role(pthread_t thread)
-{
-    struct timespec soon;
-    do {
-        answer_beat();
-        clock_gettime(CLOCK_REALTIME, &soon);
-        soon.tv_nsec += 250000000;
-        soon.tv_sec += soon.tv_nsec / 1000000000;
-        soon.tv_nsec %= 1000000000;
-    } while (pthread_timedjoin_np(thread, NULL, &soon) == ETIMEDOUT);
 }
 
 int main(int argc, char **argv)
@@ -121,12 +99,12 @@ int main(int argc, char **argv)
     if (task.request.by_ddp_run)
         print_set_reader(*task.request.job ? READER_DDP_RUN_IN_JOB : READER_WITHOUT_SLURM);
     json_object_seed(0);
-    rlim_t open_files = raise_open_files();
+    rlim_t open_files = process_raise_open_files(); /* rank 0 holds a socket for each node */
 
-    pthread_t threads[2];
-    size_t count = start_roles(threads);
+    struct job *roles[2];
+    size_t count = start_roles(roles);
     int status = member_run(&task, open_files);
     for (size_t i = 0; i < count; i++)
-        join_role(threads[i]);
+        answer_await(roles[i], HUGE_VAL); /* every wait in a role has its own deadline */
     finish(status);
 }

@@ -15,8 +15,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Long enough for rank 0, or the leader's own task, to report the loss and end the step. */
-#define LOST_LEADER_GRACE 4
+/* Long enough for rank 0 to report the loss and end the step. */
+#define LOST_LEADER_GRACE 2.5
 
 enum { TAG_LEADER, TAG_PROBE };
 
@@ -124,10 +124,7 @@ static int serve(struct member *member)
             relay_forward_replies(member->relay, member->leader);
         } else if (event.kind == HUB_LOST) {
             member->leader = NULL;
-            return alone(member, "lost_task",
-                         event.end == END_SILENT ? "stopped answering during the check"
-                                                 : "lost its helper during the check",
-                         LOST_LEADER_GRACE);
+            return alone(member, "lost_task", LOST_HELPER, LOST_LEADER_GRACE);
         } else if (event.kind != HUB_MESSAGE) {
             continue;
         } else if (message_is(message, "probe")) {

@@ -1,10 +1,12 @@
 /* relay.c - a member's GPU probe, run with the environment and limits that the program will have.
  */
 #include "preflight/relay.h"
+#include "preflight/answer.h"
 #include "preflight/gpu/probe_client.h"
 #include "preflight/messages.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -16,6 +18,8 @@ struct relay {
     struct process_limit limits[8];
     size_t limit_count;
     struct probe_client *probe;
+    struct job **endings; /* one for each probe that was stopped */
+    size_t ending_count;
     json_t *unanswered; /* the numbers of the calls, oldest first */
     char death[200];    /* how the probe ended, or "" */
 };
@@ -52,13 +56,21 @@ struct relay *relay_create(const struct task *task, rlim_t open_files, struct hu
     return relay;
 }
 
-static bool stop(struct relay *relay)
+static json_t *end_probe(void *probe, const json_t *unused)
 {
-    if (relay->probe)
-        hub_unwatch(relay->hub, probe_client_fd(relay->probe));
-    bool gone = probe_client_stop(relay->probe);
+    (void)unused;
+    return json_boolean(probe_client_stop(probe));
+}
+
+/* The driver can take many seconds to let a probe go, and heartbeats must go on meanwhile. */
+static void stop(struct relay *relay)
+{
+    if (!relay->probe)
+        return;
+    hub_unwatch(relay->hub, probe_client_fd(relay->probe));
+    relay->endings = must_grow(relay->endings, relay->ending_count, sizeof(struct job *));
+    relay->endings[relay->ending_count++] = job_start(end_probe, relay->probe, NULL);
     relay->probe = NULL;
-    return gone;
 }
 
 static void forget_probe(struct relay *relay)
@@ -132,7 +144,13 @@ void relay_set_interface(struct relay *relay, const char *interface)
 
 bool relay_destroy(struct relay *relay)
 {
-    bool gone = stop(relay);
+    bool gone = true;
+    stop(relay);
+    for (size_t i = 0; i < relay->ending_count; i++) {
+        json_t *ended = answer_await(relay->endings[i], HUGE_VAL); /* it has its own deadline */
+        gone &= json_is_true(ended);
+    }
+    free(relay->endings);
     strlist_clear(&relay->env);
     json_decref(relay->unanswered);
     free(relay);

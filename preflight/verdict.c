@@ -1,10 +1,8 @@
 /* verdict.c - how a check turned out, and what follows from it. */
 #include "preflight/verdict.h"
-#include "common/clock.h"
 #include "common/reply.h"
 #include "common/status.h"
 #include "preflight/answer.h"
-#include "preflight/job.h"
 #include "preflight/print.h"
 #include "preflight/report.h"
 #include "preflight/requeue.h"
@@ -90,10 +88,7 @@ int verdict_alone(const struct task *task, struct verdict *verdict, double grace
     kept = *verdict;
     *verdict = (struct verdict){0};
     words = (struct last_words){task, &kept};
-    struct job *job = job_start(say_last_words, &words, NULL);
-    for (double end = clock_awake() + LAST_WORDS_SECONDS; !job_done(job) && clock_awake() < end;)
-        answer_pause(0.01);
-    job_finish(job);
+    answer_await(job_start(say_last_words, &words, NULL), LAST_WORDS_SECONDS);
     return status;
 }
 

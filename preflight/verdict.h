@@ -6,6 +6,9 @@
 #include "preflight/findings.h"
 #include "preflight/task.h"
 
+/* Follows "rank R on NODE". A task kills a helper that has stopped, so the two look alike. */
+#define LOST_HELPER "died or stopped answering during the check"
+
 struct verdict {
     struct findings findings;
     struct check_result checks[LEVEL_COUNT];

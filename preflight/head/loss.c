@@ -5,6 +5,7 @@
 #include "preflight/head/loss.h"
 #include "preflight/hostlist.h"
 #include "preflight/print.h"
+#include "preflight/verdict.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -80,12 +81,10 @@ void loss_report_lost(struct fleet *fleet)
         } else if (node->lost) {
             long leader =
                 (long)json_integer_value(json_array_get(json_object_get(node->hello, "ranks"), 0));
-            finding_blame(
-                findings_add(fleet->findings, SEVERITY_FAULT, "lost_task",
-                             "rank %ld on %s %s during the check",
-                             node->lost_rank < 0 ? leader : node->lost_rank, node->name,
-                             node->end == END_CLOSED ? "lost its helper" : "stopped answering"),
-                node->name);
+            finding_blame(findings_add(fleet->findings, SEVERITY_FAULT, "lost_task",
+                                       "rank %ld on %s " LOST_HELPER,
+                                       node->lost_rank < 0 ? leader : node->lost_rank, node->name),
+                          node->name);
         }
     }
     if (cut_off.count)

@@ -65,7 +65,7 @@ bool order_from_json(const json_t *json, const char *head_address, struct order 
         out->peer_count == 0 || out->peer_count > ORDER_MAX_PEERS ||
         json_array_size(peers) % PEER_FIELDS)
         return false;
-    out->task = (enum task)task;
+    out->task = (enum order_task)task;
 
     out->peers = must_calloc(out->peer_count, sizeof(*out->peers));
     for (size_t i = 0; i < out->peer_count; i++) {

@@ -13,7 +13,7 @@ enum {
     ORDER_MAX_SECONDS = 10000000,
 };
 
-enum task { TASK_REACH, TASK_TIME, TASK_ALLREDUCE, TASK_COUNT };
+enum order_task { TASK_REACH, TASK_TIME, TASK_ALLREDUCE, TASK_COUNT };
 
 struct peer {
     int node;
@@ -22,7 +22,7 @@ struct peer {
 };
 
 struct order {
-    enum task task;
+    enum order_task task;
     int tag;         /* the same on all nodes, and new for each round of orders */
     double patience; /* seconds that a link may make no progress */
     double seconds;  /* for the whole order */

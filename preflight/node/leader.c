@@ -19,8 +19,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Long enough for rank 0, or its task, to report the loss and end the step. */
-#define LOST_HEAD_GRACE 4
+/* How long a leader holds its peace: a head that has gone may have been cancelled, and one that is
+ * silent may be about to report this node. */
+#define GONE_HEAD_GRACE 1.5
+#define SILENT_HEAD_GRACE 4
 #define FAREWELL_SECONDS 2
 
 /* Consumes the message. */
@@ -323,7 +325,7 @@ static void describe_lost_head(struct leader *leader)
     const char *head = *leader->head_name ? leader->head_name : task_node_name(leader->task, 0);
     if (leader->head_end == END_CLOSED) {
         finding_blame(findings_add(&leader->trouble, SEVERITY_FAULT, "lost_task",
-                                   "rank 0 on %s lost its helper during the check", head),
+                                   "rank 0 on %s " LOST_HELPER, head),
                       head);
         return;
     }
@@ -341,8 +343,10 @@ static json_t *conclude_alone(void *context, const json_t *input)
     struct verdict verdict = {.by_pmix = json_flag(input, "by_pmix")};
     findings_move(&verdict.findings, &leader->trouble);
     int turn = *leader->task->request.job ? verdict_turn(leader->task->request.node) : 0;
-    int status =
-        verdict_alone(leader->task, &verdict, leader->head_lost ? LOST_HEAD_GRACE : 0.5, turn);
+    double grace = !leader->head_lost               ? 0.5
+                   : leader->head_end == END_CLOSED ? GONE_HEAD_GRACE
+                                                    : SILENT_HEAD_GRACE;
+    int status = verdict_alone(leader->task, &verdict, grace, turn);
     verdict_clear(&verdict);
     return json_integer(status);
 }

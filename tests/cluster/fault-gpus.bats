@@ -43,8 +43,7 @@ remove_rdma() {
         step "DDP_SIM_FAULTS=busy=128@$node:1" -N5 "${GPUS[@]}"
         assert_status 0
         assert_count "$output" '^ran$' 10
-        assert_matches "$output" "^ddp: warning: .*$node"
-        assert_matches "$output" '^ddp: warning: .*0000:2a:00.0.*128 MiB|^ddp: warning: .*128 MiB.*0000:2a:00.0'
+        assert_matches "$output" "^ddp: warning: GPU 0000:2a:00.0 on $node: .* holds 128 of 256 MiB"
     done
 }
 
@@ -102,7 +101,7 @@ remove_rdma() {
 }
 
 @test "NCCL's own error text is passed on" {
-    step DDP_SIM_FAULTS=nccl_init_error=ibv_reg_mr-failed@n2:0 -N3 "${GPUS[@]}"
+    step DDP_SIM_FAULTS=nccl_init_error=ibv_reg_mr-failed@n2:0 -N3 "${GPUS[@]}" --ddp-timeout=6
     assert_refused ibv_reg_mr-failed
     assert_blames n2
 }

@@ -49,10 +49,10 @@ lose() {
         echo "SIG$1 to the helper of rank $rank in phase $2"
         enter "$2"
         signal_process "$1" ddp-preflight "$rank"
-        [[ $2 != host ]] || cluster fault heal
         await_spawned
         assert_refused "n$((rank / 2 + 1))"
-        refute_matches "$output" '^ddp: .*--exclude=n3'
+        assert_blames "n$((rank / 2 + 1))"
+        cluster fault heal
         assert_clean
     done
 }

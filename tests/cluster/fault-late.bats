@@ -57,7 +57,7 @@ teardown() { reset_cluster; }
 @test "--ddp-on-fail=warn runs the program with the right variables" {
     cluster fault corrupt n2
     # shellcheck disable=SC2016
-    run --separate-stderr on_cluster srun -Q --ddp=on --ddp-on-fail=warn -N3 \
+    run --separate-stderr on_cluster srun -Q --ddp=on --ddp-on-fail=warn -w 'n[1-3]' \
         sh -c 'echo $RANK/$WORLD_SIZE $MASTER_ADDR; echo $MASTER_PORT >port.$RANK'
     assert_status 0
     assert_equal "$(sort <<<"$output")" $'0/3 n1\n1/3 n1\n2/3 n1'
@@ -69,7 +69,7 @@ teardown() { reset_cluster; }
 @test "so does a node that could not even reach rank 0" {
     cluster fault firewall n3 25000-29399
     # shellcheck disable=SC2016
-    run --separate-stderr on_cluster srun -Q --ddp=on --ddp-on-fail=warn -N3 \
+    run --separate-stderr on_cluster srun -Q --ddp=on --ddp-on-fail=warn -w 'n[1-3]' \
         sh -c 'echo $RANK $NODE_RANK; echo $MASTER_PORT >port.$RANK'
     assert_status 0
     assert_equal "$(sort <<<"$output")" $'0 0\n1 1\n2 2'

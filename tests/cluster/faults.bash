@@ -20,13 +20,13 @@ add_late_plugin() {
     sed -i "1i optional $etc/late.so" "$etc/plugstack.conf"
 }
 
-# step [VARIABLE=VALUE...] SRUN_ARG... - runs a step that prints "ran", and writes report.json.
+# step [VARIABLE=VALUE...] -NCOUNT SRUN_ARG... - runs a step that prints "ran", and writes report.json.
 step() {
     step_command "$@"
     run on_cluster "${STEP[@]}"
 }
 
-# spawn_step [VARIABLE=VALUE...] SRUN_ARG... - the same in the background; see await_spawned.
+# spawn_step [VARIABLE=VALUE...] -NCOUNT SRUN_ARG... - the same in the background; see await_spawned.
 spawn_step() {
     step_command "$@"
     spawn_on_cluster "$BATS_TEST_TMPDIR/step.log" "${STEP[@]}"
@@ -39,7 +39,8 @@ step_command() {
         STEP+=("$1")
         shift
     done
-    STEP+=(srun -Q --ddp=on --ddp-report=report.json "$@" echo ran)
+    # The first nodes, even if the previous job is still completing on one of them.
+    STEP+=(srun -Q --ddp=on --ddp-report=report.json -w "n[1-${1#-N}]" "$@" echo ran)
 }
 
 let_late_tasks_come() {

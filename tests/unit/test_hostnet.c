@@ -34,7 +34,7 @@ struct node {
 
 /* The relay does `harm` from the first order for `task` on, for so many rounds or for good. */
 struct plot {
-    enum task task;
+    enum order_task task;
     enum harm harm;
     size_t offset;
     int rounds;
@@ -239,7 +239,7 @@ static void lost_large_messages_are_named(void **state)
 
 static void lasting_corruption_is_localised_in_every_phase(void **state)
 {
-    for (enum task task = TASK_REACH; task < TASK_COUNT; task++) {
+    for (enum order_task task = TASK_REACH; task < TASK_COUNT; task++) {
         start_step(4, "127.0.0.1");
         harm_node(2, (struct plot){task, HARM_FLIP, GREETING_BYTES + 70, 0});
         assert_non_null(strstr(assert_fails("node_corrupt", "n2")->message, "when it receives"));
