@@ -10,6 +10,7 @@ AM_LDFLAGS = $(DDP_LDFLAGS) -pie
 bin_PROGRAMS =
 pkglibexec_PROGRAMS =
 noinst_LTLIBRARIES =
+noinst_PROGRAMS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
 TESTS =
@@ -52,6 +53,7 @@ include tools/local.mk
 include etc/local.mk
 include man/local.mk
 include tools/run/local.mk
+include bench/local.mk
 include tests/unit/local.mk
 include tests/sim/local.mk
 include tests/gpu/local.mk

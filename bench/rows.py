@@ -1,0 +1,197 @@
+"""The benchmark's rows: each figure beside its baseline, and its target. Run it with bench/run."""
+
+import argparse
+import json
+import statistics
+import subprocess
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+
+from harness import BUILD, SOURCE, Cluster, cluster, medians
+
+LAYOUT = "-N4 --ntasks-per-node=8"
+FIRST_ALLREDUCE = "/mnt/src/bench/first_allreduce.py"
+
+
+@dataclass
+class Row:
+    what: str
+    ours: float
+    baseline: float | None  # without one, the bounds are for the figure and not for the ratio
+    unit: str
+    least: float = 0
+    most: float = float("inf")
+
+    def __str__(self) -> str:
+        value = self.ours / self.baseline if self.baseline else self.ours
+        unit = "x" if self.baseline else f" {self.unit}"
+        bounds = [f"at least {self.least:g}{unit}"] if self.least else []
+        bounds += [f"at most {self.most:g}{unit}"] if self.most != float("inf") else []
+        cells = [
+            self.what,
+            f"{self.ours:.4g} {self.unit}",
+            f"{self.baseline:.4g} {self.unit}" if self.baseline else "",
+            f"{value:.2f}x" if self.baseline else "",
+            ", ".join(bounds),
+            "met" if self.least <= value <= self.most else "MISSED",
+        ]
+        return f"| {' | '.join(cells)} |"
+
+
+def milliseconds(where: Cluster, command: str) -> Callable[[], float]:
+    return lambda: where.run(command).seconds * 1000
+
+
+def launch(repeats: int) -> Iterator[Row]:
+    with (
+        cluster(4, plugin=False) as bare,
+        cluster(4) as usual,
+        cluster(4, settings="bootstrap=direct") as direct,
+    ):
+        plain, pmix, off, roll_call, by_direct, checked = medians(
+            6 * repeats,
+            [
+                milliseconds(bare, f"srun {LAYOUT} true"),
+                milliseconds(bare, f"srun {LAYOUT} --mpi=pmix true"),
+                milliseconds(usual, f"srun {LAYOUT} true"),
+                milliseconds(usual, f"srun {LAYOUT} --ddp=on --ddp-check=off true"),
+                milliseconds(direct, f"srun {LAYOUT} --ddp=on --ddp-check=off true"),
+                milliseconds(usual, f"srun {LAYOUT} --ddp=on true"),
+            ],
+        )
+    yield Row("Plugin installed, `--ddp` off, 4 x 8; against no plugin", off, plain, "ms", most=1.03)
+    yield Row("`--ddp-check=off`, 4 x 8; against `--mpi=pmix`", roll_call, pmix, "ms", most=1.15)
+    yield Row("The same, `bootstrap=direct`; against plain srun", by_direct, plain, "ms", most=1.4)
+    yield Row("Default host check, 4 x 8; against `--mpi=pmix`", checked, pmix, "ms", most=1.75)
+
+
+def pytorch(repeats: int) -> Iterator[Row]:
+    static = (
+        "exec torchrun --nnodes=2 --nproc-per-node=2 --node-rank=$SLURM_NODEID "
+        f"--master-addr=n1 --master-port=29500 {FIRST_ALLREDUCE}"
+    )
+    commands: list[str | list[str]] = [
+        f"srun -w n1,n2 --ntasks-per-node=2 --ddp=on python {FIRST_ALLREDUCE}",
+        ["srun", "-w", "n1,n2", "-c2", "sh", "-c", static],
+        f"ddp-run -n 4 python {FIRST_ALLREDUCE}",
+        f"torchrun --standalone --nproc-per-node=4 {FIRST_ALLREDUCE}",
+    ]
+
+    def until_first_allreduce(where: Cluster, command: str | list[str]) -> float:
+        run = where.run(command)
+        ends = [float(line) for line in run.stdout.split()]
+        assert len(ends) == 4, run.stdout
+        return max(ends) - run.started
+
+    with cluster(2) as where:
+        ours, torchrun, ddp_run, standalone = medians(
+            repeats, [partial(until_first_allreduce, where, command) for command in commands]
+        )
+    yield Row("To a first PyTorch all-reduce, 2 x 2; against torchrun", ours, torchrun, "s", most=0.85)
+    yield Row("The same, `ddp-run -n 4`; against `--standalone`", ddp_run, standalone, "s", most=0.85)
+
+
+def bandwidth(repeats: int) -> Iterator[Row]:
+    def ours(where: Cluster, nodes: int) -> float:
+        return float(where.report(f"-N{nodes} --ddp-check=full")["checks"][1]["busbw_gbps"])
+
+    def open_mpi(where: Cluster, nodes: int) -> float:
+        # Ranks that spin while they wait would starve each other on shared cores.
+        settings = "OMPI_MCA_pml=ob1 OMPI_MCA_btl=tcp,self OMPI_MCA_mpi_yield_when_idle=1"
+        run = where.run(f"env {settings} srun --mpi=pmix -N{nodes} ./mpi_allreduce 64")
+        return float(run.stdout.split()[-1])
+
+    with cluster(4) as where:
+        source = SOURCE / "bench/allreduce/mpi_allreduce.c"
+        subprocess.run(["mpicc", "-O2", "-o", where.home / "mpi_allreduce", source], check=True)
+        for nodes in 2, 4:
+            figure, baseline = medians(
+                repeats, [partial(ours, where, nodes), partial(open_mpi, where, nodes)]
+            )
+            what = f"Host all-reduce, 64 MiB, {nodes} nodes; against Open MPI"
+            yield Row(what, figure, baseline, "GB/s", least=1)
+
+
+def throttle(repeats: int) -> Iterator[Row]:
+    with cluster(2) as where:
+        for rate in 200, 1000:
+            where.control("fault", "throttle", "n2", f"{rate}mbit")
+            [reading] = medians(
+                repeats, [lambda: 8000 * float(where.report("-N2")["nodes"][1]["host_gbps"])]
+            )
+            yield Row("Reading of a throttled link; against its rate", reading, rate, "Mbit/s", 0.9, 1.1)
+            where.control("fault", "heal")
+
+
+def nodes(repeats: int) -> Iterator[Row]:
+    with cluster(64) as where:
+        plain_16, ours_16, plain_64, ours_64 = medians(
+            repeats,
+            [
+                milliseconds(where, f"srun -N{count} --ddp={state} true")
+                for count in (16, 64)
+                for state in ("off", "on")
+            ],
+        )
+    what = "Time added for each node, at 64 nodes; against 16"
+    yield Row(what, (ours_64 - plain_64) / 64, (ours_16 - plain_16) / 16, "ms", most=1.5)
+
+
+def memory(repeats: int) -> Iterator[Row]:
+    # The helper and its children are the only children that the task's process has had.
+    code = "import resource; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    command = ["srun", *LAYOUT.split(), "--ddp=on", "--ddp-check=full", "/usr/bin/python3", "-c", code]
+    with cluster(4) as where:
+        peak = max(int(kib) for _ in range(repeats) for kib in where.run(command).stdout.split())
+    yield Row("Peak memory of any helper, 4 x 8, `--ddp-check=full`", peak / 1024, None, "MiB", most=32)
+
+
+def scale(repeats: int) -> Iterator[Row]:
+    results: dict[int, list[dict[str, float]]] = {200: [], 2048: []}
+    with cluster(1, plugin=False) as where:
+        for _ in range(repeats):
+            for leaders, runs in results.items():
+                run = where.run(f"/mnt/build/bench/scale/ddp-bench-scale {leaders} report.json")
+                runs.append(json.loads(run.stdout))
+                assert runs[-1]["status"] == 0, run.stderr
+
+    def median(leaders: int, figure: str) -> float:
+        return statistics.median(run[figure] for run in results[leaders])
+
+    yield Row("Verdict for 2,048 simulated leaders of 8", median(2048, "seconds"), None, "s", most=2)
+    yield Row("Peak memory of rank 0 there", median(2048, "peak_mib"), None, "MiB", most=64)
+    for what, figure, unit, factor in ("time", "seconds", "ms", 1000), ("memory", "peak_mib", "KiB", 1024):
+        large, small = (median(leaders, figure) * factor / leaders for leaders in (2048, 200))
+        yield Row(f"Its {what} for each leader; against 200 leaders", large, small, unit, most=1.5)
+
+
+def gpu(_repeats: int) -> Iterator[Row]:
+    print(flush=True)
+    subprocess.run(["make", "-s", "-C", BUILD, "bench-gpu"], check=True)
+    yield from ()
+
+
+GROUPS = {
+    group.__name__: group
+    for group in (launch, pytorch, bandwidth, throttle, nodes, memory, scale, gpu)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run")
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help=", ".join(GROUPS))
+    parser.add_argument("--repeats", type=int, default=7, help="launch takes six times as many")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.groups) - set(GROUPS):
+        parser.error(f"no such group: {', '.join(unknown)}; choose from {', '.join(GROUPS)}")
+    if arguments.repeats < 1:
+        parser.error("--repeats must be at least 1")
+    print("| What | Ours | Baseline | Ratio | Target | |\n|---|---|---|---|---|---|")
+    for name in arguments.groups or GROUPS:
+        for row in GROUPS[name](arguments.repeats):
+            print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

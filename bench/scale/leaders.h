@@ -1,0 +1,13 @@
+/* leaders.h - many simulated leaders on one thread. */
+#ifndef DDP_BENCH_LEADERS_H
+#define DDP_BENCH_LEADERS_H
+
+#include "preflight/task.h"
+
+enum { RANKS_PER_LEADER = 8 };
+
+/* Plays every node of the head's step until each has the verdict, which it returns; -1 if one is
+ * dropped. Node 0 uses `own_channel`, the others loopback. `bad_node` is cut off, unless -1. */
+int leaders_run(const struct task *head, int own_channel, int bad_node);
+
+#endif
