@@ -59,7 +59,9 @@ def cluster(nodes: int, plugin: bool = True, settings: str = "") -> Iterator[Clu
     options += ["--gpus", "1"]
     if plugin:
         options += ["--prefix", str(BUILD / "prefix"), "--plugin-args", settings]
-    subprocess.run([CLUSTER_COMMAND, "start", name, *options], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [CLUSTER_COMMAND, "start", name, *options], check=True, stdout=subprocess.DEVNULL
+    )
     try:
         with subprocess.Popen(
             [CLUSTER_COMMAND, "run", name, "python3", "/mnt/src/bench/timer.py"],

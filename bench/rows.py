@@ -60,7 +60,9 @@ def launch(repeats: int) -> Iterator[Row]:
                 milliseconds(usual, f"srun {LAYOUT} --ddp=on true"),
             ],
         )
-    yield Row("Plugin installed, `--ddp` off, 4 x 8; against no plugin", off, plain, "ms", most=1.03)
+    yield Row(
+        "Plugin installed, `--ddp` off, 4 x 8; against no plugin", off, plain, "ms", most=1.03
+    )
     yield Row("`--ddp-check=off`, 4 x 8; against `--mpi=pmix`", roll_call, pmix, "ms", most=1.15)
     yield Row("The same, `bootstrap=direct`; against plain srun", by_direct, plain, "ms", most=1.4)
     yield Row("Default host check, 4 x 8; against `--mpi=pmix`", checked, pmix, "ms", most=1.75)
@@ -88,8 +90,12 @@ def pytorch(repeats: int) -> Iterator[Row]:
         ours, torchrun, ddp_run, standalone = medians(
             repeats, [partial(until_first_allreduce, where, command) for command in commands]
         )
-    yield Row("To a first PyTorch all-reduce, 2 x 2; against torchrun", ours, torchrun, "s", most=0.85)
-    yield Row("The same, `ddp-run -n 4`; against `--standalone`", ddp_run, standalone, "s", most=0.85)
+    yield Row(
+        "To a first PyTorch all-reduce, 2 x 2; against torchrun", ours, torchrun, "s", most=0.85
+    )
+    yield Row(
+        "The same, `ddp-run -n 4`; against `--standalone`", ddp_run, standalone, "s", most=0.85
+    )
 
 
 def bandwidth(repeats: int) -> Iterator[Row]:
@@ -120,7 +126,9 @@ def throttle(repeats: int) -> Iterator[Row]:
             [reading] = medians(
                 repeats, [lambda: 8000 * float(where.report("-N2")["nodes"][1]["host_gbps"])]
             )
-            yield Row("Reading of a throttled link; against its rate", reading, rate, "Mbit/s", 0.9, 1.1)
+            yield Row(
+                "Reading of a throttled link; against its rate", reading, rate, "Mbit/s", 0.9, 1.1
+            )
             where.control("fault", "heal")
 
 
@@ -141,10 +149,20 @@ def nodes(repeats: int) -> Iterator[Row]:
 def memory(repeats: int) -> Iterator[Row]:
     # The helper and its children are the only children that the task's process has had.
     code = "import resource; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    command = ["srun", *LAYOUT.split(), "--ddp=on", "--ddp-check=full", "/usr/bin/python3", "-c", code]
+    command = [
+        "srun",
+        *LAYOUT.split(),
+        "--ddp=on",
+        "--ddp-check=full",
+        "/usr/bin/python3",
+        "-c",
+        code,
+    ]
     with cluster(4) as where:
         peak = max(int(kib) for _ in range(repeats) for kib in where.run(command).stdout.split())
-    yield Row("Peak memory of any helper, 4 x 8, `--ddp-check=full`", peak / 1024, None, "MiB", most=32)
+    yield Row(
+        "Peak memory of any helper, 4 x 8, `--ddp-check=full`", peak / 1024, None, "MiB", most=32
+    )
 
 
 def scale(repeats: int) -> Iterator[Row]:
@@ -159,9 +177,14 @@ def scale(repeats: int) -> Iterator[Row]:
     def median(leaders: int, figure: str) -> float:
         return statistics.median(run[figure] for run in results[leaders])
 
-    yield Row("Verdict for 2,048 simulated leaders of 8", median(2048, "seconds"), None, "s", most=2)
+    yield Row(
+        "Verdict for 2,048 simulated leaders of 8", median(2048, "seconds"), None, "s", most=2
+    )
     yield Row("Peak memory of rank 0 there", median(2048, "peak_mib"), None, "MiB", most=64)
-    for what, figure, unit, factor in ("time", "seconds", "ms", 1000), ("memory", "peak_mib", "KiB", 1024):
+    for what, figure, unit, factor in (
+        ("time", "seconds", "ms", 1000),
+        ("memory", "peak_mib", "KiB", 1024),
+    ):
         large, small = (median(leaders, figure) * factor / leaders for leaders in (2048, 200))
         yield Row(f"Its {what} for each leader; against 200 leaders", large, small, unit, most=1.5)
 
