@@ -78,6 +78,8 @@ static void put_node(const struct task *task, const json_t *plan, struct strlist
         put_number(set, "DDP_GPU_OFFSET", json_int(plan, "gpu_offset", -1));
         put_number(set, "DDP_GPU_TOTAL", json_int(plan, "gpu_total", -1));
     }
+    if (request->options.bind != BIND_AUTO && task->local_count == 1)
+        put(set, "DDP_STEP_BIND", request->options.text[OPTION_BIND]);
 }
 
 static void put_ranks(const struct task *task, const json_t *binding, struct strlist *set)
