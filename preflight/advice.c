@@ -152,8 +152,9 @@ static void too_few_cpus(const struct advice_input *input, struct findings *out)
         findings_add(out, SEVERITY_WARNING, "few_cpus",
                      "%s has only %ld CPU%s for %ld GPUs, which will wait for their data",
                      node->name, node->cpus, text_plural(node->cpus), node->gpus);
+    long tasks = input->by_ddp_run ? 1 : node->tasks; /* Slurm's */
     finding_set_cure(finding, "ask for a CPU or more for each GPU: --cpus-per-task=%ld at least",
-                     (node->gpus + node->tasks - 1) / node->tasks);
+                     (node->gpus + tasks - 1) / tasks);
 }
 
 void advice_give(const struct advice_input *input, struct findings *out)
