@@ -255,8 +255,10 @@ static void hand_over_key(void)
 static void write_handover(void)
 {
     struct strlist kept = {0};
+    /* In a nested srun, PMIx's other variables are the outer step's. */
+    const char *users = getenv("PMIX_NAMESPACE") ? "PMIX_MCA_" : "PMIX_";
     for (char **entry = environ; *entry; entry++)
-        if (text_after(*entry, "PMIX_MCA_"))
+        if (text_after(*entry, users) || text_after(*entry, PMIX_FABRIC_KEY "="))
             strlist_addf(&kept, "%.*s", (int)strcspn(*entry, "="), *entry);
     hand_over_list(HANDOVER_KEPT, &kept);
     strlist_clear(&kept);

@@ -219,8 +219,9 @@ static void remove_what_srun_added(spank_t spank, const struct step *step)
     for (size_t i = 0; i < env.count; i++) {
         char *name = env.items[i];
         name[strcspn(name, "=")] = '\0';
-        if ((text_after(name, "PMIX_") && !strlist_has(&kept, name)) ||
-            text_after(name, "SLURM_PMIXP_") || text_after(name, "SLURM_PMIX_MAPPING"))
+        bool pmix = text_after(name, "PMIX_") || strcmp(name, PMIX_FABRIC_KEY) == 0;
+        if ((pmix && !strlist_has(&kept, name)) || text_after(name, "SLURM_PMIXP_") ||
+            text_after(name, "SLURM_PMIX_MAPPING"))
             strlist_add(&names, name);
     }
     for (size_t i = 0; i < names.count; i++)

@@ -110,8 +110,8 @@ EOF
 }
 
 @test "the user's own PMIx settings stay" {
-    launch PMIX_MCA_psec=native srun --ddp=on -N2 "$SHOW" PMIX_MCA_psec PMIX_RANK
-    assert_lines 'native -' 'native -'
+    launch PMIX_MCA_psec=native PMIX_PREFIX=/opt/mine srun --ddp=on -N2 "$SHOW" PMIX_{MCA_psec,PREFIX,RANK}
+    assert_lines 'native /opt/mine -' 'native /opt/mine -'
 }
 
 @test "the program inherits no descriptor, child, blocked signal or limit from the check" {
