@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define REINSTALL "install spank-ddp again, whole and in one version"
-#define HELPER_GREETING "ddp-preflight "
+#define HELPER_GREETING "ddp: ddp-preflight "
 
 enum { MOST_PLUGIN_BYTES = 64 << 20 };
 enum { STAMP_VERSION, STAMP_SLURM, STAMP_HELPERS, STAMP_FIELDS };

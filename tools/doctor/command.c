@@ -65,6 +65,7 @@ char *doctor_own_cure(char *cure)
         {"ask your administrator to ", ""},
         {"ask your administrator for ", "set "},
         {"ask your administrator whether ", "see whether "},
+        {", and to look", ", and look"},
         {"--ddp-timeout", "--timeout"},
     };
     for (size_t i = 0; i < COUNT_OF(phrases); i++) {

@@ -264,7 +264,7 @@ static void print_levels(const struct examination *exam)
     printf("ok: %s has %zu GPU%s", exam->task.request.node_name, exam->shown,
            text_plural((long)exam->shown));
     if (exam->shown)
-        printf(", %zu of them idle", exam->idle.count);
+        printf(", %zu of them opened", exam->idle.count);
     for (size_t level = LEVEL_GPU; level < json_array_size(checks); level++) {
         const json_t *check = json_array_get(checks, level);
         printf("; %s: %s", json_text(check, "name"), json_text(check, "status"));

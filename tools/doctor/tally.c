@@ -108,10 +108,12 @@ static void count_finding(struct tally *tally, const json_t *finding, const char
 {
     bool error = strcmp(json_text(finding, "severity"), "error") == 0;
     const json_t *blamed = json_object_get(finding, "exclude");
-    if (json_array_size(blamed) > 0)
+    const json_t *concerned = json_object_get(finding, "nodes");
+    /* To exclude one end of a bad link is a way around it, and says nothing against that end. */
+    if (json_array_size(blamed) > 0 && json_array_size(blamed) >= json_array_size(concerned))
         count_for(tally, blamed, error ? "blamed" : "warned", finding, time);
     else
-        count_for(tally, json_object_get(finding, "nodes"), "named", finding, time);
+        count_for(tally, concerned, "named", finding, time);
     count_gpus(tally, json_object_get(finding, "gpus"));
 }
 

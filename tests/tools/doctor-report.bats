@@ -1,0 +1,83 @@
+#!/usr/bin/env bats
+# ddp-doctor report. The files in reports/ were written by the release in their names, on the test
+# cluster with the GPU stand-ins. Every later release must read them: add files, and change none.
+#
+# shellcheck disable=SC2154 # bats's "run" sets stderr.
+
+load ../cluster/helpers
+
+setup() {
+    cd "$BATS_TEST_TMPDIR" || return
+    cp "$BATS_TEST_DIRNAME"/reports/0.1.0-bad-gpu.json gpu.json
+    cp "$BATS_TEST_DIRNAME"/reports/0.1.0-cut-link.json link.json
+    cp "$BATS_TEST_DIRNAME"/reports/0.1.0-pass.json pass.json
+}
+
+report() {
+    "$DDP_PREFIX/bin/ddp-doctor" report "$@"
+}
+
+@test "the repeat offender comes first, with its GPU" {
+    run report pass.json gpu.json link.json gpu.json
+    assert_status 0
+    assert_matches "${lines[1]}" \
+        '^n2 +2 +0 +1 +4 +[0-9-]{10} +gpu_wrong_result \(2\), link_unreachable \(1\), GPU 0000:2a:00.0 \(2\)$'
+    assert_matches "${lines[2]}" '^n3 +0 +2 +1 +4 '
+    assert_equal "${lines[3]}" "4 reports: 1 pass, 0 warn, 3 fail; 1 node without findings"
+}
+
+@test "a bad link names both its ends and blames neither" {
+    report --json link.json >sum
+    assert_json sum '[.nodes[] | [.name, .blamed, .named]]' '[["n2",0,1],["n3",0,1],["n1",0,0]]'
+}
+
+@test "a report counts once for a node, however many findings it has" {
+    jq '.findings += .findings' gpu.json | report --json - >sum
+    assert_json sum '.nodes[0] | [.name, .blamed, .reports, .kinds.gpu_wrong_result]' '["n2",1,1,1]'
+}
+
+@test "reports may be joined, in an array, or saved on Windows" {
+    cat gpu.json pass.json >joined
+    jq -c . joined >lines
+    jq -s . joined >array
+    { printf '\xef\xbb\xbf' && sed 's/$/\r/' joined; } >windows
+    for file in joined lines array windows; do
+        report --json "$file" >sum
+        assert_json sum '[.reports, .nodes[0].name, .nodes[0].blamed]' '[2,"n2",1]'
+    done
+}
+
+@test "each file that cannot be counted gets one error, and the rest are summed" {
+    echo '{"name": "other"}' >foreign
+    head -n 5 pass.json >short
+    jq '.schema = 2' pass.json >later
+    gzip <pass.json >packed
+    iconv -t UTF-16 pass.json >wide
+    touch empty
+    mkfifo pipe
+    run --separate-stderr report --json absent foreign short gpu.json later packed wide empty pipe .
+    assert_status 1
+    assert_equal "$(jq -c '[.reports, (.errors | length)]' <<<"$output")" '[1,9]'
+    assert_count "$stderr" '^ddp: error: ' 9
+    for message in 'absent: No such file' 'foreign: not a report' 'short: not JSON at line' \
+        'later: .* later release' 'packed: .*zcat' 'wide: .*UTF-16' 'empty: it holds no report' \
+        '\.: Is a directory'; do
+        assert_matches "$stderr" "$message"
+    done
+}
+
+@test "names stay text, and members of the wrong type are passed over" {
+    jq '.time = "\u001b[0m" | .nodes = 7 | .ranks = [] | .findings = [3, {severity: "error",
+        kind: "a\u009bb", nodes: ["n\u001b[2J\n1"], exclude: ["n\u001b[2J\n1", null], gpus: [1, "x"]}]' \
+        gpu.json >odd
+    run report odd $'no\e[2Jfile'
+    assert_matches "$output" '^n\?\[2J\?1 +1 +0 +0 +1 +\?\[0m +a\?+b \(1\)$'
+    refute_contains "$output" $'\e'
+}
+
+@test "no file, or an unknown option, is refused" {
+    run -78 report
+    assert_contains "$output" "name the reports"
+    run -78 report --all pass.json
+    assert_contains "$output" "unknown option --all"
+}
