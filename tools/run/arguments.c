@@ -15,7 +15,7 @@
 #define DEFAULT_GRACE 10
 #define LONGEST_GRACE 86400
 
-/* Under this prefix sbatch, salloc and srun hand the plugin's flags to the job. */
+/* Under this prefix sbatch and salloc hand the plugin's flags to the job. */
 #define JOB_FLAG_PREFIX "SLURM_SPANK__SLURM_SPANK_OPTION_ddp_"
 
 enum {
@@ -180,9 +180,12 @@ static void read_flag(struct arguments *arguments, int flag, int index, const ch
     }
 }
 
-/* A flag wins over its variable, and that over the job's flag. */
+/* A flag wins over the step's setting, that over the variable, and that over the job's flag. */
 static void read_variables(struct options *options)
 {
+    const char *step_bind = getenv("DDP_STEP_BIND");
+    if (step_bind && !*options->text[OPTION_BIND])
+        set_option(options, OPTION_BIND, step_bind, "DDP_STEP_BIND");
     for (enum option_id id = OPTION_DDP + 1; id < USER_OPTION_COUNT; id++) {
         const struct option_names *names = option_names(id);
         char job_flag[96];

@@ -25,7 +25,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define SIGNAL_MOMENT 0.1
+#define SIGNAL_MOMENT 0.1  /* from the front to the keeper, of a signal that is sent to all */
+#define RELAY_SECONDS 1    /* and the other way, which needs the front to be scheduled */
 #define SETTLE_SECONDS 1   /* for ranks that are failing alike to print why, before SIGTERM */
 #define VERDICT_SECONDS 90 /* for a failed check to be told, reported and requeued */
 
@@ -54,6 +55,7 @@ struct keeper {
 
     int status;                  /* of the first failure */
     double term_time, kill_time; /* when all descendants get those signals */
+    bool terminated;             /* they have had the first */
 };
 
 static _Noreturn void become_rank(struct keeper *keeper, long local_id, pid_t parent)
@@ -126,8 +128,11 @@ static void note_signal(struct keeper *keeper, int number, unsigned where)
     if (number <= 0 || number >= NSIG || number == SIGCHLD || number == SIGPIPE)
         return;
     if (!keeper->signals[number].where)
-        keeper->signals[number].due = clock_awake() + SIGNAL_MOMENT;
+        keeper->signals[number].due =
+            clock_awake() + (where == AT_FRONT ? SIGNAL_MOMENT : RELAY_SECONDS);
     keeper->signals[number].where |= where;
+    if (keeper->signals[number].where == (AT_FRONT | AT_KEEPER))
+        keeper->signals[number].where = 0;
     keeper->signals[number].ever = true;
 }
 
@@ -153,14 +158,23 @@ static pid_t read_own_signals(struct keeper *keeper, unsigned where)
     return first;
 }
 
+/* Waits for a signal, a child's end or the front's. Returns as read_own_signals() does. */
+static pid_t await_news(struct keeper *keeper, double deadline)
+{
+    struct pollfd inputs[] = {{.fd = keeper->front->channel, .events = POLLIN},
+                              {.fd = keeper->front->signals, .events = POLLIN}};
+    poll(inputs, COUNT_OF(inputs), clock_poll_ms(deadline));
+    read_front(keeper);
+    return read_own_signals(keeper, AT_KEEPER);
+}
+
 /* Returns when the next is due. */
 static double forward_signals(struct keeper *keeper)
 {
     double now = clock_awake(), next = HUGE_VAL;
     for (int number = 1; number < NSIG; number++) {
-        unsigned where = keeper->signals[number].where;
         double due = keeper->signals[number].due;
-        if (!where)
+        if (!keeper->signals[number].where)
             continue;
         if (due > now) {
             next = due < next ? due : next;
@@ -168,7 +182,7 @@ static double forward_signals(struct keeper *keeper)
         }
         keeper->signals[number].where = 0;
         for (long id = 0; id < keeper->run->world.local_count; id++)
-            if (keeper->ranks[id].pid && where != (AT_FRONT | AT_KEEPER))
+            if (keeper->ranks[id].pid)
                 kill(keeper->ranks[id].pid, number);
     }
     return next;
@@ -189,6 +203,17 @@ static char *describe_failure(const struct keeper *keeper, long local_id, int st
     return text_take(&text);
 }
 
+/* Whether ddp-run got that signal too. Slurm signals children before their parents. */
+static bool was_interrupted(struct keeper *keeper, int number)
+{
+    if (!front_is_interrupt(number))
+        return false;
+    double deadline = clock_awake() + RELAY_SECONDS;
+    while (!keeper->signals[number].ever && !keeper->abandoned && clock_awake() < deadline)
+        await_news(keeper, deadline);
+    return keeper->signals[number].ever;
+}
+
 static void rank_failed(struct keeper *keeper, long local_id, int status)
 {
     bool first = keeper->status == 0;
@@ -202,7 +227,7 @@ static void rank_failed(struct keeper *keeper, long local_id, int status)
     if (!first)
         return;
     int number = keeper->status - 128;
-    bool interrupted = front_is_interrupt(number) && keeper->signals[number].ever;
+    bool interrupted = was_interrupted(keeper, number);
     char *text = describe_failure(keeper, local_id, status);
     meeting_tell_failure(keeper->meeting, keeper->status, text);
     /* A reader that has had enough, such as head, is no news either. */
@@ -224,8 +249,8 @@ static void child_ended(struct keeper *keeper, pid_t pid, int status)
         if (status != 0)
             rank_failed(keeper, id, status);
         if (--keeper->running == 0) {
-            keeper->kill_time = keeper->term_time == HUGE_VAL ? HUGE_VAL : keeper->kill_time;
             plan_end(keeper, SETTLE_SECONDS);
+            keeper->term_time = fmin(keeper->term_time, clock_awake() + SETTLE_SECONDS);
         }
     }
 }
@@ -259,19 +284,16 @@ static void watch(struct keeper *keeper)
     /* A signal from before the last fork did not reach every rank, so it counts as the front's. */
     pid_t first = read_own_signals(keeper, AT_FRONT);
     for (;;) {
-        read_front(keeper);
         hear_other_machines(keeper);
         if (keeper->abandoned || !reap(keeper, first) || clock_awake() >= keeper->kill_time)
             return;
-        if (clock_awake() >= keeper->term_time) {
+        if (clock_awake() >= keeper->term_time && !keeper->terminated) {
             descendants_signal(SIGTERM);
-            keeper->term_time = keeper->kill_time;
+            keeper->terminated = true;
         }
-        double next = fmin(forward_signals(keeper), fmin(keeper->term_time, keeper->kill_time));
-        struct pollfd inputs[] = {{.fd = keeper->front->channel, .events = POLLIN},
-                                  {.fd = keeper->front->signals, .events = POLLIN}};
-        poll(inputs, COUNT_OF(inputs), clock_poll_ms(next));
-        first = read_own_signals(keeper, AT_KEEPER);
+        double next = keeper->terminated ? HUGE_VAL : keeper->term_time;
+        next = fmin(fmin(next, keeper->kill_time), forward_signals(keeper));
+        first = await_news(keeper, next);
     }
 }
 

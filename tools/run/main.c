@@ -130,7 +130,10 @@ static long count_ranks(const struct run *run)
                  "%s has no GPU, but other nodes of the step have", run->world.node_name);
     if (count == 0 && slurm->task == 0)
         print_line("no GPU found (%s), so there is one rank%s; -n N starts more",
-                   why_none ? why_none : "the step has none", slurm->nodes > 1 ? " per node" : "");
+                   why_none                            ? why_none
+                   : run->slurm.place == SLURM_CHECKED ? "the step has none"
+                                                       : "Slurm granted none here",
+                   slurm->nodes > 1 ? " per node" : "");
     free(why_none);
     return count ? count : 1;
 }

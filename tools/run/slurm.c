@@ -142,6 +142,7 @@ void slurm_describe_rank(const struct slurm *slurm, const struct world *world, l
 
     /* These speak of the task, and would mislead a ddp-run inside the rank. */
     env_set(env, "DDP_STEP", NULL);
+    env_set(env, "DDP_STEP_BIND", NULL);
     env_set(env, "DDP_GPU_OFFSET", NULL);
     env_set(env, "DDP_GPU_TOTAL", NULL);
 }
