@@ -1,0 +1,73 @@
+# trust.bash - what the trust*.bats files share: changing one node's installation.
+
+load helpers
+
+HELPER=$DDP_PREFIX/libexec/spank-ddp/ddp-preflight
+
+# cover NODE PATH SOURCE - on that node alone, PATH shows SOURCE until uncover_all.
+cover() {
+    cluster root "$1" mount --bind "$3" "$2"
+    echo "$1 $2" >>"$BATS_TEST_TMPDIR/covered"
+}
+
+uncover_all() {
+    local node path
+    [[ -e $BATS_TEST_TMPDIR/covered ]] || return 0
+    while read -r node path; do
+        cluster root "$node" umount --lazy "$path" </dev/null
+    done < <(tac "$BATS_TEST_TMPDIR/covered")
+    rm "$BATS_TEST_TMPDIR/covered"
+}
+
+# node_plugin_args NODE ARGS - gives that node its own copy of plugstack.conf.
+node_plugin_args() {
+    local etc
+    etc=$(cluster dir etc)
+    echo "optional $DDP_PREFIX/lib/slurm/spank_ddp.so $2" >"$etc/plugstack.$1"
+    cover "$1" "$etc/plugstack.conf" "$etc/plugstack.$1"
+}
+
+# remove_helper NODE...
+remove_helper() {
+    local node
+    mkdir -p "$CLUSTER_HOME/empty"
+    for node; do
+        cover "$node" "${HELPER%/*}" "$CLUSTER_HOME/empty"
+    done
+}
+
+# replace_helper NODE... <<'EOF' - by that bash script. Its request is on descriptor 3, its
+# reply goes to 4, $1 is the plugin's version, and $real is the true helper.
+replace_helper() {
+    local node name=helper-$RANDOM
+    {
+        printf '%s\n' '#!/bin/bash' real=/mnt/prefix/libexec/spank-ddp/ddp-preflight
+        cat
+    } | write_script "$name"
+    for node; do
+        cover "$node" "$HELPER" "$CLUSTER_HOME/$name"
+    done
+}
+
+# make_helpers_late NODE... - a helper waits while the file $GATE.NODE exists.
+make_helpers_late() {
+    replace_helper "$@" <<'EOF'
+while [[ -e $GATE.$SLURMD_NODENAME ]]; do sleep 0.1; done
+exec "$real" "$@"
+EOF
+}
+
+# helper_listeners NODE - the TCP ports on which helpers listen there.
+helper_listeners() {
+    cluster root "$1" ss -Hltnp | awk '/ddp-preflight/ { sub(/.*:/, "", $4); print $4 }'
+}
+
+log_has() {
+    [[ $(cluster log "$1") == *"$2"* ]]
+}
+
+# Control characters other than the newline, in ASCII or as UTF-8.
+refute_control_characters() {
+    ! LC_ALL=C grep -qP '[\x00-\x09\x0b-\x1f\x7f]|\xc2[\x80-\x9f]' <<<"$1" ||
+        fail "control characters in: ${1@Q}"
+}
