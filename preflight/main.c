@@ -62,8 +62,10 @@ static void read_request(void)
     if (valid)
         return;
     if (task.request.local_id == 0)
-        print_line("%s: the layout that Slurm gave for this step does not add up",
-                   task.request.by_default ? "warning" : "error");
+        print_line("%s: %s", task.request.by_default ? "warning" : "error",
+                   bytes.length > REQUEST_MAX_BYTES
+                       ? "the command and its environment are too large"
+                       : "the layout that Slurm gave for this step does not add up");
     finish(task.request.by_default ? 0 : STATUS_REFUSED);
 }
 

@@ -19,7 +19,10 @@
  *                    final      status, memo, forget; passed on to the members. Under ddp-run
  *                               also findings, for each node to print
  * leader to member   joined
- *                    probe      number, request, restart */
+ *                    probe      number, request, restart
+ *
+ * Nodes of different releases meet during an upgrade. They get as far as the roll call, the plan
+ * and the verdict, so those messages may only ever gain members. */
 #ifndef DDP_MESSAGES_H
 #define DDP_MESSAGES_H
 

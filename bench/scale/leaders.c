@@ -16,23 +16,23 @@ static void check_in(struct link *link, int node)
     for (int local = 0; local < RANKS_PER_LEADER; local++) {
         int rank = node * RANKS_PER_LEADER + local;
         json_array_append_new(ranks, json_integer(rank));
-        json_array_append_new(bindings,
-                              json_pack("{si si ss si si}", "rank", rank, "local_rank", local, "cpus",
-                                        "0-13,112-125", "threads", 14, "numa_node", local / 4));
+        json_array_append_new(bindings, json_pack("{si si ss si si}", "rank", rank, "local_rank",
+                                                  local, "cpus", "0-13,112-125", "threads", 14,
+                                                  "numa_node", local / 4));
     }
-    link_give(link, json_pack("{ss ss si so so si}", "op", "hello", "version", PACKAGE_VERSION,
-                              "node", node, "name", json_sprintf("n%d", node), "ranks", ranks,
-                              "port", 29000));
+    link_give(link,
+              json_pack("{ss ss si so so si}", "op", "hello", "version", PACKAGE_VERSION, "node",
+                        node, "name", json_sprintf("n%d", node), "ranks", ranks, "port", 29000));
     link_give(link, json_pack("{ss s[]}", "op", "present", "missing"));
-    link_give(link, json_pack("{ss so s[] si si s[]}", "op", "inventory", "ranks", bindings, "slots",
-                              "gpus", 0, "cpus", 224, "findings"));
+    link_give(link, json_pack("{ss so s[] si si s[]}", "op", "inventory", "ranks", bindings,
+                              "slots", "gpus", 0, "cpus", 224, "findings"));
 }
 
 static json_t *answer_host_order(const json_t *message, int node, int bad_node)
 {
     struct order order;
     struct answer answer = {0};
-    if (order_from_json(json_object_get(message, "order"), "127.0.0.1", &order)) {
+    if (order_from_json(json_object_get(message, "order"), &order)) {
         answer.gbps = order.task == TASK_TIME ? 1 + (node * 7 + order.tag) % 10 / 20.0 : 0;
         answer.seconds = order.task == TASK_ALLREDUCE ? 0.01 : 0;
         for (size_t i = 0; i < order.peer_count; i++) {
@@ -51,8 +51,8 @@ static void obey(const struct hub_event *event, int bad_node)
 {
     json_t *body = NULL;
     if (message_is(event->message, "master"))
-        body = json_pack("{si s[b] sb ss sb}", "error", 0, "names", true, "nccl", true, "interface",
-                         "lo", "gloo", false);
+        body = json_pack("{si s[b] sb ss ss sb}", "error", 0, "names", true, "nccl", true,
+                         "address", "127.0.0.1", "interface", "lo", "gloo", false);
     else if (message_is(event->message, "host"))
         body = answer_host_order(event->message, event->tag, bad_node);
     if (body)

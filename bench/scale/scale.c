@@ -88,8 +88,8 @@ int main(int argc, char **argv)
 
     struct rusage used = {0};
     wait4(head, NULL, 0, &used);
-    printf("{\"status\": %d, \"seconds\": %.4f, \"cpu_seconds\": %.4f, \"peak_mib\": %.1f}\n", status,
-           seconds,
+    printf("{\"status\": %d, \"seconds\": %.4f, \"cpu_seconds\": %.4f, \"peak_mib\": %.1f}\n",
+           status, seconds,
            (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +
                (double)(used.ru_utime.tv_usec + used.ru_stime.tv_usec) / 1e6,
            (double)used.ru_maxrss / 1024);

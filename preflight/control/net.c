@@ -62,12 +62,18 @@ void net_own_address(int fd, char text[NET_TEXT_SIZE])
     net_format(&address.any, text);
 }
 
-void net_peer_address(int fd, char text[NET_TEXT_SIZE])
+void net_source_address(const char *numeric, char text[NET_TEXT_SIZE])
 {
-    struct net_address address = {.length = sizeof(address.local)};
-    if (getpeername(fd, &address.any, &address.length) < 0)
-        address.any.sa_family = AF_UNSPEC;
-    net_format(&address.any, text);
+    struct net_address address;
+    text[0] = '\0';
+    int fd = net_parse(numeric, 1, &address)
+                 ? socket(address.any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0)
+                 : -1;
+    if (fd < 0)
+        return;
+    if (connect(fd, &address.any, address.length) == 0)
+        net_own_address(fd, text);
+    close(fd);
 }
 
 bool net_is_loopback(const char *numeric)

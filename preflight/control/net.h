@@ -28,9 +28,11 @@ struct net_address net_abstract(const char *name);
 /* IPv4 addresses come out as such, also from an IPv6 socket. "" for any other family. */
 void net_format(const struct sockaddr *address, char text[NET_TEXT_SIZE]);
 void net_own_address(int fd, char text[NET_TEXT_SIZE]);
-void net_peer_address(int fd, char text[NET_TEXT_SIZE]);
 
 bool net_is_loopback(const char *numeric);
+
+/* The address from which this host would send to `numeric`, or "". Nothing is sent. */
+void net_source_address(const char *numeric, char text[NET_TEXT_SIZE]);
 
 /* These return a non-blocking, close-on-exec socket, or -1 with errno set. */
 int net_connect(const struct net_address *address); /* writable once it has an outcome */

@@ -46,6 +46,8 @@ static void judge_health(struct gpu_run *run)
     struct gpu_facts *gpus = must_calloc(count, sizeof(*gpus));
     for (size_t slot = 0; slot < count; slot++)
         gpus[slot] = read_gpu_facts(run_result(run, slot));
+    for (size_t slot = 0; slot < count; slot++)
+        run->nodes[run->levels->slots[slot].node].nvlink |= gpus[slot].nvlinks > 0;
     health_judge_gpus(gpus, count, &run->troubles);
     free(gpus);
 
@@ -55,18 +57,20 @@ static void judge_health(struct gpu_run *run)
         const json_t *reply = run->probes[run->probe_of[node->first]].reply;
         nodes[i] = read_node_facts(reply, node->first);
         node->rdma_up = nodes[i].rdma_up;
+        node->installed_gpus = json_int(json_object_get(reply, "host"), "installed_gpus", 0);
     }
     health_judge_nodes(nodes, run->node_count, &run->troubles);
     free(nodes);
 }
 
-/* CUDA shows a process only one of its MIG instances. */
-static bool hidden_by_mig(const struct gpu_run *run, const struct run_probe *probe, size_t slot)
+/* Most drivers show a process only one of its MIG instances. */
+static bool hidden_by_mig(const struct gpu_run *run, const struct gpu_slot *gpu)
 {
+    const struct run_node *node = &run->nodes[gpu->node];
     bool mig = false;
-    for (size_t i = 0; i < probe->count; i++)
-        mig |= json_flag(run_result(run, probe->first + i), "mig");
-    return mig && !*run->levels->slots[slot].pci;
+    for (size_t i = 0; !*gpu->pci && i < node->count; i++)
+        mig |= json_flag(run_result(run, node->first + i), "mig");
+    return mig;
 }
 
 static void judge_outcome(struct gpu_run *run, size_t slot)
@@ -75,7 +79,7 @@ static void judge_outcome(struct gpu_run *run, size_t slot)
     const struct gpu_slot *gpu = &run->levels->slots[slot];
     const json_t *result = run_result(run, slot);
     const char *skip = json_text(result ? result : probe->reply, "skip");
-    if (hidden_by_mig(run, probe, slot))
+    if (hidden_by_mig(run, gpu))
         skip = "shared through MIG";
     if (*skip) {
         run_skip(run, "GPU %s%son %s: %s", gpu->pci, *gpu->pci ? " " : "",

@@ -70,12 +70,38 @@ static bool is_unfair(const char *failure)
     return false;
 }
 
+static bool lacks_network(const char *failure)
+{
+    return strstr(failure, "Failed to initialize any NET plugin") ||
+           (strstr(failure, "Error: network ") && strstr(failure, " not found"));
+}
+
+/* Then the network's plugin is more likely in the program's container than broken everywhere. */
+static bool all_nodes_lack_network(const struct gpu_run *run)
+{
+    for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
+        bool lacks = false;
+        for (size_t i = 0; i < node->count; i++)
+            lacks |= lacks_network(json_text(run_result(run, node->first + i), "error"));
+        if (!lacks)
+            return false;
+    }
+    return true;
+}
+
 static bool skip_if_unfair(struct gpu_run *run)
 {
-    bool unfair = false;
+    bool unfair = false, no_network = all_nodes_lack_network(run);
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
         const char *error = json_text(run_result(run, slot), "error");
-        if (!is_unfair(error))
+        /* NCCL assumes that it can open a GPU that it does not see, which a cgroup may forbid. */
+        if (run->gpus_hidden && !is_unfair(error) && strstr(error, "Cuda failure")) {
+            troubles_add(&run->troubles, TROUBLE_NCCL_CONFINED, slot,
+                         "NCCL cannot work, since " PROBE_SKIP_HIDDEN ": %s", error);
+            run_skip(run, PROBE_SKIP_HIDDEN);
+            unfair = true;
+        }
+        if (!is_unfair(error) && !(no_network && lacks_network(error)))
             continue;
         const json_t *nccl = run->probes[run->probe_of[slot]].nccl;
         troubles_add(&run->troubles, TROUBLE_NCCL_UNUSABLE, slot,
@@ -111,8 +137,8 @@ static void explain_failure(struct gpu_run *run, size_t bytes, const char *failu
 static json_t *gather_ids(struct gpu_run *run)
 {
     json_t *ids = json_array();
-    if (run->levels->card_id)
-        json_array_append_new(ids, json_string(run->levels->card_id));
+    if (run->card_id)
+        json_array_append_new(ids, json_string(run->card_id));
     size_t have = json_array_size(ids), wanted = ids_wanted(run);
     for (size_t i = have; i < wanted; i++)
         run->probes[i * run->probe_count / wanted].request = json_pack("{ss}", "op", "id");

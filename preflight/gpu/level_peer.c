@@ -1,12 +1,17 @@
 /* level_peer.c - level 4: our own all-reduce over peer memory, on every node at once. */
+#include "common/text.h"
 #include "preflight/gpu/narrow.h"
 #include "preflight/gpu/protocol.h"
 #include "preflight/json.h"
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #define WHAT "the all-reduce over peer memory"
+
+/* Without NVSwitch a GPU can have eight peers, and a probe gives none of them back. */
+enum { MOST_PCIE_PEERS = 8 };
 
 static json_t *map_request(const struct gpu_run *run, const struct run_node *node)
 {
@@ -40,7 +45,7 @@ static bool blame_broken(struct gpu_run *run, const struct gpu_group *group)
 }
 
 /* Adds a group for each node whose GPUs can all reach each other's buffers. */
-static bool map_peers(struct gpu_run *run, struct gpu_groups *groups)
+static bool map_peers(struct gpu_run *run, struct gpu_groups *groups, bool *spoiled)
 {
     for (size_t n = 0; n < run->node_count; n++) {
         const struct run_node *node = &run->nodes[n];
@@ -61,10 +66,14 @@ static bool map_peers(struct gpu_run *run, struct gpu_groups *groups)
             continue;
         broken |= blame_broken(run, &group);
         char *obstacle = group_failure(run, &group);
-        if (obstacle)
+        if (obstacle) {
             run_skip(run, "%s: %s", node->name, obstacle);
-        else
+            run->gpus_hidden |= strcmp(obstacle, PROBE_SKIP_HIDDEN) == 0;
+            *spoiled |=
+                node->count > MOST_PCIE_PEERS + 1 && text_after(obstacle, PROBE_SKIP_UNMAPPED);
+        } else {
             groups_add(groups, group);
+        }
         free(obstacle);
     }
     return !broken;
@@ -149,6 +158,24 @@ static void explain_wrong_results(struct gpu_run *run, const struct gpu_groups *
     free(failures);
 }
 
+/* CUDA offers peer access across PCIe root complexes, where it is often broken and NCCL does not
+ * use it. So on a node without NVLink the NCCL level decides. Returns whether all troubles, and at
+ * least one, are of that sort. */
+static bool excuse_pcie(struct gpu_run *run)
+{
+    size_t excused = 0;
+    for (size_t i = 0; i < run->troubles.count; i++) {
+        struct trouble *trouble = &run->troubles.items[i];
+        bool of_peers = trouble->kind == TROUBLE_PEER_GPU || trouble->kind == TROUBLE_PEER_PAIR ||
+                        trouble->kind == TROUBLE_PEER_NODE;
+        if (of_peers && !run->nodes[run->levels->slots[trouble->slot].node].nvlink) {
+            trouble->kind = TROUBLE_PEER_PCIE;
+            excused++;
+        }
+    }
+    return excused > 0 && excused == run->troubles.count;
+}
+
 void level_peer(struct gpu_run *run)
 {
     if (run->node_count == run->levels->slot_count) {
@@ -156,8 +183,19 @@ void level_peer(struct gpu_run *run)
         return;
     }
     struct gpu_groups groups = {0};
-    if (map_peers(run, &groups) && groups.count &&
+    bool spoiled = false; /* the probes are in no state for NCCL */
+    if (map_peers(run, &groups, &spoiled) && groups.count &&
         allreduce(run, &groups, &run->result->busbw_gbps))
         explain_wrong_results(run, &groups);
     groups_clear(&groups);
+
+    if (excuse_pcie(run)) {
+        run->result->busbw_gbps = 0;
+        spoiled = true;
+    }
+    if (spoiled && !run->ended) {
+        for (size_t i = 0; i < run->probe_count; i++)
+            run->probes[i].request = run_open_request(run, &run->probes[i]);
+        run_restart(run, WHAT);
+    }
 }

@@ -43,7 +43,7 @@ struct gpu_levels {
     const char *const *node_names;
     size_t node_count;
     /* The card's NCCL ID in hex, made by rank 0's probe, or NULL. The first communicator uses it,
-     * as the "id" member of its requests. */
+     * as the first of its "ids". */
     const char *card_id;
     const char *shared_reason; /* Slurm says that the GPUs are shared (MPS, shards), or NULL */
     uint64_t seed;

@@ -3,6 +3,7 @@
  * A communicator that has failed cannot be used again, and aborting it may hang. So every trial
  * after a failure starts new probes, and has each group form a communicator of its own. */
 #include "preflight/gpu/nccl_trials.h"
+#include "common/text.h"
 #include "preflight/diagnosis/survey.h"
 #include "preflight/gpu/narrow.h"
 #include "preflight/gpu/protocol.h"
@@ -50,18 +51,7 @@ static bool reopen(struct gpu_run *run, const struct gpu_groups *groups)
             json_object_set_new(probe->request, "id_count", json_integer(ids));
         }
     }
-    if (!run_ask(run, run->levels->timeout, true, WHAT))
-        return false;
-    for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
-        if (!run->probes[run->probe_of[slot]].reply || run_passed(run, slot))
-            continue;
-        char *failure = run_failure(run, slot);
-        troubles_add(&run->troubles, TROUBLE_GPU_FAILED, slot, "unusable after NCCL failed: %s",
-                     failure);
-        free(failure);
-        run->ended = true;
-    }
-    return !run->ended;
+    return run_restart(run, WHAT);
 }
 
 /* A new object that describes the group's communicator, with one of the IDs that reopen() had its
@@ -249,9 +239,10 @@ static void survey_links(struct link_survey *links)
     for (size_t n = 0; n < run->node_count; n++) {
         const struct run_node *node = &run->nodes[n];
         nodes[n] = (struct survey_node){node->name, addresses + node->first, node->count};
-        most_gpus = node->count > most_gpus ? node->count : most_gpus;
+        size_t gpus = (size_t)fmax((double)node->count, node->installed_gpus);
+        most_gpus = gpus > most_gpus ? gpus : most_gpus;
     }
-    /* The floor is for two nodes, whose pairs of GPUs all run at once and may share one NIC. */
+    /* The floor is for two whole nodes, whose pairs of GPUs run at once and may share one NIC. */
     struct survey survey = {
         .nodes = nodes,
         .node_count = run->node_count,
@@ -288,8 +279,9 @@ static size_t try_nodes(struct gpu_run *run, char **failures)
 }
 
 /* Takes back the troubles from index `first` on if they only say that every node fails, or that
- * every GPU does: the cause is then more likely a setting, and other nodes would do no better. */
-static bool retract_if_universal(struct gpu_run *run, size_t first)
+ * every GPU does: the cause is then more likely a setting, and other nodes would do no better.
+ * With nothing to compare, that goes only for an NCCL that refuses to start. */
+static bool retract_if_universal(struct gpu_run *run, size_t first, const char *failure)
 {
     struct troubles *troubles = &run->troubles;
     size_t nodes = 0, gpus = 0;
@@ -297,8 +289,10 @@ static bool retract_if_universal(struct gpu_run *run, size_t first)
         nodes += troubles->items[i].kind == TROUBLE_NCCL_NODE;
         gpus += troubles->items[i].kind == TROUBLE_NCCL_GPU;
     }
-    bool universal =
-        (nodes == run->node_count && nodes > 1) || (gpus == run->levels->slot_count && gpus > 1);
+    bool refused =
+        text_after(failure, "ncclGetUniqueId") || text_after(failure, "ncclCommInitRank");
+    bool universal = (nodes == run->node_count && (nodes > 1 || refused)) ||
+                     (gpus == run->levels->slot_count && (gpus > 1 || refused));
     while (universal && troubles->count > first)
         free(troubles->items[--troubles->count].detail);
     return universal;
@@ -318,8 +312,9 @@ const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *fai
 
     if (run->node_count == 1 || try_nodes(run, failures) > 0) {
         narrow_nodes(run, &how, failures);
-        if (!run->ended && retract_if_universal(run, first_trouble))
-            shown = "every node fails by itself too";
+        if (!run->ended && retract_if_universal(run, first_trouble, failure))
+            shown = run->node_count > 1 ? "every node fails by itself too"
+                                        : "there is no other node to compare with";
     } else if (!run->ended) {
         survey_links(&(struct link_survey){run, bytes, .fresh = true});
         if (!run->ended && !findings_errors(run->out, first_finding))

@@ -43,9 +43,9 @@ bool probe_client_stop(struct probe_client *probe);
  * {"op":"list"} initialises the driver, but makes no context, and describes the visible GPUs in
  * CUDA's order: {"gpus":[{"pci":"0000:3b:00.0","uuid":"GPU-...","name":"..."}]}. Without a working
  * driver the list is empty and "error" says why; "foreign":true is added if the node's GPUs are
- * seen to be another vendor's. With "facts":true, still without a context, each GPU also tells who
- * uses it ("mig", "lost", "others", "used_mib", "total_mib"), and the reply has "nccl", and
- * "driver" or "nvml_error".
+ * seen to be another vendor's, and "broken":true if a driver is there and does not start. With
+ * "facts":true, still without a context, each GPU also tells who uses it ("mig", "lost", "others",
+ * "used_mib", "total_mib"), and the reply has "nccl", and "driver" or "nvml_error".
  *
  * {"op":"id"} makes an NCCL unique ID, which lives as long as this probe: {"id":"256 hex digits"}
  * or {"error":"..."}. With "if_driver":true it first makes sure, cheaply, that a CUDA driver is

@@ -11,9 +11,9 @@
  *   peer_reduce,
  *   peer_verify
  *   nccl_init       ids, size; a GPU's rank is its slot
- *   nccl_allreduce  bytes, seed, iterations                     ids or id_error, rank, size: join
- * it nccl_exchange   bytes, seed; slots below end pair up        the same, for a size of 2 with the
- * slot that is shift further on
+ *   nccl_allreduce  bytes, seed, iterations                     ids or id_error, rank, size
+ *   nccl_exchange   bytes, seed; a slot below `end` pairs       the same, for a size of 2
+ *                   up with the one `shift` further on
  *
  * "each", if it is there, has an entry for each GPU, and those without one sit out. The reply comes
  * within "seconds", with an entry in "gpus" for each GPU:
@@ -39,6 +39,8 @@ enum {
     PROBE_LEAST_BYTES = 256 * 1024, /* every buffer holds this many */
 };
 
+#define PROBE_SKIP_HIDDEN "tasks do not see each other's GPUs"
+#define PROBE_SKIP_UNMAPPED "cannot map a peer's memory"
 #define PROBE_STAGE_INIT "starting NCCL"
 #define PROBE_STAGE_SMALL "exchanging a small message"
 #define PROBE_STAGE_LARGE "exchanging a large message"

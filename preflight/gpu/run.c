@@ -17,7 +17,7 @@
 
 void run_init(struct gpu_run *run, const struct gpu_levels *levels, struct findings *out)
 {
-    *run = (struct gpu_run){.levels = levels, .out = out};
+    *run = (struct gpu_run){.levels = levels, .out = out, .card_id = levels->card_id};
     run->probe_of = must_calloc(levels->slot_count, sizeof(*run->probe_of));
     for (size_t i = 0; i < levels->slot_count; i++) {
         const struct gpu_slot *slot = &levels->slots[i];
@@ -161,6 +161,23 @@ bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what
         probe->request = NULL;
     }
     free(calls);
+    return !run->ended;
+}
+
+bool run_restart(struct gpu_run *run, const char *what)
+{
+    run->card_id = NULL;
+    if (!run_ask(run, run->levels->timeout, true, what))
+        return false;
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
+        if (!run->probes[run->probe_of[slot]].reply || run_passed(run, slot))
+            continue;
+        char *failure = run_failure(run, slot);
+        troubles_add(&run->troubles, TROUBLE_GPU_FAILED, slot,
+                     "unusable after an all-reduce failed: %s", failure);
+        free(failure);
+        run->ended = true;
+    }
     return !run->ended;
 }
 

@@ -9,6 +9,8 @@ struct run_node {
     const char *name;
     size_t first, count; /* its slots */
     int rdma_up;         /* ports */
+    int installed_gpus;  /* in the step or not; 0 if that is unknown */
+    bool nvlink;         /* one of its GPUs is known to have a link up */
 };
 
 struct run_probe {
@@ -33,6 +35,8 @@ struct gpu_run {
     struct check_result *result; /* of the level at hand */
     bool ended;                  /* a probe or a helper is lost: nothing more can be asked */
     bool helper_lost;
+    const char *card_id; /* NULL once the probe that made it is gone */
+    bool gpus_hidden;    /* some tasks of one node do not see each other's GPUs */
 
     size_t bytes; /* what every GPU's buffers hold */
     uint64_t seeds_used;
@@ -62,6 +66,9 @@ json_t *run_open_request(struct gpu_run *run, const struct run_probe *probe);
  * probe that crashed or fell silent ends it and is blamed. A probe that was only waiting when
  * another failed has no reply. */
 bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what);
+
+/* Replaces the probes that have an "open" request. A GPU that then fails to open ends the run. */
+bool run_restart(struct gpu_run *run, const char *what);
 
 /* The GPU's entry in its probe's last reply. May be NULL. */
 const json_t *run_result(const struct gpu_run *run, size_t slot);

@@ -33,9 +33,7 @@ static const struct {
                               "is only slow, raise --ddp-timeout"},
     [TROUBLE_PROBE_ABSENT] = {"probe_absent", 0,
                               "run ddp-doctor there, and check LD_LIBRARY_PATH and LD_PRELOAD"},
-    [TROUBLE_NO_DRIVER] = {"gpu_no_driver", FAULT | ABOUT_GPUS | EXCLUDE,
-                           "ask your administrator to check the NVIDIA driver there, and "
-                           "nvidia-fabricmanager on a node with NVSwitch"},
+    [TROUBLE_NO_DRIVER] = {"gpu_no_driver", FAULT | ABOUT_GPUS | EXCLUDE, NO_DRIVER_CURE},
     [TROUBLE_GPU_LOST] = {"gpu_lost", FAULT | ABOUT_GPUS | EXCLUDE,
                           "ask your administrator to restart the node"},
     [TROUBLE_GPU_FAILED] = {"gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, RESET},
@@ -71,6 +69,9 @@ static const struct {
     [TROUBLE_PEER_GPU] = {"peer_gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, PEER_CURE},
     [TROUBLE_PEER_PAIR] = {"peer_pair_failed", FAULT | ABOUT_GPUS | EXCLUDE, PEER_CURE},
     [TROUBLE_PEER_NODE] = {"peer_node_failed", FAULT | EXCLUDE, PEER_CURE},
+    [TROUBLE_PEER_PCIE] = {"peer_pcie_failed", ABOUT_GPUS,
+                           "NCCL may never take that path; if the program copies between GPUs "
+                           "itself, ask your administrator to check PCIe ACS and IOMMU settings"},
     [TROUBLE_NCCL_GPU] = {"nccl_gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, NCCL_CURE},
     [TROUBLE_NCCL_PAIR] = {"nccl_pair_failed", FAULT | ABOUT_GPUS | EXCLUDE, NCCL_CURE},
     [TROUBLE_NCCL_NODE] = {"nccl_node_failed", FAULT | EXCLUDE, NCCL_CURE},
@@ -79,6 +80,9 @@ static const struct {
     [TROUBLE_NCCL_UNUSABLE] = {"nccl_unusable", 0,
                                "put the NCCL that your program uses on LD_LIBRARY_PATH, or ask "
                                "your administrator to set nccl="},
+    [TROUBLE_NCCL_CONFINED] = {"nccl_gpus_confined", 0,
+                               "if the program uses NCCL, ask for --gpus-per-node and no GPU "
+                               "binding of Slurm's, or set NCCL_P2P_DISABLE=1"},
 };
 
 void troubles_add(struct troubles *list, enum trouble_kind kind, size_t slot, const char *format,

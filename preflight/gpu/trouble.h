@@ -4,6 +4,10 @@
 
 #include "preflight/gpu/levels.h"
 
+#define NO_DRIVER_CURE                                                                             \
+    "ask your administrator to check the NVIDIA driver there, and nvidia-fabricmanager on a node " \
+    "with NVSwitch"
+
 enum trouble_kind {
     TROUBLE_PROBE_CRASHED,
     TROUBLE_PROBE_SILENT,
@@ -30,11 +34,13 @@ enum trouble_kind {
     TROUBLE_PEER_GPU,
     TROUBLE_PEER_PAIR,
     TROUBLE_PEER_NODE,
+    TROUBLE_PEER_PCIE,
     TROUBLE_NCCL_GPU,
     TROUBLE_NCCL_PAIR,
     TROUBLE_NCCL_NODE,
     TROUBLE_NCCL_UNEXPLAINED,
     TROUBLE_NCCL_UNUSABLE,
+    TROUBLE_NCCL_CONFINED,
     TROUBLE_KINDS
 };
 

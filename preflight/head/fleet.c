@@ -58,31 +58,43 @@ static bool claim_ranks(struct fleet *fleet, const json_t *ranks, int node)
 }
 
 /* Only a holder of the key gets here, so a misfit is a mistake in the launch. */
-static void refuse(struct fleet *fleet, const struct hub_event *event, const char *kind,
-                   const char *problem)
+static void refuse_misfit(struct fleet *fleet, const struct hub_event *event)
 {
     const char *name = json_text(event->message, "name");
-    if (!fleet->broken)
-        strlist_add(
-            &findings_add(fleet->findings, SEVERITY_REFUSAL, kind, "%s %s", name, problem)->nodes,
-            name);
+    if (!fleet->broken) {
+        struct finding *finding = findings_add(
+            fleet->findings, SEVERITY_REFUSAL, "layout_mismatch",
+            "%s claims a node number or ranks that are taken, or outside the step", name);
+        strlist_add(&finding->nodes, name);
+    }
     fleet->broken = fleet->must_kill = true;
     link_close(event->link);
+}
+
+/* An upgrade that is under way must not stop a step that never asked for us. */
+static void compare_version(struct fleet *fleet, const json_t *hello)
+{
+    if (fleet->mixed || strcmp(json_text(hello, "version"), PACKAGE_VERSION) == 0)
+        return;
+    const char *name = json_text(hello, "name");
+    struct finding *finding = findings_add(
+        fleet->findings, fleet->task->request.by_default ? SEVERITY_WARNING : SEVERITY_REFUSAL,
+        "version_mismatch",
+        "%s has spank-ddp %.20s, and rank 0's node " PACKAGE_VERSION ", so nothing can be checked",
+        name, json_text(hello, "version"));
+    strlist_add(&finding->nodes, name);
+    finding_set_cure(finding, "the same version must be installed on both");
+    fleet->mixed = true;
 }
 
 static void welcome(struct fleet *fleet, const struct hub_event *event)
 {
     json_t *hello = event->message;
     int index = json_int(hello, "node", -1);
-    if (strcmp(json_text(hello, "version"), PACKAGE_VERSION) != 0) {
-        refuse(fleet, event, "version_mismatch",
-               "does not have spank-ddp " PACKAGE_VERSION ", as rank 0's node does");
-        return;
-    }
+    compare_version(fleet, hello);
     if (index < 0 || (size_t)index >= fleet->count || fleet->nodes[index].hello ||
         !claim_ranks(fleet, json_object_get(hello, "ranks"), index)) {
-        refuse(fleet, event, "layout_mismatch",
-               "claims a node number or ranks that are taken, or outside the step");
+        refuse_misfit(fleet, event);
         return;
     }
     struct fleet_node *node = &fleet->nodes[index];
@@ -94,7 +106,6 @@ static void welcome(struct fleet *fleet, const struct hub_event *event)
     node->name = json_text(hello, "name");
     node->link = event->link;
     link_set_tag(node->link, index);
-    net_peer_address(link_fd(node->link), node->address);
     net_own_address(link_fd(node->link), node->via);
     link_give(node->link, json_pack("{ss so}", "op", "welcome", "name",
                                     json_of_text(fleet->task->request.node_name)));

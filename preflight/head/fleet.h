@@ -12,7 +12,7 @@ struct fleet_node {
     const char *name;
     struct link *link;
     json_t *hello, *missing, *inventory; /* NULL until each has come */
-    char address[NET_TEXT_SIZE];         /* its own, as the head sees it */
+    char address[NET_TEXT_SIZE];         /* its own, on the master's network */
     char via[NET_TEXT_SIZE];             /* the head's, by which it came */
     bool awaited;
     json_t **answer;
@@ -38,6 +38,7 @@ struct fleet {
     size_t losses;
     bool broken;    /* a loss or a timeout has been reported */
     bool must_kill; /* some task may never hear the verdict */
+    bool mixed;     /* some node has another version, so nothing but the roll call is safe */
 
     size_t awaited;
     struct probe_round *round;

@@ -45,16 +45,14 @@ static int listen_for_leaders(struct head *head, int *port)
     return fd;
 }
 
-static bool take_inventories(struct fleet *fleet)
+/* A leader takes no order before it has its inventory, which may take as long as the driver does.
+ */
+static bool await_inventories(struct fleet *fleet)
 {
     for (size_t n = 0; n < fleet->count; n++)
         fleet->awaited += fleet->nodes[n].awaited = !fleet->nodes[n].inventory;
-    if (!fleet_wait(fleet, fleet->task->timeouts.gpu + TOPOLOGY_ALLOWANCE,
-                    "listing GPUs and reading the topology"))
-        return false;
-    for (size_t n = 0; n < fleet->count; n++)
-        findings_from_json(fleet->findings, json_object_get(fleet->nodes[n].inventory, "findings"));
-    return true;
+    return fleet_wait(fleet, fleet->task->timeouts.gpu + TOPOLOGY_ALLOWANCE,
+                      "listing GPUs and reading the topology");
 }
 
 /* Level 1. False if the step's layout could not be learnt in full. */
@@ -72,14 +70,21 @@ static bool meet(struct head *head, int own_leader)
     /* Even without a master port the others are awaited, so that all hear the same verdict. */
     fleet->must_kill = listener < 0 && fleet->count > 1;
     bool met = !fleet->must_kill && roll_call_run(fleet, &head->master, head->bridge, port);
-    bool reached = met && reserved && (task->request.batch || master_verify(&head->master));
+    bool listed = met && !fleet->mixed && await_inventories(fleet);
+    bool reached = listed && reserved && (task->request.batch || master_verify(&head->master));
     master_release(&head->master);
 
     struct check_result *check = &head->verdict.checks[LEVEL_ROLL_CALL];
-    check->status = !reached ? CHECK_FAIL : findings->count ? CHECK_WARN : CHECK_PASS;
+    check->status = findings_errors(findings, 0) ? CHECK_FAIL
+                    : findings->count            ? CHECK_WARN
+                                                 : CHECK_PASS;
     check->seconds = clock_awake() - task->started;
     bool runs = reached || task->request.options.on_fail == ON_FAIL_WARN;
-    return met && runs && fleet_is_whole(fleet) && take_inventories(fleet);
+    if (!listed || !runs || !fleet_is_whole(fleet))
+        return false;
+    for (size_t n = 0; n < fleet->count; n++)
+        findings_from_json(findings, json_object_get(fleet->nodes[n].inventory, "findings"));
+    return true;
 }
 
 static json_t *describe_nodes(const struct fleet *fleet, bool *by_pmix)

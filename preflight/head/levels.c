@@ -145,13 +145,27 @@ static bool reuse(const struct fleet *fleet, struct verdict *verdict)
     return true;
 }
 
+static bool has_run(const struct check_result *check)
+{
+    return check->status == CHECK_PASS || check->status == CHECK_WARN;
+}
+
+/* An all-reduce that was not verified may be only a warning, but it has no bandwidth. */
+static bool is_verified(const struct check_result *check)
+{
+    return has_run(check) && check->busbw_gbps > 0;
+}
+
 static json_t *make_memo(const struct task *task, const struct verdict *verdict)
 {
     int levels = 0;
     for (enum check_level level = LEVEL_HOST; level < LEVEL_COUNT; level++)
         if (verdict->checks[level].status != CHECK_SKIPPED)
             levels |= 1 << level;
-    if (!levels || !*task->request.memo_path || findings_errors(&verdict->findings, 0))
+    const struct check_result *host = &verdict->checks[LEVEL_HOST];
+    bool unverified = has_run(host) && !is_verified(host);
+    if (!levels || unverified || !*task->request.memo_path ||
+        findings_errors(&verdict->findings, 0))
         return NULL;
     char *step = must_format("%s.%s", task->request.job, task->request.step);
     json_t *memo = json_pack("{so si sI}", "step", json_of_text(step), "levels", levels, "id",
@@ -192,11 +206,6 @@ json_t *levels_run(struct fleet *fleet, const struct layout *layout, struct verd
     return make_memo(fleet->task, verdict);
 }
 
-static bool has_run(const struct check_result *check)
-{
-    return check->status == CHECK_PASS || check->status == CHECK_WARN;
-}
-
 static void describe_gpus(const struct fleet *fleet, const struct verdict *verdict,
                           struct text *line)
 {
@@ -216,11 +225,15 @@ static void describe_gpus(const struct fleet *fleet, const struct verdict *verdi
 
 static void describe_all_reduce(const struct check_result *checks, struct text *line)
 {
-    enum check_level level = has_run(&checks[LEVEL_NCCL])   ? LEVEL_NCCL
-                             : has_run(&checks[LEVEL_PEER]) ? LEVEL_PEER
-                                                            : LEVEL_HOST;
+    enum check_level level = has_run(&checks[LEVEL_NCCL])       ? LEVEL_NCCL
+                             : is_verified(&checks[LEVEL_PEER]) ? LEVEL_PEER
+                                                                : LEVEL_HOST;
     if (!has_run(&checks[level])) {
         text_printf(line, has_run(&checks[LEVEL_GPU]) ? ", kernels verified" : ", roll call only");
+        return;
+    }
+    if (level == LEVEL_HOST && !is_verified(&checks[level])) {
+        text_printf(line, ", links verified, but no all-reduce");
         return;
     }
     text_printf(line, ", %s all-reduce verified",

@@ -4,6 +4,7 @@
 #include "preflight/head/loss.h"
 #include "preflight/json.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -127,11 +128,24 @@ bool master_reserve(struct master *master, struct fleet *fleet)
     return true;
 }
 
-/* The head's addresses by which nodes came, the most used first. */
+static bool site_chose_interface(const struct master *master)
+{
+    const struct fleet *fleet = master->fleet;
+    return *fleet->task->request.options.text[OPTION_INTERFACE] && fleet->count > 1;
+}
+
+/* The head's addresses on the site's interfaces; or else those by which nodes came, the most used
+ * first. */
 static struct strlist addresses_in_use(const struct master *master)
 {
     const struct fleet *fleet = master->fleet;
+    const struct strlist *own = &master->interfaces.addresses;
     struct strlist ranked = {0};
+    if (site_chose_interface(master) && own->count > 0) {
+        for (size_t i = 0; i < own->count && i < MAX_ADDRESSES_TRIED; i++)
+            strlist_add(&ranked, own->items[i]);
+        return ranked;
+    }
     while (ranked.count < MAX_ADDRESSES_TRIED) {
         const char *best = NULL;
         size_t most = 0;
@@ -198,6 +212,7 @@ static bool try_address(struct master *master, const char *address, const char *
             if (n != (size_t)fleet->task->request.node || fleet->count == 1)
                 strlist_add(&trial->failed, fleet->nodes[n].name);
         }
+        snprintf(fleet->nodes[n].address, NET_TEXT_SIZE, "%s", json_text(answers[n], "address"));
         trial->own_name_works &= json_is_true(own);
         trial->user_name_works &= json_is_true(users);
         trial->nccl_works &= json_flag(answers[n], "nccl");
@@ -213,7 +228,7 @@ static void settle_address(struct master *master, const char *address, const cha
 {
     const struct task *task = master->fleet->task;
     const char *users = users_setting(master, "MASTER_ADDR");
-    bool by_site = *task->request.options.text[OPTION_INTERFACE] && master->fleet->count > 1;
+    bool by_site = site_chose_interface(master);
     char *chosen = must_strdup(users && trial->user_name_works ? users
                                : trial->own_name_works         ? own_name
                                                                : address);

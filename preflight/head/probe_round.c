@@ -35,11 +35,12 @@ void fleet_take_probe_reply(struct fleet *fleet, json_t *message)
 static json_t *request_for(const struct fleet *fleet, const struct fleet_node *node,
                            json_t *request)
 {
-    if (!fleet->card_id || !json_flag(node->hello, "has_id") ||
-        strcmp(json_text(request, "id"), fleet->card_id) != 0)
+    const char *first = json_string_value(json_array_get(json_object_get(request, "ids"), 0));
+    if (!first || !fleet->card_id || !json_flag(node->hello, "has_id") ||
+        strcmp(first, fleet->card_id) != 0)
         return json_incref(request);
-    json_t *copy = json_copy(request);
-    json_object_set_new(copy, "id", json_null());
+    json_t *copy = json_deep_copy(request);
+    json_array_set_new(json_object_get(copy, "ids"), 0, json_null());
     return copy;
 }
 

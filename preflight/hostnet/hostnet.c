@@ -38,13 +38,13 @@ static bool carry_out(struct job *job)
     return true;
 }
 
-json_t *hostnet_execute(struct hostnet *net, const json_t *order, const char *head_address)
+json_t *hostnet_execute(struct hostnet *net, const json_t *order)
 {
     if (!net->server)
         return json_pack("{so}", "error", json_of_text(strerror(net->server_error)));
 
     struct job job = {.net = net};
-    bool understood = order_from_json(order, head_address, &job.order) && carry_out(&job);
+    bool understood = order_from_json(order, &job.order) && carry_out(&job);
     json_t *answer = understood ? answer_to_json(&job.answer)
                                 : json_pack("{ss}", "error", "the order is malformed");
     free(job.order.peers);

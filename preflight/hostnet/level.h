@@ -9,7 +9,7 @@
 
 struct host_node {
     const char *name;
-    const char *address; /* numeric; "" for rank 0's node, which each node reaches its own way */
+    const char *address; /* numeric */
     int port;
 };
 

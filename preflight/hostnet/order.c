@@ -50,7 +50,7 @@ static int number_at(const json_t *array, size_t index, int most)
     return json_is_integer(item) && value >= 0 && value <= most ? (int)value : -1;
 }
 
-bool order_from_json(const json_t *json, const char *head_address, struct order *out)
+bool order_from_json(const json_t *json, struct order *out)
 {
     const json_t *peers = json_object_get(json, "peers");
     int task = json_int(json, "task", -1);
@@ -75,8 +75,6 @@ bool order_from_json(const json_t *json, const char *head_address, struct order 
         peer->port = number_at(peers, i * PEER_FIELDS + 2, UINT16_MAX);
         if (peer->node < 0 || !peer->address || peer->port < 0)
             return false;
-        if (!*peer->address && head_address)
-            peer->address = head_address;
     }
     if (out->task != TASK_ALLREDUCE)
         return out->task == TASK_REACH || out->peer_count == 1;

@@ -43,8 +43,8 @@ struct answer {
 json_t *order_to_json(const struct order *order);
 
 /* False if it is malformed or beyond the limits above. The caller frees `out->peers` either way;
- * their addresses point into `json`, or to `head_address`. */
-bool order_from_json(const json_t *json, const char *head_address, struct order *out);
+ * their addresses point into `json`. */
+bool order_from_json(const json_t *json, struct order *out);
 
 void answer_add_trouble(struct answer *answer, int from, int to, enum link_status status,
                         const char *format, ...) PRINTF_LIKE(5, 6);

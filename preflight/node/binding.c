@@ -1,5 +1,6 @@
 /* binding.c - turn a node's placement into what each task sees, and who checks which GPU. */
 #include "preflight/node/binding.h"
+#include "common/text.h"
 #include "preflight/json.h"
 
 #include <stdlib.h>
@@ -33,14 +34,22 @@ static json_t *shared_list(const struct binding_input *input, const struct place
     return joined(&list);
 }
 
+/* Most drivers show a process only its first MIG instance, so such a list cannot be shared. */
+static bool hides_mig_instances(const struct binding_input *input)
+{
+    for (size_t gpu = 0; gpu < input->place.gpu_count; gpu++)
+        if (text_after(input->entries[gpu], "MIG-") && !*input->place.gpu_pci[gpu])
+            return true;
+    return false;
+}
+
 static void describe_gpus(const struct binding_input *input, const struct placement *placement,
                           size_t local_id, json_t *shared, json_t *out)
 {
     const struct place_rank *rank = &placement->ranks[local_id];
     bool fixed = input->place.fixed_gpus;
-    bool narrowed =
-        !fixed && (input->mode == BIND_SINGLE ||
-                   (input->mode == BIND_AUTO && rank->gpu_count > 1 && !input->keep_all_visible));
+    bool sliced = (rank->gpu_count > 1 && !input->keep_all_visible) || hides_mig_instances(input);
+    bool narrowed = !fixed && (input->mode == BIND_SINGLE || (input->mode == BIND_AUTO && sliced));
     struct strlist own = {0};
     json_t *addresses = json_array();
     for (size_t i = 0; i < rank->gpu_count; i++) {

@@ -104,11 +104,11 @@ json_t *contact_try(struct leader *leader, const json_t *order)
     bool gloo_works = !gloo || came_true(leader, gloo, soon);
 
     struct interfaces own = interfaces_read("");
-    const char *address =
-        task->request.rank == 0 ? json_text(order, "address") : leader->own_address;
+    char address[NET_TEXT_SIZE];
+    net_source_address(json_text(order, "address"), address);
     json_t *result =
-        json_pack("{so so sb so sb}", "error", error ? error : json_integer(ETIMEDOUT), "names",
-                  leads, "nccl", nccl_works, "interface",
+        json_pack("{so so sb ss so sb}", "error", error ? error : json_integer(ETIMEDOUT), "names",
+                  leads, "nccl", nccl_works, "address", address, "interface",
                   json_of_text(interfaces_name_of(&own, address)), "gloo", !gloo_works);
     interfaces_clear(&own);
     return result;

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "gpu_bind/machine.h"
 #include "preflight/findings.h"
+#include "preflight/gpu/trouble.h"
 #include "preflight/json.h"
 #include "preflight/node/binding.h"
 
@@ -81,6 +82,18 @@ static void add_gpus(struct gpus *gpus, const char *visible, const json_t *list,
     strlist_clear(&entries);
 }
 
+/* Where Slurm grants no GPUs, the program may not want any, so this only warns. */
+static void warn_of_broken_driver(const char *name, const json_t *list, struct findings *findings)
+{
+    if (!json_flag(list, "broken"))
+        return;
+    struct finding *finding = findings_add(findings, SEVERITY_WARNING, "gpu_no_driver",
+                                           "%s: its GPUs are neither usable nor checked: %s", name,
+                                           json_text(list, "error"));
+    finding_blame(finding, name);
+    finding_set_cure(finding, NO_DRIVER_CURE);
+}
+
 static void find_gpus(struct leader *leader, bool own_lists, struct place_rank_input *ranks,
                       struct gpus *gpus, struct findings *findings)
 {
@@ -90,6 +103,8 @@ static void find_gpus(struct leader *leader, bool own_lists, struct place_rank_i
     long lists = own_lists ? task->local_count : 1;
     if (needs_lists(task) && !remembered)
         await_lists(leader, lists, findings);
+    if (!granted)
+        warn_of_broken_driver(task->request.node_name, leader->tasks[0].list, findings);
     for (long i = 0; i < lists && (granted || task->request.free_gpus); i++) {
         ranks[i].first_gpu = (int)gpus->pci.count;
         add_gpus(gpus, json_text(leader->tasks[i].hello, "gpus"),

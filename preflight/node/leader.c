@@ -128,9 +128,6 @@ static void join_head(struct leader *leader, struct link *link)
     leader->head = link;
     leader->next_report = clock_awake() + 0.5;
     link_set_tag(link, TAG_HEAD);
-    net_peer_address(link_fd(link), leader->head_address);
-    net_own_address(link_fd(link), leader->own_address);
-
     json_t *ranks = json_array();
     for (long i = 0; i < task->local_count; i++)
         json_array_append_new(ranks, json_integer(task->local_ranks[i]));
@@ -151,10 +148,11 @@ static void pass_on_calls(struct leader *leader, const json_t *message)
 {
     const json_t *calls = json_object_get(message, "calls");
     for (size_t i = 0; i < json_array_size(calls); i++) {
-        json_t *call = json_array_get(calls, i), *request = json_object_get(call, "request");
+        json_t *call = json_array_get(calls, i);
+        json_t *ids = json_object_get(json_object_get(call, "request"), "ids");
         /* A null ID stands for the one that came on the card. */
-        if (json_is_null(json_object_get(request, "id")))
-            json_object_set(request, "id", json_object_get(dialer_card(leader->dialer), "nccl_id"));
+        if (json_is_null(json_array_get(ids, 0)))
+            json_array_set(ids, 0, json_object_get(dialer_card(leader->dialer), "nccl_id"));
         json_object_set_new(call, "op", json_string("probe"));
         json_object_set(call, "number", json_object_get(message, "number"));
         for (long id = 0; id < leader->task->local_count; id++)
@@ -267,9 +265,9 @@ json_t *leader_await(struct leader *leader, struct job *job, double deadline)
     return job_finish(job);
 }
 
-static json_t *run_host_order(void *hostnet, const json_t *input)
+static json_t *run_host_order(void *hostnet, const json_t *order)
 {
-    return hostnet_execute(hostnet, json_object_get(input, "order"), json_text(input, "head"));
+    return hostnet_execute(hostnet, order);
 }
 
 static void obey(struct leader *leader)
@@ -281,9 +279,7 @@ static void obey(struct leader *leader)
         leader->contact = contact_try(leader, order);
         body = json_incref(leader->contact);
     } else if (message_is(order, "host") && leader->hostnet) {
-        json_t *input =
-            json_pack("{so ss}", "order", json_deep_copy(json_object_get(order, "order")), "head",
-                      leader->head_address);
+        json_t *input = json_deep_copy(json_object_get(order, "order"));
         body = leader_await(leader, job_start(run_host_order, leader->hostnet, input),
                             clock_awake() + json_double(order, "seconds") + 1);
     }

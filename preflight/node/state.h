@@ -25,7 +25,6 @@ struct leader {
     int data_port;
 
     struct link *head; /* NULL until it is open, and after it is lost */
-    char head_address[NET_TEXT_SIZE], own_address[NET_TEXT_SIZE];
     char head_name[256];
     json_t *outbox; /* what waits for that link */
     json_t *order;  /* what the head wants next, if that takes time */

@@ -44,6 +44,7 @@ static const struct dynamic_symbol symbols[] = {
 };
 
 static const char *missing_symbol;
+static CUresult init_result;
 
 const char *driver_load(void)
 {
@@ -70,10 +71,15 @@ const char *driver_init(void)
     if ((error = driver_load()))
         return error;
     char text[DRIVER_TEXT_SIZE];
-    CUresult result = cuda.Init(0);
-    if (result != CUDA_SUCCESS)
-        error = must_format("cuInit: %s", driver_describe(result, text));
+    if ((init_result = cuda.Init(0)) != CUDA_SUCCESS)
+        error = must_format("cuInit: %s", driver_describe(init_result, text));
     return error;
+}
+
+bool driver_is_broken(void)
+{
+    return init_result != CUDA_SUCCESS && init_result != CUDA_ERROR_NO_DEVICE &&
+           init_result != CUDA_ERROR_STUB_LIBRARY;
 }
 
 bool driver_is_too_old(void)

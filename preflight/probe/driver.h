@@ -48,6 +48,9 @@ const char *driver_init(void); /* and initialises it, which is not */
 /* The library is there, but lacks a call that the probe needs. */
 bool driver_is_too_old(void);
 
+/* Whether driver_init() failed for another reason than that this machine has no GPU. */
+bool driver_is_broken(void);
+
 /* Writes "CUDA_ERROR_NAME (what it means)" and returns `text`. */
 const char *driver_describe(CUresult result, char text[DRIVER_TEXT_SIZE]);
 

@@ -75,6 +75,10 @@ json_t *host_facts_read(void)
         json_object_set_new(facts, "memlock_kib",
                             json_integer((json_int_t)(memlock.rlim_cur >> 10)));
     read_rdma_ports(facts);
+    glob_t gpus = {0}; /* no cgroup hides these */
+    if (glob("/proc/driver/nvidia/gpus/*", 0, NULL, &gpus) == 0)
+        json_object_set_new(facts, "installed_gpus", json_integer((json_int_t)gpus.gl_pathc));
+    globfree(&gpus);
     return facts;
 }
 

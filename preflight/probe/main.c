@@ -72,6 +72,8 @@ static json_t *list_gpus(const json_t *request)
         json_object_set_new(reply, "error", json_of_text(error));
         if (host_facts_foreign_gpus())
             json_object_set_new(reply, "foreign", json_true());
+        else if (driver_is_broken())
+            json_object_set_new(reply, "broken", json_true());
         return reply;
     }
     int count = 0;

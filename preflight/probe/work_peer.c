@@ -56,7 +56,7 @@ static bool map_peer(struct crew *crew, struct device *device, const json_t *pee
     CUdevice handle;
     int accessible = 0;
     if (!find_visible(json_text(peer, "pci"), &handle))
-        return device_skip(device, "tasks do not see each other's GPUs");
+        return device_skip(device, PROBE_SKIP_HIDDEN);
     if (handle != device->handle &&
         (cuda.DeviceCanAccessPeer(&accessible, device->handle, handle) != CUDA_SUCCESS ||
          !accessible))
@@ -68,7 +68,7 @@ static bool map_peer(struct crew *crew, struct device *device, const json_t *pee
                           : map_other_task(json_text(peer, "handle"), base);
     char text[DRIVER_TEXT_SIZE];
     return result == CUDA_SUCCESS ||
-           device_skip(device, "cannot map a peer's memory: %s", driver_describe(result, text));
+           device_skip(device, PROBE_SKIP_UNMAPPED ": %s", driver_describe(result, text));
 }
 
 bool work_peer_map(struct crew *crew, struct device *device, const json_t *request,

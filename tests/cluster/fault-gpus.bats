@@ -74,6 +74,12 @@ remove_rdma() {
     assert_report '[.findings[] | select(.kind == "gpu_link_slow") | .gpus[]]' '["n3:0000:2a:00.0"]'
 }
 
+@test "a driver that is slow to start is waited for" {
+    step DDP_SIM_FAULTS=slow_init=15@n2 -N2 "${GPUS[@]}"
+    assert_status 0
+    assert_matches "$output" '^ddp: waiting for n2'
+}
+
 @test "a hang in the driver, a kernel, NCCL's start or a collective names its node" {
     for fault in hang_init@n1 hang_kernel@n2:0 hang_nccl_init@n3:1 hang_collective@n1:1; do
         node=${fault#*@}

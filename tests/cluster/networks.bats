@@ -64,6 +64,15 @@ assert_meets_at() {
     assert_meets_at 'n1 eth0 eth0' interface=ib0,eth0
 }
 
+@test "the site's interface= wins over the network that the nodes' names lead to" {
+    start_cluster
+    for number in 1 2; do
+        cluster root "n$number" sh -c "ip link add ib0 link eth0 type macvlan &&
+            ip address add 192.168.77.$number/24 dev ib0 && ip link set ib0 up"
+    done
+    assert_meets_at '192.168.77.1 ib0 ib0' interface=ib0
+}
+
 @test "IPv6 alone is enough" {
     start_cluster --ipv6-only --hosts none
     assert_meets_at "$(cluster addr n1) eth0 -"

@@ -60,6 +60,10 @@ EOF
     assert_lines '0 0' '1 0' '2 0' '3 0'
     assert_healthy
     assert_matches "$stderr" '^ddp: ok: 4 ranks on 4 nodes, 4 GPUs .*NCCL all-reduce verified'
+
+    launch "$STAND_INS" DDP_SIM_GPUS=1 DDP_SIM_FAULTS=not_ready@n3 srun --ddp=on -N4 true
+    assert_status 0
+    assert_matches "$stderr" '^ddp: warning: n3: its GPUs are neither usable nor checked: .*NOT_READY'
 }
 
 @test "a site's MpiDefault is kept" {

@@ -139,6 +139,22 @@ EOF
     assert_clean
 }
 
+@test "in a step across two releases, only one that asks is refused, and the other gets its ranks" {
+    local version file
+    version=$("$DDP_PREFIX/bin/ddp-run" --version | grep -Eo '[0-9.]+$')
+    for file in "$HELPER" "$DDP_PREFIX/lib/slurm/spank_ddp.so"; do
+        sed "s/${version//./\\.}\x00/${version//[0-9]/9}\x00/g" "$file" | write_script "${file##*/}.new"
+        cover n2 "$file" "$CLUSTER_HOME/${file##*/}.new"
+    done
+    assert_refused "n2 has spank-ddp ${version//[0-9]/9}" -N3
+    cluster plugin-args default=on
+    run --separate-stderr on_cluster srun -Q -N3 printenv RANK
+    assert_status 0
+    assert_equal "$(sort <<<"$output" | xargs)" '0 1 2'
+    assert_count "$stderr" '^ddp: warning: n2 has spank-ddp' 1
+    assert_clean
+}
+
 @test "the helper does nothing for a plugin of another version" {
     replace_helper n1 <<'EOF'
 "$real" 99.1 4>reply

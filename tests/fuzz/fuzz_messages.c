@@ -55,10 +55,10 @@ static void check_order(const struct order *order)
 static void try_order(const json_t *json)
 {
     struct order order, copy;
-    if (order_from_json(json, "head", &order)) {
+    if (order_from_json(json, &order)) {
         check_order(&order);
         json_t *again = order_to_json(&order);
-        REQUIRE(order_from_json(again, "head", &copy));
+        REQUIRE(order_from_json(again, &copy));
         REQUIRE(copy.task == order.task && copy.peer_count == order.peer_count);
         json_decref(again);
         free(copy.peers);

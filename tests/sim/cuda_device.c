@@ -1,4 +1,5 @@
 /* cuda_device.c - the libcuda stand-in: initialisation, devices, contexts and peer access. */
+#include "common/clock.h"
 #include "common/strlist.h"
 #include "common/text.h"
 #include "tests/sim/driver.h"
@@ -52,7 +53,8 @@ static void add_device(int gpu, bool mig)
     device_count++;
 }
 
-/* As in the real driver, the list ends at its first bad entry, and a repeated one is an error. */
+/* As in the real driver, the list ends at its first bad entry or after a MIG instance, and a
+ * repeated entry is an error. */
 static CUresult enumerate(void)
 {
     const char *visible = getenv("CUDA_VISIBLE_DEVICES");
@@ -67,7 +69,7 @@ static CUresult enumerate(void)
     for (size_t i = 0; i < entries.count && result == CUDA_SUCCESS; i++) {
         int gpu = find_entry(entries.items[i], gpus, count);
 
-        if (gpu < 0)
+        if (gpu < 0 || (device_count > 0 && text_after(entries.items[i - 1], "MIG-")))
             break;
         if (context_of_gpu(gpu))
             result = CUDA_ERROR_INVALID_DEVICE;
@@ -82,7 +84,8 @@ static void initialise(void)
 {
     faults_load();
     node_trace(ANY_GPU, "cuInit");
-    init_result = enumerate();
+    clock_sleep(fault_number(FAULT_SLOW_INIT, ANY_GPU, 0));
+    init_result = fault_on(FAULT_NOT_READY, ANY_GPU) ? CUDA_ERROR_SYSTEM_NOT_READY : enumerate();
     for (int i = 0; i < device_count; i++)
         fault_hang_or_crash(FAULT_HANG_INIT, FAULT_CRASH_INIT, devices[i].gpu);
     if (init_result == CUDA_SUCCESS)

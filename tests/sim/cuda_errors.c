@@ -27,6 +27,7 @@ static const struct meaning {
     {CODE(ERROR_CONTEXT_IS_DESTROYED), "context is destroyed"},
     {CODE(ERROR_MISALIGNED_ADDRESS), "misaligned address"},
     {CODE(ERROR_NOT_SUPPORTED), "operation not supported"},
+    {CODE(ERROR_SYSTEM_NOT_READY), "system not yet initialized"},
     {CODE(ERROR_UNKNOWN), "unknown error"},
 };
 

@@ -31,6 +31,8 @@ static const struct {
     [FAULT_CRASH_NCCL_INIT] = {"crash_nccl_init", NO_VALUE, ""},
     [FAULT_CRASH_COLLECTIVE] = {"crash_collective", NO_VALUE, ""},
     [FAULT_CRASH_ABORT] = {"crash_abort", NO_VALUE, ""},
+    [FAULT_SLOW_INIT] = {"slow_init", NUMBER, "15"},
+    [FAULT_NOT_READY] = {"not_ready", NO_VALUE, ""},
     [FAULT_NO_DEVICE] = {"no_device", NO_VALUE, ""},
     [FAULT_NO_OPEN] = {"no_open", NO_VALUE, ""},
     [FAULT_NO_IMAGE] = {"no_image", NO_VALUE, ""},

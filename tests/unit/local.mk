@@ -1,6 +1,6 @@
 if HAVE_CMOCKA
 LAUNCH_TESTS = \
-	tests/unit/test_advice tests/unit/test_binding tests/unit/test_options \
+	tests/unit/test_advice tests/unit/test_binding tests/unit/test_memo tests/unit/test_options \
 	tests/unit/test_outcome tests/unit/test_request tests/unit/test_session \
 	tests/unit/test_shape tests/unit/test_text tests/unit/test_variables
 check_PROGRAMS += $(LAUNCH_TESTS)
@@ -11,6 +11,7 @@ tests_unit_test_options_SOURCES = tests/unit/test_options.c spank_plugin/srun_ar
 tests_unit_test_options_CPPFLAGS = $(AM_CPPFLAGS)
 tests_unit_test_advice_LDADD = $(UNIT_LIBS)
 tests_unit_test_binding_LDADD = $(UNIT_LIBS)
+tests_unit_test_memo_LDADD = $(UNIT_LIBS)
 tests_unit_test_options_LDADD = $(UNIT_LIBS)
 tests_unit_test_outcome_LDADD = $(UNIT_LIBS)
 tests_unit_test_request_LDADD = $(UNIT_LIBS)

@@ -10,6 +10,7 @@ struct node {
     size_t ranks, gpus;
     enum bind_mode mode;
     bool fixed_gpus, keep_all_visible, fixed_cpus;
+    bool mig;                /* the entries are "MIG-n", and the driver shows only the first */
     const char *const *cpus; /* by rank; NULL for none */
 };
 
@@ -22,8 +23,8 @@ static json_t *decide(const struct machine *machine, const struct node *node)
     for (size_t gpu = 0; gpu < node->gpus; gpu++) {
         char address[PCI_TEXT_SIZE];
         generated_gpu_address(gpu, address);
-        strlist_add(&addresses, address);
-        strlist_addf(&entries, "GPU-%zu", gpu);
+        strlist_add(&addresses, node->mig && gpu > 0 ? "" : address);
+        strlist_addf(&entries, "%s-%zu", node->mig ? "MIG" : "GPU", gpu);
     }
     for (size_t r = 0; r < node->ranks; r++) {
         int share = (int)(node->gpus / node->ranks);
@@ -66,6 +67,7 @@ static void lists_follow_the_mode_and_the_counts(void **state)
          "10/0 10/1 11/2 11/3"},
         {{.ranks = 2, .gpus = 2, .mode = BIND_SINGLE}, "0:GPU-0 0:GPU-1", "10/0 11/1"},
         {{.ranks = 3, .gpus = 2, .mode = BIND_SINGLE}, "0:GPU-0 0:GPU-1 0:GPU-0", "10/0 11/1"},
+        {{.ranks = 2, .gpus = 2, .mig = true}, "0:MIG-0 0:MIG-1", "10/0 11/1"},
         {{.ranks = 2, .gpus = 2, .mode = BIND_NONE}, "0: 1:", "10/0 11/1"},
         {{.ranks = 2, .gpus = 2, .fixed_gpus = true}, "0: 0:", "10/0 11/0"},
     };

@@ -19,11 +19,13 @@ struct world {
     double gbps;
     double floor_gbps;
     int rank_with_old_nccl; /* if not 0 */
+    int installed_gpus;
+    bool mig; /* the driver shows only a node's first GPU */
     const char *lose_helper_at;
     /* May change one GPU's result, which starts out healthy. */
     void (*fault)(int slot, const json_t *request, json_t *result);
 
-    size_t ids_used, init_requests;
+    size_t ids_used, init_requests, restarts;
     int largest_allreduce;
     struct check_result results[LEVEL_COUNT];
     struct findings findings;
@@ -39,8 +41,8 @@ static json_t *answer(struct world *world, int rank, const json_t *request)
     if (is_op(request, "id"))
         return json_pack("{ss}", "id", "00");
     int bytes = json_int(request, "bytes", 0);
-    json_t *result = json_pack("{sb si sf}", "ok", true, "capacity", CAPACITY, "seconds",
-                               bytes / world->gbps / 1e9);
+    json_t *result = json_pack("{sb si si sf}", "ok", true, "capacity", CAPACITY, "nvlinks", 18,
+                               "seconds", bytes / world->gbps / 1e9);
     if (world->fault)
         world->fault(rank, request, result);
     json_t *reply = json_pack("{s[o]}", "gpus", result);
@@ -48,6 +50,8 @@ static json_t *answer(struct world *world, int rank, const json_t *request)
         bool scalable = rank == 0 || rank != world->rank_with_old_nccl;
         json_object_set_new(reply, "nccl",
                             json_pack("{ss sb}", "version", "2.28.9", "scalable", scalable));
+        json_object_set_new(reply, "host",
+                            json_pack("{si}", "installed_gpus", world->installed_gpus));
         json_object_set_new(reply, "ids", json_pack("[{ss}]", "id", "00"));
     }
     if (is_op(request, "nccl_allreduce") && bytes > world->largest_allreduce)
@@ -69,6 +73,7 @@ static bool ask(void *context, struct probe_call *calls, size_t count, double se
             world->ids_used = json_array_size(json_object_get(request, "ids"));
             world->init_requests += i == 0 || request != calls[i - 1].request;
         }
+        world->restarts += calls[i].restart;
         calls[i].outcome = PROBE_ANSWERED;
         calls[i].reply = answer(world, calls[i].rank, request);
     }
@@ -83,7 +88,7 @@ static void run(struct world *world)
     for (int node = 0; node < world->nodes; node++)
         strlist_addf(&names, "n%d", node + 1);
     for (int gpu = 0; gpu < world->gpus; gpu++)
-        strlist_addf(&addresses, "g%d", gpu);
+        strlist_addf(&addresses, world->mig && gpu > 0 ? "" : "g%d", gpu);
     for (int i = 0; i < count; i++)
         slots[i] = (struct gpu_slot){i / world->gpus, i, 0, addresses.items[i % world->gpus]};
     struct gpu_levels levels = {
@@ -175,6 +180,55 @@ static void the_floor_is_for_all_the_gpus_of_two_nodes(void **state)
     assert_int_equal(world.results[LEVEL_NCCL].status, CHECK_FAIL);
     assert_non_null(strstr(world.findings.items[0]->message, "1/8 of min_busbw"));
     findings_clear(&world.findings);
+}
+
+static void a_part_of_a_node_need_reach_only_its_part_of_the_floor(void **state)
+{
+    (void)state;
+    struct world world = {
+        .nodes = 3, .gpus = 1, .gbps = 45, .floor_gbps = 300, .installed_gpus = 8};
+    run(&world);
+    assert_int_equal(world.results[LEVEL_NCCL].status, CHECK_PASS);
+}
+
+static void only_the_first_mig_instance_shows(int slot, const json_t *request, json_t *result)
+{
+    (void)request;
+    json_object_clear(result);
+    json_object_update_new(result, slot ? json_pack("{ss}", "error", "the driver does not show it")
+                                        : json_pack("{sb ss}", "mig", true, "skip", "MIG"));
+}
+
+static void mig_instances_that_cuda_hides_are_no_fault(void **state)
+{
+    (void)state;
+    struct world world = {.nodes = 1,
+                          .gpus = 2,
+                          .gbps = 100,
+                          .mig = true,
+                          .fault = only_the_first_mig_instance_shows};
+    run(&world);
+    assert_int_equal(world.findings.count, 0);
+    assert_int_equal(world.results[LEVEL_GPU].status, CHECK_SKIPPED);
+}
+
+static void peers_run_out(int slot, const json_t *request, json_t *result)
+{
+    (void)slot;
+    if (is_op(request, "peer_map")) {
+        json_object_del(result, "ok");
+        json_object_set_new(result, "skip", json_string(PROBE_SKIP_UNMAPPED ": too many peers"));
+    }
+}
+
+static void peer_mappings_that_ran_out_are_given_back_to_nccl(void **state)
+{
+    (void)state;
+    struct world world = {.nodes = 1, .gpus = 10, .gbps = 100, .fault = peers_run_out};
+    run(&world);
+    assert_int_equal(world.restarts, 10);
+    assert_int_equal(world.results[LEVEL_PEER].status, CHECK_SKIPPED);
+    assert_int_equal(world.results[LEVEL_NCCL].status, CHECK_PASS);
 }
 
 static void no_gpu_opens(int slot, const json_t *request, json_t *result)
@@ -346,6 +400,9 @@ int main(void)
         cmocka_unit_test(bus_bandwidth_follows_nccl_tests),
         cmocka_unit_test(slow_links_get_small_buffers),
         cmocka_unit_test(the_floor_is_for_all_the_gpus_of_two_nodes),
+        cmocka_unit_test(a_part_of_a_node_need_reach_only_its_part_of_the_floor),
+        cmocka_unit_test(mig_instances_that_cuda_hides_are_no_fault),
+        cmocka_unit_test(peer_mappings_that_ran_out_are_given_back_to_nccl),
         cmocka_unit_test(thousands_of_troubles_make_few_findings),
         cmocka_unit_test(a_bad_peer_link_is_named_as_a_pair),
         cmocka_unit_test(a_cut_between_nodes_is_traced_to_its_end),

@@ -55,7 +55,7 @@ static struct step {
 static void *work(void *argument)
 {
     struct node *node = argument;
-    node->answer = hostnet_execute(node->net, node->order, step.address);
+    node->answer = hostnet_execute(node->net, node->order);
     return NULL;
 }
 
@@ -96,7 +96,7 @@ static void start_node(int index, const unsigned char *key)
     struct node *node = &step.nodes[index];
     struct host_node *host = &step.hosts[index];
     snprintf(node->name, sizeof(node->name), "n%d", index);
-    *host = (struct host_node){.name = node->name, .address = index ? step.address : ""};
+    *host = (struct host_node){.name = node->name, .address = step.address};
     int listener = listen_on_loopback(step.address, &host->port);
     if (listener < 0)
         skip(); /* a machine without IPv6 */
@@ -356,7 +356,7 @@ static void malformed_orders_are_refused(void **state)
     for (size_t i = 0; i < COUNT_OF(orders); i++) {
         json_t *order = json_loads(orders[i], 0, NULL);
         assert_non_null(order);
-        json_t *answer = hostnet_execute(step.nodes[0].net, order, step.address);
+        json_t *answer = hostnet_execute(step.nodes[0].net, order);
         assert_string_equal(json_text(answer, "error"), "the order is malformed");
         json_decref(order);
         json_decref(answer);
