@@ -22,7 +22,7 @@
 #include <unistd.h>
 
 #define REAP_SECONDS 5
-#define CANCEL_SECONDS 1 /* for a signal that hit the helper to reach this process too */
+#define CANCEL_SECONDS 1           /* for a signal that hit the helper to reach this process too */
 #define BEAT_BYTES_PER_SECOND 1000 /* far above what a true helper sends */
 #define LINGER_SECONDS 8
 #define LEAST_PATIENCE 2

@@ -173,7 +173,8 @@ static const char *parse(struct options *options, enum option_id id, const char 
     case OPTION_MAX_TIMEOUT:
         return text_to_long(value, 1, LONGEST_TIMEOUT, &options->max_timeout) ? NULL : seconds;
     case OPTION_REPORT:
-        return *value ? NULL : "a file name";
+        /* Standard output is the program's alone. */
+        return *value && strcmp(value, "/dev/stdout") != 0 ? NULL : "a file name, or /dev/stderr";
     case OPTION_NCCL:
         return *value == '/' ? NULL : "an absolute path";
     case OPTION_INTERFACE:

@@ -88,8 +88,10 @@ static int write_and_close(int fd, const json_t *report)
 
 int report_write(const char *path, const json_t *report)
 {
-    /* /dev/stderr or a pipe is written to, not replaced. */
+    /* These are written to, not replaced; standard error may lead to a plain file. */
     struct stat existing;
+    if (strcmp(path, "/dev/stderr") == 0)
+        return write_and_close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), report);
     if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
         return write_and_close(open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY), report);
 

@@ -9,7 +9,7 @@
 
 #include <string.h>
 
-static const char short_with_value[] = "ABCDGJLMNSTWacdeimnopqrtwx";
+static const char short_with_value[] = "ABCDFGJLMNSTWabcdeimnopqrtwx";
 static const char short_with_optional_value[] = "IKk";
 
 static const char *const long_without_value[] = {

@@ -179,6 +179,7 @@ EOF
     on_cluster env PADDING=$((7 << 20)) srun -Q --ddp=on -w n1 true
     run on_cluster env PADDING=$((8 << 20)) srun -Q --ddp=on -w n1 true
     assert_status 78
+    assert_contains "$output" 'too large'
 }
 
 @test "slurmstepd drops overlong values where it expects srun's" {

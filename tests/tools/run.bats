@@ -32,6 +32,13 @@ with_gpus() {
     assert_json "$CLUSTER_HOME/all.json" '[.ranks[].gpu_pci] | unique | length' 8
 }
 
+@test "a report to /dev/stderr is appended there, even if that is a file" {
+    on_host n1 sh -c 'ddp-run -n 1 --report=/dev/stderr sh -c "echo ran >&2" 2>log'
+    assert_matches "$(<"$CLUSTER_HOME/log")" '^ddp: ok: '
+    assert_matches "$(<"$CLUSTER_HOME/log")" '"verdict": "pass"'
+    assert_equal "$(tail -n 1 "$CLUSTER_HOME/log")" ran
+}
+
 @test "no variable but SLURM_LOCALID speaks of Slurm" {
     run --separate-stderr on_host n1 env -u SLURM_CONF ddp-run -n 1 env
     assert_equal "$(grep -E '^(SLURM|DDP_STEP)' <<<"$output")" SLURM_LOCALID=0
