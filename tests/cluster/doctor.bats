@@ -179,7 +179,8 @@ END
 }
 
 @test "as slurmd's HealthCheckProgram, it drains the node with a bad GPU" {
-    printf '#!/bin/sh\nexec %s DDP_SIM_FAULTS=flip_kernel@n2:1 %s\n' "/usr/bin/${SIM[*]}" "$HEALTH_CHECK" |
+    printf '#!/bin/sh\nexec %s SLURM_CONF=%s DDP_SIM_FAULTS=flip_kernel@n2:1 %s\n' \
+        "/usr/bin/${SIM[*]}" "$(cluster dir etc)/slurm.conf" "$HEALTH_CHECK" |
         cluster root n2 install /dev/stdin /tmp/health
     wait_for 120 has_drained
     assert_matches "$(unhealthy_nodes)" '^n2 drained ddp-doctor: GPU 0000:2a:00.0 on n2: .*wrong result'

@@ -4,7 +4,8 @@
 load helpers
 load faults
 
-setup_file() { start_fault_cluster --nodes 5; }
+# With GPU GRES configured, a step that asks for none gets only the host check.
+setup_file() { start_fault_cluster --nodes 5 --gpus 1; }
 teardown_file() { stop_cluster; }
 teardown() { reset_cluster; }
 

@@ -21,14 +21,19 @@ slurmd_is_gone() {
     ! slurmd_listens "$1"
 }
 
-# A program can load the plugin only if the runtime came first. slurmstepd inherits that.
+# A program can load the plugin only if the runtime came first. slurmstepd gets it from a wrapper,
+# because slurmd starts the one for the epilog with an empty environment.
 setup_file() {
     local node variables
     [[ -e $BUILT/prefix/lib/slurm/spank_ddp.so ]] || fail "run: scripts/test sanitize"
     start_plain_cluster --nodes 2 --gpus 2
     mkdir -m 1777 "$CLUSTER_HOME/reports"
     mapfile -t variables < <(sanitized)
+    cp /usr/sbin/slurmstepd "$CLUSTER_HOME"
+    printf '#!/bin/sh\nexec /usr/bin/env %s %s "$@"\n' "${variables[*]}" "$CLUSTER_HOME/slurmstepd" |
+        write_script wrapper
     for node in n1 n2; do
+        cluster root "$node" mount --bind "$CLUSTER_HOME/wrapper" /usr/sbin/slurmstepd
         cluster root "$node" kill "$(cluster root "$node" cat "/run/spool/$node.pid")"
         wait_for 60 slurmd_is_gone "$node"
     done

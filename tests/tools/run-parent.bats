@@ -102,7 +102,7 @@ on_terminal() {
         wait_for 60 has_printed n1 "waiting for n1" 1
         cluster root login kill -KILL "$(pids_of n1 '.*ddp-preflight' | "$which" -n 1)"
         await n1
-        assert_one_error 75 helper
+        assert_one_error 75 "on n1"
         refute_slurm_words "$stderr"
         assert_clean
     done
