@@ -60,7 +60,7 @@ install -D -m 644 etc/ddp.conf %{buildroot}%{_sysconfdir}/slurm/plugstack.conf.d
 # plugstack.conf belongs to the site.
 conf=%{_sysconfdir}/slurm/plugstack.conf
 if ! grep -Eqs '^[^#]*(include.*plugstack\.conf\.d/|spank_ddp\.so)' "$conf"; then
-    echo "spank-ddp: to load the plugin, add this line to $conf:"
+    echo "spank-ddp: to load the plugin, add this line to $conf and restart slurmd:"
     echo "include $conf.d/*.conf"
 fi
 

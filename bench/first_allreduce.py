@@ -14,7 +14,7 @@ def main() -> None:
     ended = time.time()
     if total.item() != dist.get_world_size():
         sys.exit("wrong sum")
-    sys.stdout.write(f"{ended}\n")
+    sys.stdout.write(f"reduced at {ended};\n")
     dist.destroy_process_group()
 
 

@@ -36,13 +36,13 @@ class Cluster:
     def control(self, command: str, *words: str) -> str:
         return subprocess.check_output([CLUSTER_COMMAND, command, self.name, *words], text=True)
 
-    def run(self, command: str | list[str]) -> Run:
-        """Runs a command as the ordinary user. A failure ends the benchmark."""
+    def run(self, command: str | list[str], status: int = 0) -> Run:
+        """Runs a command as the ordinary user. Any other status ends the benchmark."""
         assert self.timer.stdin and self.timer.stdout
         words = command.split() if isinstance(command, str) else command
         print(json.dumps(words), file=self.timer.stdin, flush=True)
         run = Run(**json.loads(self.timer.stdout.readline()))
-        if run.status != 0:
+        if run.status != status:
             raise SystemExit(f"{' '.join(words)} ended with status {run.status}:\n{run.stderr}")
         return run
 

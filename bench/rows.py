@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 import statistics
 import subprocess
 from collections.abc import Callable, Iterator
@@ -82,7 +83,7 @@ def pytorch(repeats: int) -> Iterator[Row]:
 
     def until_first_allreduce(where: Cluster, command: str | list[str]) -> float:
         run = where.run(command)
-        ends = [float(line) for line in run.stdout.split()]
+        ends = [float(time) for time in re.findall(r"reduced at ([0-9.]+);", run.stdout)]
         assert len(ends) == 4, run.stdout
         return max(ends) - run.started
 
@@ -129,6 +130,20 @@ def throttle(repeats: int) -> Iterator[Row]:
             yield Row(
                 "Reading of a throttled link; against its rate", reading, rate, "Mbit/s", 0.9, 1.1
             )
+            where.control("fault", "heal")
+
+
+def faults(repeats: int) -> Iterator[Row]:
+    def until_named(where: Cluster) -> float:
+        run = where.run("srun -N5 --ddp=on true", status=75)
+        assert "--exclude=n3," in run.stderr, run.stderr
+        return run.seconds
+
+    with cluster(5) as where:
+        for what, fault in ("a cut link", "cut n2 n3"), ("lost large packets", "drop-large n3"):
+            where.control("fault", *fault.split())
+            [seconds] = medians(min(repeats, 3), [partial(until_named, where)])
+            yield Row(f"From srun's start to its end on {what}, 5 nodes", seconds, None, "s", most=10)
             where.control("fault", "heal")
 
 
@@ -197,7 +212,7 @@ def gpu(_repeats: int) -> Iterator[Row]:
 
 GROUPS = {
     group.__name__: group
-    for group in (launch, pytorch, bandwidth, throttle, nodes, memory, scale, gpu)
+    for group in (launch, pytorch, bandwidth, throttle, faults, nodes, memory, scale, gpu)
 }
 
 

@@ -45,8 +45,7 @@ static int listen_for_leaders(struct head *head, int *port)
     return fd;
 }
 
-/* A leader takes no order before it has its inventory, which may take as long as the driver does.
- */
+/* A leader takes no order before it has its inventory, which waits for the driver. */
 static bool await_inventories(struct fleet *fleet)
 {
     for (size_t n = 0; n < fleet->count; n++)
