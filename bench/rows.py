@@ -143,7 +143,9 @@ def faults(repeats: int) -> Iterator[Row]:
         for what, fault in ("a cut link", "cut n2 n3"), ("lost large packets", "drop-large n3"):
             where.control("fault", *fault.split())
             [seconds] = medians(min(repeats, 3), [partial(until_named, where)])
-            yield Row(f"From srun's start to its end on {what}, 5 nodes", seconds, None, "s", most=10)
+            yield Row(
+                f"From srun's start to its end on {what}, 5 nodes", seconds, None, "s", most=10
+            )
             where.control("fault", "heal")
 
 

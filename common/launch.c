@@ -76,6 +76,7 @@ static pid_t start_helper(const struct launch *launch, int reply_fd)
             .env = env.items,
             .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, STDERR_FILENO, request_fd, reply_fd},
             .fd_count = HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS,
+            .exec_seconds = (int)options_timeouts(&launch->request->options).arrival,
         };
         memcpy(&spec.fds[HELPER_FIRST_CLAIM_FD], launch->claims, sizeof(launch->claims));
         pid = process_start(&spec);
@@ -245,9 +246,9 @@ int launch_preflight(const struct launch *launch, struct reply *reply)
         status = installation_error(launch, problem);
     }
     close(channel[0]);
+    /* SIGTERM stays caught, so that the caller's exit status is what srun sees. */
     if (status != 0)
-        return status; /* SIGTERM stays caught, so that the caller's exit status is what srun sees
-                        */
+        return status;
 
     sigaction(SIGTERM, &before, NULL);
     if (terminated)

@@ -14,6 +14,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 static void close_from(int first)
@@ -60,10 +61,22 @@ static void reset_signals(bool ignore_sigterm)
     sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
-/* Runs between fork and exec, so it allocates nothing. */
+/* Unlike an alarm, such a timer does not survive the exec. glibc's wrappers may allocate. */
+static void die_unless_exec_within(int seconds)
+{
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    int timer;
+    if (syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) == 0)
+        syscall(SYS_timer_settime, timer, 0, &(struct itimerspec){.it_value.tv_sec = seconds},
+                NULL);
+}
+
+/* Runs before the exec, perhaps in the parent's memory, so it changes none but its stack. */
 static _Noreturn void become_child(const struct process_spec *spec, pid_t parent, int report)
 {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (spec->exec_seconds > 0)
+        die_unless_exec_within(spec->exec_seconds);
     if (getppid() == parent && arrange_fds(spec, &report)) {
         for (size_t i = 0; i < spec->limit_count; i++) {
             const struct process_limit *wanted = &spec->limits[i];
@@ -80,14 +93,28 @@ static _Noreturn void become_child(const struct process_spec *spec, pid_t parent
     _exit(write(report, &error, sizeof(error)) < 0 ? 126 : 127);
 }
 
+/* Signals stay blocked until the child has dropped the parent's handlers. */
+static pid_t make_child(const struct process_spec *spec, int report)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    /* posix_spawn can set no deadline, death signal or limit. */
+    /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pid_t parent = getpid(), pid = spec->exec_seconds > 0 ? vfork() : fork();
+    if (pid == 0)
+        become_child(spec, parent, report);
+    /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return pid;
+}
+
 pid_t process_start(const struct process_spec *spec)
 {
     int report[2], error = 0;
     if (pipe2(report, O_CLOEXEC) < 0)
         return -1;
-    pid_t parent = getpid(), pid = fork();
-    if (pid == 0)
-        become_child(spec, parent, report[1]);
+    pid_t pid = make_child(spec, report[1]);
     if (pid < 0)
         error = errno;
     close(report[1]);

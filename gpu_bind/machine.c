@@ -78,8 +78,7 @@ static int latency(struct hwloc_distances_s *table, hwloc_obj_t from, hwloc_obj_
     return there > MAX_LATENCY ? MAX_LATENCY : (int)there;
 }
 
-/* The firmware's latencies. Where it has none, or they tie, a node in the same package is nearer.
- */
+/* The firmware's latencies. Without them, or on a tie, a node in the same package is nearer. */
 static void read_distances(hwloc_topology_t topology, struct machine *machine)
 {
     struct hwloc_distances_s *table = NULL;

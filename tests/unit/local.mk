@@ -1,8 +1,8 @@
 if HAVE_CMOCKA
 LAUNCH_TESTS = \
 	tests/unit/test_advice tests/unit/test_binding tests/unit/test_memo tests/unit/test_options \
-	tests/unit/test_outcome tests/unit/test_request tests/unit/test_session \
-	tests/unit/test_shape tests/unit/test_text tests/unit/test_variables
+	tests/unit/test_outcome tests/unit/test_process tests/unit/test_request \
+	tests/unit/test_session tests/unit/test_shape tests/unit/test_text tests/unit/test_variables
 check_PROGRAMS += $(LAUNCH_TESTS)
 TESTS += $(LAUNCH_TESTS)
 tests_unit_test_binding_SOURCES = tests/unit/test_binding.c $(PLACE_TEST_MACHINES)
@@ -14,6 +14,7 @@ tests_unit_test_binding_LDADD = $(UNIT_LIBS)
 tests_unit_test_memo_LDADD = $(UNIT_LIBS)
 tests_unit_test_options_LDADD = $(UNIT_LIBS)
 tests_unit_test_outcome_LDADD = $(UNIT_LIBS)
+tests_unit_test_process_LDADD = $(UNIT_LIBS)
 tests_unit_test_request_LDADD = $(UNIT_LIBS)
 tests_unit_test_session_LDADD = $(UNIT_LIBS)
 tests_unit_test_shape_LDADD = $(UNIT_LIBS)
