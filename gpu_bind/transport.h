@@ -1,5 +1,4 @@
-/* transport.h - the transportation problem: move every source's items to sinks at the least cost.
- */
+/* transport.h - the transportation problem: move every source's items to sinks at least cost. */
 #ifndef DDP_TRANSPORT_H
 #define DDP_TRANSPORT_H
 

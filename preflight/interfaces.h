@@ -4,8 +4,7 @@
 
 #include "common/strlist.h"
 
-/* Parallel lists: each address that other nodes might reach, and its interface. IPv4 comes first.
- */
+/* Parallel lists: each address that other nodes might reach, IPv4 first, and its interface. */
 struct interfaces {
     struct strlist addresses, names;
 };

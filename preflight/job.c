@@ -51,7 +51,7 @@ struct job *job_start(job_fn *work, void *context, json_t *input)
         pthread_detach(thread);
     else
         run(job);
-    return job;
+    return job; /* NOLINT(clang-analyzer-unix.Malloc): the starter still owns it */
 }
 
 int job_fd(const struct job *job)

@@ -1,5 +1,4 @@
-/* relay.c - a member's GPU probe, run with the environment and limits that the program will have.
- */
+/* relay.c - a member's GPU probe, run with the program's environment and limits. */
 #include "preflight/relay.h"
 #include "preflight/answer.h"
 #include "preflight/gpu/probe_client.h"

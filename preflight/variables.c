@@ -70,8 +70,7 @@ static void put_node(const struct task *task, const json_t *plan, struct strlist
     else
         put_number(set, "SLURM_NTASKS_PER_NODE", tasks);
 
-    /* With these, ddp-run inside the task can place its ranks in the world without meeting again.
-     */
+    /* With these, ddp-run in the task can place its ranks without meeting again. */
     if (task->checks)
         strlist_addf(set, "DDP_STEP=%s.%s", request->job, request->step);
     if (json_int(plan, "gpu_total", 0) > 0 && task->local_count == 1) {

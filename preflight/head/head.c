@@ -1,5 +1,4 @@
-/* head.c - what rank 0's helper does for the whole step: meet, plan, check, and give one verdict.
- */
+/* head.c - rank 0's work for the whole step: meet, plan, check, and give one verdict. */
 #include "preflight/head/head.h"
 #include "common/clock.h"
 #include "pmix_glue/bridge.h"

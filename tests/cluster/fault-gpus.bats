@@ -12,6 +12,7 @@ GPUS=(--gres=gpu:2 --ntasks-per-node=2)
 
 # A host adapter with one active port, in place of the node's own /sys/class.
 add_rdma() {
+    # shellcheck disable=SC2016 # The node's shell expands it.
     cluster root "$1" sh -ec '
         mount -t tmpfs none /sys/class
         port=/sys/class/infiniband/mlx5_0/ports/1

@@ -3,6 +3,8 @@
 #
 # On three nodes of two tasks, rank 0 is the head, rank 2 leads n2 and rank 3 is a plain member.
 
+# shellcheck disable=SC2030,SC2031 # A test calls its assertions in its own subshell.
+
 load helpers
 load faults
 

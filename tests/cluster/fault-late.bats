@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # Tasks that come late or never, and what --ddp-on-fail makes of a failure.
 
+# shellcheck disable=SC2154 # "run" sets stderr.
+
 load helpers
 load faults
 

@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # A job's later steps reuse its first check.
 
+# shellcheck disable=SC2154 # "run" sets stderr.
+
 load helpers
 
 setup_file() { start_cluster --nodes 3 --gpus 2; }

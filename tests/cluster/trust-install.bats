@@ -14,9 +14,9 @@ teardown() {
     reset_cluster
 }
 
-# assert_runs SRUN_ARG... - on all three nodes.
+# A plain step, on all three nodes.
 assert_runs() {
-    run --separate-stderr on_cluster srun -Q -N3 "$@" echo ran
+    run --separate-stderr on_cluster srun -Q -N3 echo ran
     assert_status 0
     assert_count "$output" '^ran$' 3
 }

@@ -88,7 +88,10 @@ static void run(struct world *world)
     for (int node = 0; node < world->nodes; node++)
         strlist_addf(&names, "n%d", node + 1);
     for (int gpu = 0; gpu < world->gpus; gpu++)
-        strlist_addf(&addresses, world->mig && gpu > 0 ? "" : "g%d", gpu);
+        if (world->mig && gpu > 0)
+            strlist_add(&addresses, "");
+        else
+            strlist_addf(&addresses, "g%d", gpu);
     for (int i = 0; i < count; i++)
         slots[i] = (struct gpu_slot){i / world->gpus, i, 0, addresses.items[i % world->gpus]};
     struct gpu_levels levels = {

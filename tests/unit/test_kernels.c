@@ -1,5 +1,4 @@
-/* test_kernels.c - the kernels' source, on the CPU: right sums pass and every kind of error shows.
- */
+/* test_kernels.c - the kernels' source, on the CPU: right sums pass and every error shows. */
 #include "common/alloc.h"
 #include "tests/sim/host_kernels.h"
 

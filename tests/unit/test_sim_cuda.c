@@ -1,5 +1,4 @@
-/* test_sim_cuda.c - the libcuda stand-in refuses what the driver refuses, and injects its faults.
- */
+/* test_sim_cuda.c - the libcuda stand-in refuses what the driver does, and injects faults. */
 #include "tests/unit/test_sim_cases.h"
 
 #include <stdio.h>

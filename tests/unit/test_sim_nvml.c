@@ -1,5 +1,4 @@
-/* test_sim_nvml.c - the NVML stand-in describes the same node as libcuda's, and shows its faults.
- */
+/* test_sim_nvml.c - the NVML stand-in describes libcuda's node, and shows its faults. */
 #include "tests/unit/test_sim_cases.h"
 
 #include <nvml.h>
