@@ -129,3 +129,16 @@ EOF
     launch srun --ddp=on -n2 "$MEET"
     assert_lines 'world of 2'
 }
+
+@test "with every program port taken, the step ends and names the node and the range" {
+    cluster plugin-args ports=24000-24015
+    spawn_on_cluster "$BATS_TEST_TMPDIR/log" srun -w n1 python3 -uc 'import socket, time
+held = [socket.create_server(("", port)) for port in range(24000, 24012)]
+print("held")
+time.sleep(100)'
+    wait_for 60 grep -q held "$BATS_TEST_TMPDIR/log"
+    launch srun --ddp=on -N2 -w n1,n2 echo ran
+    assert_status 75
+    assert_count "$stderr" '^ddp: error: n1 has no free port in the range 24000-24015' 1
+    [[ -z $output ]]
+}

@@ -114,6 +114,16 @@ assert_named_in_time() {
     done
 }
 
+@test "an all-reduce that stalls on links that work alone ends the step, and blames nobody" {
+    # More than a timed pair sends, and less than the all-reduce of 64 MiB.
+    cluster fault stall n2 16000000
+    step -N2 --ddp-check=full --ddp-timeout=3
+    assert_refused 'the all-reduce over TCP stalled 2 times'
+    assert_report '.findings[-1].kind' allreduce_stalled
+    refute_contains "$output" --exclude
+    assert_clean
+}
+
 @test "three nodes are enough to name one, and with two the message says it cannot" {
     cluster fault corrupt n2
     step -N3

@@ -128,6 +128,16 @@ assert_refused_for() {
     assert_refused_for 'n1.*driver|^ddp: error: .*driver.*n1'
 }
 
+@test "another vendor's GPUs need no NVIDIA driver: their levels are skipped" {
+    ! ldconfig -p | grep -q 'libcuda\.so\.1 ' || skip "this machine has a CUDA driver"
+    cluster root login touch /dev/kfd # AMD's; the cluster has a /dev of its own
+    launch srun --ddp=on --ddp-report=report.json -N2 --gres=gpu:2 echo ran
+    cluster root login rm /dev/kfd
+    assert_lines ran ran
+    assert_levels 'pass pass skipped skipped skipped'
+    assert_contains "$(<"$CLUSTER_HOME/report.json")" "not NVIDIA's"
+}
+
 @test "GPUs that Slurm did not grant are left alone" {
     checked -N2 "$SHOW" RANK
     assert_lines 0 1

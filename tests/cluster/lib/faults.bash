@@ -86,10 +86,28 @@ throttle() {
     touch "$DIR/hosts/${HOSTS[$1]}/throttled-$2"
 }
 
+# This rule is on the node, since the bridge tracks no connections.
+stall() {
+    [[ $# == 2 && $2 =~ ^[1-9][0-9]*$ ]] || die "usage: stall NODE BYTES"
+    local number
+    number=$(host_number "$1")
+    on_network_of "$number" nft -f - <<END
+add table inet faults
+add chain inet faults input { type filter hook input priority 0; }
+add rule inet faults input ct bytes > $2 drop
+END
+    touch "$DIR/hosts/$1/stalled"
+}
+
 heal() {
     local number mark
     on_switch nft flush ruleset
     for number in "${!HOSTS[@]}"; do
+        mark=$DIR/hosts/${HOSTS[number]}/stalled
+        if [[ -e $mark ]]; then
+            on_network_of "$number" nft delete table inet faults
+            rm "$mark"
+        fi
         mark=$DIR/hosts/${HOSTS[number]}/throttled
         if [[ -e $mark-in ]]; then
             on_switch tc qdisc delete dev "port$number" root
@@ -124,6 +142,7 @@ inject_fault() {
     drop-large) each_direction drop_large "${@:2}" ;;
     corrupt) each_direction corrupt "${@:2}" ;;
     throttle) each_direction throttle "${@:2}" ;;
+    stall) stall "${@:2}" ;;
     heal) heal ;;
     *) die "unknown fault '${1-}'; see cluster --help" ;;
     esac
