@@ -44,7 +44,7 @@ static void check_order(const struct order *order)
     REQUIRE(order->peer_count >= 1 && order->peer_count <= ORDER_MAX_PEERS);
     for (const struct peer *peer = order->peers; peer < order->peers + order->peer_count; peer++) {
         REQUIRE(peer->node >= 0 && peer->node < GREETING_MAX_NODES);
-        REQUIRE(*peer->address && peer->port >= 0 && peer->port <= 65535);
+        REQUIRE(peer->address && peer->port >= 0 && peer->port <= 65535);
     }
     if (order->task == TASK_ALLREDUCE) {
         REQUIRE(order->chunk_bytes > 0 && order->chunk_bytes <= ORDER_MAX_CHUNK_BYTES);
