@@ -191,7 +191,7 @@ EOF
 }
 
 @test "a failing rank ends the step" {
-    launch srun --ddp=on -N2 sh -c '[ "$RANK" = 0 ] || exit 7; sleep 60; echo survived'
+    launch srun --ddp=on -N2 sh -c '[ "$RANK" = 0 ] || exit 7; sleep 60 && echo survived'
     ((status != 0))
     assert_contains "$stderr" 'task 1: Exited with exit code 7'
     assert_equal "$output" ''
