@@ -64,6 +64,11 @@ static void add_variable(const char *name, const char *value)
         strlist_add(&srun.added, name);
 }
 
+static bool is_heterogeneous(void)
+{
+    return srun.args.heterogeneous || srun.args.het_group || getenv("SLURM_HET_GROUP");
+}
+
 /* Whether an MPI program would suffer from our having used its PMIx. */
 static bool pmix_would_disturb(void)
 {
@@ -77,7 +82,8 @@ static void choose_route(const struct cluster *cluster)
     enum bootstrap_mode mode = srun.settings.options.bootstrap;
     if (!chosen && *cluster->mpi_default && !mentions(cluster->mpi_default, "none"))
         chosen = cluster->mpi_default;
-    if (mode == BOOTSTRAP_DIRECT)
+    /* PMIx cannot serve a heterogeneous step, and with it such an srun can hang as it ends. */
+    if (mode == BOOTSTRAP_DIRECT || is_heterogeneous())
         return;
     if (chosen) {
         if (mentions(chosen, "pmix") && (mode == BOOTSTRAP_PMIX || !pmix_would_disturb()))
@@ -163,11 +169,6 @@ static struct shape_input launch_so_far(void)
     };
 }
 
-static bool is_heterogeneous(void)
-{
-    return srun.args.heterogeneous || srun.args.het_group || getenv("SLURM_HET_GROUP");
-}
-
 static bool has_one_task(void)
 {
     return srun.args.ntasks && strcmp(srun.args.ntasks, "1") == 0 && !is_heterogeneous();
@@ -229,7 +230,7 @@ static void settle_options(void)
     if (!srun.active && settings->options.explain)
         warn_once("ddp: explain: no variables and no check: %s\n", shape.why);
     if (srun.active && settings->asked && settings->options.bootstrap == BOOTSTRAP_PMIX &&
-        !(srun.facts & FACT_PMIX) && !has_one_task())
+        !(srun.facts & FACT_PMIX) && !has_one_task() && !is_heterogeneous())
         settings_refuse("this site has bootstrap=pmix, and the step has no PMIx\n"
                         "ddp:   run with --mpi=pmix, or ask your administrator for bootstrap=auto");
 }

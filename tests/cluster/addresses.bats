@@ -65,7 +65,16 @@ PLACE=(sh -c "$SHOW RANK SLURMD_NODENAME LOCAL_RANK NODE_RANK MASTER_ADDR; exec 
     done
 }
 
-@test "so is one in which only a later component has the flag" {
+@test "PMIx is not switched on for it, since srun could then hang as it ends" {
+    local switched_on='^srun: mpi +: pmix'
+    launch salloc -N2 srun -v --ddp=on -N2 true
+    assert_matches "$stderr" "$switched_on"
+    launch salloc -N2 srun -v --ddp=on -N1 -n1 true : -N1 -n1 true
+    assert_healthy
+    refute_matches "$stderr" "$switched_on"
+}
+
+@test "a step in which only a later component has the flag is one world" {
     launch salloc -N3 srun -w n2 -N1 -n1 "${PLACE[@]}" : --ddp=on --ddp-timeout=30 -w n1,n3 -N2 -n2 "${PLACE[@]}"
     assert_lines '0 n2 0 0 n2' '1 n1 0 1 n2' '2 n3 0 2 n2' 'world of 3'
 }
