@@ -88,7 +88,18 @@ cluster() {
 # on_cluster CMD... - as the user on the login host. Past DDP_TIMEOUT it is ended,
 # with status 124 or 137.
 on_cluster() {
+    [[ ! " $* " =~ \ (srun|salloc|sbatch)\  ]] || let_jobs_complete
     on_host login "$@"
+}
+
+# A node on which the previous job is still completing would be passed over for a later one.
+# The wait is short, since a test's fault may keep that job there.
+let_jobs_complete() {
+    local deadline=$((SECONDS + 5))
+    while ((SECONDS < deadline)) &&
+        [[ -n $(cluster run timeout 2 squeue -h -t COMPLETING </dev/null 2>/dev/null) ]]; do
+        sleep 0.1
+    done
 }
 
 # on_host HOST CMD... - the same on any host, without Slurm. It has no terminal.
