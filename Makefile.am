@@ -16,7 +16,6 @@ EXTRA_PROGRAMS =
 TESTS =
 BUILT_SOURCES =
 CLEANFILES =
-EXTRA_DIST = LICENSE autogen.sh
 
 # Makes $@ from its template, with the folders of this installation.
 FILL_IN = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(SED) -e 's|[@]VERSION@|$(VERSION)|g' \

@@ -15,5 +15,3 @@ tests_unit_test_place_LDADD = $(UNIT_LIBS)
 tests_unit_test_place_properties_SOURCES = tests/unit/test_place_properties.c $(PLACE_TEST_MACHINES)
 tests_unit_test_place_properties_LDADD = $(UNIT_LIBS)
 endif
-
-EXTRA_DIST += docs/binding.md tests/cluster/programs/make_topology.py

@@ -1,5 +1,3 @@
-EXTRA_DIST += kernels/kernels.cu
-
 if HAVE_CUDA
 noinst_LTLIBRARIES += kernels/libkernels.la
 kernels_libkernels_la_SOURCES = kernels/image.c kernels/kernels.h kernels/pattern.h
@@ -16,7 +14,6 @@ kernels/kernels.fatbin: kernels/kernels.cu kernels/kernels.h kernels/pattern.h
 endif
 
 KERNEL_SCRIPT_TESTS = tests/unit/test_kernels_accesses.sh tests/unit/test_kernels_spills.sh
-EXTRA_DIST += $(KERNEL_SCRIPT_TESTS)
 if HAVE_CUDA
 TESTS += $(KERNEL_SCRIPT_TESTS)
 endif

@@ -25,5 +25,3 @@ install-data-hook:
 uninstall-hook:
 	rm -f "$(DESTDIR)$(slurmplugindir)/spank_ddp.so"
 endif
-
-EXTRA_DIST += spank_plugin/spank_ddp.map

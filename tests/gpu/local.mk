@@ -1,5 +1,4 @@
 .PHONY: check-gpu
-EXTRA_DIST += tests/gpu/on-stand-ins
 
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test_gpu_health tests/unit/test_gpu_levels

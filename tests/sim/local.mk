@@ -1,7 +1,6 @@
 # Stand-ins for NVIDIA's libraries. They are "programs" so that they get their exact names without
 # libtool, and are never installed.
 
-EXTRA_DIST += tests/sim/exports.map
 STAND_INS =
 
 if HAVE_CUDA

@@ -22,8 +22,6 @@ tests_unit_test_text_LDADD = $(UNIT_LIBS)
 tests_unit_test_variables_LDADD = $(UNIT_LIBS)
 endif
 
-EXTRA_DIST += tests/unit/table.h
-
 # Not a test by itself: tests/cluster/gpu.bats builds and runs it.
 EXTRA_PROGRAMS += tests/cluster/programs/share_id
 CLEANFILES += tests/cluster/programs/share_id

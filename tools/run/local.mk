@@ -16,5 +16,3 @@ tools_run_ddp_run_SOURCES = \
 tools_run_ddp_run_LDADD = $(PREFLIGHT_LIBS)
 
 dist_man1_MANS = man/ddp-run.1
-EXTRA_DIST += tests/tools/run.bats tests/tools/run-machines.bats tests/tools/run-parent.bats \
-	tests/tools/run_helpers.bash tests/tools/run_on_terminal.py
