@@ -1,6 +1,6 @@
 /* affinity.h - this process's CPUs and memory node. */
-#ifndef DDP_AFFINITY_H
-#define DDP_AFFINITY_H
+#ifndef DDP_COMMON_AFFINITY_H
+#define DDP_COMMON_AFFINITY_H
 
 #include <stdbool.h>
 

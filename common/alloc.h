@@ -1,8 +1,8 @@
 /* alloc.h - allocation that ends the process when memory runs out.
  *
  * Not for hooks that run in slurmd or in slurmstepd itself; a task's own process may use it. */
-#ifndef DDP_ALLOC_H
-#define DDP_ALLOC_H
+#ifndef DDP_COMMON_ALLOC_H
+#define DDP_COMMON_ALLOC_H
 
 #include <stdarg.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* clock.h - time in seconds, for measurements and for deadlines. */
-#ifndef DDP_CLOCK_H
-#define DDP_CLOCK_H
+#ifndef DDP_COMMON_CLOCK_H
+#define DDP_COMMON_CLOCK_H
 
 /* The monotonic clock. Use it to measure. */
 double clock_now(void);

@@ -1,6 +1,6 @@
 /* command.h - recognise launchers in a task's command line and in a batch script. */
-#ifndef DDP_COMMAND_H
-#define DDP_COMMAND_H
+#ifndef DDP_COMMON_COMMAND_H
+#define DDP_COMMON_COMMAND_H
 
 #include <stdbool.h>
 

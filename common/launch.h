@@ -1,6 +1,6 @@
 /* launch.h - run the helper for the process that is about to become the user's program. */
-#ifndef DDP_LAUNCH_H
-#define DDP_LAUNCH_H
+#ifndef DDP_COMMON_LAUNCH_H
+#define DDP_COMMON_LAUNCH_H
 
 #include "common/reply.h"
 #include "common/request.h"

@@ -4,6 +4,7 @@ common_libcommon_la_SOURCES = \
 	common/alloc.c common/alloc.h \
 	common/clock.c common/clock.h \
 	common/command.c common/command.h \
+	common/hostlist.c common/hostlist.h \
 	common/launch.c common/launch.h \
 	common/options.c common/options.h \
 	common/process.c common/process.h \

@@ -1,8 +1,8 @@
 /* options.h - every setting, under its three names: flag, variable and plugstack.conf argument.
  *
  * Nothing here allocates, so any hook may use it. */
-#ifndef DDP_OPTIONS_H
-#define DDP_OPTIONS_H
+#ifndef DDP_COMMON_OPTIONS_H
+#define DDP_COMMON_OPTIONS_H
 
 #include <stdbool.h>
 #include <stddef.h>

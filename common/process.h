@@ -1,6 +1,6 @@
 /* process.h - start a child with exactly the descriptors it should have, and end it on time. */
-#ifndef DDP_PROCESS_H
-#define DDP_PROCESS_H
+#ifndef DDP_COMMON_PROCESS_H
+#define DDP_COMMON_PROCESS_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -10,8 +10,8 @@
  *     exit STATUS    the last; 0 lets the program start
  *
  * The helper runs as the user, so all of this is the user's word. */
-#ifndef DDP_REPLY_H
-#define DDP_REPLY_H
+#ifndef DDP_COMMON_REPLY_H
+#define DDP_COMMON_REPLY_H
 
 #include "common/strlist.h"
 

@@ -23,7 +23,7 @@ static const struct field {
     FIELD(local_ranks, TEXT),   FIELD(node_name, TEXT),    FIELD(node_list, TEXT),
     FIELD(head_host, TEXT),     FIELD(head_port, NUMBER),  FIELD(node_cpus, NUMBER),
     FIELD(step_gpus, TEXT),     FIELD(gpu_ids, TEXT),      FIELD(free_gpus, FLAG),
-    FIELD(fixed_cpus, FLAG),    FIELD(batch, FLAG),        FIELD(aside, FLAG),
+    FIELD(fixed_cpus, FLAG),    FIELD(batch, FLAG),        FIELD(utility, FLAG),
     FIELD(by_default, FLAG),    FIELD(use_pmix, FLAG),     FIELD(kill_on_bad_exit, FLAG),
     FIELD(job, TEXT),           FIELD(step, TEXT),         FIELD(slurm_bin, TEXT),
     FIELD(memo_path, TEXT),     FIELD(by_ddp_run, FLAG),   FIELD(quiet, FLAG),
@@ -125,7 +125,7 @@ struct shape_input request_shape_input(const struct request *request)
     struct shape_input input = {
         .mode = request->options.env,
         .batch = request->batch,
-        .aside = request->aside,
+        .utility = request->utility,
         .submitit = env_get(env, "SUBMITIT_EXECUTOR") != NULL,
     };
     if (request->argv.count == 0)

@@ -1,6 +1,6 @@
 /* request.h - all that the helper is told about its task. */
-#ifndef DDP_REQUEST_H
-#define DDP_REQUEST_H
+#ifndef DDP_COMMON_REQUEST_H
+#define DDP_COMMON_REQUEST_H
 
 #include "common/options.h"
 #include "common/shape.h"
@@ -42,8 +42,8 @@ struct request {
     bool free_gpus;        /* nothing grants GPUs here, so those that the driver shows are ours */
     bool fixed_cpus;       /* the user has bound the CPUs */
 
-    bool batch, aside; /* as in struct shape_input */
-    bool by_default;   /* only the site's default=on asked for this */
+    bool batch, utility; /* as in struct shape_input */
+    bool by_default;     /* only the site's default=on asked for this */
     bool use_pmix;
     bool kill_on_bad_exit;
     bool by_ddp_run; /* its flags differ from srun's, and each node has a terminal of its own */

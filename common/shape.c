@@ -38,7 +38,7 @@ struct shape shape_decide(const struct shape_input *input)
     if (input->batch)
         return (struct shape){0, input->script == SCRIPT_PLAIN, "a batch script is not a rank"};
     struct shape shape = input->mode == ENV_AUTO ? by_layout(input) : by_mode(input->mode);
-    shape.check = !input->aside;
+    shape.check = !input->utility;
     return shape;
 }
 

@@ -1,6 +1,6 @@
 /* shape.h - which variables a step gets, by the shape of its launch. */
-#ifndef DDP_SHAPE_H
-#define DDP_SHAPE_H
+#ifndef DDP_COMMON_SHAPE_H
+#define DDP_COMMON_SHAPE_H
 
 #include "common/command.h"
 #include "common/options.h"
@@ -19,7 +19,7 @@ struct shape_input {
     bool interactive; /* --pty, or salloc's shell */
     bool batch;
     enum script_kind script;
-    bool aside; /* one task, in a larger job that alone asked for --ddp=on */
+    bool utility; /* one task, in a larger job that alone asked for --ddp=on */
     bool submitit;
     long nodes;
     long most_tasks, most_gpus; /* on any one node */

@@ -1,6 +1,6 @@
 /* status.h - the exit statuses that users rely on. */
-#ifndef DDP_STATUS_H
-#define DDP_STATUS_H
+#ifndef DDP_COMMON_STATUS_H
+#define DDP_COMMON_STATUS_H
 
 enum {
     STATUS_FAULT = 75,   /* a node, GPU or link failed */

@@ -1,6 +1,6 @@
 /* strlist.h - a list of strings that serves as an argv or an environment. */
-#ifndef DDP_STRLIST_H
-#define DDP_STRLIST_H
+#ifndef DDP_COMMON_STRLIST_H
+#define DDP_COMMON_STRLIST_H
 
 #include "common/alloc.h"
 

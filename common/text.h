@@ -1,6 +1,6 @@
 /* text.h - small string helpers, and a string that grows. */
-#ifndef DDP_TEXT_H
-#define DDP_TEXT_H
+#ifndef DDP_COMMON_TEXT_H
+#define DDP_COMMON_TEXT_H
 
 #include "common/alloc.h"
 

@@ -1,6 +1,6 @@
 /* cpu_bits.h - a set of CPUs by OS number, and its text: "0-3,8". */
-#ifndef DDP_CPU_BITS_H
-#define DDP_CPU_BITS_H
+#ifndef DDP_GPU_BIND_CPU_BITS_H
+#define DDP_GPU_BIND_CPU_BITS_H
 
 #include "common/alloc.h"
 

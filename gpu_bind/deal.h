@@ -1,6 +1,6 @@
 /* deal.h - the two halves of placement, and the state that they share. */
-#ifndef DDP_DEAL_H
-#define DDP_DEAL_H
+#ifndef DDP_GPU_BIND_DEAL_H
+#define DDP_GPU_BIND_DEAL_H
 
 #include "gpu_bind/cpu_bits.h"
 #include "gpu_bind/model.h"

@@ -1,6 +1,6 @@
 /* machine.h - a node's topology, read once through hwloc. */
-#ifndef DDP_MACHINE_H
-#define DDP_MACHINE_H
+#ifndef DDP_GPU_BIND_MACHINE_H
+#define DDP_GPU_BIND_MACHINE_H
 
 #include <stdbool.h>
 #include <stddef.h>

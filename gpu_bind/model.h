@@ -1,6 +1,6 @@
 /* model.h - a machine as plain data, and how far apart its parts are. */
-#ifndef DDP_MODEL_H
-#define DDP_MODEL_H
+#ifndef DDP_GPU_BIND_MODEL_H
+#define DDP_GPU_BIND_MODEL_H
 
 #include "gpu_bind/machine.h"
 

@@ -1,6 +1,6 @@
 /* place.h - decide each rank's GPUs, CPUs, memory node and NIC on one node. */
-#ifndef DDP_PLACE_H
-#define DDP_PLACE_H
+#ifndef DDP_GPU_BIND_PLACE_H
+#define DDP_GPU_BIND_PLACE_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* transport.h - the transportation problem: move every source's items to sinks at least cost. */
-#ifndef DDP_TRANSPORT_H
-#define DDP_TRANSPORT_H
+#ifndef DDP_GPU_BIND_TRANSPORT_H
+#define DDP_GPU_BIND_TRANSPORT_H
 
 #include <stddef.h>
 #include <stdint.h>

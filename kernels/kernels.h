@@ -4,8 +4,8 @@
  * with at most KERNEL_THREADS threads a block, and needs no shared memory. Buffers are device
  * addresses (CUdeviceptr), aligned to 16 bytes; lengths count 16-byte vectors. The data reduces
  * exactly as ncclUint32 with ncclSum. */
-#ifndef DDP_KERNELS_H
-#define DDP_KERNELS_H
+#ifndef DDP_KERNELS_KERNELS_H
+#define DDP_KERNELS_KERNELS_H
 
 #include "kernels/pattern.h"
 

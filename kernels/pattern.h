@@ -9,8 +9,8 @@
  * A missing, doubled, stale or misplaced contribution leaves a word right only by chance.
  *
  * Plain C that nvcc also compiles for the device. */
-#ifndef DDP_PATTERN_H
-#define DDP_PATTERN_H
+#ifndef DDP_KERNELS_PATTERN_H
+#define DDP_KERNELS_PATTERN_H
 
 #include <stdint.h>
 

@@ -14,7 +14,8 @@ AC_DEFUN([DDP_COMPILER_FLAGS], [
     DDP_CPPFLAGS="-D_GNU_SOURCE"
     DDP_CFLAGS="-std=c11 -pthread -Wall -Wextra -Wshadow -Wformat=2 -Wno-format-nonliteral"
     DDP_CFLAGS="$DDP_CFLAGS -Wstrict-prototypes -Wmissing-prototypes"
-    DDP_LDFLAGS="-pthread -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed"
+    DDP_LDFLAGS="-pthread -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed,--gc-sections"
+    DDP_TRY_CFLAGS([-ffunction-sections -fdata-sections])
     DDP_TRY_CFLAGS([-fstack-protector-strong])
     DDP_TRY_CFLAGS([-fstack-clash-protection])
     DDP_TRY_CFLAGS([-fcf-protection])

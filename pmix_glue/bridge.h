@@ -1,6 +1,6 @@
 /* bridge.h - publish and fetch text through PMIx, by way of a ddp-pmix child. Nothing blocks. */
-#ifndef DDP_BRIDGE_H
-#define DDP_BRIDGE_H
+#ifndef DDP_PMIX_GLUE_BRIDGE_H
+#define DDP_PMIX_GLUE_BRIDGE_H
 
 #include <stdbool.h>
 #include <stddef.h>

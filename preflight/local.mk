@@ -1,10 +1,6 @@
-# The folders below preflight/, and gpu_bind/ and pmix_glue/, add their sources to this library.
-noinst_LTLIBRARIES += preflight/libpreflight.la
-preflight_libpreflight_la_SOURCES = \
-	preflight/advice.c preflight/advice.h \
-	preflight/answer.c preflight/answer.h \
-	preflight/check.h \
-	preflight/findings.c preflight/findings.h \
+noinst_LTLIBRARIES += preflight/head/libhead.la
+preflight_head_libhead_la_SOURCES = \
+	preflight/head/advice.c preflight/head/advice.h \
 	preflight/head/fleet.c preflight/head/fleet.h \
 	preflight/head/head.c preflight/head/head.h \
 	preflight/head/knock.c preflight/head/knock.h \
@@ -13,28 +9,39 @@ preflight_libpreflight_la_SOURCES = \
 	preflight/head/loss.c preflight/head/loss.h \
 	preflight/head/master.c preflight/head/master.h \
 	preflight/head/probe_round.c \
-	preflight/head/roll_call.c preflight/head/roll_call.h \
-	preflight/hostlist.c preflight/hostlist.h \
-	preflight/interfaces.c preflight/interfaces.h \
-	preflight/job.c preflight/job.h \
-	preflight/json.c preflight/json.h \
-	preflight/member.c preflight/member.h \
-	preflight/messages.h \
-	preflight/node/binding.c preflight/node/binding.h \
-	preflight/node/contact.c preflight/node/contact.h \
-	preflight/node/dialer.c preflight/node/dialer.h \
-	preflight/node/inventory.c preflight/node/inventory.h \
-	preflight/node/leader.c preflight/node/leader.h \
-	preflight/node/memo.c preflight/node/memo.h \
-	preflight/node/state.h \
-	preflight/print.c preflight/print.h \
-	preflight/relay.c preflight/relay.h \
-	preflight/report.c preflight/report.h \
-	preflight/requeue.c preflight/requeue.h \
-	preflight/slurm_commands.c preflight/slurm_commands.h \
-	preflight/task.c preflight/task.h \
-	preflight/variables.c preflight/variables.h \
-	preflight/verdict.c preflight/verdict.h
+	preflight/head/roll_call.c preflight/head/roll_call.h
+
+noinst_LTLIBRARIES += preflight/leader/libleader.la
+preflight_leader_libleader_la_SOURCES = \
+	preflight/leader/binding.c preflight/leader/binding.h \
+	preflight/leader/contact.c preflight/leader/contact.h \
+	preflight/leader/dialer.c preflight/leader/dialer.h \
+	preflight/leader/inventory.c preflight/leader/inventory.h \
+	preflight/leader/leader.c preflight/leader/leader.h \
+	preflight/leader/memo.c preflight/leader/memo.h \
+	preflight/leader/state.h
+
+noinst_LTLIBRARIES += preflight/member/libmember.la
+preflight_member_libmember_la_SOURCES = \
+	preflight/member/member.c preflight/member/member.h \
+	preflight/member/relay.c preflight/member/relay.h
+
+noinst_LTLIBRARIES += preflight/verdict/libverdict.la
+preflight_verdict_libverdict_la_SOURCES = \
+	preflight/verdict/report.c preflight/verdict/report.h \
+	preflight/verdict/verdict.c preflight/verdict/verdict.h
+
+noinst_LTLIBRARIES += preflight/slurm/libslurm.la
+preflight_slurm_libslurm_la_SOURCES = \
+	preflight/slurm/commands.c preflight/slurm/commands.h \
+	preflight/slurm/requeue.c preflight/slurm/requeue.h
+
+noinst_LTLIBRARIES += preflight/task/libtask.la
+preflight_task_libtask_la_SOURCES = \
+	preflight/task/answer.c preflight/task/answer.h \
+	preflight/task/messages.h \
+	preflight/task/task.c preflight/task/task.h \
+	preflight/task/variables.c preflight/task/variables.h
 
 pkglibexec_PROGRAMS += preflight/ddp-preflight
 preflight_ddp_preflight_SOURCES = preflight/main.c

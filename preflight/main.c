@@ -5,11 +5,11 @@
 #include "common/process.h"
 #include "common/status.h"
 #include "gpu_bind/machine.h"
-#include "preflight/answer.h"
+#include "preflight/task/answer.h"
 #include "preflight/head/head.h"
-#include "preflight/member.h"
-#include "preflight/node/leader.h"
-#include "preflight/print.h"
+#include "preflight/member/member.h"
+#include "preflight/leader/leader.h"
+#include "findings/print.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* cluster.h - the few facts about the cluster that srun needs. */
-#ifndef DDP_CLUSTER_H
-#define DDP_CLUSTER_H
+#ifndef DDP_SPANK_PLUGIN_CLUSTER_H
+#define DDP_SPANK_PLUGIN_CLUSTER_H
 
 #include <stdbool.h>
 

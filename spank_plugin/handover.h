@@ -2,8 +2,8 @@
  *
  * The names start with SLURM_, so they pass --export=NONE. slurmstepd removes them before any task
  * exists. A user can forge them, so they steer only what is done as that user. */
-#ifndef DDP_HANDOVER_H
-#define DDP_HANDOVER_H
+#ifndef DDP_SPANK_PLUGIN_HANDOVER_H
+#define DDP_SPANK_PLUGIN_HANDOVER_H
 
 #define HANDOVER_PREFIX "SLURM_DDP__"
 #define HANDOVER_KEY HANDOVER_PREFIX "KEY"

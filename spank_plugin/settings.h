@@ -1,6 +1,6 @@
 /* settings.h - the site's arguments and the user's flags, and which of them wins. */
-#ifndef DDP_SETTINGS_H
-#define DDP_SETTINGS_H
+#ifndef DDP_SPANK_PLUGIN_SETTINGS_H
+#define DDP_SPANK_PLUGIN_SETTINGS_H
 
 #include "common/options.h"
 

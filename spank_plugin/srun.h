@@ -1,6 +1,6 @@
 /* srun.h - the plugin's part in srun, in the order of the calls. */
-#ifndef DDP_SRUN_H
-#define DDP_SRUN_H
+#ifndef DDP_SPANK_PLUGIN_SRUN_H
+#define DDP_SPANK_PLUGIN_SRUN_H
 
 /* Sets the variables through which srun switches PMIx on, shares GPUs and ends a broken step. */
 void srun_prepare(void);

@@ -1,6 +1,6 @@
 /* srun_args.h - read srun's command line before srun does. */
-#ifndef DDP_SRUN_ARGS_H
-#define DDP_SRUN_ARGS_H
+#ifndef DDP_SPANK_PLUGIN_SRUN_ARGS_H
+#define DDP_SPANK_PLUGIN_SRUN_ARGS_H
 
 #include "common/options.h"
 

@@ -2,8 +2,8 @@
  *
  * Only Slurm's own programs can load the plugin, and only those of its release. ddp-doctor also
  * reads the stamps of other versions, so fields may only be added at the end. */
-#ifndef DDP_STAMP_H
-#define DDP_STAMP_H
+#ifndef DDP_SPANK_PLUGIN_STAMP_H
+#define DDP_SPANK_PLUGIN_STAMP_H
 
 #define STAMP_START "spank-ddp plugin stamp\t"
 

@@ -1,6 +1,6 @@
 /* step.h - the plugin's part in slurmstepd itself, where it has or can regain root. */
-#ifndef DDP_STEP_H
-#define DDP_STEP_H
+#ifndef DDP_SPANK_PLUGIN_STEP_H
+#define DDP_SPANK_PLUGIN_STEP_H
 
 #include "common/request.h"
 #include "spank_plugin/handover.h"

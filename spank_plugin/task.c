@@ -137,7 +137,7 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     }
     request->free_gpus = step->facts & FACT_FREE_GPUS;
     request->fixed_cpus = step->facts & FACT_FIXED_CPUS;
-    request->aside = (step->facts & FACT_INHERITED) && request->world_size == 1;
+    request->utility = (step->facts & FACT_INHERITED) && request->world_size == 1;
     request->by_default = !step->settings.asked;
     request->use_pmix = (step->facts & FACT_PMIX) && pmix_serves(request);
     request->kill_on_bad_exit = step->facts & FACT_KILL_ON_BAD_EXIT;

@@ -1,6 +1,6 @@
 /* task.h - the plugin's part in the process that becomes the user's program. */
-#ifndef DDP_TASK_H
-#define DDP_TASK_H
+#ifndef DDP_SPANK_PLUGIN_TASK_H
+#define DDP_SPANK_PLUGIN_TASK_H
 
 #include <slurm/spank.h>
 

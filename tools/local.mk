@@ -1,6 +1,5 @@
 bin_PROGRAMS += tools/doctor/ddp-doctor
 tools_doctor_ddp_doctor_SOURCES = \
-	preflight/probe/host_facts.c \
 	tools/doctor/capture.c tools/doctor/capture.h \
 	tools/doctor/check_machine.c \
 	tools/doctor/check_software.c \

@@ -3,9 +3,9 @@
  * Usage: ddp-bench-gpu [PROBE]. It runs itself with --bare for the baseline of the whole check. */
 #include "common/clock.h"
 #include "common/text.h"
-#include "preflight/json.h"
-#include "preflight/probe/nccl_library.h"
-#include "preflight/probe/work.h"
+#include "wire/json.h"
+#include "probe/cuda/nccl_library.h"
+#include "probe/cuda/work.h"
 #include "tests/gpu/local_step.h"
 
 #include <stdio.h>
@@ -46,14 +46,14 @@ static void print_row(const char *what, double ours, const char *baseline, doubl
 }
 
 /* The least that a program does: a context, a communicator and a first, tiny all-reduce. */
-static bool start_bare(struct crew *crew, struct device *device, const json_t *request,
+static bool start_bare(struct gpu_set *set, struct device *device, const json_t *request,
                        const json_t *own)
 {
     if (!device_find(device) || cuda.DevicePrimaryCtxRetain(&device->context, device->handle) ||
         cuda.CtxSetCurrent(device->context) ||
         cuda.StreamCreate(&device->stream, CU_STREAM_NON_BLOCKING) ||
         cuda.MemAlloc(&device->input, sizeof(uint32_t)) ||
-        !work_nccl_init(crew, device, request, own))
+        !work_nccl_init(set, device, request, own))
         return device_fail(device, "CUDA does not start");
     void *word = (void *)(uintptr_t)device->input;
     if (nccl.AllReduce(word, word, 1, ncclUint32, ncclSum, device->comm, device->stream))
@@ -63,20 +63,20 @@ static bool start_bare(struct crew *crew, struct device *device, const json_t *r
 
 static _Noreturn void run_bare(void)
 {
-    static struct crew crew;
+    static struct gpu_set set;
     int count = 0;
     nccl_library_prepare(NULL);
     if (driver_init() || cuda.DeviceGetCount(&count) || count > PROBE_MAX_GPUS)
         give_up("the bare start", "no usable driver");
-    crew.count = (size_t)count;
+    gpu_set.count = (size_t)count;
     for (int i = 0; i < count; i++)
-        crew.devices[i].ordinal = crew.devices[i].slot = i;
+        set.devices[i].ordinal = set.devices[i].slot = i;
     json_t *id = nccl_library_make_id();
     json_t *request =
         json_pack("{s[s] si sb}", "ids", json_text(id, "id"), "size", count, "together", true);
-    json_t *reply = crew_run(&crew, start_bare, request, clock_awake() + TIMEOUT_SECONDS);
-    if (crew.spent || json_object_get(reply, "error"))
-        give_up("the bare start", crew.spent ? "stuck" : json_text(reply, "error"));
+    json_t *reply = gpu_set_run(&set, start_bare, request, clock_awake() + TIMEOUT_SECONDS);
+    if (set.spent || json_object_get(reply, "error"))
+        give_up("the bare start", set.spent ? "stuck" : json_text(reply, "error"));
     _exit(0);
 }
 

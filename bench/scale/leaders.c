@@ -4,13 +4,13 @@
  * answers an order at once, with made-up readings. */
 #include "bench/scale/leaders.h"
 #include "common/clock.h"
-#include "preflight/control/hub.h"
-#include "preflight/hostnet/order.h"
-#include "preflight/messages.h"
+#include "net/hub.h"
+#include "checks/host/order.h"
+#include "preflight/task/messages.h"
 
 #include <stdlib.h>
 
-static void check_in(struct link *link, int node)
+static void check_in(struct connection *link, int node)
 {
     json_t *ranks = json_array(), *bindings = json_array();
     for (int local = 0; local < RANKS_PER_LEADER; local++) {
@@ -20,12 +20,12 @@ static void check_in(struct link *link, int node)
                                                   local, "cpus", "0-13,112-125", "threads", 14,
                                                   "numa_node", local / 4));
     }
-    link_give(link,
-              json_pack("{ss ss si so so si}", "op", "hello", "version", PACKAGE_VERSION, "node",
-                        node, "name", json_sprintf("n%d", node), "ranks", ranks, "port", 29000));
-    link_give(link, json_pack("{ss s[]}", "op", "present", "missing"));
-    link_give(link, json_pack("{ss so s[] si si s[]}", "op", "inventory", "ranks", bindings,
-                              "slots", "gpus", 0, "cpus", 224, "findings"));
+    connection_give(link, json_pack("{ss ss si so so si}", "op", "hello", "version",
+                                    PACKAGE_VERSION, "node", node, "name",
+                                    json_sprintf("n%d", node), "ranks", ranks, "port", 29000));
+    connection_give(link, json_pack("{ss s[]}", "op", "present", "missing"));
+    connection_give(link, json_pack("{ss so s[] si si s[]}", "op", "inventory", "ranks", bindings,
+                                    "slots", "gpus", 0, "cpus", 224, "findings"));
 }
 
 static json_t *answer_host_order(const json_t *message, int node, int bad_node)
@@ -56,7 +56,7 @@ static void obey(const struct hub_event *event, int bad_node)
     else if (message_is(event->message, "host"))
         body = answer_host_order(event->message, event->tag, bad_node);
     if (body)
-        link_give(event->link, json_pack("{ss so}", "op", "answer", "body", body));
+        connection_give(event->connection, json_pack("{ss so}", "op", "answer", "body", body));
 }
 
 int leaders_run(const struct task *head, int own_channel, int bad_node)
@@ -74,13 +74,13 @@ int leaders_run(const struct task *head, int own_channel, int bad_node)
             break;
         }
         if (event.kind == HUB_OPENED) {
-            check_in(event.link, event.tag);
+            check_in(event.connection, event.tag);
             /* The head listens by the time that it serves its own leader. */
             for (int node = 1; event.tag == 0 && node < head->request.node_count; node++)
                 hub_dial(hub, &address, node);
         } else if (event.kind == HUB_MESSAGE && message_is(event.message, "final")) {
             status = json_int(event.message, "status", -1);
-            link_close(event.link);
+            connection_close(event.connection);
             left--;
         } else if (event.kind == HUB_MESSAGE) {
             obey(&event, bad_node);

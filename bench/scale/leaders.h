@@ -1,8 +1,8 @@
 /* leaders.h - many simulated leaders on one thread. */
-#ifndef DDP_BENCH_LEADERS_H
-#define DDP_BENCH_LEADERS_H
+#ifndef DDP_BENCH_SCALE_LEADERS_H
+#define DDP_BENCH_SCALE_LEADERS_H
 
-#include "preflight/task.h"
+#include "preflight/task/task.h"
 
 enum { RANKS_PER_LEADER = 8 };
 

@@ -7,7 +7,7 @@
 #include "bench/scale/leaders.h"
 #include "common/clock.h"
 #include "common/process.h"
-#include "preflight/control/net.h"
+#include "net/net.h"
 #include "preflight/head/head.h"
 
 #include <fcntl.h>

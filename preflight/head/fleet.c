@@ -2,8 +2,8 @@
 #include "preflight/head/fleet.h"
 #include "common/clock.h"
 #include "preflight/head/loss.h"
-#include "preflight/messages.h"
-#include "preflight/print.h"
+#include "preflight/task/messages.h"
+#include "findings/print.h"
 
 #include <stdlib.h>
 
@@ -68,7 +68,7 @@ static void refuse_misfit(struct fleet *fleet, const struct hub_event *event)
         strlist_add(&finding->nodes, name);
     }
     fleet->broken = fleet->must_kill = true;
-    link_close(event->link);
+    connection_close(event->connection);
 }
 
 /* An upgrade that is under way must not stop a step that never asked for us. */
@@ -104,14 +104,15 @@ static void welcome(struct fleet *fleet, const struct hub_event *event)
         if (!fleet->nodes[n].hello && strcmp(fleet->nodes[n].name, json_text(hello, "name")) == 0)
             fleet->nodes[n].name = node->name;
     node->name = json_text(hello, "name");
-    node->link = event->link;
-    link_set_tag(node->link, index);
-    net_own_address(link_fd(node->link), node->via);
-    link_give(node->link, json_pack("{ss so}", "op", "welcome", "name",
-                                    json_of_text(fleet->task->request.node_name)));
+    node->link = event->connection;
+    connection_set_tag(node->link, index);
+    net_own_address(connection_fd(node->link), node->via);
+    connection_give(node->link, json_pack("{ss so}", "op", "welcome", "name",
+                                          json_of_text(fleet->task->request.node_name)));
 }
 
-static void note_loss(struct fleet *fleet, struct fleet_node *node, long rank, enum link_end end)
+static void note_loss(struct fleet *fleet, struct fleet_node *node, long rank,
+                      enum connection_end end)
 {
     if (node->lost)
         return;
@@ -209,7 +210,7 @@ json_t *fleet_await(struct fleet *fleet, struct job *job, double seconds)
 void fleet_tell(struct fleet *fleet, json_t *message)
 {
     for (size_t n = 0; n < fleet->count; n++)
-        link_send(fleet->nodes[n].link, message);
+        connection_send(fleet->nodes[n].link, message);
     json_decref(message);
 }
 
@@ -256,7 +257,7 @@ bool fleet_ask(struct fleet *fleet, json_t *const *messages, json_t **answers, d
         fleet->nodes[n].awaited = true;
         fleet->nodes[n].answer = &answers[n];
         fleet->awaited++;
-        link_send(fleet->nodes[n].link, messages[n]);
+        connection_send(fleet->nodes[n].link, messages[n]);
     }
     return fleet_wait(fleet, seconds, what);
 }

@@ -1,16 +1,16 @@
 /* fleet.h - the head's links to every node's leader, and its ways of asking them. */
-#ifndef DDP_FLEET_H
-#define DDP_FLEET_H
+#ifndef DDP_PREFLIGHT_HEAD_FLEET_H
+#define DDP_PREFLIGHT_HEAD_FLEET_H
 
-#include "preflight/control/hub.h"
-#include "preflight/findings.h"
-#include "preflight/gpu/levels.h"
-#include "preflight/job.h"
-#include "preflight/task.h"
+#include "net/hub.h"
+#include "findings/findings.h"
+#include "checks/gpu/levels.h"
+#include "wire/job.h"
+#include "preflight/task/task.h"
 
 struct fleet_node {
     const char *name;
-    struct link *link;
+    struct connection *link;
     json_t *hello, *missing, *inventory; /* NULL until each has come */
     char address[NET_TEXT_SIZE];         /* its own, on the master's network */
     char via[NET_TEXT_SIZE];             /* the head's, by which it came */
@@ -18,7 +18,7 @@ struct fleet_node {
     json_t **answer;
     bool lost;
     long lost_rank; /* the member that was lost, or -1 for the leader */
-    enum link_end end;
+    enum connection_end end;
 };
 
 typedef void fleet_watch_fn(void *context);

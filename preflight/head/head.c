@@ -2,14 +2,14 @@
 #include "preflight/head/head.h"
 #include "common/clock.h"
 #include "pmix_glue/bridge.h"
-#include "preflight/answer.h"
-#include "preflight/control/ports.h"
+#include "preflight/task/answer.h"
+#include "net/ports.h"
 #include "preflight/head/levels.h"
 #include "preflight/head/roll_call.h"
-#include "preflight/json.h"
-#include "preflight/print.h"
-#include "preflight/report.h"
-#include "preflight/slurm_commands.h"
+#include "wire/json.h"
+#include "findings/print.h"
+#include "preflight/verdict/report.h"
+#include "preflight/slurm/commands.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,8 +1,8 @@
 /* head.h - what rank 0's helper does for the whole step. */
-#ifndef DDP_HEAD_H
-#define DDP_HEAD_H
+#ifndef DDP_PREFLIGHT_HEAD_HEAD_H
+#define DDP_PREFLIGHT_HEAD_HEAD_H
 
-#include "preflight/task.h"
+#include "preflight/task/task.h"
 
 /* Takes over `own_leader`, a socket connected to this node's leader. Returns when every node has
  * the verdict. A process calls it once. */

@@ -4,8 +4,8 @@
  * node that has come answers the same knock, under its Slurm name and at the address it came from.
  */
 #include "preflight/head/knock.h"
-#include "preflight/interfaces.h"
-#include "preflight/json.h"
+#include "net/interfaces.h"
+#include "wire/json.h"
 
 #include <errno.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* knock.h - tell a node that is late from one that is cut off, by connecting to it. */
-#ifndef DDP_KNOCK_H
-#define DDP_KNOCK_H
+#ifndef DDP_PREFLIGHT_HEAD_KNOCK_H
+#define DDP_PREFLIGHT_HEAD_KNOCK_H
 
 #include "preflight/head/fleet.h"
 

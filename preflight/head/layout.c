@@ -1,8 +1,8 @@
 /* layout.c - the step as a whole: its shape, each node's plan, and how both are shown. */
 #include "preflight/head/layout.h"
-#include "preflight/advice.h"
-#include "preflight/json.h"
-#include "preflight/print.h"
+#include "preflight/head/advice.h"
+#include "wire/json.h"
+#include "findings/print.h"
 
 #include <stdlib.h>
 
@@ -94,7 +94,7 @@ void layout_send_plans(const struct layout *layout, struct fleet *fleet,
         const struct fleet_node *node = &fleet->nodes[layout->order[node_rank]];
         json_object_set_new(plan, "node_rank", json_integer((json_int_t)node_rank));
         json_object_set_new(plan, "gpu_offset", json_integer(gpus_before));
-        link_send(node->link, plan);
+        connection_send(node->link, plan);
         gpus_before += gpus_on(node);
     }
     json_decref(plan);

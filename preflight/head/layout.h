@@ -1,6 +1,6 @@
 /* layout.h - the step as a whole: its shape, each node's plan, and how both are shown. */
-#ifndef DDP_LAYOUT_H
-#define DDP_LAYOUT_H
+#ifndef DDP_PREFLIGHT_HEAD_LAYOUT_H
+#define DDP_PREFLIGHT_HEAD_LAYOUT_H
 
 #include "preflight/head/master.h"
 

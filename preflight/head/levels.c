@@ -1,9 +1,9 @@
 /* levels.c - run levels 2 to 5 over the fleet, or reuse an earlier step's result. */
 #include "preflight/head/levels.h"
 #include "common/clock.h"
-#include "preflight/hostnet/level.h"
-#include "preflight/json.h"
-#include "preflight/print.h"
+#include "checks/host/level.h"
+#include "wire/json.h"
+#include "findings/print.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* levels.h - run levels 2 to 5 over the fleet, or reuse an earlier step's result. */
-#ifndef DDP_HEAD_LEVELS_H
-#define DDP_HEAD_LEVELS_H
+#ifndef DDP_PREFLIGHT_HEAD_LEVELS_H
+#define DDP_PREFLIGHT_HEAD_LEVELS_H
 
 #include "preflight/head/layout.h"
-#include "preflight/verdict.h"
+#include "preflight/verdict/verdict.h"
 
 /* Fills the verdict's checks and findings, and adds "nodes" and "software" to its details.
  * Returns what the nodes should remember for later steps, or NULL. */

@@ -3,9 +3,9 @@
  * The head sees only its own links. When every one of them is bad, its own node is the culprit;
  * when there is only one, the evidence fits either end. */
 #include "preflight/head/loss.h"
-#include "preflight/hostlist.h"
-#include "preflight/print.h"
-#include "preflight/verdict.h"
+#include "common/hostlist.h"
+#include "findings/print.h"
+#include "preflight/verdict/verdict.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -47,7 +47,7 @@ static char *conclusion(const struct fleet *fleet, const struct strlist *nodes, 
 }
 
 static void report_links(struct fleet *fleet, const struct strlist *nodes, size_t others,
-                         enum link_end end)
+                         enum connection_end end)
 {
     char *list = hostlist_compress(nodes), *ending = conclusion(fleet, nodes, others);
     const char *head = fleet->task->request.node_name;
@@ -66,7 +66,7 @@ static void report_links(struct fleet *fleet, const struct strlist *nodes, size_
 void loss_report_lost(struct fleet *fleet)
 {
     struct strlist cut_off = {0};
-    enum link_end end = END_SILENT;
+    enum connection_end end = END_SILENT;
     size_t others = 0;
     for (size_t n = 0; n < fleet->count; n++) {
         const struct fleet_node *node = &fleet->nodes[n];

@@ -1,6 +1,6 @@
 /* loss.h - the words for nodes that are late, lost, or cut off from rank 0. */
-#ifndef DDP_LOSS_H
-#define DDP_LOSS_H
+#ifndef DDP_PREFLIGHT_HEAD_LOSS_H
+#define DDP_PREFLIGHT_HEAD_LOSS_H
 
 #include "preflight/head/fleet.h"
 

@@ -1,8 +1,8 @@
 /* master.c - choose MASTER_ADDR and MASTER_PORT, and prove that every node reaches them. */
 #include "preflight/head/master.h"
-#include "preflight/control/ports.h"
+#include "net/ports.h"
 #include "preflight/head/loss.h"
-#include "preflight/json.h"
+#include "wire/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* master.h - choose MASTER_ADDR and MASTER_PORT, and prove that every node reaches them. */
-#ifndef DDP_MASTER_H
-#define DDP_MASTER_H
+#ifndef DDP_PREFLIGHT_HEAD_MASTER_H
+#define DDP_PREFLIGHT_HEAD_MASTER_H
 
 #include "preflight/head/fleet.h"
-#include "preflight/interfaces.h"
+#include "net/interfaces.h"
 
 struct master {
     struct fleet *fleet;

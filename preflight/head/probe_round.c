@@ -2,8 +2,8 @@
 #include "common/clock.h"
 #include "preflight/head/fleet.h"
 #include "preflight/head/loss.h"
-#include "preflight/messages.h"
-#include "preflight/print.h"
+#include "preflight/task/messages.h"
+#include "findings/print.h"
 
 #include <stdlib.h>
 
@@ -58,8 +58,8 @@ static void send_calls(struct fleet *fleet, const struct probe_call *calls, size
             json_array_append_new(batch, json_pack("{si so sb}", "rank", calls[i].rank, "request",
                                                    request_for(fleet, node, calls[i].request),
                                                    "restart", calls[i].restart));
-        link_give(node->link, json_pack("{ss si so}", "op", "probe", "number", fleet->round_number,
-                                        "calls", batch));
+        connection_give(node->link, json_pack("{ss si so}", "op", "probe", "number",
+                                              fleet->round_number, "calls", batch));
     }
 }
 

@@ -7,12 +7,12 @@
 #include "preflight/head/roll_call.h"
 #include "common/clock.h"
 #include "pmix_glue/bridge.h"
-#include "preflight/control/card.h"
+#include "net/card.h"
 #include "preflight/head/knock.h"
 #include "preflight/head/loss.h"
-#include "preflight/hostlist.h"
-#include "preflight/json.h"
-#include "preflight/print.h"
+#include "common/hostlist.h"
+#include "wire/json.h"
+#include "findings/print.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* roll_call.h - publish the card, and wait until every task is there. */
-#ifndef DDP_ROLL_CALL_H
-#define DDP_ROLL_CALL_H
+#ifndef DDP_PREFLIGHT_HEAD_ROLL_CALL_H
+#define DDP_PREFLIGHT_HEAD_ROLL_CALL_H
 
 #include "preflight/head/master.h"
 

@@ -1,6 +1,6 @@
 /* fuzz.h - what the fuzz targets share. scripts/fuzz builds and runs them. */
-#ifndef DDP_FUZZ_H
-#define DDP_FUZZ_H
+#ifndef DDP_TESTS_FUZZ_FUZZ_H
+#define DDP_TESTS_FUZZ_FUZZ_H
 
 #include "common/strlist.h"
 

@@ -1,10 +1,9 @@
 # Builds the fuzz targets with clang, in the current folder. scripts/fuzz sets SOURCE.
 
 VPATH = $(SOURCE)
-PARSERS = $(addprefix common/, alloc clock command options process reply request strlist text) \
-	$(addprefix preflight/, control/card control/key control/session diagnosis/links findings \
-		hostlist hostnet/greeting hostnet/order json print) \
-	spank_plugin/srun_args
+PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(SOURCE)/common/*.c $(SOURCE)/wire/*.c))) \
+	net/card net/key net/session checks/diagnosis/links checks/host/greeting checks/host/order \
+	findings/findings findings/print spank_plugin/srun_args
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)

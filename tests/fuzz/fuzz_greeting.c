@@ -1,5 +1,5 @@
 /* fuzz_greeting.c - the first bytes on a data connection: as they come, and with a true proof. */
-#include "preflight/hostnet/greeting.h"
+#include "checks/host/greeting.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sodium.h>

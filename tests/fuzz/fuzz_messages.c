@@ -1,8 +1,8 @@
 /* fuzz_messages.c - the JSON in control messages, as findings, as an order and as an answer. */
-#include "preflight/findings.h"
-#include "preflight/hostnet/greeting.h"
-#include "preflight/hostnet/order.h"
-#include "preflight/print.h"
+#include "findings/findings.h"
+#include "checks/host/greeting.h"
+#include "checks/host/order.h"
+#include "findings/print.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

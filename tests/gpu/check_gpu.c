@@ -1,7 +1,7 @@
 /* check_gpu.c - run the GPU levels on whatever GPUs this machine has.
  *
  * Usage: ddp-check-gpu [PROBE]. By default the probe is the ddp-gpu-probe next to this program. */
-#include "preflight/json.h"
+#include "wire/json.h"
 #include "tests/gpu/local_step.h"
 
 #include <stdio.h>

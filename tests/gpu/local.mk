@@ -8,7 +8,7 @@ tests_unit_test_gpu_levels_LDADD = $(UNIT_LIBS)
 endif
 
 if HAVE_CUDA
-GPU_PROBE = preflight/probe/ddp-gpu-probe
+GPU_PROBE = probe/ddp-gpu-probe
 
 noinst_LTLIBRARIES += tests/gpu/liblocal_step.la
 tests_gpu_liblocal_step_la_SOURCES = tests/gpu/local_step.c tests/gpu/local_step.h

@@ -1,7 +1,7 @@
 /* local_step.c - run the GPU levels with every probe on this machine, and no Slurm. */
 #include "tests/gpu/local_step.h"
 #include "common/clock.h"
-#include "preflight/json.h"
+#include "wire/json.h"
 
 #include <errno.h>
 #include <math.h>

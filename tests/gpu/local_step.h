@@ -1,9 +1,9 @@
 /* local_step.h - run the GPU levels with every probe on this machine, and no Slurm. */
-#ifndef DDP_LOCAL_STEP_H
-#define DDP_LOCAL_STEP_H
+#ifndef DDP_TESTS_GPU_LOCAL_STEP_H
+#define DDP_TESTS_GPU_LOCAL_STEP_H
 
-#include "preflight/gpu/levels.h"
-#include "preflight/gpu/probe_client.h"
+#include "checks/gpu/levels.h"
+#include "probe/client.h"
 
 struct local_step {
     const char *probe_path;

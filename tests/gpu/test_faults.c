@@ -1,6 +1,6 @@
 /* test_faults.c - the GPU levels through real probes on the stand-ins: each fault, its finding. */
 #include "common/text.h"
-#include "preflight/json.h"
+#include "wire/json.h"
 #include "tests/gpu/local_step.h"
 
 #include <setjmp.h>
@@ -175,7 +175,7 @@ static void run_scenario(void **state)
 {
     const struct scenario *scenario = *state;
     struct local_step step = {
-        BUILD_DIR "/preflight/probe/ddp-gpu-probe",
+        BUILD_DIR "/probe/ddp-gpu-probe",
         scenario->nodes,
         scenario->gpus,
         scenario->gpus_per_task,

@@ -1,7 +1,7 @@
 /* test_probe.c - the probe by itself: its protocol, and where it finds NCCL. */
 #include "common/text.h"
-#include "preflight/gpu/protocol.h"
-#include "preflight/json.h"
+#include "probe/protocol.h"
+#include "wire/json.h"
 #include "tests/gpu/local_step.h"
 
 #include <errno.h>
@@ -16,7 +16,7 @@
 
 #include <cmocka.h>
 
-#define PROBE BUILD_DIR "/preflight/probe/ddp-gpu-probe"
+#define PROBE BUILD_DIR "/probe/ddp-gpu-probe"
 #define STAND_INS BUILD_DIR "/tests/sim/lib"
 #define ON_STAND_INS "LD_LIBRARY_PATH=" STAND_INS
 #define OPEN_TWO "{'op':'open','ordinals':[0,1],'seconds':120,'node_facts':true}"

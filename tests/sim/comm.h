@@ -1,6 +1,6 @@
 /* comm.h - what the parts of the NCCL stand-in share. */
-#ifndef DDP_SIM_COMM_H
-#define DDP_SIM_COMM_H
+#ifndef DDP_TESTS_SIM_COMM_H
+#define DDP_TESTS_SIM_COMM_H
 
 #include "tests/sim/driver.h"
 #include "tests/sim/net.h"

@@ -1,6 +1,6 @@
 /* driver.h - what the parts of the libcuda stand-in share, and what it lends to that of NCCL. */
-#ifndef DDP_SIM_DRIVER_H
-#define DDP_SIM_DRIVER_H
+#ifndef DDP_TESTS_SIM_DRIVER_H
+#define DDP_TESTS_SIM_DRIVER_H
 
 #include "tests/sim/faults.h"
 #include "tests/sim/node.h"

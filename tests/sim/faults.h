@@ -1,6 +1,6 @@
 /* faults.h - the faults that DDP_SIM_FAULTS asks for on this host; docs/stand-ins.md lists them. */
-#ifndef DDP_SIM_FAULTS_H
-#define DDP_SIM_FAULTS_H
+#ifndef DDP_TESTS_SIM_FAULTS_H
+#define DDP_TESTS_SIM_FAULTS_H
 
 #include <stdbool.h>
 

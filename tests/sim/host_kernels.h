@@ -1,6 +1,6 @@
 /* host_kernels.h - the kernels' own source, run on the CPU. Addresses are the host's. */
-#ifndef DDP_SIM_HOST_KERNELS_H
-#define DDP_SIM_HOST_KERNELS_H
+#ifndef DDP_TESTS_SIM_HOST_KERNELS_H
+#define DDP_TESTS_SIM_HOST_KERNELS_H
 
 #include "kernels/kernels.h"
 

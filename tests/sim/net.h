@@ -1,7 +1,7 @@
 /* net.h - TCP for the NCCL stand-in. No call has a deadline, since NCCL's have none; each gives up
  * with ECANCELED once its `stop` descriptor (or -1) is readable. Failures set errno. */
-#ifndef DDP_SIM_NET_H
-#define DDP_SIM_NET_H
+#ifndef DDP_TESTS_SIM_NET_H
+#define DDP_TESTS_SIM_NET_H
 
 #include <stdbool.h>
 #include <stddef.h>

@@ -1,6 +1,6 @@
 /* node.h - the simulated node that all three stand-ins describe. A `gpu` is a physical index. */
-#ifndef DDP_SIM_NODE_H
-#define DDP_SIM_NODE_H
+#ifndef DDP_TESTS_SIM_NODE_H
+#define DDP_TESTS_SIM_NODE_H
 
 #include "common/alloc.h"
 

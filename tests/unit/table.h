@@ -1,6 +1,6 @@
 /* table.h - cmocka, and what tests that are driven by a table of text share. */
-#ifndef DDP_TEST_TABLE_H
-#define DDP_TEST_TABLE_H
+#ifndef DDP_TESTS_UNIT_TABLE_H
+#define DDP_TESTS_UNIT_TABLE_H
 
 #include "common/strlist.h"
 #include "common/text.h"

@@ -1,6 +1,6 @@
 /* test_binding.c - each task's GPU list and LOCAL_RANK, and who checks which GPU. */
-#include "preflight/json.h"
-#include "preflight/node/binding.h"
+#include "wire/json.h"
+#include "preflight/leader/binding.h"
 #include "tests/unit/table.h"
 #include "tests/unit/test_place_machine.h"
 

@@ -1,6 +1,6 @@
 /* test_gpu_health.c - which facts about GPUs and nodes deserve a finding, and how they are told. */
 #include "common/text.h"
-#include "preflight/gpu/health.h"
+#include "checks/gpu/health.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* test_gpu_levels.c - rank 0's reasoning, against scripted probes: large steps, and faults that the
  * stand-in libraries do not have. tests/gpu/ runs the real probe. */
-#include "preflight/gpu/levels.h"
-#include "preflight/gpu/protocol.h"
-#include "preflight/json.h"
+#include "checks/gpu/levels.h"
+#include "probe/protocol.h"
+#include "wire/json.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

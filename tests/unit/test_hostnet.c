@@ -1,10 +1,10 @@
 /* test_hostnet.c - the host network check among several nodes in one process, over loopback. */
-#include "preflight/control/net.h"
-#include "preflight/hostnet/greeting.h"
-#include "preflight/hostnet/level.h"
-#include "preflight/hostnet/order.h"
-#include "preflight/hostnet/server.h"
-#include "preflight/json.h"
+#include "net/net.h"
+#include "checks/host/greeting.h"
+#include "checks/host/level.h"
+#include "checks/host/order.h"
+#include "checks/host/server.h"
+#include "wire/json.h"
 #include "tests/unit/test_hostnet_relay.h"
 
 #include <poll.h>

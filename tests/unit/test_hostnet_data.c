@@ -1,8 +1,8 @@
 /* test_hostnet_data.c - the bytes of the host network check: greetings, streams and sums. */
 #include "common/alloc.h"
-#include "preflight/hostnet/addends.h"
-#include "preflight/hostnet/greeting.h"
-#include "preflight/hostnet/pattern.h"
+#include "checks/host/addends.h"
+#include "checks/host/greeting.h"
+#include "checks/host/pattern.h"
 
 #include <setjmp.h>
 #include <string.h>

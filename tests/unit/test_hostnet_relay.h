@@ -1,6 +1,6 @@
 /* test_hostnet_relay.h - a TCP relay on loopback that harms what travels towards one node. */
-#ifndef DDP_TEST_HOSTNET_RELAY_H
-#define DDP_TEST_HOSTNET_RELAY_H
+#ifndef DDP_TESTS_UNIT_TEST_HOSTNET_RELAY_H
+#define DDP_TESTS_UNIT_TEST_HOSTNET_RELAY_H
 
 #include <stddef.h>
 

@@ -1,7 +1,7 @@
 /* test_outcome.c - what follows from findings: the lines printed, the report's name, a requeue. */
-#include "preflight/print.h"
-#include "preflight/report.h"
-#include "preflight/requeue.h"
+#include "findings/print.h"
+#include "preflight/verdict/report.h"
+#include "preflight/slurm/requeue.h"
 #include "tests/unit/table.h"
 
 static void warnings_come_first_and_one_exclude_last(void **state)

@@ -1,6 +1,6 @@
 /* test_place_machine.h - generated machines for the placement tests. */
-#ifndef DDP_TEST_PLACE_MACHINE_H
-#define DDP_TEST_PLACE_MACHINE_H
+#ifndef DDP_TESTS_UNIT_TEST_PLACE_MACHINE_H
+#define DDP_TESTS_UNIT_TEST_PLACE_MACHINE_H
 
 #include "gpu_bind/model.h"
 

@@ -1,5 +1,5 @@
 /* test_schedule.c - the rounds in which pairs of nodes are tested. */
-#include "preflight/diagnosis/schedule.h"
+#include "checks/diagnosis/schedule.h"
 
 #include <setjmp.h>
 #include <stdint.h>

@@ -1,7 +1,7 @@
 /* test_session.c - the sealed session and card, with both ends in memory. */
-#include "preflight/control/card.h"
-#include "preflight/control/session.h"
-#include "preflight/json.h"
+#include "net/card.h"
+#include "net/session.h"
+#include "wire/json.h"
 #include "tests/unit/table.h"
 
 #include <sodium.h>

@@ -1,7 +1,7 @@
 /* test_sim_cases.h - run each case in its own process, since the stand-ins keep state as the real
  * libraries do, and some cases must crash or hang. */
-#ifndef DDP_TEST_SIM_CASES_H
-#define DDP_TEST_SIM_CASES_H
+#ifndef DDP_TESTS_UNIT_TEST_SIM_CASES_H
+#define DDP_TESTS_UNIT_TEST_SIM_CASES_H
 
 #include "common/alloc.h"
 #include "kernels/kernels.h"

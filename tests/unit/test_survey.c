@@ -1,5 +1,5 @@
 /* test_survey.c - whole surveys of modelled networks, with noise and with seeded faults. */
-#include "preflight/diagnosis/schedule.h"
+#include "checks/diagnosis/schedule.h"
 
 #include <math.h>
 #include <setjmp.h>

@@ -1,6 +1,6 @@
 /* capture.h - run a short command under a deadline, and keep what it prints. */
-#ifndef DDP_DOCTOR_CAPTURE_H
-#define DDP_DOCTOR_CAPTURE_H
+#ifndef DDP_TOOLS_DOCTOR_CAPTURE_H
+#define DDP_TOOLS_DOCTOR_CAPTURE_H
 
 #include "common/alloc.h"
 

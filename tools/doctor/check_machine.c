@@ -2,10 +2,10 @@
 #include "tools/doctor/checks.h"
 
 #include "common/text.h"
-#include "preflight/control/ports.h"
-#include "preflight/gpu/health.h"
-#include "preflight/json.h"
-#include "preflight/probe/host_facts.h"
+#include "net/ports.h"
+#include "checks/gpu/health.h"
+#include "wire/json.h"
+#include "probe/host_facts.h"
 #include "tools/doctor/command.h"
 #include "tools/doctor/gpus.h"
 

@@ -1,6 +1,6 @@
 /* checks.h - the checks of an installation, in the order in which each informs the next. */
-#ifndef DDP_DOCTOR_CHECKS_H
-#define DDP_DOCTOR_CHECKS_H
+#ifndef DDP_TOOLS_DOCTOR_CHECKS_H
+#define DDP_TOOLS_DOCTOR_CHECKS_H
 
 #include "common/options.h"
 #include "tools/doctor/plugstack.h"

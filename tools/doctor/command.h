@@ -1,6 +1,6 @@
 /* command.h - the subcommands of ddp-doctor, and what they share. */
-#ifndef DDP_DOCTOR_COMMAND_H
-#define DDP_DOCTOR_COMMAND_H
+#ifndef DDP_TOOLS_DOCTOR_COMMAND_H
+#define DDP_TOOLS_DOCTOR_COMMAND_H
 
 #include "common/strlist.h"
 #include "common/text.h"

@@ -4,9 +4,9 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "gpu_bind/model.h"
-#include "preflight/gpu/probe_client.h"
-#include "preflight/job.h"
-#include "preflight/json.h"
+#include "probe/client.h"
+#include "wire/job.h"
+#include "wire/json.h"
 
 #include <errno.h>
 #include <glob.h>

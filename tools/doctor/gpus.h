@@ -1,6 +1,6 @@
 /* gpus.h - look at this machine's GPUs without opening any. */
-#ifndef DDP_DOCTOR_GPUS_H
-#define DDP_DOCTOR_GPUS_H
+#ifndef DDP_TOOLS_DOCTOR_GPUS_H
+#define DDP_TOOLS_DOCTOR_GPUS_H
 
 #include <jansson.h>
 #include <stdbool.h>

@@ -8,9 +8,9 @@
 #include "common/clock.h"
 #include "common/launch.h"
 #include "common/status.h"
-#include "preflight/gpu/protocol.h"
-#include "preflight/json.h"
-#include "preflight/report.h"
+#include "probe/protocol.h"
+#include "wire/json.h"
+#include "preflight/verdict/report.h"
 #include "tools/doctor/gpus.h"
 
 #include <fcntl.h>
@@ -179,16 +179,16 @@ static char *launch_quietly(const struct launch *launch)
     static struct reply reply;
     struct text words = {0};
     int terminal = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
-    int aside = memfd_create("ddp-doctor", MFD_CLOEXEC);
-    bool diverted = terminal >= 0 && aside >= 0 && dup2(aside, STDERR_FILENO) >= 0;
+    int utility = memfd_create("ddp-doctor", MFD_CLOEXEC);
+    bool diverted = terminal >= 0 && utility >= 0 && dup2(utility, STDERR_FILENO) >= 0;
     launch_preflight(launch, &reply);
     reply_clear(&reply);
-    if (diverted && dup2(terminal, STDERR_FILENO) >= 0 && lseek(aside, 0, SEEK_SET) == 0)
-        text_read_fd(aside, REPLY_MAX_RECORD, &words);
+    if (diverted && dup2(terminal, STDERR_FILENO) >= 0 && lseek(utility, 0, SEEK_SET) == 0)
+        text_read_fd(utility, REPLY_MAX_RECORD, &words);
     if (terminal >= 0)
         close(terminal);
-    if (aside >= 0)
-        close(aside);
+    if (utility >= 0)
+        close(utility);
     return text_take(&words);
 }
 

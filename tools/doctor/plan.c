@@ -5,7 +5,7 @@
 #include "gpu_bind/cpu_bits.h"
 #include "gpu_bind/model.h"
 #include "gpu_bind/place.h"
-#include "preflight/json.h"
+#include "wire/json.h"
 
 #include <getopt.h>
 #include <stdio.h>

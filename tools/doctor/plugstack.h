@@ -1,6 +1,6 @@
 /* plugstack.h - read plugstack.conf and its includes as Slurm does, and find the plugin's line. */
-#ifndef DDP_DOCTOR_PLUGSTACK_H
-#define DDP_DOCTOR_PLUGSTACK_H
+#ifndef DDP_TOOLS_DOCTOR_PLUGSTACK_H
+#define DDP_TOOLS_DOCTOR_PLUGSTACK_H
 
 #include "common/strlist.h"
 #include "tools/doctor/results.h"

@@ -2,7 +2,7 @@
 #include "tools/doctor/command.h"
 
 #include "common/text.h"
-#include "preflight/json.h"
+#include "wire/json.h"
 #include "tools/doctor/tally.h"
 
 #include <getopt.h>

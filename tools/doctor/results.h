@@ -1,6 +1,6 @@
 /* results.h - what the checks of an installation found, and how it is printed. */
-#ifndef DDP_DOCTOR_RESULTS_H
-#define DDP_DOCTOR_RESULTS_H
+#ifndef DDP_TOOLS_DOCTOR_RESULTS_H
+#define DDP_TOOLS_DOCTOR_RESULTS_H
 
 #include "common/alloc.h"
 

@@ -1,6 +1,6 @@
 /* site.h - the Slurm of this machine: its release, and the settings that concern the plugin. */
-#ifndef DDP_DOCTOR_SITE_H
-#define DDP_DOCTOR_SITE_H
+#ifndef DDP_TOOLS_DOCTOR_SITE_H
+#define DDP_TOOLS_DOCTOR_SITE_H
 
 #include "common/strlist.h"
 #include "tools/doctor/results.h"

@@ -2,8 +2,8 @@
 #include "tools/doctor/tally.h"
 
 #include "common/text.h"
-#include "preflight/json.h"
-#include "preflight/report.h"
+#include "wire/json.h"
+#include "preflight/verdict/report.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 /* tally.h - sum up reports by node. A report is its job's word, and may hold anything. */
-#ifndef DDP_DOCTOR_TALLY_H
-#define DDP_DOCTOR_TALLY_H
+#ifndef DDP_TOOLS_DOCTOR_TALLY_H
+#define DDP_TOOLS_DOCTOR_TALLY_H
 
 #include <jansson.h>
 

@@ -1,6 +1,6 @@
 /* arguments.h - ddp-run's command line, and the variables that stand for its options. */
-#ifndef DDP_RUN_ARGUMENTS_H
-#define DDP_RUN_ARGUMENTS_H
+#ifndef DDP_TOOLS_RUN_ARGUMENTS_H
+#define DDP_TOOLS_RUN_ARGUMENTS_H
 
 #include "common/options.h"
 #include "common/strlist.h"

@@ -1,6 +1,6 @@
 /* complain.c - end ddp-run with one message, before any rank has started. */
 #include "tools/run/complain.h"
-#include "preflight/print.h"
+#include "findings/print.h"
 
 #include <unistd.h>
 

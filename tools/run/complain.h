@@ -1,6 +1,6 @@
 /* complain.h - end ddp-run with one message, before any rank has started. */
-#ifndef DDP_RUN_COMPLAIN_H
-#define DDP_RUN_COMPLAIN_H
+#ifndef DDP_TOOLS_RUN_COMPLAIN_H
+#define DDP_TOOLS_RUN_COMPLAIN_H
 
 #include "common/alloc.h"
 

@@ -2,7 +2,7 @@
 #include "tools/run/descendants.h"
 #include "common/clock.h"
 #include "common/text.h"
-#include "preflight/print.h"
+#include "findings/print.h"
 
 #include <dirent.h>
 #include <limits.h>

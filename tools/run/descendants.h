@@ -1,6 +1,6 @@
 /* descendants.h - reach every process below this one, whatever group or session it has joined. */
-#ifndef DDP_RUN_DESCENDANTS_H
-#define DDP_RUN_DESCENDANTS_H
+#ifndef DDP_TOOLS_RUN_DESCENDANTS_H
+#define DDP_TOOLS_RUN_DESCENDANTS_H
 
 /* From now on, a descendant whose parent ends becomes this process's child. */
 void descendants_adopt(void);

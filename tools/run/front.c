@@ -3,7 +3,7 @@
  * There are two processes so that either can be killed, and the other still ends the ranks. */
 #include "tools/run/front.h"
 #include "common/status.h"
-#include "preflight/print.h"
+#include "findings/print.h"
 #include "tools/run/complain.h"
 #include "tools/run/descendants.h"
 

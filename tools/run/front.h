@@ -1,6 +1,6 @@
 /* front.h - the process that the user started: it passes signals to the keeper, and waits. */
-#ifndef DDP_RUN_FRONT_H
-#define DDP_RUN_FRONT_H
+#ifndef DDP_TOOLS_RUN_FRONT_H
+#define DDP_TOOLS_RUN_FRONT_H
 
 #include <signal.h>
 #include <stdbool.h>

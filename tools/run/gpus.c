@@ -3,9 +3,9 @@
 #include "common/clock.h"
 #include "common/status.h"
 #include "common/text.h"
-#include "preflight/gpu/probe_client.h"
-#include "preflight/json.h"
-#include "preflight/print.h"
+#include "probe/client.h"
+#include "wire/json.h"
+#include "findings/print.h"
 #include "tools/run/complain.h"
 
 #include <errno.h>

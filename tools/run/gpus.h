@@ -1,6 +1,6 @@
 /* gpus.h - count the visible GPUs, without loading CUDA into this process. */
-#ifndef DDP_RUN_GPUS_H
-#define DDP_RUN_GPUS_H
+#ifndef DDP_TOOLS_RUN_GPUS_H
+#define DDP_TOOLS_RUN_GPUS_H
 
 /* Asks the probe that lies beside `helper`. With no GPU, `why_none` is a new string. Exits with a
  * message if the driver crashes, or does not answer within `seconds`. */

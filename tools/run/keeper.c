@@ -8,7 +8,7 @@
 #include "common/clock.h"
 #include "common/launch.h"
 #include "common/status.h"
-#include "preflight/print.h"
+#include "findings/print.h"
 #include "tools/run/descendants.h"
 #include "tools/run/labels.h"
 #include "tools/run/rank.h"

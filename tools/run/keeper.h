@@ -1,6 +1,6 @@
 /* keeper.h - the ranks' parent. */
-#ifndef DDP_RUN_KEEPER_H
-#define DDP_RUN_KEEPER_H
+#ifndef DDP_TOOLS_RUN_KEEPER_H
+#define DDP_TOOLS_RUN_KEEPER_H
 
 #include "tools/run/front.h"
 #include "tools/run/meeting.h"

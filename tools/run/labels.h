@@ -1,8 +1,8 @@
 /* labels.h - copy the ranks' output to ours, each line after its rank's number.
  *
  * All but labels_create() do nothing on NULL. */
-#ifndef DDP_RUN_LABELS_H
-#define DDP_RUN_LABELS_H
+#ifndef DDP_TOOLS_RUN_LABELS_H
+#define DDP_TOOLS_RUN_LABELS_H
 
 #include <stdbool.h>
 

@@ -15,11 +15,11 @@
 #include "common/clock.h"
 #include "common/request.h"
 #include "common/status.h"
-#include "preflight/control/hub.h"
-#include "preflight/interfaces.h"
-#include "preflight/job.h"
-#include "preflight/messages.h"
-#include "preflight/print.h"
+#include "net/hub.h"
+#include "net/interfaces.h"
+#include "wire/job.h"
+#include "preflight/task/messages.h"
+#include "findings/print.h"
 #include "tools/run/complain.h"
 #include "tools/run/shared_key.h"
 
@@ -44,8 +44,8 @@ struct meeting {
     const struct arguments *arguments;
     double timeout;
     struct hub *hub;
-    struct link **links; /* by node */
-    json_t **hellos;     /* by node; at the host */
+    struct connection **links; /* by node */
+    json_t **hellos;           /* by node; at the host */
     long present;
     char *terms;
 };
@@ -72,7 +72,7 @@ static json_t *make_hello(const struct meeting *meeting, const struct world *wor
 static void tell_all(struct meeting *meeting, const json_t *message)
 {
     for (long node = 0; node < meeting->arguments->nodes; node++)
-        link_send(meeting->links[node], message);
+        connection_send(meeting->links[node], message);
 }
 
 static void take_world(const json_t *message, struct world *world)
@@ -87,18 +87,18 @@ static void take_world(const json_t *message, struct world *world)
 /* --- The host --- */
 
 /* `newcomer` may be NULL. */
-static _Noreturn void cancel(struct meeting *meeting, struct link *newcomer, int status,
+static _Noreturn void cancel(struct meeting *meeting, struct connection *newcomer, int status,
                              const char *cure, const char *text)
 {
     json_t *message = json_pack("{ss si so ss}", "op", "cancel", "status", status, "text",
                                 json_of_text(text), "cure", cure);
-    link_send(newcomer, message);
+    connection_send(newcomer, message);
     tell_all(meeting, message);
     /* Guests leave when they have heard; any that come meanwhile hear it too. */
     for (double deadline = clock_awake() + FAREWELL_SECONDS; clock_awake() < deadline;) {
         struct hub_event event = hub_next(meeting->hub, deadline);
         if (event.kind == HUB_MESSAGE)
-            link_send(event.link, message);
+            connection_send(event.connection, message);
     }
     complain(status, cure, "%s", text);
 }
@@ -109,22 +109,22 @@ static void welcome(struct meeting *meeting, const struct hub_event *event)
     const char *name = json_text(hello, "name");
     int node = json_int(hello, "node", -1), ranks = json_int(hello, "ranks", 0);
     if (strcmp(json_text(hello, "terms"), meeting->terms) != 0)
-        cancel(meeting, event->link, STATUS_REFUSED, SAME_COMMAND,
+        cancel(meeting, event->connection, STATUS_REFUSED, SAME_COMMAND,
                must_format("%.255s has %.200s, but %s has %s", name, json_text(hello, "terms"),
                            json_text(meeting->hellos[0], "name"), meeting->terms));
     if (node < 0 || node >= meeting->arguments->nodes || ranks < 1 ||
         ranks > REQUEST_MAX_LOCAL_TASKS) {
-        link_close(event->link);
+        connection_close(event->connection);
         return;
     }
     if (meeting->hellos[node])
-        cancel(meeting, event->link, STATUS_REFUSED, SAME_COMMAND,
+        cancel(meeting, event->connection, STATUS_REFUSED, SAME_COMMAND,
                must_format("%.255s and %.255s both have --node-rank=%d",
                            json_text(meeting->hellos[node], "name"), name, node));
     meeting->hellos[node] = json_incref(hello);
-    meeting->links[node] = event->link;
+    meeting->links[node] = event->connection;
     meeting->present++;
-    link_set_tag(event->link, node);
+    connection_set_tag(event->connection, node);
 }
 
 /* A new string. */
@@ -187,7 +187,7 @@ static void announce_world(struct meeting *meeting, struct world *world)
     take_world(message, world);
     for (long node = 0; node < world->node_count; node++) {
         json_object_set_new(message, "first_rank", json_integer(first_rank));
-        link_send(meeting->links[node], message);
+        connection_send(meeting->links[node], message);
         first_rank += json_int(meeting->hellos[node], "ranks", 0);
     }
     json_decref(message);
@@ -249,13 +249,13 @@ static struct hub_event dial(struct meeting *meeting, const char *numeric, doubl
     struct net_address address;
     if (!net_parse(numeric, (int)meeting->arguments->master_port, &address))
         return (struct hub_event){.kind = HUB_LOST, .error = EINVAL};
-    struct link *link = hub_dial(meeting->hub, &address, 0);
+    struct connection *link = hub_dial(meeting->hub, &address, 0);
     for (deadline = fmin(deadline, clock_awake()) + DIAL_SECONDS; clock_awake() < deadline;) {
         struct hub_event event = hub_next(meeting->hub, deadline);
         if (event.kind != HUB_IDLE)
             return event;
     }
-    link_close(link);
+    connection_close(link);
     return (struct hub_event){.kind = HUB_LOST, .error = ETIMEDOUT};
 }
 
@@ -274,7 +274,7 @@ static void find_host(struct meeting *meeting, struct world *world)
         for (size_t i = 0; i < addresses.count && clock_awake() < deadline; i++) {
             struct hub_event event = dial(meeting, addresses.items[i], deadline);
             if (event.kind == HUB_OPENED) {
-                meeting->links[0] = event.link;
+                meeting->links[0] = event.connection;
                 world->head_host = must_strdup(addresses.items[i]);
                 strlist_clear(&addresses);
                 return;
@@ -303,7 +303,7 @@ static void visit(struct meeting *meeting, struct world *world)
 {
     const char *name = meeting->arguments->master_host;
     find_host(meeting, world);
-    link_give(meeting->links[0], make_hello(meeting, world));
+    connection_give(meeting->links[0], make_hello(meeting, world));
     struct notice notice = notice_start();
     double deadline = notice.started + meeting->timeout + HOST_SPEAKS_IN;
     while (clock_awake() < deadline) {
@@ -339,7 +339,7 @@ struct meeting *meeting_hold(const struct arguments *arguments, const struct key
     meeting.timeout = options_timeouts(&arguments->options).arrival;
     meeting.terms = describe_terms(arguments);
     meeting.hub = hub_create(key, HUGE_VAL, (size_t)arguments->nodes + SPARE_STRANGERS);
-    meeting.links = must_calloc((size_t)arguments->nodes, sizeof(struct link *));
+    meeting.links = must_calloc((size_t)arguments->nodes, sizeof(struct connection *));
     world->node = arguments->node_rank;
     world->node_count = arguments->nodes;
     if (world->node == 0)

@@ -1,8 +1,8 @@
 /* meeting.h - the links between the machines of a run without Slurm. */
-#ifndef DDP_RUN_MEETING_H
-#define DDP_RUN_MEETING_H
+#ifndef DDP_TOOLS_RUN_MEETING_H
+#define DDP_TOOLS_RUN_MEETING_H
 
-#include "preflight/control/key.h"
+#include "net/key.h"
 #include "tools/run/run.h"
 
 struct meeting;

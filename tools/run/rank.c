@@ -4,8 +4,8 @@
  * the ranks. Their numbers come from the step, and so do the master and the interfaces. */
 #include "tools/run/rank.h"
 #include "common/launch.h"
-#include "preflight/print.h"
-#include "preflight/task.h"
+#include "findings/print.h"
+#include "preflight/task/task.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* rank.h - from a fresh child to the user's program. */
-#ifndef DDP_RUN_RANK_H
-#define DDP_RUN_RANK_H
+#ifndef DDP_TOOLS_RUN_RANK_H
+#define DDP_TOOLS_RUN_RANK_H
 
 #include "common/request.h"
 #include "tools/run/run.h"

@@ -1,6 +1,6 @@
 /* run.h - all that ddp-run settles before it starts a rank. */
-#ifndef DDP_RUN_RUN_H
-#define DDP_RUN_RUN_H
+#ifndef DDP_TOOLS_RUN_RUN_H
+#define DDP_TOOLS_RUN_RUN_H
 
 #include "tools/run/arguments.h"
 #include "tools/run/slurm.h"

@@ -1,8 +1,8 @@
 /* shared_key.h - the secret by which the machines of a run know each other. */
-#ifndef DDP_RUN_SHARED_KEY_H
-#define DDP_RUN_SHARED_KEY_H
+#ifndef DDP_TOOLS_RUN_SHARED_KEY_H
+#define DDP_TOOLS_RUN_SHARED_KEY_H
 
-#include "preflight/control/key.h"
+#include "net/key.h"
 
 #define SHARED_KEY_VARIABLE "DDP_RUN_KEY"
 

@@ -4,7 +4,7 @@
  * describe the ranks and not the task, and outside one they must not appear. */
 #include "tools/run/slurm.h"
 #include "common/request.h"
-#include "preflight/slurm_commands.h"
+#include "preflight/slurm/commands.h"
 #include "tools/run/run.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* slurm.h - where in Slurm ddp-run finds itself, and what its ranks are told of Slurm. */
-#ifndef DDP_RUN_SLURM_H
-#define DDP_RUN_SLURM_H
+#ifndef DDP_TOOLS_RUN_SLURM_H
+#define DDP_TOOLS_RUN_SLURM_H
 
 #include "common/strlist.h"
 

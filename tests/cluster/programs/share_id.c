@@ -5,9 +5,9 @@
  * It must lie beside ddp-gpu-probe and ddp-pmix. The helper never shows an ID, so this program
  * drives the same probe client, card and bridge. */
 #include "pmix_glue/bridge.h"
-#include "preflight/control/card.h"
-#include "preflight/gpu/probe_client.h"
-#include "preflight/json.h"
+#include "net/card.h"
+#include "probe/client.h"
+#include "wire/json.h"
 
 #include <err.h>
 #include <poll.h>

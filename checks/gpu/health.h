@@ -1,0 +1,41 @@
+/* health.h - decide from facts about GPUs and nodes what deserves a word. Pure functions.
+ *
+ * Only a lost GPU must break a job, so all else is a warning. Where healthy machines differ by
+ * design (NVLink bridges, PCIe slots, spare RDMA ports), the measure is the rest of the step. */
+#ifndef DDP_CHECKS_GPU_HEALTH_H
+#define DDP_CHECKS_GPU_HEALTH_H
+
+#include "checks/gpu/trouble.h"
+
+/* The probe reports these under the same names. Zero is unknown, or nothing amiss. */
+struct gpu_facts {
+    const char *name; /* the model */
+    bool lost;
+    bool remap_failed, remap_pending;
+    bool slowdown;
+    bool fabric_unready;
+    int ecc_errors; /* uncorrected, since the driver was loaded */
+    int nvlinks;    /* those that are up; -1 if unknown */
+    int pcie_width, pcie_max_width;
+    int total_mib, used_mib; /* before the probe opened it */
+    int others, others_mib;  /* compute processes there at that time */
+    int other_pid;           /* one of them */
+};
+
+struct node_facts {
+    size_t slot;               /* one of the node's */
+    const char *driver, *nccl; /* versions, or "" */
+    int shm_mib, memlock_kib;  /* -1 if unlimited or unknown */
+    int rdma_up, rdma_down;    /* ports */
+    const char *rdma_down_ports;
+};
+
+/* `gpus` is indexed by slot. */
+void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubles *out);
+
+void health_judge_nodes(const struct node_facts *nodes, size_t count, struct troubles *out);
+
+/* `network` is NCCL's name for what it uses between nodes. */
+void health_judge_network(const struct node_facts *node, const char *network, struct troubles *out);
+
+#endif

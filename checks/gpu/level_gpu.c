@@ -1,0 +1,155 @@
+/* level_gpu.c - level 3: every GPU opens, is healthy, and computes the right answer. */
+#include "checks/gpu/run.h"
+#include "wire/json.h"
+
+#include <stdlib.h>
+
+static struct gpu_facts read_gpu_facts(const json_t *result)
+{
+    return (struct gpu_facts){
+        .name = json_text(result, "name"),
+        .lost = json_flag(result, "lost"),
+        .remap_failed = json_flag(result, "remap_failed"),
+        .remap_pending = json_flag(result, "remap_pending"),
+        .slowdown = json_flag(result, "slowdown"),
+        .fabric_unready = json_flag(result, "fabric_unready"),
+        .ecc_errors = json_int(result, "ecc_errors", 0),
+        .nvlinks = json_flag(result, "mig") ? -1 : json_int(result, "nvlinks", -1),
+        .pcie_width = json_int(result, "pcie_width", 0),
+        .pcie_max_width = json_int(result, "pcie_max_width", 0),
+        .total_mib = json_int(result, "total_mib", 0),
+        .used_mib = json_int(result, "used_mib", 0),
+        .others = json_int(result, "others", 0),
+        .others_mib = json_int(result, "others_mib", 0),
+        .other_pid = json_int(result, "other_pid", 0),
+    };
+}
+
+static struct node_facts read_node_facts(const json_t *reply, size_t slot)
+{
+    const json_t *host = json_object_get(reply, "host");
+    return (struct node_facts){
+        .slot = slot,
+        .driver = json_text(reply, "driver"),
+        .nccl = json_text(json_object_get(reply, "nccl"), "version"),
+        .shm_mib = json_int(host, "shm_mib", -1),
+        .memlock_kib = json_int(host, "memlock_kib", -1),
+        .rdma_up = json_int(host, "rdma_up", 0),
+        .rdma_down = json_int(host, "rdma_down", 0),
+        .rdma_down_ports = json_text(host, "rdma_down_ports"),
+    };
+}
+
+static void judge_health(struct gpu_run *run)
+{
+    size_t count = run->levels->slot_count;
+    struct gpu_facts *gpus = must_calloc(count, sizeof(*gpus));
+    for (size_t slot = 0; slot < count; slot++)
+        gpus[slot] = read_gpu_facts(run_result(run, slot));
+    for (size_t slot = 0; slot < count; slot++)
+        run->nodes[run->levels->slots[slot].node].nvlink |= gpus[slot].nvlinks > 0;
+    health_judge_gpus(gpus, count, &run->troubles);
+    free(gpus);
+
+    struct node_facts *nodes = must_calloc(run->node_count, sizeof(*nodes));
+    for (size_t i = 0; i < run->node_count; i++) {
+        struct run_node *node = &run->nodes[i];
+        const json_t *reply = run->probes[run->probe_of[node->first]].reply;
+        nodes[i] = read_node_facts(reply, node->first);
+        node->rdma_up = nodes[i].rdma_up;
+        node->installed_gpus = json_int(json_object_get(reply, "host"), "installed_gpus", 0);
+    }
+    health_judge_nodes(nodes, run->node_count, &run->troubles);
+    free(nodes);
+}
+
+/* Most drivers show a process only one of its MIG instances. */
+static bool hidden_by_mig(const struct gpu_run *run, const struct gpu_slot *gpu)
+{
+    const struct run_node *node = &run->nodes[gpu->node];
+    bool mig = false;
+    for (size_t i = 0; !*gpu->pci && i < node->count; i++)
+        mig |= json_flag(run_result(run, node->first + i), "mig");
+    return mig;
+}
+
+static void judge_outcome(struct gpu_run *run, size_t slot)
+{
+    const struct run_probe *probe = &run->probes[run->probe_of[slot]];
+    const struct gpu_slot *gpu = &run->levels->slots[slot];
+    const json_t *result = run_result(run, slot);
+    const char *skip = json_text(result ? result : probe->reply, "skip");
+    if (hidden_by_mig(run, gpu))
+        skip = "shared through MIG";
+    if (*skip) {
+        run_skip(run, "GPU %s%son %s: %s", gpu->pci, *gpu->pci ? " " : "",
+                 run->levels->node_names[gpu->node], skip);
+        return;
+    }
+    if (run_passed(run, slot) || json_flag(result, "lost") || (!probe->reply && run->ended))
+        return;
+
+    enum trouble_kind kind = TROUBLE_GPU_FAILED;
+    if (json_object_get(probe->reply, "driver_error"))
+        kind = TROUBLE_NO_DRIVER;
+    else if (json_flag(result, "stuck"))
+        kind = TROUBLE_GPU_HUNG;
+    else if (json_object_get(result, "wrong"))
+        kind = TROUBLE_GPU_WRONG;
+    char *failure = run_failure(run, slot);
+    troubles_add(&run->troubles, kind, slot, "%s%s",
+                 kind == TROUBLE_GPU_WRONG ? "a test kernel gave " : "", failure);
+    free(failure);
+}
+
+static void copy_member(json_t *to, const char *to_key, const json_t *from, const char *from_key)
+{
+    const char *text = json_text(from, from_key);
+    if (*text)
+        json_object_set_new(to, to_key, json_of_text(text));
+}
+
+static void fill_report(const struct gpu_run *run, json_t *report)
+{
+    const json_t *reply = run->probes[0].reply, *nccl = json_object_get(reply, "nccl");
+    copy_member(report, "gpu_name", run_result(run, 0), "name");
+    copy_member(report, "driver_version", reply, "driver");
+    copy_member(report, "cuda_version", reply, "cuda");
+    copy_member(report, "nccl_version", nccl, "version");
+    copy_member(report, "nccl_path", nccl, "path");
+    for (size_t i = 0; i < run->probe_count; i++)
+        copy_member(report, "health_skipped", run->probes[i].reply, "nvml_error");
+}
+
+/* Nearly all probes say the same, so they share one copy. */
+static void keep_nccl_facts(struct gpu_run *run)
+{
+    json_t *last = NULL;
+    for (size_t i = 0; i < run->probe_count; i++) {
+        json_t *nccl = json_object_get(run->probes[i].reply, "nccl");
+        if (!json_equal(nccl, last))
+            last = nccl;
+        run->probes[i].nccl = json_incref(last);
+    }
+}
+
+void level_gpu(struct gpu_run *run, json_t *report)
+{
+    for (size_t i = 0; i < run->probe_count; i++)
+        run->probes[i].request = run_open_request(run, &run->probes[i]);
+    for (size_t n = 0; n < run->node_count; n++)
+        json_object_set_new(run->probes[run->probe_of[run->nodes[n].first]].request, "node_facts",
+                            json_true());
+    run_ask(run, run->levels->timeout, false, "the check of each GPU");
+    keep_nccl_facts(run);
+
+    run->bytes = SIZE_MAX;
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
+        size_t capacity = (size_t)json_int(run_result(run, slot), "capacity", 0);
+        if (capacity < run->bytes)
+            run->bytes = capacity;
+        judge_outcome(run, slot);
+    }
+    judge_health(run);
+    fill_report(run, report);
+}

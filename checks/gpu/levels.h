@@ -1,0 +1,63 @@
+/* levels.h - rank 0's side of the GPU checks: each GPU, peer memory, NCCL. */
+#ifndef DDP_CHECKS_GPU_LEVELS_H
+#define DDP_CHECKS_GPU_LEVELS_H
+
+#include "checks/check.h"
+#include "findings/findings.h"
+
+#include <stdint.h>
+
+/* One GPU of the step. Each appears once, even if several ranks share it. */
+struct gpu_slot {
+    int node;        /* index into node_names; a node's slots are adjacent */
+    int rank;        /* the task whose probe checks it; a rank's slots are adjacent */
+    int ordinal;     /* its CUDA ordinal in that probe */
+    const char *pci; /* "" if the driver does not show it */
+};
+
+enum probe_outcome {
+    PROBE_ANSWERED,
+    PROBE_CRASHED,   /* or could not start; `reply` is {"error": how it ended} */
+    PROBE_TIMED_OUT, /* silent at the deadline */
+    PROBE_ABANDONED, /* still silent `grace` seconds after another call failed */
+};
+
+struct probe_call {
+    int rank;
+    json_t *request; /* borrowed */
+    bool restart;    /* replace the rank's probe with a new one first */
+    enum probe_outcome outcome;
+    json_t *reply; /* the caller frees it */
+};
+
+/* Makes all the calls at once, at most one to a rank, and waits up to `seconds` for the replies;
+ * or only `grace` more seconds once a probe has crashed or replied with an "error" member. A probe
+ * that stayed silent must be restarted before its next call. Returns false, having recorded the
+ * finding, if a helper is lost. `what` is shown during a long wait. */
+typedef bool probe_ask_fn(void *context, struct probe_call *calls, size_t count, double seconds,
+                          double grace, const char *what);
+
+struct gpu_levels {
+    const struct gpu_slot *slots;
+    size_t slot_count;
+    const char *const *node_names;
+    size_t node_count;
+    /* The card's NCCL ID in hex, made by rank 0's probe, or NULL. The first communicator uses it,
+     * as the first of its "ids". */
+    const char *card_id;
+    const char *shared_reason; /* Slurm says that the GPUs are shared (MPS, shards), or NULL */
+    uint64_t seed;
+    bool full;         /* every pair, larger buffers */
+    double timeout;    /* seconds that any one phase may take */
+    double floor_gbps; /* between nodes, or 0 */
+    probe_ask_fn *ask;
+    void *context;
+};
+
+/* Levels 3 to 5, up to the first that fails; fills their entries of `results`. Returns a new
+ * object for the report: "gpu_name", "driver_version", "cuda_version", "nccl_version" and
+ * "nccl_path" as far as they are known, and "health_skipped" with the reason if NVML is missing. */
+json_t *gpu_levels_run(const struct gpu_levels *levels, struct check_result results[LEVEL_COUNT],
+                       struct findings *out);
+
+#endif

@@ -1,0 +1,94 @@
+/* run.h - the state that the GPU levels share, and their one way of asking the probes. */
+#ifndef DDP_CHECKS_GPU_RUN_H
+#define DDP_CHECKS_GPU_RUN_H
+
+#include "checks/gpu/health.h"
+
+/* A node that has GPUs in the step. */
+struct run_node {
+    const char *name;
+    size_t first, count; /* its slots */
+    int rdma_up;         /* ports */
+    int installed_gpus;  /* in the step or not; 0 if that is unknown */
+    bool nvlink;         /* one of its GPUs is known to have a link up */
+};
+
+struct run_probe {
+    int rank;
+    size_t first, count; /* its slots */
+    json_t *request;     /* for the next run_ask(), or NULL */
+    bool own_request;    /* it is this probe's alone, so it may be edited */
+    json_t *reply;       /* from the last run_ask(), or NULL */
+    json_t *nccl;        /* what it said of its NCCL in level 3 */
+};
+
+struct gpu_run {
+    const struct gpu_levels *levels;
+    struct run_node *nodes;
+    size_t node_count;
+    struct run_probe *probes;
+    size_t probe_count;
+    size_t *probe_of; /* by slot */
+
+    struct troubles troubles;
+    struct findings *out;
+    struct check_result *result; /* of the level at hand */
+    bool ended;                  /* a probe or a helper is lost: nothing more can be asked */
+    bool helper_lost;
+    const char *card_id; /* NULL once the probe that made it is gone */
+    bool gpus_hidden;    /* some tasks of one node do not see each other's GPUs */
+
+    size_t bytes; /* what every GPU's buffers hold */
+    uint64_t seeds_used;
+    double slowest_start; /* of any NCCL communicator so far, in seconds */
+    size_t trial_bytes;   /* the size at which the step's all-reduce failed */
+};
+
+void run_init(struct gpu_run *run, const struct gpu_levels *levels, struct findings *out);
+void run_clear(struct gpu_run *run);
+
+/* A new request with a seed that no earlier one had, so that stale data is caught. */
+json_t *run_new_request(struct gpu_run *run, const char *op, size_t bytes);
+
+/* Has every probe share `request`, which it takes over. */
+void run_request_all(struct gpu_run *run, json_t *request);
+
+/* The same for the probes of one node. */
+void run_request_node(struct gpu_run *run, const struct run_node *node, json_t *request);
+
+/* After run_request_all() with an empty "each": has one GPU take part. Takes over `own`. */
+void run_request_slot(struct gpu_run *run, size_t slot, json_t *own);
+
+/* A new "open" request for one probe. */
+json_t *run_open_request(struct gpu_run *run, const struct run_probe *probe);
+
+/* Sends the requests, and gives each probe `seconds` to answer. False once the run has ended; a
+ * probe that crashed or fell silent ends it and is blamed. A probe that was only waiting when
+ * another failed has no reply. */
+bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what);
+
+/* Replaces the probes that have an "open" request. A GPU that then fails to open ends the run. */
+bool run_restart(struct gpu_run *run, const char *what);
+
+/* The GPU's entry in its probe's last reply. May be NULL. */
+const json_t *run_result(const struct gpu_run *run, size_t slot);
+
+/* It finished, and its data was right. */
+bool run_passed(const struct gpu_run *run, size_t slot);
+
+/* A new string that says how it did not pass. */
+NEVER_NULL char *run_failure(const struct gpu_run *run, size_t slot);
+
+/* Marks the level at hand as skipped. The first reason stands. */
+void run_skip(struct gpu_run *run, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* As nccl-tests defines it for an all-reduce, in GB/s. */
+double run_busbw(size_t bytes, double seconds, size_t ranks);
+
+/* The levels. Each leaves its troubles, its findings, or a reason in `result`. The peer level
+ * reads the replies that the GPU level leaves. */
+void level_gpu(struct gpu_run *run, json_t *report);
+void level_peer(struct gpu_run *run);
+void level_nccl(struct gpu_run *run);
+
+#endif

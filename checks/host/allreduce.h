@@ -1,0 +1,18 @@
+/* allreduce.h - a verified all-reduce over TCP, among any number of nodes. */
+#ifndef DDP_CHECKS_HOST_ALLREDUCE_H
+#define DDP_CHECKS_HOST_ALLREDUCE_H
+
+#include "checks/host/execution.h"
+
+enum { ALLREDUCE_MAX_STEPS = 16 };
+
+/* Stores the nodes that `node` connects to, one for each step, and returns how many they are. */
+size_t allreduce_peers(int node, int node_count, int peers[ALLREDUCE_MAX_STEPS]);
+
+/* The size of a chunk is a multiple of this. */
+size_t allreduce_grain_bytes(int node_count);
+
+/* Every node calls this. Returns false, having done nothing, if the order does not fit the node. */
+bool allreduce_run(struct execution *execution);
+
+#endif

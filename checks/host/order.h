@@ -1,0 +1,57 @@
+/* order.h - what rank 0 asks of a node and what the node answers, and their form in JSON. */
+#ifndef DDP_CHECKS_HOST_ORDER_H
+#define DDP_CHECKS_HOST_ORDER_H
+
+#include "checks/diagnosis/survey.h"
+
+#include <stdint.h>
+
+enum {
+    ORDER_MAX_PEERS = 384,
+    ORDER_MAX_CHUNK_BYTES = 4 << 20,
+    ORDER_MAX_CHUNKS = 1024,
+    ORDER_MAX_SECONDS = 10000000,
+};
+
+enum order_task { TASK_REACH, TASK_TIME, TASK_ALLREDUCE, TASK_COUNT };
+
+struct peer {
+    int node;
+    const char *address;
+    int port;
+};
+
+struct order {
+    enum order_task task;
+    int tag;         /* the same on all nodes, and new for each round of orders */
+    double patience; /* seconds that a link may make no progress */
+    double seconds;  /* for the whole order */
+    /* Reach: any. Time: the partner. All-reduce: as allreduce_peers() gives them. */
+    struct peer *peers;
+    size_t peer_count;
+    int node_count, chunk_bytes, chunks; /* all-reduce only; the tag seeds its data */
+};
+
+/* Starts zeroed. The owner frees `troubles.items`. */
+struct answer {
+    struct link_results troubles; /* the links that are not known to be well */
+    double gbps;                  /* time: from the partner to this node; or 0 */
+    double seconds;               /* all-reduce: how long it took; 0 if it did not end */
+    int wrong;                    /* all-reduce: elements that differ from the true sum */
+};
+
+json_t *order_to_json(const struct order *order);
+
+/* False if it is malformed or beyond the limits above. The caller frees `out->peers` either way;
+ * their addresses point into `json`. */
+bool order_from_json(const json_t *json, struct order *out);
+
+void answer_add_trouble(struct answer *answer, int from, int to, enum link_status status,
+                        const char *format, ...) PRINTF_LIKE(5, 6);
+
+json_t *answer_to_json(const struct answer *answer);
+
+/* False if it is no answer. Troubles with links that are not `node`'s own are passed over. */
+bool answer_from_json(const json_t *json, int node, struct answer *out);
+
+#endif

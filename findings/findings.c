@@ -1,0 +1,108 @@
+/* findings.c - what the checks found, as values on their way to the terminal and the report. */
+#include "findings/findings.h"
+#include "common/text.h"
+#include "wire/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void append(struct findings *list, struct finding *finding)
+{
+    list->items = must_grow(list->items, list->count, sizeof(struct finding *));
+    list->items[list->count++] = finding;
+}
+
+struct finding *findings_add(struct findings *list, enum severity severity, const char *kind,
+                             const char *format, ...)
+{
+    struct finding *finding = must_calloc(1, sizeof(*finding));
+    finding->severity = severity;
+    finding->kind = text_make_printable(must_strdup(kind));
+    va_list args;
+    va_start(args, format);
+    finding->message = text_make_printable(must_vformat(format, args));
+    va_end(args);
+    append(list, finding);
+    return finding;
+}
+
+void finding_set_cure(struct finding *finding, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *cure = text_make_printable(must_vformat(format, args));
+    va_end(args);
+    free(finding->cure);
+    finding->cure = cure;
+}
+
+void finding_blame(struct finding *finding, const char *node)
+{
+    strlist_add(&finding->nodes, node);
+    strlist_add(&finding->exclude, node);
+}
+
+size_t findings_errors(const struct findings *list, size_t first)
+{
+    size_t errors = 0;
+    for (size_t i = first; i < list->count; i++)
+        errors += list->items[i]->severity != SEVERITY_WARNING;
+    return errors;
+}
+
+void findings_move(struct findings *to, struct findings *from)
+{
+    for (size_t i = 0; i < from->count; i++)
+        append(to, from->items[i]);
+    free(from->items);
+    *from = (struct findings){0};
+}
+
+void findings_clear(struct findings *list)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        struct finding *finding = list->items[i];
+        free(finding->kind);
+        free(finding->message);
+        free(finding->cure);
+        strlist_clear(&finding->nodes);
+        strlist_clear(&finding->gpus);
+        strlist_clear(&finding->exclude);
+        free(finding);
+    }
+    free(list->items);
+    *list = (struct findings){0};
+}
+
+json_t *findings_to_json(const struct findings *list)
+{
+    json_t *array = json_array();
+    for (size_t i = 0; i < list->count; i++) {
+        const struct finding *finding = list->items[i];
+        const char *severity = finding->severity == SEVERITY_WARNING ? "warning" : "error";
+        json_array_append_new(
+            array, json_pack("{ss ss so so ss ss* so}", "severity", severity, "kind", finding->kind,
+                             "nodes", json_of_strlist(&finding->nodes), "gpus",
+                             json_of_strlist(&finding->gpus), "message", finding->message, "cure",
+                             finding->cure, "exclude", json_of_strlist(&finding->exclude)));
+    }
+    return array;
+}
+
+void findings_from_json(struct findings *list, const json_t *array)
+{
+    for (size_t i = 0; i < json_array_size(array); i++) {
+        const json_t *entry = json_array_get(array, i);
+        const char *kind = json_text(entry, "kind"), *cure = json_text(entry, "cure");
+        if (!*kind)
+            continue;
+        bool error = strcmp(json_text(entry, "severity"), "error") == 0;
+        struct finding *finding = findings_add(list, error ? SEVERITY_FAULT : SEVERITY_WARNING,
+                                               kind, "%s", json_text(entry, "message"));
+        if (*cure)
+            finding_set_cure(finding, "%s", cure);
+        json_to_strlist(json_object_get(entry, "nodes"), &finding->nodes);
+        json_to_strlist(json_object_get(entry, "gpus"), &finding->gpus);
+        json_to_strlist(json_object_get(entry, "exclude"), &finding->exclude);
+    }
+}

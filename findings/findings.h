@@ -1,0 +1,55 @@
+/* findings.h - what the checks found, as values on their way to the terminal and the report. */
+#ifndef DDP_FINDINGS_FINDINGS_H
+#define DDP_FINDINGS_FINDINGS_H
+
+#include "common/strlist.h"
+
+#include <jansson.h>
+
+enum severity {
+    SEVERITY_WARNING,
+    SEVERITY_FAULT,   /* a node, GPU or link failed: exit 75 */
+    SEVERITY_REFUSAL, /* the request cannot work: exit 78 */
+};
+
+struct finding {
+    enum severity severity;
+    char *kind;             /* snake_case; docs/findings.md lists them all */
+    char *message;          /* one line: what was seen, where, and what the others did */
+    char *cure;             /* one line, or NULL; the printer adds the --exclude= itself */
+    struct strlist nodes;   /* the nodes that it is about */
+    struct strlist gpus;    /* as NODE:PCI_ADDRESS */
+    struct strlist exclude; /* nodes to leave out next time; empty where the evidence is unclear */
+};
+
+/* Starts zeroed. */
+struct findings {
+    struct finding **items;
+    size_t count;
+};
+
+/* The finding stays valid until findings_clear(). */
+NEVER_NULL struct finding *findings_add(struct findings *list, enum severity severity,
+                                        const char *kind, const char *format, ...)
+    PRINTF_LIKE(4, 5);
+
+void finding_set_cure(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Names a node as the culprit: adds it to `nodes` and to `exclude`. */
+void finding_blame(struct finding *finding, const char *node);
+
+/* How many findings from index `first` on are faults or refusals. */
+size_t findings_errors(const struct findings *list, size_t first);
+
+/* Moves all of `from` to the end of `to`. */
+void findings_move(struct findings *to, struct findings *from);
+
+void findings_clear(struct findings *list);
+
+/* The form that the report and the control links use. */
+json_t *findings_to_json(const struct findings *list);
+
+/* Appends what findings_to_json() made; entries of any other form are passed over. */
+void findings_from_json(struct findings *list, const json_t *array);
+
+#endif

@@ -1,0 +1,164 @@
+/* print.c - all that the user reads. */
+#include "findings/print.h"
+#include "common/clock.h"
+#include "common/text.h"
+#include "common/hostlist.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SHOWN_OF_A_KIND 3
+#define FIRST_NOTICE_SECONDS 5.5
+#define NOTICE_SECONDS 60
+
+static enum reader reader;
+
+/* The first that fits is taken, by the reader named and those further from srun. */
+static const struct rewording {
+    enum reader reader;
+    const char *from, *to;
+} rewordings[] = {
+    {READER_DDP_RUN_IN_JOB, "--ddp-", "--"},
+    {READER_DDP_RUN_IN_JOB, "ask your administrator to set nccl=", "name it with --nccl"},
+    {READER_WITHOUT_SLURM,
+     "ask your administrator for LimitMEMLOCK=infinity and PropagateResourceLimitsExcept=MEMLOCK",
+     "start the container with --ulimit memlock=-1"},
+    {READER_WITHOUT_SLURM, "ask your administrator to ", ""},
+    {READER_WITHOUT_SLURM, "ask your administrator whether", "see whether"},
+    {READER_WITHOUT_SLURM, ", and to look for", ", and look for"},
+};
+
+void print_set_reader(enum reader who)
+{
+    reader = who;
+}
+
+/* Takes `text`, and returns a new string. */
+static char *reword(char *text)
+{
+    struct text out = {0};
+    for (const char *at = text; *at;) {
+        const struct rewording *found = NULL;
+        for (size_t i = 0; !found && i < COUNT_OF(rewordings); i++)
+            if (reader >= rewordings[i].reader && text_after(at, rewordings[i].from))
+                found = &rewordings[i];
+        text_append(&out, found ? found->to : at, found ? strlen(found->to) : 1);
+        at += found ? strlen(found->from) : 1;
+    }
+    free(text);
+    return text_take(&out);
+}
+
+void print_line(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *text = text_make_printable(reword(must_vformat(format, args)));
+    va_end(args);
+    char *line = must_format("ddp: %s\n", text);
+    text_write_fd(STDERR_FILENO, line, strlen(line));
+    free(line);
+    free(text);
+}
+
+static void add_all(struct strlist *to, const struct strlist *from)
+{
+    for (size_t i = 0; i < from->count; i++)
+        strlist_add(to, from->items[i]);
+}
+
+static bool is_error(const struct finding *finding)
+{
+    return finding->severity != SEVERITY_WARNING;
+}
+
+/* Formats the findings like the one at `first`, which is the first of its kind. */
+static void format_kind(const struct findings *findings, size_t first, struct text *out)
+{
+    const struct finding *model = findings->items[first];
+    const char *cure = NULL;
+    struct strlist others = {0};
+    size_t count = 0;
+    for (size_t i = first; i < findings->count; i++) {
+        const struct finding *finding = findings->items[i];
+        if (is_error(finding) != is_error(model) || strcmp(finding->kind, model->kind) != 0)
+            continue;
+        if (++count > SHOWN_OF_A_KIND) {
+            add_all(&others, &finding->nodes);
+            continue;
+        }
+        if (cure && (!finding->cure || strcmp(cure, finding->cure) != 0))
+            text_printf(out, "ddp:   %s\n", cure);
+        text_printf(out, "ddp: %s: %s\n", is_error(model) ? "error" : "warning", finding->message);
+        cure = finding->cure;
+    }
+    if (count > SHOWN_OF_A_KIND) {
+        char *nodes = text_make_printable(hostlist_compress(&others));
+        text_printf(out, "ddp:   and %zu more like that%s%s\n", count - SHOWN_OF_A_KIND,
+                    *nodes ? ", on " : "", nodes);
+        free(nodes);
+    }
+    if (cure)
+        text_printf(out, "ddp:   %s\n", cure);
+    strlist_clear(&others);
+}
+
+char *print_format_findings(const struct findings *findings)
+{
+    struct text out = {0};
+    struct strlist exclude = {0};
+    for (int errors = 0; errors <= 1; errors++) {
+        struct strlist kinds = {0};
+        for (size_t i = 0; i < findings->count; i++) {
+            const struct finding *finding = findings->items[i];
+            if (is_error(finding) != errors)
+                continue;
+            add_all(&exclude, &finding->exclude);
+            if (!strlist_has(&kinds, finding->kind)) {
+                strlist_add(&kinds, finding->kind);
+                format_kind(findings, i, &out);
+            }
+        }
+        strlist_clear(&kinds);
+    }
+    if (exclude.count && reader != READER_WITHOUT_SLURM) {
+        char *nodes = text_make_printable(hostlist_compress(&exclude));
+        text_printf(&out,
+                    "ddp:   run again with --exclude=%s, and send this message to your "
+                    "administrator\n",
+                    nodes);
+        free(nodes);
+    }
+    strlist_clear(&exclude);
+    return reword(text_take(&out));
+}
+
+void print_findings(const struct findings *findings)
+{
+    char *lines = print_format_findings(findings);
+    text_write_fd(STDERR_FILENO, lines, strlen(lines));
+    free(lines);
+}
+
+void print_blamed_nodes(const struct findings *findings, struct strlist *nodes)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (is_error(findings->items[i]))
+            add_all(nodes, &findings->items[i]->exclude);
+}
+
+struct notice notice_start(void)
+{
+    double now = clock_awake();
+    return (struct notice){now, now + FIRST_NOTICE_SECONDS};
+}
+
+int notice_due(struct notice *notice)
+{
+    double now = clock_awake();
+    if (now < notice->due)
+        return 0;
+    notice->due = now + NOTICE_SECONDS;
+    return (int)(now - notice->started);
+}

@@ -1,0 +1,34 @@
+/* print.h - all that the user reads: lines on stderr that start with "ddp:". */
+#ifndef DDP_FINDINGS_PRINT_H
+#define DDP_FINDINGS_PRINT_H
+
+#include "findings/findings.h"
+
+/* Messages are written for srun's users, and reworded for the others as they are printed. */
+enum reader { READER_SRUN, READER_DDP_RUN_IN_JOB, READER_WITHOUT_SLURM };
+
+/* Call it before any thread starts. */
+void print_set_reader(enum reader who);
+
+/* Prints "ddp: " and the text, made printable. */
+void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* A new string of whole lines: warnings, then errors, a few of each kind, each with its cure, and
+ * one --exclude= for them all. */
+char *print_format_findings(const struct findings *findings);
+void print_findings(const struct findings *findings);
+
+/* Appends the nodes that the errors blame. */
+void print_blamed_nodes(const struct findings *findings, struct strlist *nodes);
+
+/* A wait that the user is told about after five seconds, and then every minute. */
+struct notice {
+    double started, due;
+};
+
+struct notice notice_start(void);
+
+/* The seconds waited so far if it is time to say so, or else 0. */
+int notice_due(struct notice *notice);
+
+#endif

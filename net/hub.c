@@ -1,0 +1,386 @@
+/* hub.c - one thread's control connections, on epoll.
+ *
+ * Everything that the hub knows is a `struct connection`, listeners and watches too. Links with
+ * input to parse or an end to report wait in a queue, and closed ones are freed only by the
+ * periodic sweep, so an event costs the same however many connections there are. */
+#include "net/hub.h"
+#include "common/clock.h"
+#include "net/session.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+/* Control messages travel in small packets, so that a connection which loses large ones can still
+ * carry the diagnosis. MSG_EOR keeps TCP from joining the pieces. */
+#define PIECE_BYTES 448
+#define SWEEP_SECONDS 0.25
+#define LONGEST_BEAT_SECONDS 1.0
+
+enum role { ROLE_DIALLED, ROLE_ADOPTED, ROLE_ACCEPTED, ROLE_LISTENER, ROLE_WATCH };
+
+struct connection {
+    struct hub *hub;
+    enum role role;
+    int fd, tag;
+    bool local, connecting, wants_output, queued;
+    bool stranger; /* accepted, and yet to prove the key */
+    bool ended;    /* its loss is reported once its input is used up */
+    bool closed;
+    enum connection_end end;
+    int error;
+    double heard, spoke;
+    struct session session;
+    TAILQ_ENTRY(connection) all;
+    STAILQ_ENTRY(connection) next_ready;
+};
+
+struct hub {
+    int epoll;
+    struct key key;
+    double silence, next_sweep;
+    size_t strangers, max_strangers;
+    TAILQ_HEAD(, connection) connections; /* oldest first */
+    STAILQ_HEAD(, connection) ready;
+    json_t *message;
+};
+
+struct hub *hub_create(const struct key *key, double silence, size_t max_strangers)
+{
+    struct hub *hub = must_calloc(1, sizeof(*hub));
+    hub->epoll = epoll_create1(EPOLL_CLOEXEC);
+    hub->key = *key;
+    hub->silence = silence;
+    hub->max_strangers = max_strangers;
+    TAILQ_INIT(&hub->connections);
+    STAILQ_INIT(&hub->ready);
+    return hub;
+}
+
+static void enqueue(struct connection *connection)
+{
+    if (!connection->queued)
+        STAILQ_INSERT_TAIL(&connection->hub->ready, connection, next_ready);
+    connection->queued = true;
+}
+
+static void release_fd(struct connection *connection)
+{
+    if (connection->fd < 0)
+        return;
+    epoll_ctl(connection->hub->epoll, EPOLL_CTL_DEL, connection->fd, NULL);
+    if (connection->role != ROLE_WATCH)
+        close(connection->fd);
+    connection->fd = -1;
+}
+
+void connection_close(struct connection *connection)
+{
+    if (!connection || connection->closed)
+        return;
+    release_fd(connection);
+    session_clear(&connection->session);
+    connection->hub->strangers -= connection->stranger;
+    connection->stranger = false;
+    connection->closed = true;
+}
+
+static void end_link(struct connection *connection, enum connection_end end, int error)
+{
+    if (connection->ended || connection->closed)
+        return;
+    release_fd(connection);
+    connection->ended = true;
+    connection->end = end;
+    connection->error = error;
+    enqueue(connection);
+}
+
+static struct connection *add(struct hub *hub, int fd, enum role role, int tag)
+{
+    struct connection *connection = must_calloc(1, sizeof(*connection));
+    *connection = (struct connection){.hub = hub, .role = role, .fd = fd, .tag = tag};
+    connection->heard = connection->spoke = clock_awake();
+    connection->connecting = connection->wants_output = role == ROLE_DIALLED;
+    struct net_address own = {.length = sizeof(own.local)};
+    connection->local = getsockname(fd, &own.any, &own.length) == 0 && own.any.sa_family == AF_UNIX;
+    TAILQ_INSERT_TAIL(&hub->connections, connection, all);
+    struct epoll_event wanted = {connection->connecting ? EPOLLOUT : EPOLLIN, {.ptr = connection}};
+    if (fd >= 0 && epoll_ctl(hub->epoll, EPOLL_CTL_ADD, fd, &wanted) < 0)
+        end_link(connection, END_UNREACHABLE, errno);
+    return connection;
+}
+
+static void flush(struct connection *connection)
+{
+    const struct text *output = &connection->session.output;
+    size_t done = 0;
+    while (connection->fd >= 0 && done < output->length) {
+        size_t piece = output->length - done;
+        if (!connection->local && piece > PIECE_BYTES)
+            piece = PIECE_BYTES;
+        ssize_t sent = send(connection->fd, output->data + done, piece, MSG_NOSIGNAL | MSG_EOR);
+        if (sent < 0 && errno == EAGAIN)
+            break;
+        /* After an error the output is dropped; reading finds the end, after any last words. */
+        done = sent < 0 ? output->length : done + (size_t)sent;
+    }
+    session_sent(&connection->session, done);
+    bool wants_output = output->length > 0;
+    if (connection->fd >= 0 && wants_output != connection->wants_output) {
+        struct epoll_event wanted = {EPOLLIN | (wants_output ? EPOLLOUT : 0), {.ptr = connection}};
+        epoll_ctl(connection->hub->epoll, EPOLL_CTL_MOD, connection->fd, &wanted);
+        connection->wants_output = wants_output;
+    }
+}
+
+static struct connection *add_session(struct hub *hub, int fd, enum role role, bool server, int tag)
+{
+    struct connection *connection = add(hub, fd, role, tag);
+    session_start(&connection->session, &hub->key, server);
+    if (server)
+        flush(connection);
+    return connection;
+}
+
+void hub_listen(struct hub *hub, int fd, int tag)
+{
+    add(hub, fd, ROLE_LISTENER, tag);
+}
+
+void hub_stop_listening(struct hub *hub)
+{
+    for (struct connection *connection = TAILQ_FIRST(&hub->connections); connection;
+         connection = TAILQ_NEXT(connection, all))
+        if (connection->role == ROLE_LISTENER)
+            connection_close(connection);
+}
+
+void hub_watch(struct hub *hub, int fd, int tag)
+{
+    add(hub, fd, ROLE_WATCH, tag);
+}
+
+void hub_unwatch(struct hub *hub, int fd)
+{
+    for (struct connection *connection = TAILQ_FIRST(&hub->connections); connection;
+         connection = TAILQ_NEXT(connection, all))
+        if (connection->role == ROLE_WATCH && connection->fd == fd)
+            connection_close(connection);
+}
+
+struct connection *hub_adopt(struct hub *hub, int fd, bool server, int tag)
+{
+    return add_session(hub, fd, ROLE_ADOPTED, server, tag);
+}
+
+struct connection *hub_dial(struct hub *hub, const struct net_address *address, int tag)
+{
+    int fd = net_connect(address), error = errno;
+    struct connection *connection = add_session(hub, fd, ROLE_DIALLED, false, tag);
+    if (fd < 0)
+        end_link(connection, END_UNREACHABLE, error);
+    return connection;
+}
+
+static void drop_oldest_stranger(struct hub *hub)
+{
+    struct connection *connection = TAILQ_FIRST(&hub->connections);
+    while (connection && !connection->stranger)
+        connection = TAILQ_NEXT(connection, all);
+    connection_close(connection);
+}
+
+static void accept_some(struct connection *listener)
+{
+    struct hub *hub = listener->hub;
+    for (int turn = 0; turn < 32; turn++) {
+        int fd = net_accept(listener->fd);
+        if (fd < 0 ? errno == EMFILE : hub->strangers >= hub->max_strangers)
+            drop_oldest_stranger(hub);
+        if (fd < 0)
+            return;
+        add_session(hub, fd, ROLE_ACCEPTED, true, listener->tag)->stranger = true;
+        hub->strangers++;
+    }
+}
+
+static void receive(struct connection *connection)
+{
+    char chunk[65536];
+    size_t most = connection->session.state == SESSION_OPEN ? sizeof(chunk) : 256;
+    ssize_t got = recv(connection->fd, chunk, most, 0);
+    if (got > 0) {
+        text_append(&connection->session.input, chunk, (size_t)got);
+        enqueue(connection);
+    } else if (got == 0 || errno != EAGAIN) {
+        end_link(connection, END_CLOSED, got ? errno : ECONNRESET);
+    }
+}
+
+static void serve(struct connection *connection, uint32_t events)
+{
+    if (connection->fd < 0)
+        return;
+    if (connection->role == ROLE_WATCH) {
+        enqueue(connection);
+    } else if (connection->role == ROLE_LISTENER) {
+        accept_some(connection);
+    } else if (connection->connecting) {
+        int error = net_connect_error(connection->fd);
+        connection->connecting = false;
+        if (error)
+            end_link(connection, END_UNREACHABLE, error);
+        flush(connection);
+    } else {
+        if (events & EPOLLOUT)
+            flush(connection);
+        if (events & ~(uint32_t)EPOLLOUT)
+            receive(connection);
+    }
+}
+
+static void sweep(struct hub *hub, double now)
+{
+    double beat = hub->silence / 4 < LONGEST_BEAT_SECONDS ? hub->silence / 4 : LONGEST_BEAT_SECONDS;
+    for (struct connection *connection = TAILQ_FIRST(&hub->connections), *next; connection;
+         connection = next) {
+        next = TAILQ_NEXT(connection, all);
+        if (connection->closed && !connection->queued) {
+            TAILQ_REMOVE(&hub->connections, connection, all);
+            free(connection);
+        } else if (connection->fd < 0 || connection->role == ROLE_LISTENER ||
+                   connection->role == ROLE_WATCH) {
+            continue;
+        } else if (now - connection->heard > hub->silence) {
+            /* A thread that was itself kept waiting must not blame a peer whose word is there. */
+            if (!connection->connecting && !connection->queued)
+                receive(connection);
+            if (!connection->queued)
+                end_link(connection, END_SILENT, ETIMEDOUT);
+        } else if (connection->session.state == SESSION_OPEN && now - connection->spoke > beat) {
+            connection_send(connection, NULL);
+        }
+    }
+    hub->next_sweep = now + SWEEP_SECONDS;
+}
+
+static bool report_end(struct connection *connection, struct hub_event *event)
+{
+    bool opened = connection->session.state == SESSION_OPEN, stranger = connection->stranger;
+    bool proof_sent = connection->session.state == SESSION_AWAITS_PROOF;
+    event->kind = HUB_LOST;
+    event->end = connection->end;
+    event->error = connection->error;
+    if (!opened && connection->role == ROLE_DIALLED)
+        event->end = proof_sent && connection->end == END_CLOSED ? END_REJECTED : END_UNREACHABLE;
+    connection_close(connection);
+    return !stranger;
+}
+
+/* Whether the connection has an event. If it has none, it is done until more input comes. */
+static bool next_event_of(struct connection *connection, struct hub_event *event)
+{
+    struct hub *hub = connection->hub;
+    *event =
+        (struct hub_event){.kind = HUB_READABLE, .tag = connection->tag, .connection = connection};
+    if (connection->role == ROLE_WATCH)
+        return true;
+    for (;;) {
+        enum session_step step = session_read(&connection->session, &hub->message);
+        flush(connection);
+        if (step == SESSION_NEEDS_INPUT)
+            return connection->ended && report_end(connection, event);
+        if (step == SESSION_STRANGER || step == SESSION_DAMAGED) {
+            connection->end = END_DAMAGED;
+            connection->error = EPROTO;
+            return report_end(connection, event);
+        }
+        connection->heard = clock_awake();
+        hub->strangers -= connection->stranger;
+        connection->stranger = false;
+        if (step != SESSION_HEARTBEAT) {
+            event->kind = step == SESSION_OPENED ? HUB_OPENED : HUB_MESSAGE;
+            event->message = hub->message;
+            enqueue(connection);
+            return true;
+        }
+    }
+}
+
+static bool next_queued_event(struct hub *hub, struct hub_event *event)
+{
+    for (struct connection *connection; (connection = STAILQ_FIRST(&hub->ready));) {
+        STAILQ_REMOVE_HEAD(&hub->ready, next_ready);
+        connection->queued = false;
+        if (!connection->closed && next_event_of(connection, event))
+            return true;
+    }
+    return false;
+}
+
+struct hub_event hub_next(struct hub *hub, double deadline)
+{
+    json_decref(hub->message);
+    hub->message = NULL;
+    double now = clock_awake();
+    if (now >= hub->next_sweep)
+        sweep(hub, now);
+    if (deadline > hub->next_sweep)
+        deadline = hub->next_sweep;
+
+    struct hub_event event;
+    for (bool waited = false; !next_queued_event(hub, &event); waited = true) {
+        struct epoll_event events[64];
+        int ms = clock_poll_ms(deadline);
+        if (waited && ms == 0)
+            return (struct hub_event){.kind = HUB_IDLE};
+        int count = epoll_wait(hub->epoll, events, COUNT_OF(events), ms);
+        for (int i = 0; i < count; i++)
+            serve(events[i].data.ptr, events[i].events);
+    }
+    return event;
+}
+
+void hub_destroy(struct hub *hub)
+{
+    if (!hub)
+        return;
+    for (struct connection *connection = TAILQ_FIRST(&hub->connections), *next; connection;
+         connection = next) {
+        next = TAILQ_NEXT(connection, all);
+        connection_close(connection);
+        free(connection);
+    }
+    json_decref(hub->message);
+    close(hub->epoll);
+    free(hub);
+}
+
+void connection_send(struct connection *connection, const json_t *message)
+{
+    if (!connection || connection->fd < 0)
+        return;
+    if (!session_write(&connection->session, message))
+        end_link(connection, END_DAMAGED, EMSGSIZE);
+    connection->spoke = clock_awake();
+    flush(connection);
+}
+
+void connection_give(struct connection *connection, json_t *message)
+{
+    connection_send(connection, message);
+    json_decref(message);
+}
+
+void connection_set_tag(struct connection *connection, int tag)
+{
+    connection->tag = tag;
+}
+
+int connection_fd(const struct connection *connection)
+{
+    return connection->fd;
+}

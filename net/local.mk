@@ -1,0 +1,9 @@
+noinst_LTLIBRARIES += net/libnet.la
+net_libnet_la_SOURCES = \
+	net/card.c net/card.h \
+	net/hub.c net/hub.h \
+	net/interfaces.c net/interfaces.h \
+	net/key.c net/key.h \
+	net/net.c net/net.h \
+	net/ports.c net/ports.h \
+	net/session.c net/session.h

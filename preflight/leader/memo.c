@@ -1,0 +1,108 @@
+/* memo.c - a node's note of the checks that its job has passed.
+ *
+ * One file for each job, which the plugin removes when a task fails and when the job ends. It is a
+ * small hash table, so that steps which run side by side on other GPUs keep their own entries. */
+#include "preflight/leader/memo.h"
+#include "wire/json.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SLOT_BYTES = 4096, SLOTS = 251 };
+
+static bool shapes_the_check(const char *entry)
+{
+    static const char *const prefixes[] = {
+        "NCCL_",
+        "CUDA_DEVICE_ORDER=",
+        "FI_",
+        "UCX_",
+        "LD_",
+        "VIRTUAL_ENV=",
+        "CONDA_PREFIX=",
+        "PATH=",
+        "SLURM_RESTART_COUNT=",
+        "SLURM_RLIMIT_MEMLOCK=",
+    };
+    for (size_t i = 0; i < COUNT_OF(prefixes); i++)
+        if (text_after(entry, prefixes[i]))
+            return true;
+    return false;
+}
+
+static uint64_t fingerprint(const struct task *task)
+{
+    const struct request *request = &task->request;
+    const struct options *options = &request->options;
+    const char *visible = request->free_gpus ? task_env(task, "CUDA_VISIBLE_DEVICES") : NULL;
+    char *facts =
+        must_format("%s\n%s\n%s\n%d\n%s\n%s\n%s", request->node_list, request->gpu_ids,
+                    visible ? visible : "", options_check_gpus(options), options->text[OPTION_NCCL],
+                    options->text[OPTION_INTERFACE], options->text[OPTION_MIN_BUSBW]);
+    struct key key = key_from_secret(facts);
+    free(facts);
+    /* A sum, because the order of the variables means nothing. */
+    uint64_t sum = key_number(&key, "");
+    for (size_t i = 0; i < request->env.count; i++)
+        if (shapes_the_check(request->env.items[i]))
+            sum += key_number(&key, request->env.items[i]);
+    return sum;
+}
+
+/* The folder is everyone's, so only a plain file that is ours alone will do. */
+static int open_memo(const struct task *task, int flags)
+{
+    struct stat file;
+    int fd = open(task->request.memo_path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    if (fd < 0 || (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid() &&
+                   file.st_nlink == 1 && !(file.st_mode & 077)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+json_t *memo_load(const struct task *task, double now)
+{
+    enum check_mode mode = task->request.options.check;
+    int fd = mode == CHECKS_AUTO || mode == CHECKS_HOST ? open_memo(task, O_RDONLY) : -1;
+    if (fd < 0)
+        return NULL;
+    uint64_t wanted = fingerprint(task);
+    char slot[SLOT_BYTES + 1] = "";
+    ssize_t got = pread(fd, slot, SLOT_BYTES, (off_t)(wanted % SLOTS) * SLOT_BYTES);
+    close(fd);
+
+    json_t *entry = got > 0 ? json_loads(slot, 0, NULL) : NULL, *content = NULL;
+    double age = now - json_double(entry, "time");
+    if (strtoull(json_text(entry, "fingerprint"), NULL, 16) == wanted && age >= 0 &&
+        age < MEMO_LIFE_SECONDS)
+        content = json_incref(json_object_get(entry, "content"));
+    json_decref(entry);
+    return content;
+}
+
+void memo_store(const struct task *task, const json_t *content, double now)
+{
+    uint64_t number = fingerprint(task);
+    char slot[SLOT_BYTES] = "", digits[17];
+    snprintf(digits, sizeof(digits), "%016" PRIx64, number);
+    json_t *entry = json_pack("{ss sf sO}", "fingerprint", digits, "time", now, "content", content);
+    size_t length = json_dumpb(entry, slot, sizeof(slot), JSON_COMPACT);
+    json_decref(entry);
+    int fd = length > 0 && length < sizeof(slot) ? open_memo(task, O_WRONLY | O_CREAT) : -1;
+    if (fd < 0)
+        return;
+    if (pwrite(fd, slot, sizeof(slot), (off_t)(number % SLOTS) * SLOT_BYTES) != sizeof(slot))
+        memo_forget(task);
+    close(fd);
+}
+
+void memo_forget(const struct task *task)
+{
+    unlink(task->request.memo_path);
+}

@@ -1,0 +1,157 @@
+/* relay.c - a member's GPU probe, run with the program's environment and limits. */
+#include "preflight/member/relay.h"
+#include "preflight/task/answer.h"
+#include "probe/client.h"
+#include "preflight/task/messages.h"
+
+#include <errno.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct relay {
+    const struct task *task;
+    struct hub *hub;
+    int tag;
+    struct strlist env;
+    struct process_limit limits[8];
+    size_t limit_count;
+    struct probe_client *probe;
+    struct job **endings; /* one for each probe that was stopped */
+    size_t ending_count;
+    json_t *unanswered; /* the numbers of the calls, oldest first */
+    char death[200];    /* how the probe ended, or "" */
+};
+
+/* Slurm applies these only after the plugin has run. */
+static void read_limits(struct relay *relay, rlim_t open_files)
+{
+    static const struct {
+        const char *variable;
+        int resource;
+    } known[] = {
+        {"SLURM_RLIMIT_MEMLOCK", RLIMIT_MEMLOCK}, {"SLURM_RLIMIT_NOFILE", RLIMIT_NOFILE},
+        {"SLURM_RLIMIT_STACK", RLIMIT_STACK},     {"SLURM_RLIMIT_AS", RLIMIT_AS},
+        {"SLURM_RLIMIT_DATA", RLIMIT_DATA},       {"SLURM_RLIMIT_NPROC", RLIMIT_NPROC},
+    };
+    relay->limits[relay->limit_count++] = (struct process_limit){RLIMIT_NOFILE, open_files};
+    for (size_t i = 0; i < COUNT_OF(known); i++) {
+        const char *text = task_env(relay->task, known[i].variable);
+        if (text) /* a "U" in front marks a limit that --propagate asked for */
+            relay->limits[relay->limit_count++] = (struct process_limit){
+                known[i].resource, strtoull(text + (*text == 'U'), NULL, 10)};
+    }
+}
+
+struct relay *relay_create(const struct task *task, rlim_t open_files, struct hub *hub, int tag)
+{
+    struct relay *relay = must_calloc(1, sizeof(*relay));
+    *relay = (struct relay){.task = task, .hub = hub, .tag = tag, .unanswered = json_array()};
+    for (size_t i = 0; i < task->request.env.count; i++)
+        strlist_add(&relay->env, task->request.env.items[i]);
+    if (task_orders_gpus(task))
+        env_set(&relay->env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    read_limits(relay, open_files);
+    return relay;
+}
+
+static json_t *end_probe(void *probe, const json_t *unused)
+{
+    (void)unused;
+    return json_boolean(probe_client_stop(probe));
+}
+
+/* The driver can take many seconds to let a probe go, and heartbeats must go on meanwhile. */
+static void stop(struct relay *relay)
+{
+    if (!relay->probe)
+        return;
+    hub_unwatch(relay->hub, probe_client_fd(relay->probe));
+    relay->endings = must_grow(relay->endings, relay->ending_count, sizeof(struct job *));
+    relay->endings[relay->ending_count++] = job_start(end_probe, relay->probe, NULL);
+    relay->probe = NULL;
+}
+
+static void forget_probe(struct relay *relay)
+{
+    stop(relay);
+    json_array_clear(relay->unanswered);
+    relay->death[0] = '\0';
+}
+
+static void start(struct relay *relay)
+{
+    char *path = process_sibling_path("ddp-gpu-probe");
+    relay->probe = probe_client_start(&(struct probe_spec){
+        .path = path,
+        .env = relay->env.items,
+        .limits = relay->limits,
+        .limit_count = relay->limit_count,
+        .nccl_path = relay->task->request.options.text[OPTION_NCCL],
+    });
+    if (relay->probe)
+        hub_watch(relay->hub, probe_client_fd(relay->probe), relay->tag);
+    else
+        snprintf(relay->death, sizeof(relay->death), PROBE_COULD_NOT_START ": %s",
+                 errno == ENOENT ? "this build of spank-ddp has no CUDA support" : strerror(errno));
+    free(path);
+}
+
+/* Answers the oldest call, and consumes `reply`. */
+static void answer_call(struct relay *relay, json_t *reply, bool crashed, struct connection *leader)
+{
+    json_t *number = json_array_get(relay->unanswered, 0);
+    if (number)
+        connection_give(leader, json_pack("{ss sO si sO sb}", "op", "probed", "number", number,
+                                          "rank", (int)relay->task->request.rank, "reply", reply,
+                                          "crashed", crashed));
+    json_array_remove(relay->unanswered, 0);
+    json_decref(reply);
+}
+
+void relay_forward_replies(struct relay *relay, struct connection *leader)
+{
+    json_t *reply;
+    int got = 0;
+    while (relay->probe && (got = probe_client_receive(relay->probe, &reply, relay->death,
+                                                       sizeof(relay->death))) > 0)
+        answer_call(relay, reply, false, leader);
+    if (got < 0)
+        stop(relay);
+    while (!relay->probe && json_array_size(relay->unanswered))
+        answer_call(relay, json_pack("{so}", "error", json_of_text(relay->death)), true, leader);
+}
+
+void relay_call(struct relay *relay, const json_t *call, struct connection *leader)
+{
+    if (json_flag(call, "restart"))
+        forget_probe(relay);
+    if (!relay->probe && !*relay->death)
+        start(relay);
+    json_array_append_new(relay->unanswered, json_integer(json_int(call, "number", 0)));
+    if (!relay->probe || !probe_client_send(relay->probe, json_object_get(call, "request")))
+        relay_forward_replies(relay, leader);
+}
+
+void relay_set_interface(struct relay *relay, const char *interface)
+{
+    if (!*interface || task_env(relay->task, "NCCL_SOCKET_IFNAME"))
+        return;
+    env_set(&relay->env, "NCCL_SOCKET_IFNAME", interface);
+    forget_probe(relay);
+}
+
+bool relay_destroy(struct relay *relay)
+{
+    bool gone = true;
+    stop(relay);
+    for (size_t i = 0; i < relay->ending_count; i++) {
+        json_t *ended = answer_await(relay->endings[i], HUGE_VAL); /* it has its own deadline */
+        gone &= json_is_true(ended);
+    }
+    free(relay->endings);
+    strlist_clear(&relay->env);
+    json_decref(relay->unanswered);
+    free(relay);
+    return gone;
+}

@@ -1,0 +1,26 @@
+/* relay.h - a member's GPU probe: started at the first call, its replies passed to the leader. */
+#ifndef DDP_PREFLIGHT_MEMBER_RELAY_H
+#define DDP_PREFLIGHT_MEMBER_RELAY_H
+
+#include "net/hub.h"
+#include "preflight/task/task.h"
+
+#include <sys/resource.h>
+
+struct relay;
+
+/* While a probe runs, `hub` watches it under `tag`. */
+struct relay *relay_create(const struct task *task, rlim_t open_files, struct hub *hub, int tag);
+
+/* Takes a "probe" message. Once the probe has died, every call fails until one says "restart". */
+void relay_call(struct relay *relay, const json_t *call, struct connection *leader);
+
+void relay_forward_replies(struct relay *relay, struct connection *leader);
+
+/* Gives later calls a probe with the NCCL_SOCKET_IFNAME that the program will have, unless "". */
+void relay_set_interface(struct relay *relay, const char *interface);
+
+/* False if the probe could not be killed. */
+bool relay_destroy(struct relay *relay);
+
+#endif

@@ -1,0 +1,79 @@
+/* commands.c - run scontrol and scancel, as the user.
+ *
+ * The commands are a steadier interface than libslurm, which the helper does not link. */
+#include "preflight/slurm/commands.h"
+#include "common/process.h"
+#include "common/status.h"
+#include "pmix_glue/bridge.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define COMMAND_SECONDS 20
+#define MAX_OUTPUT (1 << 20)
+
+static char *find_command(const struct task *task, const char *name)
+{
+    char *path = process_find(name, task->request.slurm_bin);
+    return path ? path : process_find(name, task_env(task, "PATH"));
+}
+
+char *slurm_command(const struct task *task, const char *const *argv, const char *input)
+{
+    char *path = find_command(task, argv[0]), *output = NULL;
+    if (!path)
+        return NULL;
+    struct strlist words = {0};
+    strlist_add(&words, path);
+    while (*++argv)
+        strlist_add(&words, *argv);
+
+    int in = memfd_create("ddp-input", MFD_CLOEXEC), out = memfd_create("ddp-output", MFD_CLOEXEC);
+    pid_t pid = -1;
+    if (text_write_fd(in, input, strlen(input)) && lseek(in, 0, SEEK_SET) == 0)
+        pid = process_start(&(struct process_spec){
+            .argv = words.items,
+            .env = task->request.env.items ? task->request.env.items : environ,
+            .fds = {in, out, out},
+            .fd_count = 3,
+            .ignore_sigterm = true, /* a requeue signals the step that asked for it */
+        });
+    if (pid > 0 && process_wait(pid, COMMAND_SECONDS, NULL)) {
+        struct text text = {0};
+        lseek(out, 0, SEEK_SET);
+        text_read_fd(out, MAX_OUTPUT, &text);
+        output = text_take(&text);
+    } else if (pid > 0) {
+        process_kill(pid, 1);
+    }
+    close(in);
+    close(out);
+    strlist_clear(&words);
+    free(path);
+    return output;
+}
+
+char *slurm_field(const char *output, const char *name)
+{
+    char *label = must_format(" %s=", name);
+    const char *value = output ? strstr(output, label) : NULL;
+    value = value ? value + strlen(label) : "";
+    free(label);
+    return must_format("%.*s", text_after(value, "(null)") ? 0 : (int)strcspn(value, " \n"), value);
+}
+
+void slurm_end_step(const struct task *task)
+{
+    const struct request *request = &task->request;
+    struct bridge *bridge = request->use_pmix ? bridge_start() : NULL;
+    if (bridge) {
+        bridge_abort_step(bridge, STATUS_FAULT);
+        bridge_stop(bridge);
+    } else if (*request->job && !request->batch && !request->kill_on_bad_exit) {
+        char *step = must_format("%s.%s", request->job, request->step);
+        free(slurm_command(task, (const char *const[]){"scancel", step, NULL}, ""));
+        free(step);
+    }
+}

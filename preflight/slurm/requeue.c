@@ -1,0 +1,97 @@
+/* requeue.c - run the batch job again without the nodes that were blamed. */
+#include "preflight/slurm/requeue.h"
+#include "common/hostlist.h"
+#include "findings/print.h"
+#include "preflight/slurm/commands.h"
+
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+static long number_field(const char *record, const char *name)
+{
+    char *text = slurm_field(record, name);
+    long number = 0;
+    text_to_long(text, 0, 1L << 40, &number);
+    free(text);
+    return number;
+}
+
+static struct strlist node_field(const char *record, const char *name)
+{
+    struct strlist nodes = {0};
+    char *list = slurm_field(record, name);
+    hostlist_expand(list, &nodes);
+    free(list);
+    return nodes;
+}
+
+static const char *job_objection(const char *record)
+{
+    if (!record || !strstr(record, " BatchFlag="))
+        return "scontrol does not show the job";
+    if (number_field(record, "BatchFlag") == 0)
+        return "only a batch job can be requeued";
+    if (number_field(record, "Requeue") == 0)
+        return "the job does not allow it; submit it with --requeue";
+    if (number_field(record, "HetJobId") != 0)
+        return "the job is heterogeneous";
+    if (number_field(record, "Restarts") >= REQUEUE_MAX_RESTARTS)
+        return "it has been restarted twice already";
+    return NULL;
+}
+
+const char *requeue_decide(const char *job_record, const struct strlist *blamed, char **exclusions)
+{
+    const char *objection = job_objection(job_record);
+    if (objection)
+        return objection;
+    struct strlist excluded = node_field(job_record, "ExcNodeList");
+    struct strlist required = node_field(job_record, "ReqNodeList");
+    size_t before = excluded.count;
+    for (size_t i = 0; i < blamed->count; i++) {
+        if (strlist_has(&required, blamed->items[i]))
+            objection = "the job asks for that node with --nodelist";
+        if (!strlist_has(&excluded, blamed->items[i]))
+            strlist_add(&excluded, blamed->items[i]);
+    }
+    if (excluded.count == before)
+        objection = "there is no further node to exclude";
+    if (!objection)
+        *exclusions = hostlist_compress(&excluded);
+    strlist_clear(&excluded);
+    strlist_clear(&required);
+    return objection;
+}
+
+void requeue_job(const struct task *task, const struct strlist *blamed)
+{
+    /* The last task of an array has the array's own id, which would stand for all of them. */
+    const char *array = task_env(task, "SLURM_ARRAY_JOB_ID");
+    const char *index = task_env(task, "SLURM_ARRAY_TASK_ID");
+    char *job =
+        array && index ? must_format("%s_%s", array, index) : must_strdup(task->request.job);
+    char *record =
+        slurm_command(task, (const char *const[]){"scontrol", "show", "job", job, NULL}, "");
+    char *exclusions = NULL;
+    const char *objection = requeue_decide(record, blamed, &exclusions);
+    if (objection) {
+        print_line("  not requeuing the job: %s", objection);
+    } else {
+        print_line("  requeuing job %s with --exclude=%s", job, exclusions);
+        /* Slurm changes the exclusions only of a job that is pending again, and by then is ending
+         * this step. One scontrol sends both requests back to back. */
+        signal(SIGTERM, SIG_IGN);
+        char *script =
+            must_format("requeue %s\nupdate JobId=%s ExcNodeList=%s\n", job, job, exclusions);
+        char *output = slurm_command(task, (const char *const[]){"scontrol", NULL}, script);
+        const char *trouble = output ? strstr(output, " for job ") : "scontrol did not answer";
+        if (trouble)
+            print_line("  requeuing failed: %.200s", output ? output : trouble);
+        free(output);
+        free(script);
+    }
+    free(exclusions);
+    free(record);
+    free(job);
+}

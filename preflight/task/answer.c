@@ -1,0 +1,53 @@
+/* answer.c - the helper's reply to the plugin. */
+#include "preflight/task/answer.h"
+#include "common/clock.h"
+#include "common/reply.h"
+#include "common/request.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define BEAT_SECONDS 0.4
+
+void answer(const char *format, ...)
+{
+    static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
+    va_list args;
+    va_start(args, format);
+    char *record = must_vformat(format, args);
+    va_end(args);
+    size_t size = strlen(record) + 1;
+    pthread_mutex_lock(&writing);
+    if (size <= REPLY_MAX_RECORD)
+        text_write_fd(HELPER_REPLY_FD, record, size);
+    pthread_mutex_unlock(&writing);
+    free(record);
+}
+
+void answer_beat(void)
+{
+    static _Atomic double last = -BEAT_SECONDS;
+    double now = clock_awake();
+    if (now - last >= BEAT_SECONDS) {
+        last = now;
+        answer("beat");
+    }
+}
+
+void answer_pause(double seconds)
+{
+    for (double deadline = clock_awake() + seconds; clock_awake() < deadline; answer_beat())
+        clock_sleep(clock_poll_ms(deadline) / 1000.0);
+}
+
+json_t *answer_await(struct job *job, double seconds)
+{
+    struct pollfd done = {.fd = job_fd(job), .events = POLLIN};
+    double deadline = clock_awake() + seconds;
+    for (; !job_done(job) && clock_awake() < deadline; answer_beat())
+        poll(&done, 1, clock_poll_ms(deadline));
+    return job_finish(job);
+}

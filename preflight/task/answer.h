@@ -1,0 +1,19 @@
+/* answer.h - the helper's reply to the plugin, in the form of common/reply.h. Thread-safe. */
+#ifndef DDP_PREFLIGHT_TASK_ANSWER_H
+#define DDP_PREFLIGHT_TASK_ANSWER_H
+
+#include "common/alloc.h"
+#include "wire/job.h"
+
+void answer(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Tells the plugin that the helper is alive. Call it often; it keeps the rate down itself. */
+void answer_beat(void);
+
+/* Waits, with heartbeats. */
+void answer_pause(double seconds);
+
+/* Waits, with heartbeats, until the job is done or `seconds` have passed, and then finishes it. */
+json_t *answer_await(struct job *job, double seconds);
+
+#endif

@@ -1,0 +1,143 @@
+/* task.c - what the helper knows about its task. */
+#include "preflight/task/task.h"
+#include "common/clock.h"
+#include "common/hostlist.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_COMPONENTS 128
+
+/* A variable is an outer step's if it still has the value that the plugin gave it there. */
+static void remove_inherited(struct task *task)
+{
+    struct strlist *env = &task->request.env, exported = {0};
+    strlist_split(&exported, env_get(env->items, EXPORTED_VARIABLE), " ");
+    for (size_t i = 0; i < exported.count; i++) {
+        char *entry = exported.items[i];
+        if (!strlist_has(env, entry) || !strchr(entry, '='))
+            continue;
+        *strchr(entry, '=') = '\0';
+        env_set(env, entry, NULL);
+        if (*entry && entry[strspn(entry, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")] == '\0')
+            strlist_add(&task->inherited, entry);
+    }
+    strlist_clear(&exported);
+}
+
+static bool read_local_ranks(struct task *task)
+{
+    const struct request *request = &task->request;
+    struct strlist ranks = {0};
+    strlist_split(&ranks, request->local_ranks, ",");
+    task->local_count = (long)ranks.count;
+    task->local_ranks = must_calloc(ranks.count, sizeof(long));
+    bool valid = request->local_id < task->local_count && ranks.count <= REQUEST_MAX_LOCAL_TASKS;
+    for (size_t i = 0; valid && i < ranks.count; i++)
+        valid = text_to_long(ranks.items[i], 0, request->world_size - 1, &task->local_ranks[i]);
+    strlist_clear(&ranks);
+    return valid && task->local_ranks[request->local_id] == request->rank &&
+           (request->rank != 0 || request->local_id == 0);
+}
+
+/* Slurm numbers the nodes of a heterogeneous job component by component. */
+static void order_by_component(struct task *task)
+{
+    struct strlist components = {0}, ordered = {0};
+    long count = 0;
+    text_to_long(task_env(task, "SLURM_HET_SIZE"), 1, MAX_COMPONENTS, &count);
+    for (long i = 0; i < count; i++) {
+        char *name = must_format("SLURM_JOB_NODELIST_HET_GROUP_%ld", i);
+        char *older = must_format("SLURM_JOB_NODELIST_PACK_GROUP_%ld", i);
+        const char *list = task_env(task, name) ? task_env(task, name) : task_env(task, older);
+        hostlist_expand(list ? list : "", &components);
+        free(name);
+        free(older);
+    }
+    hostlist_expand(task->request.node_list, &components);
+    for (size_t i = 0; i < components.count; i++)
+        if (strlist_has(&task->node_names, components.items[i]) &&
+            !strlist_has(&ordered, components.items[i]))
+            strlist_add(&ordered, components.items[i]);
+    strlist_clear(&components);
+    strlist_clear(&task->node_names);
+    task->node_names = ordered;
+}
+
+static void name_nodes(struct task *task)
+{
+    const struct request *request = &task->request;
+    struct strlist *names = &task->node_names;
+    hostlist_expand(request->node_list, names);
+    if (request->heterogeneous)
+        order_by_component(task);
+    /* A node may be in two components, and the list is then short. */
+    while (names->count < (size_t)request->node_count)
+        strlist_addf(names, "node-%zu", names->count);
+    for (size_t i = 0; request->heterogeneous && i < names->count; i++) {
+        char *name = names->items[i];
+        if (strcmp(name, request->node_name) == 0) {
+            names->items[i] = names->items[request->node];
+            names->items[request->node] = name;
+        }
+    }
+}
+
+bool task_init(struct task *task)
+{
+    const struct request *request = &task->request;
+    task->started = clock_awake();
+    task->key = key_from_secret(request->secret);
+    task->timeouts = options_timeouts(&request->options);
+    remove_inherited(task);
+    task->launch = request_shape_input(request);
+    task->checks = shape_decide(&task->launch).check;
+
+    /* A step that was not refused for its lack of PMIx has only the direct route. */
+    if (!request->use_pmix)
+        task->request.options.bootstrap = BOOTSTRAP_DIRECT;
+    if (request->local_id == 0)
+        name_nodes(task);
+    return read_local_ranks(task);
+}
+
+void task_clear(struct task *task)
+{
+    request_clear(&task->request);
+    strlist_clear(&task->inherited);
+    strlist_clear(&task->node_names);
+    free(task->local_ranks);
+    task->local_ranks = NULL;
+}
+
+const char *task_env(const struct task *task, const char *name)
+{
+    const char *value = env_get(task->request.env.items, name);
+    return value && *value ? value : NULL;
+}
+
+const char *task_node_name(const struct task *task, long node)
+{
+    if (node == task->request.node || (size_t)node >= task->node_names.count)
+        return task->request.node_name;
+    return task->node_names.items[node];
+}
+
+bool task_head_is_first(const struct task *task)
+{
+    const char *distribution = task_env(task, "SLURM_DISTRIBUTION");
+    return !task->request.heterogeneous && !(distribution && strstr(distribution, "arbitrary"));
+}
+
+bool task_checks_gpus(const struct task *task)
+{
+    return task->checks && options_check_gpus(&task->request.options);
+}
+
+bool task_orders_gpus(const struct task *task)
+{
+    const struct request *request = &task->request;
+    return isdigit((unsigned char)*request->step_gpus) && !request->batch &&
+           request->options.bind != BIND_NONE && !task_env(task, "CUDA_DEVICE_ORDER");
+}

@@ -1,0 +1,176 @@
+/* variables.c - the variables that one task's program gets. */
+#include "preflight/task/variables.h"
+#include "net/ports.h"
+#include "common/hostlist.h"
+#include "wire/json.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static void put(struct strlist *set, const char *name, const char *value)
+{
+    if (*value)
+        strlist_addf(set, "%s=%s", name, value);
+}
+
+static void put_number(struct strlist *set, const char *name, long value)
+{
+    if (value >= 0)
+        strlist_addf(set, "%s=%ld", name, value);
+}
+
+static void put_unless_set(const struct task *task, struct strlist *set, const char *name,
+                           const char *value)
+{
+    if (!task_env(task, name))
+        put(set, name, value);
+}
+
+static void put_number_unless_set(const struct task *task, struct strlist *set, const char *name,
+                                  long value)
+{
+    if (!task_env(task, name))
+        put_number(set, name, value);
+}
+
+/* Left alone, JAX dials the step's first NodeName, which need not resolve, nor hold rank 0. */
+static void put_jax(const struct task *task, const json_t *plan, struct strlist *set)
+{
+    const char *host = json_text(plan, "master_addr");
+    const char *users_port = task_env(task, "JAX_COORDINATOR_PORT");
+    long port = json_int(plan, "jax_port", -1);
+    put_number_unless_set(task, set, "JAX_COORDINATOR_PORT", port);
+    if (users_port && !text_to_long(users_port, 1, 65535, &port))
+        return;
+    if (*host && port > 0 && !task_env(task, "JAX_COORDINATOR_ADDRESS"))
+        strlist_addf(set,
+                     strchr(host, ':') ? "JAX_COORDINATOR_ADDRESS=[%s]:%ld"
+                                       : "JAX_COORDINATOR_ADDRESS=%s:%ld",
+                     host, port);
+}
+
+static void put_node(const struct task *task, const json_t *plan, struct strlist *set,
+                     struct strlist *unset)
+{
+    const struct request *request = &task->request;
+    put_number(set, "NODE_RANK", json_int(plan, "node_rank", -1));
+    put_number(set, "GROUP_RANK", json_int(plan, "node_rank", -1));
+    put_number(set, "NNODES", request->node_count);
+    put_jax(task, plan, set);
+    put_unless_set(task, set, "GLOO_SOCKET_IFNAME", json_text(plan, "gloo_interface"));
+    put_unless_set(task, set, "NCCL_SOCKET_IFNAME", json_text(plan, "nccl_interface"));
+    if (task_orders_gpus(task))
+        put(set, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    if (!*request->job)
+        return;
+
+    int tasks = json_int(plan, "tasks_per_node", -1);
+    if (tasks == 0)
+        strlist_add(unset, "SLURM_NTASKS_PER_NODE");
+    else
+        put_number(set, "SLURM_NTASKS_PER_NODE", tasks);
+
+    /* With these, ddp-run in the task can place its ranks without meeting again. */
+    if (task->checks)
+        strlist_addf(set, "DDP_STEP=%s.%s", request->job, request->step);
+    if (json_int(plan, "gpu_total", 0) > 0 && task->local_count == 1) {
+        put_number(set, "DDP_GPU_OFFSET", json_int(plan, "gpu_offset", -1));
+        put_number(set, "DDP_GPU_TOTAL", json_int(plan, "gpu_total", -1));
+    }
+    if (request->options.bind != BIND_AUTO && task->local_count == 1)
+        put(set, "DDP_STEP_BIND", request->options.text[OPTION_BIND]);
+}
+
+static void put_ranks(const struct task *task, const json_t *binding, struct strlist *set)
+{
+    const struct request *request = &task->request;
+    put_number(set, "RANK", request->rank);
+    put_number(set, "WORLD_SIZE", request->world_size);
+    put_number(set, "LOCAL_RANK", json_int(binding, "local_rank", (int)request->local_id));
+    put_number(set, "LOCAL_WORLD_SIZE", task->local_count);
+    put(set, "DDP_GPU_PCI", json_text(binding, "gpu_pci"));
+    put_number(set, "DDP_NUMA_NODE", json_int(binding, "numa_node", -1));
+    put(set, "DDP_NIC", json_text(binding, "nic"));
+    /* Some thread pools count the machine's cores, whatever the mask says. */
+    if (task->local_count > 1 && json_int(binding, "threads", 0) > 0)
+        put_number_unless_set(task, set, "OMP_NUM_THREADS", json_int(binding, "threads", 0));
+}
+
+static void put_pet(const struct task *task, const json_t *plan, struct strlist *set)
+{
+    int gpus = json_int(plan, "gpus", 0);
+    put_number(set, "PET_NNODES", task->request.node_count);
+    put_number(set, "PET_NODE_RANK", json_int(plan, "node_rank", -1));
+    put(set, "PET_MASTER_ADDR", json_text(plan, "master_addr"));
+    put_number(set, "PET_MASTER_PORT", json_int(plan, "master_port", -1));
+    put_number_unless_set(task, set, "PET_NPROC_PER_NODE", gpus > 0 ? gpus : 1);
+}
+
+/* Lists what we changed, so a value of the user's that we kept stays the user's. */
+static void put_marker(const struct task *task, struct strlist *set)
+{
+    struct strlist ours = {0};
+    for (size_t i = 0; i < set->count; i++)
+        if (!strlist_has(&task->request.env, set->items[i]) && !strchr(set->items[i], ' '))
+            strlist_add(&ours, set->items[i]);
+    char *joined = strlist_join(&ours, " ");
+    put(set, EXPORTED_VARIABLE, joined);
+    free(joined);
+    strlist_clear(&ours);
+}
+
+void variables_decide(const struct task *task, const json_t *plan, struct strlist *set,
+                      struct strlist *unset)
+{
+    int groups = json_int(plan, "groups", 0);
+    const json_t *binding = json_object_get(plan, "binding");
+    if (groups == 0)
+        return;
+    for (size_t i = 0; i < task->inherited.count; i++)
+        strlist_add(unset, task->inherited.items[i]);
+    if (groups & VARS_MASTER) {
+        put(set, "MASTER_ADDR", json_text(plan, "master_addr"));
+        put_number(set, "MASTER_PORT", json_int(plan, "master_port", -1));
+    }
+    if (groups & VARS_NODE)
+        put_node(task, plan, set, unset);
+    if (groups & VARS_RANKS)
+        put_ranks(task, binding, set);
+    if (groups & VARS_PET)
+        put_pet(task, plan, set);
+    put_marker(task, set);
+
+    /* Not in the marker: Slurm gives every step a list of its own. */
+    if (groups & VARS_RANKS)
+        put(set, "CUDA_VISIBLE_DEVICES", json_text(binding, "visible"));
+}
+
+json_t *variables_guess_plan(const struct task *task, const json_t *card)
+{
+    const struct request *request = &task->request;
+    struct strlist gpus = {0}, nodes = {0};
+    strlist_split(&gpus, request->step_gpus, ",");
+    hostlist_expand(request->node_list, &nodes);
+
+    struct shape_input launch = task->launch;
+    launch.nodes = request->node_count;
+    launch.most_tasks = request->world_size > request->node_count ? 2 : 1;
+    launch.most_gpus = (long)gpus.count;
+    const char *master = task_env(task, "MASTER_ADDR");
+    if (!master)
+        master = json_string_value(json_array_get(json_object_get(card, "addresses"), 0));
+    if (!master)
+        master = *request->head_host || !nodes.count ? request->head_host : nodes.items[0];
+    long port = ports_first_for_program(request->options.ports, &task->key);
+    text_to_long(task_env(task, "MASTER_PORT"), 1, 65535, &port);
+    bool even = request->world_size == request->node_count * task->local_count;
+
+    json_t *plan =
+        json_pack("{si so si si si si si}", "groups", shape_decide(&launch).groups, "master_addr",
+                  json_of_text(master), "master_port", json_int(card, "master_port", (int)port),
+                  "jax_port", json_int(card, "jax_port", -1), "node_rank", (int)request->node,
+                  "tasks_per_node", even ? (int)task->local_count : 0, "gpus", (int)gpus.count);
+    strlist_clear(&gpus);
+    strlist_clear(&nodes);
+    return plan;
+}

@@ -1,0 +1,163 @@
+/* client.c - run ddp-gpu-probe as a child and exchange JSON with it, without blocking. */
+#include "probe/client.h"
+#include "common/text.h"
+#include "probe/protocol.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* The driver frees a dead process's contexts before it can be reaped, which takes seconds on a
+ * node with many GPUs. */
+enum { REAP_SECONDS = 15 };
+
+struct probe_client {
+    pid_t pid; /* 0 once reaped */
+    int socket;
+    int errors; /* the probe's stderr, in memory; or -1 */
+    struct text input;
+    char ending[256]; /* how it ended, once it has */
+};
+
+struct probe_client *probe_client_start(const struct probe_spec *spec)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return NULL;
+    struct probe_client *probe = must_calloc(1, sizeof(*probe));
+    probe->socket = ends[0];
+    probe->errors = memfd_create("ddp-gpu-probe", MFD_CLOEXEC);
+
+    char *argv[] = {(char *)spec->path, "--nccl", (char *)spec->nccl_path, NULL};
+    if (!spec->nccl_path || !*spec->nccl_path)
+        argv[1] = NULL;
+    probe->pid = process_start(&(struct process_spec){
+        .argv = argv,
+        .env = spec->env,
+        .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, probe->errors, [PROBE_FD] = ends[1]},
+        .fd_count = PROBE_FD + 1,
+        .limits = spec->limits,
+        .limit_count = spec->limit_count,
+    });
+    int error = errno;
+    close(ends[1]);
+    if (probe->pid > 0)
+        return probe;
+    probe_client_stop(probe);
+    errno = error;
+    return NULL;
+}
+
+int probe_client_fd(const struct probe_client *probe)
+{
+    return probe->socket;
+}
+
+pid_t probe_client_pid(const struct probe_client *probe)
+{
+    return probe->pid;
+}
+
+bool probe_client_send(struct probe_client *probe, const json_t *request)
+{
+    char *line = json_dumps(request, JSON_COMPACT);
+    size_t length = line ? strlen(line) + 1 : 0;
+    bool sent = false;
+    if (length > 0 && length <= PROBE_MAX_MESSAGE) {
+        line[length - 1] = '\n';
+        /* The socket holds several of the largest requests: a probe that fills it has stopped. */
+        sent = send(probe->socket, line, length, MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)length;
+    }
+    free(line);
+    if (!sent)
+        shutdown(probe->socket, SHUT_RDWR); /* so that probe_client_receive() tells of it */
+    return sent;
+}
+
+/* The last line on the probe's stderr, which is where the loader and abort() explain themselves. */
+static const char *last_words(const struct probe_client *probe, char *tail, size_t size)
+{
+    off_t end = lseek(probe->errors, 0, SEEK_END), room = (off_t)size - 1;
+    ssize_t length = pread(probe->errors, tail, room, end > room ? end - room : 0);
+    while (length > 0 && tail[length - 1] == '\n')
+        length--;
+    tail[length > 0 ? length : 0] = '\0';
+    char *line = strrchr(tail, '\n');
+    return text_make_printable(line ? line + 1 : tail);
+}
+
+static void describe_ending(struct probe_client *probe)
+{
+    int status = 0;
+    char how[64] = "ended", tail[180];
+    if (process_wait(probe->pid, 1, &status)) {
+        probe->pid = 0;
+        if (WIFSIGNALED(status))
+            snprintf(how, sizeof(how), "ended on signal %d (%s)", WTERMSIG(status),
+                     strsignal(WTERMSIG(status)));
+        else if (WEXITSTATUS(status) == 127) /* the loader's status */
+            snprintf(how, sizeof(how), PROBE_COULD_NOT_START);
+        else
+            snprintf(how, sizeof(how), "exited with status %d", WEXITSTATUS(status));
+    }
+    const char *words = last_words(probe, tail, sizeof(tail));
+    snprintf(probe->ending, sizeof(probe->ending), "%s%s%s", how, *words ? ": " : "", words);
+}
+
+/* Takes the first line of the input, which ends at `newline`. */
+static json_t *take_reply(struct text *input, const char *newline)
+{
+    size_t length = newline + 1 - input->data;
+    json_t *reply = length <= PROBE_MAX_MESSAGE ? json_loadb(input->data, length, 0, NULL) : NULL;
+    input->length -= length;
+    memmove(input->data, newline + 1, input->length);
+    if (json_is_object(reply))
+        return reply;
+    json_decref(reply);
+    return NULL;
+}
+
+int probe_client_receive(struct probe_client *probe, json_t **reply, char *error, size_t size)
+{
+    struct text *input = &probe->input;
+    while (!*probe->ending) {
+        const char *newline = input->length ? memchr(input->data, '\n', input->length) : NULL;
+        if (newline && (*reply = take_reply(input, newline)))
+            return 1;
+        if (newline || input->length >= PROBE_MAX_MESSAGE) {
+            snprintf(probe->ending, sizeof(probe->ending), "sent a malformed reply");
+            break;
+        }
+        char chunk[4096];
+        ssize_t length = recv(probe->socket, chunk, sizeof(chunk), MSG_DONTWAIT);
+        if (length > 0)
+            text_append(input, chunk, length);
+        else if (length < 0 && (errno == EAGAIN || errno == EINTR))
+            return 0;
+        else
+            describe_ending(probe);
+    }
+    snprintf(error, size, "%s", probe->ending);
+    return -1;
+}
+
+bool probe_client_stop(struct probe_client *probe)
+{
+    if (!probe)
+        return true;
+    /* The probe holds nothing that the kernel and the driver do not clean up, and an orderly end
+     * of NCCL can hang. */
+    bool gone = probe->pid <= 0 || process_kill(probe->pid, REAP_SECONDS);
+    close(probe->socket);
+    if (probe->errors >= 0)
+        close(probe->errors);
+    free(probe->input.data);
+    free(probe);
+    return gone;
+}

@@ -1,0 +1,198 @@
+/* work_nccl.c - one GPU's part in NCCL's all-reduce, and in a timed exchange with another GPU.
+ *
+ * Communicators are of the blocking kind, which programs use and every NCCL has; gpu_set.c keeps
+ * the probe responsive. None is ever aborted or destroyed, since both can hang. */
+#include "wire/json.h"
+#include "probe/cuda/nccl_library.h"
+#include "probe/cuda/work.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum { MOST_ITERATIONS = 1000, EXCHANGE_REPEATS = 2 };
+
+static bool check(struct device *device, const char *call, ncclResult_t result)
+{
+    /* NCCL_COMM_BLOCKING=0 in a configuration file makes any communicator non-blocking. */
+    while (result == ncclInProgress && device->comm &&
+           nccl.CommGetAsyncError(device->comm, &result) == ncclSuccess && result == ncclInProgress)
+        nanosleep(&(struct timespec){.tv_nsec = 20000}, NULL);
+    if (result == ncclSuccess)
+        return true;
+    char *text = nccl_library_describe(result);
+    device_fail(device, "%s: %s", call, text);
+    free(text);
+    return false;
+}
+
+/* A transport's failure never ends the kernel that waits for it; it only shows here. */
+static bool comm_is_well(struct device *device)
+{
+    ncclResult_t state = ncclSuccess;
+    ncclResult_t result = nccl.CommGetAsyncError(device->comm, &state);
+    return check(device, "ncclCommGetAsyncError", result == ncclSuccess ? state : result);
+}
+
+static void *pointer(CUdeviceptr address)
+{
+    return (void *)(uintptr_t)address;
+}
+
+static bool join(struct device *device, const json_t *hex_ids, int rank, int size)
+{
+    ncclUniqueId ids[PROBE_MAX_IDS];
+    size_t count = json_array_size(hex_ids);
+    device->stage = PROBE_STAGE_INIT;
+    if (!nccl.CommInitRank)
+        return device_fail(device, "NCCL is not loaded");
+    if (device->comm || count < 1 || count > PROBE_MAX_IDS || rank < 0 || rank >= size ||
+        (count > 1 && !nccl.CommInitRankScalable))
+        return device_fail(device, "cannot join such a communicator");
+    for (size_t i = 0; i < count; i++)
+        if (!nccl_library_parse_id(json_string_value(json_array_get(hex_ids, i)), &ids[i]))
+            return device_fail(device, "malformed NCCL ID");
+
+    ncclResult_t result =
+        count > 1 ? nccl.CommInitRankScalable(&device->comm, size, rank, (int)count, ids, NULL)
+                  : nccl.CommInitRank(&device->comm, size, ids[0], rank);
+    if (!check(device, count > 1 ? "ncclCommInitRankScalable" : "ncclCommInitRank", result))
+        return false;
+    device->comm_rank = rank;
+    device->comm_size = size;
+    return true;
+}
+
+/* The step's communicator, or the small one that `own` describes. */
+static bool have_comm(struct device *device, const json_t *own)
+{
+    const json_t *ids = json_object_get(own, "ids");
+    if (*json_text(own, "id_error"))
+        return device_fail(device, "%s", json_text(own, "id_error"));
+    if (ids)
+        return join(device, ids, json_int(own, "rank", -1), json_int(own, "size", 0));
+    return device->comm_size > 0 || device_fail(device, "no communicator");
+}
+
+bool work_nccl_init(struct gpu_set *set, struct device *device, const json_t *request,
+                    const json_t *own)
+{
+    (void)set, (void)own;
+    return join(device, json_object_get(request, "ids"), device->slot,
+                json_int(request, "size", 0));
+}
+
+static bool allreduce(struct device *device, size_t bytes, int iterations)
+{
+    bool ok = true;
+    for (int i = 0; ok && i < iterations; i++)
+        ok = check(device, "ncclAllReduce",
+                   nccl.AllReduce(pointer(device->input), pointer(device->output),
+                                  bytes / sizeof(uint32_t), ncclUint32, ncclSum, device->comm,
+                                  device->stream));
+    return ok;
+}
+
+bool work_nccl_allreduce(struct gpu_set *set, struct device *device, const json_t *request,
+                         const json_t *own)
+{
+    (void)set;
+    size_t bytes = device_bytes(device, request);
+    int iterations = json_int(request, "iterations", 1);
+    if (iterations < 1 || iterations > MOST_ITERATIONS)
+        return device_fail(device, "%d iterations are out of range", iterations);
+    if (!bytes || !have_comm(device, own))
+        return false;
+    uint64_t seed = work_seed(request);
+    struct pattern sum = pattern_of(seed, 0, device->comm_size), poison = work_poison(request);
+    double seconds = 0;
+
+    /* The first all-reduce connects the ranks and brings them into step, so it is not timed. */
+    device->stage = "in ncclAllReduce";
+    if (!device_fill(device, device->input, bytes, pattern_of(seed, device->comm_rank, 1)) ||
+        !device_fill(device, device->output, bytes, poison) || !allreduce(device, bytes, 1) ||
+        !device_verify(device, device->output, bytes, sum) ||
+        !device_fill(device, device->output, bytes, poison) ||
+        !device_mark(device, device->started) || !allreduce(device, bytes, iterations) ||
+        !device_mark(device, device->stopped) ||
+        !device_verify(device, device->output, bytes, sum) || !device_wait(device, comm_is_well) ||
+        !comm_is_well(device) || !device_elapsed(device, &seconds))
+        return false;
+    json_object_set_new(device->result, "seconds", json_real(seconds / iterations));
+    return device_report_tally(device);
+}
+
+static ncclResult_t post_send(struct device *device, CUdeviceptr buffer, size_t bytes, int peer)
+{
+    return nccl.Send(pointer(buffer), bytes / sizeof(uint32_t), ncclUint32, peer, device->comm,
+                     device->stream);
+}
+
+static ncclResult_t post_receive(struct device *device, CUdeviceptr buffer, size_t bytes, int peer)
+{
+    return nccl.Recv(pointer(buffer), bytes / sizeof(uint32_t), ncclUint32, peer, device->comm,
+                     device->stream);
+}
+
+/* A small message each way: it connects the two, and neither gets past it before the other. */
+static bool swap_tokens(struct device *device, int peer)
+{
+    if (!check(device, "ncclGroupStart", nccl.GroupStart()))
+        return false;
+    /* ncclGroupEnd() returns the error of any call in the group. */
+    post_send(device, device->tokens, DEVICE_TOKEN_BYTES, peer);
+    post_receive(device, device->tokens + DEVICE_TOKEN_BYTES, DEVICE_TOKEN_BYTES, peer);
+    return check(device, "ncclGroupEnd", nccl.GroupEnd());
+}
+
+static bool send_once(struct device *device, size_t bytes, int peer)
+{
+    return swap_tokens(device, peer) &&
+           check(device, "ncclSend", post_send(device, device->input, bytes, peer)) &&
+           device_wait(device, comm_is_well);
+}
+
+static bool receive_once(struct device *device, const json_t *request, size_t bytes, int peer,
+                         double *seconds)
+{
+    return device_fill(device, device->output, bytes, work_poison(request)) &&
+           swap_tokens(device, peer) && device_mark(device, device->started) &&
+           check(device, "ncclRecv", post_receive(device, device->output, bytes, peer)) &&
+           device_mark(device, device->stopped) &&
+           device_verify(device, device->output, bytes, pattern_of(work_seed(request), peer, 1)) &&
+           device_wait(device, comm_is_well) && device_elapsed(device, seconds);
+}
+
+bool work_nccl_exchange(struct gpu_set *set, struct device *device, const json_t *request,
+                        const json_t *own)
+{
+    (void)set;
+    size_t bytes = device_bytes(device, request);
+    if (!own && device->slot >= json_int(request, "end", 0))
+        return true; /* the other node has fewer GPUs */
+    int peer = own ? 1 - json_int(own, "rank", 0) : device->slot + json_int(request, "shift", 0);
+    if (!bytes || !have_comm(device, own))
+        return false;
+    if (peer < 0 || peer >= device->comm_size || peer == device->comm_rank)
+        return device_fail(device, "no such peer");
+
+    device->stage = PROBE_STAGE_SMALL;
+    if (!device_fill(device, device->input, bytes,
+                     pattern_of(work_seed(request), device->comm_rank, 1)) ||
+        !swap_tokens(device, peer) || !device_wait(device, comm_is_well))
+        return false;
+
+    /* One direction at a time, timed where it arrives. */
+    device->stage = PROBE_STAGE_LARGE;
+    double best = 0;
+    for (int turn = 0; turn < 2 * EXCHANGE_REPEATS; turn++) {
+        double seconds = 0;
+        bool sending = (turn % 2 == 0) == (device->comm_rank < peer);
+        if (sending ? !send_once(device, bytes, peer)
+                    : !receive_once(device, request, bytes, peer, &seconds))
+            return false;
+        if (!sending && (best == 0 || seconds < best))
+            best = seconds;
+    }
+    json_object_set_new(device->result, "seconds", json_real(best));
+    return comm_is_well(device) && device_report_tally(device);
+}

@@ -1,0 +1,14 @@
+noinst_LTLIBRARIES += probe/libprobe.la
+probe_libprobe_la_SOURCES = \
+	probe/client.c probe/client.h \
+	probe/host_facts.c probe/host_facts.h \
+	probe/protocol.h
+
+if HAVE_CUDA
+PROBE_LIBS = probe/cuda/libprobe_cuda.la kernels/libkernels.la $(PREFLIGHT_LIBS) -ldl
+
+pkglibexec_PROGRAMS += probe/ddp-gpu-probe
+probe_ddp_gpu_probe_SOURCES = probe/cuda/main.c
+probe_ddp_gpu_probe_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+probe_ddp_gpu_probe_LDADD = $(PROBE_LIBS)
+endif
