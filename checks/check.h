@@ -10,6 +10,7 @@ struct check_result {
     enum check_status status;
     double seconds;
     double busbw_gbps; /* GB/s; 0 where none was measured */
+    double pair_gbps;  /* the highest min_busbw that the timed pairs of nodes would pass; or 0 */
     char reason[200];  /* why it was skipped */
 };
 

@@ -10,6 +10,7 @@ struct run_node {
     size_t first, count; /* its slots */
     int rdma_up;         /* ports */
     int installed_gpus;  /* in the step or not; 0 if that is unknown */
+    char fabric[64];     /* nodes with the same one, other than "", reach each other by NVLink */
     bool nvlink;         /* one of its GPUs is known to have a link up */
 };
 

@@ -72,6 +72,11 @@ static const struct {
     [TROUBLE_PEER_PCIE] = {"peer_pcie_failed", ABOUT_GPUS,
                            "NCCL may never take that path; if the program copies between GPUs "
                            "itself, ask your administrator to check PCIe ACS and IOMMU settings"},
+    [TROUBLE_PEER_SLOW] = {"peer_slow", ABOUT_GPUS | EXCLUDE,
+                           "ask your administrator to look at nvidia-smi nvlink --status, and at "
+                           "the GPU's PCIe link"},
+    [TROUBLE_PEER_ACCESS] = {"peer_access_missing", ABOUT_GPUS | EXCLUDE,
+                             "ask your administrator to look at nvidia-smi topo -p2p r"},
     [TROUBLE_NCCL_GPU] = {"nccl_gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, NCCL_CURE},
     [TROUBLE_NCCL_PAIR] = {"nccl_pair_failed", FAULT | ABOUT_GPUS | EXCLUDE, NCCL_CURE},
     [TROUBLE_NCCL_NODE] = {"nccl_node_failed", FAULT | EXCLUDE, NCCL_CURE},

@@ -57,6 +57,12 @@ static const struct {
     [FAULT_DRIVER] = {"driver", TEXT, "580.1.1"},
     [FAULT_NCCL_VERSION] = {"nccl_version", TEXT, "2.21.5"},
     [FAULT_NETWORK] = {"network", TEXT, "IB"},
+    [FAULT_HALF_RAIL] = {"half_rail", NO_VALUE, ""},
+    [FAULT_NVL72] = {"nvl72", NUMBER, "1"},
+    [FAULT_GH200] = {"gh200", NO_VALUE, ""},
+    [FAULT_BLACKWELL] = {"blackwell", NO_VALUE, ""},
+    [FAULT_BRIDGED] = {"bridged", NO_VALUE, ""},
+    [FAULT_RAILS] = {"rails", TEXT, "slow"},
 };
 
 struct entry {

@@ -44,6 +44,13 @@ enum fault {
     FAULT_DRIVER,
     FAULT_NCCL_VERSION,
     FAULT_NETWORK,
+    FAULT_HALF_RAIL,
+    /* Profiles of healthy machines. */
+    FAULT_NVL72,
+    FAULT_GH200,
+    FAULT_BLACKWELL,
+    FAULT_BRIDGED,
+    FAULT_RAILS,
     FAULT_COUNT,
 };
 
