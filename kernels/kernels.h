@@ -9,9 +9,10 @@
 
 #include "kernels/pattern.h"
 
-/* A fat binary for cuModuleLoadData(). */
+/* For cuModuleLoadData(). The fat binary needs a driver of the compiler's major release or later.
+ * Any driver from CUDA 11.0 on can compile the PTX, for sm_70 and later. */
 extern const unsigned char kernels_image[];
-extern const uint64_t kernels_image_size;
+extern const char kernels_ptx[];
 
 /* For cuModuleGetFunction(). */
 #define KERNEL_FILL "ddp_fill"

@@ -1,5 +1,5 @@
 dnl Finds nvcc and the CUDA, NCCL and NVML headers. No NVIDIA library is linked, so none is sought.
-dnl Sets HAVE_CUDA, HAVE_NVML, NVCC, NVCC_GENCODE, CUDA_CPPFLAGS and cuda_summary.
+dnl Sets HAVE_CUDA, HAVE_NVML, NVCC, NVCC_GENCODE, NVCC_OLDEST, CUDA_CPPFLAGS and cuda_summary.
 
 dnl DDP_CUDA_INCLUDE(DIR) searches DIR/include before the folders added so far.
 dnl -isystem /usr/include would break the C++ library's #include_next.
@@ -25,7 +25,8 @@ AC_DEFUN([DDP_CUDA_ARCHITECTURES], [
     cuda_architectures=$("$NVCC" --list-gpu-code 2>&AS_MESSAGE_LOG_FD |
         sed -n 's/^sm_\([[0-9]]*\)$/\1/p' | sort -n | xargs)
     cuda_oldest=${cuda_architectures%% *}
-    NVCC_GENCODE="-gencode arch=compute_$cuda_oldest,code=compute_$cuda_oldest"
+    NVCC_OLDEST=compute_$cuda_oldest
+    NVCC_GENCODE="-gencode arch=$NVCC_OLDEST,code=$NVCC_OLDEST"
     for architecture in $cuda_architectures; do
         NVCC_GENCODE="$NVCC_GENCODE -gencode arch=compute_$architecture,code=sm_$architecture"
     done
@@ -105,4 +106,5 @@ AC_DEFUN([DDP_CUDA], [
     AM_CONDITIONAL([HAVE_NVML], [test -z "$nvml_missing"])
     AC_SUBST([CUDA_CPPFLAGS])
     AC_SUBST([NVCC_GENCODE])
+    AC_SUBST([NVCC_OLDEST])
 ])

@@ -113,17 +113,26 @@ static bool is_ours_alone(struct device *device)
     return true;
 }
 
-static bool load_kernels(struct device *device)
+/* A driver that loads lazily may refuse an image only when it is asked for a function. */
+static CUresult load_image(struct device *device, const void *image)
 {
     CUmodule module;
-    const char *call = "cuModuleGetFunction";
-    return check_setup(device, "cuModuleLoadData", cuda.ModuleLoadData(&module, kernels_image)) &&
-           check_setup(device, call, cuda.ModuleGetFunction(&device->fill, module, KERNEL_FILL)) &&
-           check_setup(device, call,
-                       cuda.ModuleGetFunction(&device->verify, module, KERNEL_VERIFY)) &&
-           check_setup(
-               device, call,
-               cuda.ModuleGetFunction(&device->peer_allreduce, module, KERNEL_PEER_ALLREDUCE));
+    CUresult result = cuda.ModuleLoadData(&module, image);
+    if (result == CUDA_SUCCESS)
+        result = cuda.ModuleGetFunction(&device->fill, module, KERNEL_FILL);
+    if (result == CUDA_SUCCESS)
+        result = cuda.ModuleGetFunction(&device->verify, module, KERNEL_VERIFY);
+    if (result == CUDA_SUCCESS)
+        result = cuda.ModuleGetFunction(&device->peer_allreduce, module, KERNEL_PEER_ALLREDUCE);
+    return result;
+}
+
+/* Which error an old driver gives for a new fat binary is not documented, so any leads to the PTX.
+ * A fault of the GPU's own shows again there. */
+static bool load_kernels(struct device *device)
+{
+    return load_image(device, kernels_image) == CUDA_SUCCESS ||
+           check_setup(device, "cuModuleLoadData", load_image(device, kernels_ptx));
 }
 
 static bool reset_tally(struct device *device)

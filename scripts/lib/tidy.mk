@@ -5,6 +5,9 @@ all_objects = $(sort $(foreach name,$(filter %_OBJECTS,$(.VARIABLES)),$($(name))
 tidy-objects: $(all_objects)
 $(all_objects): | $(BUILT_SOURCES)
 
+# No nvcc runs here, but this rule edits its output.
+kernels/kernels.ptx: override NVCC = touch $@.new && true
+
 %.c.tidy:
 	$(COMPILE) $(SLURM_CPPFLAGS) $(PMIX_CFLAGS) $(CUDA_CPPFLAGS) \
 		$(shell $(PKG_CONFIG) --silence-errors --cflags mpi-c) $*.c

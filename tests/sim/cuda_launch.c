@@ -5,6 +5,8 @@
 #include "tests/sim/driver.h"
 #include "tests/sim/host_kernels.h"
 
+#include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define FATBIN_MAGIC 0xba55ed50U
@@ -109,11 +111,50 @@ struct CUfunc_st {
     const struct kernel *kernel;
 };
 
-/* There is only one image to load, so each GPU has one module. */
+/* Both images hold the same kernels, so each GPU has one module. */
 static struct CUmod_st {
     _Atomic int loaded;
     struct CUfunc_st functions[COUNT_OF(kernels)];
 } modules[NODE_MAX_GPUS];
+
+/* The newest PTX that the driver reads, in tenths. PTX 7, 8 and 9 came with CUDA 11, 12 and 13. */
+static long newest_ptx(void)
+{
+    static const struct {
+        long driver, ptx;
+    } releases[] = {{580, 90}, {575, 88}, {570, 87}, {555, 85}, {550, 84},
+                    {535, 82}, {525, 80}, {470, 74}, {450, 70}};
+    const char *driver = fault_text(FAULT_DRIVER, ANY_GPU, NULL);
+
+    if (!driver)
+        return LONG_MAX;
+    for (size_t i = 0; i < COUNT_OF(releases); i++)
+        if (strtol(driver, NULL, 10) >= releases[i].driver)
+            return releases[i].ptx;
+    return 65;
+}
+
+static CUresult check_fat_binary(void)
+{
+    long first_ptx_of_compiler = 70 + 10 * (CUDA_VERSION / 1000 - 11);
+
+    return newest_ptx() >= first_ptx_of_compiler ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
+}
+
+static CUresult check_ptx(const char *text, int gpu)
+{
+    const char *version = strstr(text, ".version ");
+
+    if (!version)
+        return CUDA_ERROR_INVALID_IMAGE;
+    if ((long)(10 * strtod(strchr(version, ' '), NULL) + 0.1) > newest_ptx())
+        return CUDA_ERROR_UNSUPPORTED_PTX_VERSION;
+    for (size_t i = 0; i < COUNT_OF(kernels); i++)
+        if (!strstr(text, kernels[i].name))
+            return CUDA_ERROR_INVALID_PTX;
+    node_trace(gpu, "compile PTX");
+    return CUDA_SUCCESS;
+}
 
 CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
@@ -124,8 +165,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
     if (!module || !image)
         return CUDA_ERROR_INVALID_VALUE;
     memcpy(&magic, image, sizeof(magic));
-    if (magic != FATBIN_MAGIC)
-        return CUDA_ERROR_INVALID_IMAGE;
+    TRY(magic == FATBIN_MAGIC ? check_fat_binary() : check_ptx(image, context->gpu));
     if (fault_on(FAULT_NO_IMAGE, context->gpu))
         return CUDA_ERROR_NO_BINARY_FOR_GPU;
     *module = &modules[context->gpu];
