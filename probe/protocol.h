@@ -39,6 +39,19 @@ enum {
     PROBE_LEAST_BYTES = 256 * 1024, /* every buffer holds this many */
 };
 
+/* A GPU's "recovery": what its driver asks for. */
+enum recovery { RECOVERY_NONE, RECOVERY_DRAIN, RECOVERY_RESET, RECOVERY_REBOOT };
+
+/* A GPU's "fabric_fault": what is wrong with its place among the NVLink switches. */
+enum fabric_fault {
+    FABRIC_SOUND,
+    FABRIC_NOT_READY,
+    FABRIC_LOW_BANDWIDTH,
+    FABRIC_BAD_ROUTE,
+    FABRIC_MISCONFIGURED,
+    FABRIC_UNHEALTHY, /* for no reason that we know */
+};
+
 #define PROBE_SKIP_HIDDEN "tasks do not see each other's GPUs"
 #define PROBE_SKIP_UNMAPPED "cannot map a peer's memory"
 #define PROBE_STAGE_INIT "starting NCCL"

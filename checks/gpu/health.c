@@ -67,6 +67,34 @@ static void judge_memory_use(const struct gpu_facts *gpu, size_t slot, struct tr
                      gpu->used_mib, gpu->total_mib);
 }
 
+static void judge_fabric(enum fabric_fault fault, size_t slot, struct troubles *out)
+{
+    const char *how = "is unhealthy";
+    if (fault == FABRIC_NOT_READY)
+        how = "is not ready";
+    else if (fault == FABRIC_LOW_BANDWIDTH)
+        how = "has degraded bandwidth";
+    else if (fault == FABRIC_BAD_ROUTE)
+        how = "has an unhealthy route";
+    else if (fault == FABRIC_MISCONFIGURED)
+        how = "is configured wrongly";
+    if (fault != FABRIC_SOUND)
+        troubles_add(out, fault == FABRIC_NOT_READY ? TROUBLE_FABRIC : TROUBLE_FABRIC_DEGRADED,
+                     slot, "the NVLink fabric %s", how);
+}
+
+static void judge_recovery(enum recovery recovery, size_t slot, struct troubles *out)
+{
+    if (recovery == RECOVERY_RESET)
+        troubles_add(out, TROUBLE_RESET_REQUIRED, slot, "the driver requires a reset of the GPU");
+    else if (recovery == RECOVERY_REBOOT)
+        troubles_add(out, TROUBLE_REBOOT_REQUIRED, slot,
+                     "the driver requires a reboot of the node");
+    else if (recovery != RECOVERY_NONE)
+        troubles_add(out, TROUBLE_RECOVERY_PENDING, slot,
+                     "the driver asks for its work to be drained, so that it can recover");
+}
+
 static void judge_gpu(const struct gpu_facts *gpu, size_t slot, struct troubles *out)
 {
     if (gpu->ecc_errors > 0)
@@ -80,8 +108,11 @@ static void judge_gpu(const struct gpu_facts *gpu, size_t slot, struct troubles 
     if (gpu->slowdown)
         troubles_add(out, TROUBLE_SLOWDOWN, slot,
                      "in hardware slowdown, which halves the clocks or worse");
-    if (gpu->fabric_unready)
-        troubles_add(out, TROUBLE_FABRIC, slot, "the NVLink fabric is not ready");
+    else if (gpu->hot)
+        troubles_add(out, TROUBLE_SLOWDOWN, slot,
+                     "in thermal slowdown: too hot for its full clocks");
+    judge_fabric(gpu->fabric_fault, slot, out);
+    judge_recovery(gpu->recovery, slot, out);
     judge_memory_use(gpu, slot, out);
 }
 

@@ -1,23 +1,26 @@
 /* health.h - decide from facts about GPUs and nodes what deserves a word. Pure functions.
  *
- * Only a lost GPU must break a job, so all else is a warning. Where healthy machines differ by
- * design (NVLink bridges, PCIe slots, spare RDMA ports), the measure is the rest of the step. */
+ * Only a GPU that is lost or demands a reset must break a job, so all else is a warning. Where
+ * healthy machines differ by design (NVLink bridges, PCIe slots, spare RDMA ports), the measure is
+ * the rest of the step. */
 #ifndef DDP_CHECKS_GPU_HEALTH_H
 #define DDP_CHECKS_GPU_HEALTH_H
 
 #include "checks/gpu/trouble.h"
+#include "probe/protocol.h"
 
 /* The probe reports these under the same names. Zero is unknown, or nothing amiss. */
 struct gpu_facts {
     const char *name; /* the model */
     bool lost;
     bool remap_failed, remap_pending;
-    bool slowdown;
-    bool fabric_unready;
+    bool slowdown, hot; /* slowed by its hardware; slowed by heat */
+    enum fabric_fault fabric_fault;
+    enum recovery recovery;
     int ecc_errors; /* uncorrected, since the driver was loaded */
     int nvlinks;    /* those that are up; -1 if unknown */
     int pcie_width, pcie_max_width;
-    int total_mib, used_mib; /* before the probe opened it */
+    int total_mib, used_mib; /* before the probe opened it; no use is told if the OS shares it */
     int others, others_mib;  /* compute processes there at that time */
     int other_pid;           /* one of them */
 };

@@ -2,7 +2,9 @@
 #include "checks/gpu/run.h"
 #include "wire/json.h"
 
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 static struct gpu_facts read_gpu_facts(const json_t *result)
 {
@@ -12,7 +14,9 @@ static struct gpu_facts read_gpu_facts(const json_t *result)
         .remap_failed = json_flag(result, "remap_failed"),
         .remap_pending = json_flag(result, "remap_pending"),
         .slowdown = json_flag(result, "slowdown"),
-        .fabric_unready = json_flag(result, "fabric_unready"),
+        .hot = json_flag(result, "hot"),
+        .fabric_fault = (enum fabric_fault)json_int(result, "fabric_fault", FABRIC_SOUND),
+        .recovery = (enum recovery)json_int(result, "recovery", RECOVERY_NONE),
         .ecc_errors = json_int(result, "ecc_errors", 0),
         .nvlinks = json_flag(result, "mig") ? -1 : json_int(result, "nvlinks", -1),
         .pcie_width = json_int(result, "pcie_width", 0),
@@ -38,6 +42,21 @@ static struct node_facts read_node_facts(const json_t *reply, size_t slot)
         .rdma_down = json_int(host, "rdma_down", 0),
         .rdma_down_ports = json_text(host, "rdma_down_ports"),
     };
+}
+
+/* NCCL uses no NVLink between nodes unless every GPU of the communicator is in some fabric. */
+static void find_fabrics(struct gpu_run *run)
+{
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++)
+        if (!*json_text(run_result(run, slot), "fabric"))
+            return;
+    for (struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
+        const char *fabric = json_text(run_result(run, node->first), "fabric");
+        for (size_t i = 1; i < node->count; i++)
+            if (strcmp(json_text(run_result(run, node->first + i), "fabric"), fabric) != 0)
+                fabric = "";
+        snprintf(node->fabric, sizeof(node->fabric), "%s", fabric);
+    }
 }
 
 static void judge_health(struct gpu_run *run)
@@ -150,6 +169,7 @@ void level_gpu(struct gpu_run *run, json_t *report)
             run->bytes = capacity;
         judge_outcome(run, slot);
     }
+    find_fabrics(run);
     judge_health(run);
     fill_report(run, report);
 }

@@ -15,6 +15,7 @@ enum {
 };
 
 #define RESET "ask your administrator to reset the GPU, and to look for Xid errors in dmesg"
+#define RESTART "ask your administrator to restart the node"
 #define PEER_CURE                                                                                  \
     "ask your administrator to check NVLink, and PCIe ACS and IOMMU settings; NCCL_P2P_DISABLE=1 " \
     "avoids peer access, at some cost in speed"
@@ -34,8 +35,7 @@ static const struct {
     [TROUBLE_PROBE_ABSENT] = {"probe_absent", 0,
                               "run ddp-doctor there, and check LD_LIBRARY_PATH and LD_PRELOAD"},
     [TROUBLE_NO_DRIVER] = {"gpu_no_driver", FAULT | ABOUT_GPUS | EXCLUDE, NO_DRIVER_CURE},
-    [TROUBLE_GPU_LOST] = {"gpu_lost", FAULT | ABOUT_GPUS | EXCLUDE,
-                          "ask your administrator to restart the node"},
+    [TROUBLE_GPU_LOST] = {"gpu_lost", FAULT | ABOUT_GPUS | EXCLUDE, RESTART},
     [TROUBLE_GPU_FAILED] = {"gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, RESET},
     [TROUBLE_GPU_HUNG] = {"gpu_hung", FAULT | ABOUT_GPUS | EXCLUDE, RESET},
     [TROUBLE_GPU_WRONG] = {"gpu_wrong_result", FAULT | ABOUT_GPUS | EXCLUDE,
@@ -52,6 +52,14 @@ static const struct {
                              "ask your administrator to check the card's seat and riser"},
     [TROUBLE_FABRIC] = {"gpu_fabric_not_ready", ABOUT_GPUS | EXCLUDE,
                         "ask your administrator to check nvidia-fabricmanager"},
+    [TROUBLE_FABRIC_DEGRADED] =
+        {"gpu_fabric_degraded", ABOUT_GPUS | EXCLUDE,
+         "ask your administrator to look at Fabric in nvidia-smi -q, and at the NVLink switches"},
+    [TROUBLE_RESET_REQUIRED] = {"gpu_reset_required", FAULT | ABOUT_GPUS | EXCLUDE, RESET},
+    [TROUBLE_REBOOT_REQUIRED] = {"gpu_reboot_required", FAULT | ABOUT_GPUS | EXCLUDE, RESTART},
+    [TROUBLE_RECOVERY_PENDING] =
+        {"gpu_recovery_pending", ABOUT_GPUS | EXCLUDE,
+         "ask your administrator to look at GPU Recovery Action in nvidia-smi -q"},
     [TROUBLE_MEMORY_HELD] = {"gpu_memory_held", ABOUT_GPUS | EXCLUDE,
                              "if that is not your own work, ask your administrator to end it"},
     [TROUBLE_SHM_SMALL] = {"shm_small", 0,

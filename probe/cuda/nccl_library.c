@@ -4,6 +4,7 @@
 #include "probe/protocol.h"
 #include "wire/json.h"
 #include "probe/cuda/dynamic.h"
+#include "probe/cuda/nccl_settings.h"
 
 #include <dlfcn.h>
 #include <glob.h>
@@ -18,7 +19,7 @@
 
 #define LIBRARY "libnccl.so.2"
 
-enum { MOST_LOG_BYTES = 4 << 20, MOST_CONF_BYTES = 64 << 10 };
+enum { MOST_LOG_BYTES = 4 << 20 };
 
 struct nccl_api nccl;
 
@@ -38,53 +39,12 @@ static const struct dynamic_symbol symbols[] = {
 };
 
 static const char *site;
-static const char *peer_restriction;
 static char *loaded_path, *load_error;
 static int log_fd = -1;
-
-/* The value of `name` in one of NCCL's configuration files, as a new string, or NULL. */
-static char *read_conf(const char *path, const char *name)
-{
-    char *contents = text_read_file(path, MOST_CONF_BYTES);
-    struct strlist lines = {0};
-    strlist_split(&lines, contents, "\n");
-    const char *found = env_get(lines.items, name);
-    char *value = found ? must_strdup(found) : NULL;
-    strlist_clear(&lines);
-    free(contents);
-    return value;
-}
-
-/* A setting as NCCL will see it, as a new string, or NULL. */
-static char *read_setting(const char *name)
-{
-    const char *given = getenv(name), *conf = getenv("NCCL_CONF_FILE"), *home = getenv("HOME");
-    if (given)
-        return must_strdup(given);
-    char *path = conf && *conf ? must_strdup(conf) : must_format("%s/.nccl.conf", home ? home : "");
-    char *value = read_conf(path, name);
-    free(path);
-    return value ? value : read_conf("/etc/nccl.conf", name);
-}
-
-/* These settings are the usual way to live with a machine whose peer access is broken. */
-static const char *find_peer_restriction(void)
-{
-    char *disable = read_setting("NCCL_P2P_DISABLE"), *level = read_setting("NCCL_P2P_LEVEL");
-    const char *name = NULL;
-    if (disable && *disable && strcmp(disable, "0") != 0)
-        name = "NCCL_P2P_DISABLE";
-    else if (level && *level && strcmp(level, "SYS") != 0)
-        name = "NCCL_P2P_LEVEL";
-    free(disable);
-    free(level);
-    return name;
-}
 
 void nccl_library_prepare(const char *site_path)
 {
     site = site_path;
-    peer_restriction = find_peer_restriction();
 
     /* The first would take the program's port, and the others would write over its files. */
     unsetenv("NCCL_COMM_ID");
@@ -296,5 +256,5 @@ void nccl_library_read_log(json_t *reply)
 
 const char *nccl_library_peer_restriction(void)
 {
-    return peer_restriction;
+    return nccl_settings()->peer_restriction;
 }

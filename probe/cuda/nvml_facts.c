@@ -6,27 +6,48 @@
 #include "common/alloc.h"
 #include "wire/json.h"
 #include "probe/cuda/dynamic.h"
+#include "probe/cuda/nccl_settings.h"
+#include "probe/protocol.h"
 
 #include <dlfcn.h>
 #include <limits.h>
 #include <nvml.h>
+#include <sodium.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { MOST_PROCESSES = 256, MOST_NVLINKS = 64 };
+
+/* Older headers lack what follows, or have it under other names. */
 enum {
-    MOST_PROCESSES = 256,
-    MOST_NVLINKS = 64,
-    HARDWARE_SLOWDOWN = 0x08 | 0x40 | 0x80, /* any, thermal, power brake; renamed in CUDA 12.2 */
+    HARDWARE_SLOWDOWN = 0x08 | 0x40 | 0x80, /* any, thermal, power brake */
+    THERMAL_SLOWDOWN = 0x20 | 0x40,         /* by software, by hardware */
+    FIELD_NVLINK_STATE = 165,
+    FIELD_C2C_LINKS = 170,
+    FIELD_RECOVERY_ACTION = 230,
+    NVLINK_ACTIVE = 1,
+    NVLINK_ASLEEP = 2,
+    ACTION_RESET = 1,
+    ACTION_REBOOT = 2,
     FABRIC_NOT_SUPPORTED = 0,
     FABRIC_COMPLETED = 3,
+    SUMMARY_HEALTHY = 1,
 };
 
-/* nvmlGpuFabricInfo_t, which older headers lack. */
 struct fabric_info {
     unsigned char cluster[16];
     nvmlReturn_t status;
     unsigned clique;
     unsigned char state;
+};
+
+/* Version 3. Version 2 ends before `summary`. */
+struct fabric_health {
+    unsigned version;
+    struct fabric_info info;
+    unsigned mask;
+    unsigned char summary;
 };
 
 /* Calls that some headers lack or deprecate are spelled out. */
@@ -43,9 +64,12 @@ static struct {
     __typeof__(nvmlDeviceGetCurrPcieLinkWidth) *PcieWidth;
     __typeof__(nvmlDeviceGetMaxPcieLinkWidth) *MaxPcieWidth;
     __typeof__(nvmlDeviceGetMigMode) *MigMode;
+    __typeof__(nvmlDeviceGetFieldValues) *Fields;
     nvmlReturn_t (*Processes)(nvmlDevice_t, unsigned *, nvmlProcessInfo_t *);
     nvmlReturn_t (*ClockReasons)(nvmlDevice_t, unsigned long long *);
     nvmlReturn_t (*FabricInfo)(nvmlDevice_t, struct fabric_info *);
+    nvmlReturn_t (*FabricHealth)(nvmlDevice_t, struct fabric_health *);
+    nvmlReturn_t (*NumaNode)(nvmlDevice_t, unsigned *);
 } nvml;
 
 static const struct dynamic_symbol symbols[] = {
@@ -65,6 +89,9 @@ static const struct dynamic_symbol symbols[] = {
     {"nvmlDeviceGetCurrentClocksThrottleReasons", &nvml.ClockReasons, true},
     {"nvmlDeviceGetCurrentClocksEventReasons", &nvml.ClockReasons, true},
     {"nvmlDeviceGetGpuFabricInfo", &nvml.FabricInfo, true},
+    {"nvmlDeviceGetGpuFabricInfoV", &nvml.FabricHealth, true},
+    {"nvmlDeviceGetNumaNodeId", &nvml.NumaNode, true},
+    {"nvmlDeviceGetFieldValues", &nvml.Fields, true},
 };
 
 static bool ready;
@@ -90,11 +117,13 @@ void nvml_facts_start(json_t *reply)
         json_object_set_new(reply, "driver", json_of_text(version));
 }
 
-/* Any query may be the one that finds the GPU gone. */
+/* Any query may be the one that finds the GPU gone, or in need of a reset. */
 static bool answered(json_t *facts, nvmlReturn_t result)
 {
     if (result == NVML_ERROR_GPU_IS_LOST)
         json_object_set_new(facts, "lost", json_true());
+    if (result == NVML_ERROR_RESET_REQUIRED)
+        json_object_set_new(facts, "recovery", json_integer(RECOVERY_RESET));
     return result == NVML_SUCCESS;
 }
 
@@ -106,11 +135,27 @@ static void set_count(json_t *facts, const char *key, unsigned long long count)
                             json_integer(count < INT_MAX ? (json_int_t)count : INT_MAX));
 }
 
-static bool is_slowed(nvmlDevice_t gpu, json_t *facts)
+static unsigned long long clock_reasons(nvmlDevice_t gpu, json_t *facts)
 {
     unsigned long long reasons = 0;
-    return nvml.ClockReasons && answered(facts, nvml.ClockReasons(gpu, &reasons)) &&
-           (reasons & HARDWARE_SLOWDOWN);
+    return nvml.ClockReasons && answered(facts, nvml.ClockReasons(gpu, &reasons)) ? reasons : 0;
+}
+
+/* One of NVML's fields that hold a small number; 0 if the driver does not have it. */
+static unsigned read_field(nvmlDevice_t gpu, unsigned id, unsigned scope, json_t *facts)
+{
+    nvmlFieldValue_t field = {.fieldId = id, .scopeId = scope};
+    bool known = nvml.Fields && answered(facts, nvml.Fields(gpu, 1, &field)) &&
+                 answered(facts, field.nvmlReturn);
+    return known ? field.value.uiVal : 0;
+}
+
+/* Next to a Grace CPU, the GPU's memory is a NUMA node, and the page cache counts as used. */
+static bool os_manages_memory(nvmlDevice_t gpu, json_t *facts)
+{
+    unsigned node = 0;
+    return (nvml.NumaNode && answered(facts, nvml.NumaNode(gpu, &node))) ||
+           read_field(gpu, FIELD_C2C_LINKS, 0, facts) > 0;
 }
 
 static void read_other_processes(nvmlDevice_t gpu, json_t *facts)
@@ -118,7 +163,8 @@ static void read_other_processes(nvmlDevice_t gpu, json_t *facts)
     nvmlMemory_t memory = {0};
     if (answered(facts, nvml.Memory(gpu, &memory))) {
         set_count(facts, "total_mib", memory.total >> 20);
-        set_count(facts, "used_mib", memory.used >> 20);
+        if (!os_manages_memory(gpu, facts))
+            set_count(facts, "used_mib", memory.used >> 20);
     }
     /* Twice the room, because some R535 drivers write larger entries than their header says. */
     nvmlProcessInfo_t *processes = must_calloc(2 * MOST_PROCESSES, sizeof(*processes));
@@ -150,7 +196,7 @@ void nvml_facts_before(const char *pci, json_t *facts)
         json_object_set_new(facts, "mig", json_true());
     else
         read_other_processes(gpu, facts);
-    if (is_slowed(gpu, facts))
+    if (clock_reasons(gpu, facts) & HARDWARE_SLOWDOWN)
         json_object_set_new(facts, "slowdown", json_true());
 }
 
@@ -175,6 +221,13 @@ static void read_memory_errors(nvmlDevice_t gpu, json_t *facts)
         json_object_set_new(facts, "remap_failed", json_true());
 }
 
+/* From Blackwell on, an idle link sleeps. Only this field tells that from a link that is down. */
+static bool is_only_asleep(nvmlDevice_t gpu, unsigned link, json_t *facts)
+{
+    unsigned state = read_field(gpu, FIELD_NVLINK_STATE, link, facts);
+    return state == NVLINK_ASLEEP || state == NVLINK_ACTIVE;
+}
+
 static void read_links(nvmlDevice_t gpu, json_t *facts)
 {
     unsigned up = 0, width = 0, widest = 0;
@@ -183,7 +236,8 @@ static void read_links(nvmlDevice_t gpu, json_t *facts)
         nvmlReturn_t result = nvml.NvLinkState(gpu, link, &state);
         if (result == NVML_ERROR_INVALID_ARGUMENT)
             break;
-        up += answered(facts, result) && state == NVML_FEATURE_ENABLED;
+        up += (answered(facts, result) && state == NVML_FEATURE_ENABLED) ||
+              is_only_asleep(gpu, link, facts);
     }
     json_object_set_new(facts, "nvlinks", json_integer(up));
 
@@ -192,12 +246,69 @@ static void read_links(nvmlDevice_t gpu, json_t *facts)
         set_count(facts, "pcie_width", width);
         set_count(facts, "pcie_max_width", widest);
     }
+}
 
-    struct fabric_info fabric = {0};
-    if (nvml.FabricInfo && answered(facts, nvml.FabricInfo(gpu, &fabric)) &&
-        fabric.state != FABRIC_NOT_SUPPORTED && fabric.status != NVML_ERROR_NOT_SUPPORTED &&
-        (fabric.state != FABRIC_COMPLETED || fabric.status != NVML_SUCCESS))
-        json_object_set_new(facts, "fabric_unready", json_true());
+/* By the latest version of the call that the driver knows; the first tells nothing of health. */
+static bool ask_fabric(nvmlDevice_t gpu, struct fabric_health *fabric, json_t *facts)
+{
+    static const unsigned versions[] = {3U << 24 | sizeof(*fabric),
+                                        2U << 24 | offsetof(struct fabric_health, summary)};
+    for (size_t i = 0; nvml.FabricHealth && i < COUNT_OF(versions); i++) {
+        *fabric = (struct fabric_health){.version = versions[i]};
+        if (answered(facts, nvml.FabricHealth(gpu, fabric)))
+            return true;
+    }
+    *fabric = (struct fabric_health){0};
+    return nvml.FabricInfo && answered(facts, nvml.FabricInfo(gpu, &fabric->info));
+}
+
+/* The mask starts with fields of two bits, in which 1 is true, 2 false and 0 unknown. */
+static enum fabric_fault find_fabric_fault(const struct fabric_health *fabric)
+{
+    unsigned bandwidth = fabric->mask & 3, rerouting = fabric->mask >> 2 & 3;
+    unsigned bad_route = fabric->mask >> 4 & 3, configuration = fabric->mask >> 8 & 15;
+    if (bandwidth == 1)
+        return FABRIC_LOW_BANDWIDTH;
+    if (rerouting == 1 || bad_route == 1)
+        return FABRIC_BAD_ROUTE;
+    if (configuration > 1)
+        return FABRIC_MISCONFIGURED;
+    return fabric->summary > SUMMARY_HEALTHY ? FABRIC_UNHEALTHY : FABRIC_SOUND;
+}
+
+/* As NCCL decides it. An HGX board's switches join no other node, and their UUID is all zeros. */
+static void name_nvlink_domain(const struct fabric_info *info, json_t *facts)
+{
+    const struct nccl_settings *settings = nccl_settings();
+    char uuid[2 * sizeof(info->cluster) + 1];
+    if (!settings->mnnvl || sodium_is_zero(info->cluster, sizeof(info->cluster)))
+        return;
+    sodium_bin2hex(uuid, sizeof(uuid), info->cluster, sizeof(info->cluster));
+    unsigned clique = settings->clique < 0 ? info->clique : (unsigned)settings->clique;
+    json_object_set_new(facts, "fabric", json_sprintf("%s.%x", uuid, clique));
+}
+
+static void read_fabric(nvmlDevice_t gpu, json_t *facts)
+{
+    struct fabric_health fabric;
+    if (!ask_fabric(gpu, &fabric, facts) || fabric.info.state == FABRIC_NOT_SUPPORTED ||
+        fabric.info.status == NVML_ERROR_NOT_SUPPORTED)
+        return;
+    if (fabric.info.state != FABRIC_COMPLETED || fabric.info.status != NVML_SUCCESS) {
+        set_count(facts, "fabric_fault", FABRIC_NOT_READY);
+        return;
+    }
+    set_count(facts, "fabric_fault", find_fabric_fault(&fabric));
+    name_nvlink_domain(&fabric.info, facts);
+}
+
+static void read_recovery_action(nvmlDevice_t gpu, json_t *facts)
+{
+    unsigned action = read_field(gpu, FIELD_RECOVERY_ACTION, 0, facts);
+    if (action == ACTION_RESET || action == ACTION_REBOOT)
+        set_count(facts, "recovery", action == ACTION_RESET ? RECOVERY_RESET : RECOVERY_REBOOT);
+    else if (action && !json_object_get(facts, "recovery"))
+        set_count(facts, "recovery", RECOVERY_DRAIN);
 }
 
 void nvml_facts_after(const char *pci, json_t *facts)
@@ -206,10 +317,15 @@ void nvml_facts_after(const char *pci, json_t *facts)
     if (!ready || !answered(facts, nvml.Handle(pci, &gpu)))
         return;
     /* A change of clocks shows as a slowdown for a moment, so it must be seen twice. */
-    if (json_flag(facts, "slowdown") && !is_slowed(gpu, facts))
+    unsigned long long reasons = clock_reasons(gpu, facts);
+    if (!(reasons & HARDWARE_SLOWDOWN))
         json_object_del(facts, "slowdown");
+    if (reasons & THERMAL_SLOWDOWN)
+        json_object_set_new(facts, "hot", json_true());
     read_memory_errors(gpu, facts);
     read_links(gpu, facts);
+    read_fabric(gpu, facts);
+    read_recovery_action(gpu, facts);
 }
 
 #else

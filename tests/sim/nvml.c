@@ -16,7 +16,13 @@
             return tried;            \
     } while (0)
 
-enum { NVLINKS = 18, PCIE_WIDTH = 16, FOREIGN_PID = 4000000, HARDWARE_SLOWDOWN = 0x08 | 0x40 };
+enum { BOARD_NVLINKS = 18, BRIDGE_NVLINKS = 4, PCIE_WIDTH = 16, FOREIGN_PID = 4000000 };
+
+/* NVML's own numbers, which older headers lack. */
+enum { IDLE = 0x01, POWER_CAP = 0x04, SOFTWARE_THERMAL = 0x20, HARDWARE_SLOWDOWN = 0x08 | 0x40 };
+enum { FIELD_NVLINKS = 91, FIELD_NVLINK_STATE = 165, FIELD_C2C_LINKS = 170, FIELD_RECOVERY = 230 };
+enum { LINK_DOWN, LINK_ACTIVE, LINK_ASLEEP };
+enum { HEALTHY_FABRIC = 0x1aa, USUAL_CLIQUE = 0x7ffe };
 
 struct nvmlDevice_st {
     int gpu;
@@ -182,6 +188,8 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
     TRY(check_device(device, memory));
     memory->total = node_memory(device->gpu);
     memory->used = node_foreign_memory(device->gpu);
+    if (fault_on(FAULT_GH200, device->gpu)) /* the page cache */
+        memory->used += (memory->total - memory->used) / 4 * 3;
     memory->free = memory->total - memory->used;
     return NVML_SUCCESS;
 }
@@ -243,10 +251,12 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t, unsigned lo
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device,
                                                     unsigned long long *reasons)
 {
-    const unsigned long long idle = 0x01;
-
     TRY(check_device(device, reasons));
-    *reasons = fault_on(FAULT_SLOWDOWN, device->gpu) ? HARDWARE_SLOWDOWN : idle;
+    *reasons = fault_on(FAULT_SLOWDOWN, device->gpu) ? HARDWARE_SLOWDOWN : IDLE;
+    if (fault_on(FAULT_THERMAL, device->gpu))
+        *reasons |= SOFTWARE_THERMAL;
+    if (fault_on(FAULT_POWER_CAP, device->gpu))
+        *reasons |= POWER_CAP;
     return NVML_SUCCESS;
 }
 
@@ -256,18 +266,74 @@ nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device,
     return nvmlDeviceGetCurrentClocksEventReasons(device, reasons);
 }
 
+static unsigned nvlink_count(int gpu)
+{
+    return fault_on(FAULT_BRIDGED, gpu) ? BRIDGE_NVLINKS : BOARD_NVLINKS;
+}
+
+/* Blackwell's GPUs have not all been idle for equally long, so each has other links asleep. */
+static unsigned nvlink_state(int gpu, unsigned link)
+{
+    if (link < fault_number(FAULT_NVLINKS_DOWN, gpu, 0))
+        return LINK_DOWN;
+    return fault_on(FAULT_BLACKWELL, gpu) && link >= 6U * (gpu % 4) ? LINK_ASLEEP : LINK_ACTIVE;
+}
+
 nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t *state)
 {
-    TRY(check_device(device, link < NVLINKS ? state : NULL));
-    *state = link < fault_number(FAULT_NVLINKS_DOWN, device->gpu, 0) ? NVML_FEATURE_DISABLED
-                                                                     : NVML_FEATURE_ENABLED;
+    TRY(check_device(device, state));
+    if (link >= nvlink_count(device->gpu))
+        return NVML_ERROR_INVALID_ARGUMENT;
+    *state = nvlink_state(device->gpu, link) == LINK_ACTIVE ? NVML_FEATURE_ENABLED
+                                                            : NVML_FEATURE_DISABLED;
     return NVML_SUCCESS;
+}
+
+static nvmlReturn_t read_field(int gpu, unsigned id, unsigned scope, unsigned *value)
+{
+    switch (id) {
+    case FIELD_NVLINKS:
+        *value = nvlink_count(gpu);
+        return NVML_SUCCESS;
+    case FIELD_NVLINK_STATE:
+        *value = nvlink_state(gpu, scope);
+        return scope < nvlink_count(gpu) ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
+    case FIELD_C2C_LINKS:
+        *value = 10;
+        return fault_on(FAULT_GH200, gpu) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+    case FIELD_RECOVERY:
+        *value = (unsigned)fault_number(FAULT_RECOVERY, gpu, 0);
+        return NVML_SUCCESS;
+    default:
+        return NVML_ERROR_NOT_SUPPORTED;
+    }
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
+{
+    TRY(check_device(device, fields));
+    for (nvmlFieldValue_t *field = fields; field < fields + count; field++) {
+        field->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+        field->nvmlReturn =
+            read_field(device->gpu, field->fieldId, field->scopeId, &field->value.uiVal);
+    }
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t, unsigned *); /* older headers lack it */
+
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t device, unsigned *node)
+{
+    TRY(check_device(device, node));
+    *node = 1 + (unsigned)device->gpu;
+    return fault_on(FAULT_GH200, device->gpu) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned *width)
 {
     TRY(check_device(device, width));
-    *width = (unsigned)fault_number(FAULT_NARROW_PCIE, device->gpu, PCIE_WIDTH);
+    *width = (unsigned)fault_number(FAULT_NARROW_PCIE, device->gpu,
+                                    fault_on(FAULT_GH200, device->gpu) ? 1 : PCIE_WIDTH);
     return NVML_SUCCESS;
 }
 
@@ -278,13 +344,52 @@ nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned *width)
     return NVML_SUCCESS;
 }
 
-#ifdef NVML_GPU_FABRIC_STATE_COMPLETED
+#ifdef nvmlGpuFabricInfo_v2
+/* An HGX board has switches, but no UUID. Racks share a clique's number, but not their UUID. */
+static nvmlGpuFabricInfo_v2_t describe_fabric(int gpu)
+{
+    nvmlGpuFabricInfo_v2_t info = {0};
+    uint32_t rack = (uint32_t)fault_number(FAULT_NVL72, gpu, 0);
+
+    if (fault_on(FAULT_BRIDGED, gpu))
+        return info;
+    info.state = fault_on(FAULT_FABRIC, gpu) ? NVML_GPU_FABRIC_STATE_IN_PROGRESS
+                                             : NVML_GPU_FABRIC_STATE_COMPLETED;
+    memcpy(info.clusterUuid, &rack, sizeof(rack));
+    info.cliqueId = rack ? USUAL_CLIQUE : 0;
+    info.healthMask = (unsigned)fault_number(FAULT_FABRIC_HEALTH, gpu, HEALTHY_FABRIC);
+    return info;
+}
+
 nvmlReturn_t nvmlDeviceGetGpuFabricInfo(nvmlDevice_t device, nvmlGpuFabricInfo_t *info)
 {
     TRY(check_device(device, info));
-    memset(info, 0, sizeof(*info));
-    info->state = fault_on(FAULT_FABRIC, device->gpu) ? NVML_GPU_FABRIC_STATE_IN_PROGRESS
-                                                      : NVML_GPU_FABRIC_STATE_COMPLETED;
+    nvmlGpuFabricInfo_v2_t all = describe_fabric(device->gpu);
+
+    *info = (nvmlGpuFabricInfo_t){.cliqueId = all.cliqueId, .state = all.state};
+    memcpy(info->clusterUuid, all.clusterUuid, sizeof(info->clusterUuid));
+    return NVML_SUCCESS;
+}
+
+/* Version 3 came with the 580 drivers. */
+nvmlReturn_t nvmlDeviceGetGpuFabricInfoV(nvmlDevice_t device, nvmlGpuFabricInfoV_t *info)
+{
+    TRY(check_device(device, info));
+    nvmlGpuFabricInfo_v2_t all = describe_fabric(device->gpu);
+    bool known = info->version == nvmlGpuFabricInfo_v2;
+
+#ifdef nvmlGpuFabricInfo_v3
+    if (info->version == nvmlGpuFabricInfo_v3 && fault_number(FAULT_DRIVER, ANY_GPU, 580) >= 580) {
+        known = true;
+        info->healthSummary = all.healthMask == HEALTHY_FABRIC
+                                  ? NVML_GPU_FABRIC_HEALTH_SUMMARY_HEALTHY
+                                  : NVML_GPU_FABRIC_HEALTH_SUMMARY_UNHEALTHY;
+    }
+#endif
+    if (!known)
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
+    all.version = info->version;
+    memcpy(info, &all, sizeof(all));
     return NVML_SUCCESS;
 }
 #endif
