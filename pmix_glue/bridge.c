@@ -3,6 +3,7 @@
 #include "common/alloc.h"
 #include "common/process.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -21,9 +22,10 @@ bool bridge_lines_fill(struct bridge_lines *lines, int fd)
     lines->end -= lines->start;
     memmove(lines->bytes, lines->bytes + lines->start, lines->end);
     lines->start = 0;
-    ssize_t got = read(fd, lines->bytes + lines->end, sizeof(lines->bytes) - lines->end);
+    ssize_t got =
+        recv(fd, lines->bytes + lines->end, sizeof(lines->bytes) - lines->end, MSG_DONTWAIT);
     lines->end += got > 0 ? (size_t)got : 0;
-    return got > 0;
+    return got > 0 || (got < 0 && errno == EAGAIN);
 }
 
 const char *bridge_lines_next(struct bridge_lines *lines)
@@ -84,6 +86,11 @@ void bridge_get(struct bridge *bridge, const char *name, long rank)
 void bridge_get_from_host(struct bridge *bridge, const char *name, const char *host)
 {
     command(bridge, "get-from %s %s\n", name, host);
+}
+
+void bridge_cancel_gets(struct bridge *bridge)
+{
+    command(bridge, "cancel\n");
 }
 
 void bridge_abort_step(struct bridge *bridge, int status)

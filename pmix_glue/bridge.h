@@ -16,6 +16,9 @@ void bridge_put(struct bridge *bridge, const char *name, const char *text);
 void bridge_get(struct bridge *bridge, const char *name, long rank);
 void bridge_get_from_host(struct bridge *bridge, const char *name, const char *host);
 
+/* A get that fails is repeated until this call. */
+void bridge_cancel_gets(struct bridge *bridge);
+
 /* Has Slurm kill every task of the step, and srun exit with `status`. */
 void bridge_abort_step(struct bridge *bridge, int status);
 
@@ -37,7 +40,7 @@ struct bridge_lines {
     size_t start, end;
 };
 
-/* Reads once. False at the end of the input, or if a line is too long. */
+/* Reads what a socket holds now. False at the end of the input, or if a line is too long. */
 bool bridge_lines_fill(struct bridge_lines *lines, int fd);
 const char *bridge_lines_next(struct bridge_lines *lines);
 

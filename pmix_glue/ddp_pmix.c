@@ -6,6 +6,7 @@
  *     put NAME TEXT           publish, with no fence
  *     get NAME RANK           fetch; prints "TEXT" whenever the answer comes
  *     get-from NAME HOST      the same, from the lowest rank on that host
+ *     cancel                  repeat none of the fetches so far
  *     abort STATUS            have Slurm end the step with that status
  *
  * At the end of its input it finalizes and exits; Slurm would kill the step if it just went away.
@@ -38,7 +39,7 @@ static struct fetch {
     _Atomic enum fetch_state state;
     double not_before;
 } fetches[MAX_FETCHES];
-static size_t fetch_count;
+static size_t fetch_count, first_wanted;
 
 static pmix_proc_t self;
 
@@ -56,7 +57,7 @@ static void on_value(pmix_status_t status, pmix_value_t *value, void *context)
 /* Slurm gives up on a rank that is late, so a failed fetch is made again. */
 static void start_due_fetches(void)
 {
-    for (struct fetch *fetch = fetches; fetch < fetches + fetch_count; fetch++) {
+    for (struct fetch *fetch = fetches + first_wanted; fetch < fetches + fetch_count; fetch++) {
         if (fetch->state != FETCH_DUE || clock_now() < fetch->not_before)
             continue;
         fetch->state = FETCH_PENDING;
@@ -112,6 +113,8 @@ static void obey(const char *line)
     else if (words.count == 3 && strcmp(word[0], "get") == 0 &&
              text_to_long(word[2], 0, 1L << 30, &number))
         add_fetch(word[1], number);
+    else if (strcmp(line, "cancel") == 0)
+        first_wanted = fetch_count;
     else if (words.count == 2 && strcmp(word[0], "abort") == 0 &&
              text_to_long(word[1], 1, 255, &number))
         PMIx_Abort((int)number, "ddp", NULL, 0);

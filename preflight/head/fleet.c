@@ -40,7 +40,6 @@ void fleet_clear(struct fleet *fleet)
         json_decref(fleet->nodes[n].missing);
         json_decref(fleet->nodes[n].inventory);
     }
-    json_decref(fleet->card_reply);
     hub_destroy(fleet->hub);
     free(fleet->nodes);
     free(fleet->node_of_rank);

@@ -14,6 +14,7 @@ struct fleet_node {
     json_t *hello, *missing, *inventory; /* NULL until each has come */
     char address[NET_TEXT_SIZE];         /* its own, on the master's network */
     char via[NET_TEXT_SIZE];             /* the head's, by which it came */
+    bool has_ids;                        /* PMIx has brought it the latest NCCL IDs */
     bool awaited;
     json_t **answer;
     bool lost;
@@ -30,10 +31,10 @@ struct fleet {
     struct hub *hub;
     struct fleet_node *nodes;
     size_t count;
-    int *node_of_rank;  /* -1 until the rank's leader has come */
-    size_t complete;    /* nodes with all their tasks present */
-    json_t *card_reply; /* what rank 0's probe said when asked for the card's ID */
-    const char *card_id;
+    int *node_of_rank;       /* -1 until the rank's leader has come */
+    size_t complete;         /* nodes with all their tasks present */
+    struct bridge *bridge;   /* NULL unless the nodes have met through PMIx */
+    const char *nccl_id_via; /* NULL until a communicator is started */
 
     size_t losses;
     bool broken;    /* a loss or a timeout has been reported */

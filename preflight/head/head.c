@@ -188,8 +188,10 @@ void head_run(const struct task *task, int own_leader)
         layout_send_plans(&layout, fleet, &head.master);
     if (task->request.options.explain && task->checks)
         layout_explain(&layout, fleet, &head.master);
-    if (head.master.steer_nccl)
-        fleet->card_id = NULL; /* NCCL fixed its interface when it made that ID */
+    if (verdict->by_pmix && layout.gpus && task_checks_gpus(task))
+        fleet->bridge = head.bridge;
+    else if (head.bridge)
+        bridge_release(head.bridge);
 
     json_t *memo = NULL;
     if (known && task->checks && !findings_errors(&verdict->findings, 0))

@@ -92,7 +92,6 @@ static void check_gpus(struct fleet *fleet, const struct layout *layout, struct 
     struct gpu_levels levels = {
         .slots = slots,
         .node_names = names,
-        .card_id = fleet->card_id,
         .shared_reason = sharing(task),
         .seed = key_number(&task->key, "GPU data"),
         .full = task->request.options.check == CHECKS_FULL,
@@ -121,6 +120,8 @@ static void check_gpus(struct fleet *fleet, const struct layout *layout, struct 
                         gpu_levels_run(&levels, verdict->checks, &verdict->findings));
     json_object_set_new(verdict->details, "gpus_checked",
                         json_integer((json_int_t)levels.slot_count));
+    if (fleet->nccl_id_via)
+        json_object_set_new(verdict->details, "nccl_id_via", json_string(fleet->nccl_id_via));
     free(names);
     free(slots);
 }

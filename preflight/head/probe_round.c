@@ -1,5 +1,7 @@
 /* probe_round.c - one round of calls from the head to the tasks' GPU probes. */
 #include "common/clock.h"
+#include "net/card.h"
+#include "pmix_glue/bridge.h"
 #include "preflight/head/fleet.h"
 #include "preflight/head/loss.h"
 #include "preflight/task/messages.h"
@@ -18,8 +20,6 @@ void fleet_take_probe_reply(struct fleet *fleet, json_t *message)
     struct probe_round *round = fleet->round;
     json_t *reply = json_object_get(message, "reply");
     int number = json_int(message, "number", 0), rank = json_int(message, "rank", -1);
-    if (number == CALL_CARD_ID && !fleet->card_reply)
-        fleet->card_reply = json_incref(reply);
     if (!round || number != fleet->round_number || rank < 0 ||
         rank >= fleet->task->request.world_size || !round->open[rank])
         return;
@@ -31,16 +31,57 @@ void fleet_take_probe_reply(struct fleet *fleet, json_t *message)
     round->failed |= json_object_get(reply, "error") != NULL;
 }
 
-/* A node that has the card gets no second copy of its ID, and so uses what PMIx brought. */
-static json_t *request_for(const struct fleet *fleet, const struct fleet_node *node,
-                           json_t *request)
+/* Returns once PMIx holds the IDs, since a node that asks too early must wait to ask again. */
+static bool publish_ids(struct fleet *fleet, const char *name, json_t *ids)
 {
-    const char *first = json_string_value(json_array_get(json_object_get(request, "ids"), 0));
-    if (!first || !fleet->card_id || !json_flag(node->hello, "has_id") ||
-        strcmp(first, fleet->card_id) != 0)
+    json_t *content = json_pack("{si sO}", "number", fleet->round_number, "ids", ids);
+    char *sealed = card_seal(&fleet->task->key, content);
+    bool stored = false, alive = sealed;
+    if (sealed) {
+        bridge_put(fleet->bridge, name, sealed);
+        bridge_get(fleet->bridge, name, 0);
+    }
+    fleet_watch(fleet, bridge_fd(fleet->bridge), NULL, NULL);
+    double deadline = clock_awake() + fleet->task->timeouts.link;
+    while (alive && !stored && clock_awake() < deadline) {
+        fleet_pump(fleet, deadline);
+        alive = bridge_receive(fleet->bridge);
+        for (const char *text; (text = bridge_next(fleet->bridge));)
+            stored |= strcmp(text, sealed) == 0;
+    }
+    fleet_unwatch(fleet, bridge_fd(fleet->bridge));
+    json_decref(content);
+    free(sealed);
+    return stored;
+}
+
+/* PMIx must not fail a step, so a node that it leaves out gets the IDs with its calls. */
+static void share_ids(struct fleet *fleet, json_t *ids)
+{
+    char *name = must_format(NCCL_IDS_NAME "%d", fleet->round_number);
+    json_t **orders = must_calloc(2 * fleet->count, sizeof(json_t *)),
+           **answers = orders + fleet->count;
+    json_t *order = json_pack("{ss si}", "op", "fetch_ids", "number", fleet->round_number);
+    size_t own = (size_t)fleet->task->request.node, served = 0;
+    for (size_t n = 0; n < fleet->count; n++)
+        orders[n] = n == own ? NULL : order;
+    const struct timeouts *timeouts = &fleet->task->timeouts;
+    if (fleet->bridge && publish_ids(fleet, name, ids))
+        fleet_ask(fleet, orders, answers, timeouts->link + timeouts->silence, "fetching NCCL's ID");
+    for (size_t n = 0; n < fleet->count; n++)
+        served += fleet->nodes[n].has_ids = json_is_true(answers[n]);
+    fleet->nccl_id_via = served > 0 && served == fleet->count - 1 ? "pmix" : "control";
+    json_decref(order);
+    free(orders);
+    free(name);
+}
+
+static json_t *request_for(const struct fleet_node *node, json_t *request)
+{
+    if (!message_is(request, "nccl_init") || !node->has_ids)
         return json_incref(request);
-    json_t *copy = json_deep_copy(request);
-    json_array_set_new(json_object_get(copy, "ids"), 0, json_null());
+    json_t *copy = json_copy(request);
+    json_object_set_new(copy, "ids", json_null());
     return copy;
 }
 
@@ -56,8 +97,8 @@ static void send_calls(struct fleet *fleet, const struct probe_call *calls, size
                json_array_size(batch) < MOST_IN_A_MESSAGE;
              i++)
             json_array_append_new(batch, json_pack("{si so sb}", "rank", calls[i].rank, "request",
-                                                   request_for(fleet, node, calls[i].request),
-                                                   "restart", calls[i].restart));
+                                                   request_for(node, calls[i].request), "restart",
+                                                   calls[i].restart));
         connection_give(node->link, json_pack("{ss si so}", "op", "probe", "number",
                                               fleet->round_number, "calls", batch));
     }
@@ -77,6 +118,8 @@ bool fleet_ask_probes(void *context, struct probe_call *calls, size_t count, dou
                       double grace, const char *what)
 {
     struct fleet *fleet = context;
+    if (count > 0 && message_is(calls[0].request, "nccl_init"))
+        share_ids(fleet, json_object_get(calls[0].request, "ids"));
     struct probe_round round = {.unanswered = count};
     round.open = must_calloc((size_t)fleet->task->request.world_size, sizeof(struct probe_call *));
     for (size_t i = 0; i < count; i++) {

@@ -17,7 +17,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#define ID_SECONDS 1.0 /* the card waits this long for its NCCL ID */
 #define KNOCK_AFTER 2.0
 #define NOTES_AFTER 2.5
 #define NOTE_IS_AGED 2.0 /* a leader writes its note after trying for this long */
@@ -74,19 +73,9 @@ static void publish(struct roll_call *call)
 {
     struct fleet *fleet = call->fleet;
     const struct task *task = fleet->task;
-    const struct fleet_node *own = &fleet->nodes[task->request.node];
-    json_t *addresses = card_addresses(call);
-    double deadline = task->started + ID_SECONDS;
-    while ((!own->hello || (json_flag(own->hello, "makes_id") && !fleet->card_reply)) &&
-           clock_awake() < deadline)
-        fleet_pump(fleet, deadline);
-    if (*json_text(fleet->card_reply, "id"))
-        fleet->card_id = json_text(fleet->card_reply, "id");
-
-    json_t *card =
-        json_pack("{so so si si si ss*}", "name", json_of_text(task->request.node_name),
-                  "addresses", addresses, "port", call->port, "master_port", call->master->port,
-                  "jax_port", call->master->jax_port, "nccl_id", fleet->card_id);
+    json_t *card = json_pack("{so so si si si}", "name", json_of_text(task->request.node_name),
+                             "addresses", card_addresses(call), "port", call->port, "master_port",
+                             call->master->port, "jax_port", call->master->jax_port);
     char *sealed = card_seal(&task->key, card);
     if (sealed)
         bridge_put(call->bridge, CARD_NAME, sealed);
@@ -257,7 +246,7 @@ bool roll_call_run(struct fleet *fleet, const struct master *master, struct brid
     knocks_clear(&call.knocks);
     if (bridge) {
         fleet_unwatch(fleet, bridge_fd(bridge));
-        bridge_release(bridge);
+        bridge_cancel_gets(bridge);
     }
     free(call.cut_off_since);
     return all_there;

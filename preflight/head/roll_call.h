@@ -6,7 +6,7 @@
 
 struct bridge;
 
-/* `bridge` is NULL without PMIx; it is released on return. False, with a finding, if a task is
+/* `bridge` is NULL without PMIx. False, with a finding, if a task is
  * missing at the deadline, lost, or known to be cut off. */
 bool roll_call_run(struct fleet *fleet, const struct master *master, struct bridge *bridge,
                    int control_port);

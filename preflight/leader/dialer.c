@@ -46,7 +46,8 @@ struct dialer {
     struct notice notice;
 
     struct bridge *bridge;
-    json_t *card;
+    bool bridge_ended;
+    json_t *card, *ids;
     double card_time;
     bool noted;
 
@@ -202,13 +203,22 @@ static void take_lookup(struct dialer *dialer)
 static void take_card(struct dialer *dialer)
 {
     if (!bridge_receive(dialer->bridge)) {
-        hub_unwatch(dialer->hub, bridge_fd(dialer->bridge));
+        dialer_release_pmix(dialer);
         if (dialer->direct_time > clock_awake())
             dialer->direct_time = clock_awake();
     }
     for (const char *text; (text = bridge_next(dialer->bridge));) {
-        if (dialer->card || !(dialer->card = card_open(&dialer->task->key, text)))
+        json_t *content = card_open(&dialer->task->key, text);
+        if (json_object_get(content, "ids")) {
+            json_decref(dialer->ids);
+            dialer->ids = content;
             continue;
+        }
+        if (dialer->card || !content) {
+            json_decref(content);
+            continue;
+        }
+        dialer->card = content;
         dialer->card_time = clock_awake();
         add_targets(dialer, json_object_get(dialer->card, "addresses"),
                     json_int(dialer->card, "port", 0), 0);
@@ -276,10 +286,8 @@ static void stop_dialling(struct dialer *dialer, const struct connection *but)
             connection_close(dialer->targets[i].link);
     dialer->target_count = 0;
     drop_lookup(dialer, NULL);
-    if (dialer->bridge) {
-        hub_unwatch(dialer->hub, bridge_fd(dialer->bridge));
-        bridge_release(dialer->bridge);
-    }
+    if (dialer->bridge)
+        bridge_cancel_gets(dialer->bridge);
 }
 
 struct connection *dialer_event(struct dialer *dialer, const struct hub_event *event)
@@ -368,12 +376,38 @@ const json_t *dialer_card(const struct dialer *dialer)
     return dialer ? dialer->card : NULL;
 }
 
+bool dialer_ask_for_ids(struct dialer *dialer, int number)
+{
+    if (!dialer || !dialer->bridge || dialer->bridge_ended)
+        return false;
+    char *name = must_format(NCCL_IDS_NAME "%d", number);
+    bridge_get(dialer->bridge, name, 0);
+    free(name);
+    return true;
+}
+
+const json_t *dialer_ids(const struct dialer *dialer)
+{
+    return dialer ? dialer->ids : NULL;
+}
+
+void dialer_release_pmix(struct dialer *dialer)
+{
+    if (!dialer || !dialer->bridge)
+        return;
+    hub_unwatch(dialer->hub, bridge_fd(dialer->bridge));
+    bridge_release(dialer->bridge);
+    dialer->bridge_ended = true;
+}
+
 void dialer_destroy(struct dialer *dialer)
 {
     if (!dialer)
         return;
     stop_dialling(dialer, NULL);
+    dialer_release_pmix(dialer);
     bridge_stop(dialer->bridge);
+    json_decref(dialer->ids);
     interfaces_clear(&dialer->own);
     strlist_clear(&dialer->hosts);
     json_decref(dialer->card);

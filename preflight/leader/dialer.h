@@ -27,6 +27,10 @@ bool dialer_gives_up(const struct dialer *dialer, struct findings *out);
 /* The card that came through PMIx, or NULL. */
 const json_t *dialer_card(const struct dialer *dialer);
 
+bool dialer_ask_for_ids(struct dialer *dialer, int number);
+const json_t *dialer_ids(const struct dialer *dialer);
+void dialer_release_pmix(struct dialer *dialer);
+
 /* Safe on NULL. */
 void dialer_destroy(struct dialer *dialer);
 

@@ -62,13 +62,6 @@ static bool will_check_gpus(const struct leader *leader)
            (*request->step_gpus || request->free_gpus);
 }
 
-static bool makes_card_id(const struct leader *leader)
-{
-    const struct request *request = &leader->task->request;
-    return request->rank == 0 && request->use_pmix && request->node_count > 1 &&
-           will_check_gpus(leader);
-}
-
 static void welcome(struct leader *leader, const struct hub_event *event)
 {
     int id = json_int(event->message, "local_id", -1);
@@ -84,8 +77,6 @@ static void welcome(struct leader *leader, const struct hub_event *event)
         connection_give(event->connection, json_pack("{ss}", "op", "joined"));
 
     /* Starting the driver takes seconds, so that goes on during the roll call. */
-    if (id == 0 && makes_card_id(leader))
-        call_probe(leader, 0, CALL_CARD_ID, json_pack("{ss sb}", "op", "id", "if_driver", true));
     if (will_check_gpus(leader) && (id == 0 || *leader->task->request.step_gpus))
         leader_ask_for_list(leader, id);
 }
@@ -131,13 +122,11 @@ static void join_head(struct leader *leader, struct connection *link)
     json_t *ranks = json_array();
     for (long i = 0; i < task->local_count; i++)
         json_array_append_new(ranks, json_integer(task->local_ranks[i]));
-    tell_head(leader,
-              json_pack("{ss ss sI so so si sb sb sb sO*}", "op", "hello", "version",
-                        PACKAGE_VERSION, "node", (json_int_t)task->request.node, "name",
-                        json_of_text(task->request.node_name), "ranks", ranks, "port",
-                        leader->data_port, "by_pmix", card != NULL, "has_id",
-                        *json_text(card, "nccl_id") != '\0', "makes_id", makes_card_id(leader),
-                        "memo", json_object_get(leader->memo, "check")));
+    tell_head(leader, json_pack("{ss ss sI so so si sb sO*}", "op", "hello", "version",
+                                PACKAGE_VERSION, "node", (json_int_t)task->request.node, "name",
+                                json_of_text(task->request.node_name), "ranks", ranks, "port",
+                                leader->data_port, "by_pmix", card != NULL, "memo",
+                                json_object_get(leader->memo, "check")));
     for (size_t i = 0; i < json_array_size(leader->outbox); i++)
         connection_send(link, json_array_get(leader->outbox, i));
     json_array_clear(leader->outbox);
@@ -149,10 +138,9 @@ static void pass_on_calls(struct leader *leader, const json_t *message)
     const json_t *calls = json_object_get(message, "calls");
     for (size_t i = 0; i < json_array_size(calls); i++) {
         json_t *call = json_array_get(calls, i);
-        json_t *ids = json_object_get(json_object_get(call, "request"), "ids");
-        /* A null ID stands for the one that came on the card. */
-        if (json_is_null(json_array_get(ids, 0)))
-            json_array_set(ids, 0, json_object_get(dialer_card(leader->dialer), "nccl_id"));
+        json_t *request = json_object_get(call, "request");
+        if (json_is_null(json_object_get(request, "ids"))) /* for those that PMIx brought */
+            json_object_set(request, "ids", json_object_get(dialer_ids(leader->dialer), "ids"));
         json_object_set_new(call, "op", json_string("probe"));
         json_object_set(call, "number", json_object_get(message, "number"));
         for (long id = 0; id < leader->task->local_count; id++)
@@ -178,6 +166,8 @@ static void pass_on_plan(struct leader *leader, json_t *plan)
         connection_send(leader->tasks[id].link, plan);
     }
     leader->planned = true;
+    if (!task_checks_gpus(task) || json_int(plan, "gpu_total", 0) == 0)
+        dialer_release_pmix(leader->dialer);
 }
 
 static void take_verdict(struct leader *leader, const json_t *final)
@@ -270,6 +260,16 @@ static json_t *run_host_order(void *hostnet, const json_t *order)
     return hostnet_execute(hostnet, order);
 }
 
+static bool fetch_ids(struct leader *leader, int number)
+{
+    double deadline = clock_awake() + leader->task->timeouts.link;
+    bool asked = dialer_ask_for_ids(leader->dialer, number);
+    while (asked && json_int(dialer_ids(leader->dialer), "number", -1) != number)
+        if (clock_awake() >= deadline || !leader_pump(leader, deadline))
+            return false;
+    return asked;
+}
+
 static void obey(struct leader *leader)
 {
     json_t *order = leader->order, *body = NULL;
@@ -278,6 +278,8 @@ static void obey(struct leader *leader)
         json_decref(leader->contact);
         leader->contact = contact_try(leader, order);
         body = json_incref(leader->contact);
+    } else if (message_is(order, "fetch_ids")) {
+        body = json_boolean(fetch_ids(leader, json_int(order, "number", 0)));
     } else if (message_is(order, "host") && leader->hostnet) {
         json_t *input = json_deep_copy(json_object_get(order, "order"));
         body = leader_await(leader, job_start(run_host_order, leader->hostnet, input),

@@ -5,7 +5,7 @@
  *
  * member to leader   hello      local_id, cpus, gpus (its own CUDA_VISIBLE_DEVICES)
  *                    probed     number, rank, reply, crashed; passed on to the head
- * leader to head     hello      version, node, name, ranks, port, by_pmix, has_id, makes_id, memo
+ * leader to head     hello      version, node, name, ranks, port, by_pmix, memo
  *                    present    missing (ranks)
  *                    inventory  see node/inventory.h
  *                    answer     body; to a "master" or "host" order
@@ -30,8 +30,8 @@
 
 #include <string.h>
 
-/* The head numbers its probe calls from 1; these two a leader makes of its own accord. */
-enum { CALL_LIST = -1, CALL_CARD_ID = -2 };
+/* The head numbers its probe calls from 1; this one a leader makes of its own accord. */
+enum { CALL_LIST = -1 };
 
 static inline bool message_is(const json_t *message, const char *op)
 {

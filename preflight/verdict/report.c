@@ -30,6 +30,8 @@ static json_t *describe_checks(const struct verdict *verdict)
             json_pack("{ss ss sf so}", "name", report_level_name(level), "status",
                       statuses[check->status], "seconds", check->seconds, "busbw_gbps",
                       check->busbw_gbps > 0 ? json_real(check->busbw_gbps) : json_null());
+        if (check->pair_gbps > 0)
+            json_object_set_new(entry, "pair_gbps", json_real(check->pair_gbps));
         if (*check->reason || check->status == CHECK_SKIPPED)
             json_object_set_new(
                 entry, "reason",
@@ -55,6 +57,9 @@ json_t *report_build(const struct task *task, const struct verdict *verdict)
                   json_of_text(request->job), "step", json_of_text(request->step), "time", when,
                   "seconds", clock_awake() - task->started, "checks", describe_checks(verdict),
                   "findings", findings_to_json(findings), "nodes", "ranks");
+    const char *partition = task_env(task, "SLURM_JOB_PARTITION");
+    if (partition)
+        json_object_set_new(report, "partition", json_of_text(partition));
     json_object_update(report, verdict->details);
     return report;
 }

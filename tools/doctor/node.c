@@ -179,16 +179,16 @@ static char *launch_quietly(const struct launch *launch)
     static struct reply reply;
     struct text words = {0};
     int terminal = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
-    int utility = memfd_create("ddp-doctor", MFD_CLOEXEC);
-    bool diverted = terminal >= 0 && utility >= 0 && dup2(utility, STDERR_FILENO) >= 0;
+    int kept = memfd_create("ddp-doctor", MFD_CLOEXEC);
+    bool diverted = terminal >= 0 && kept >= 0 && dup2(kept, STDERR_FILENO) >= 0;
     launch_preflight(launch, &reply);
     reply_clear(&reply);
-    if (diverted && dup2(terminal, STDERR_FILENO) >= 0 && lseek(utility, 0, SEEK_SET) == 0)
-        text_read_fd(utility, REPLY_MAX_RECORD, &words);
+    if (diverted && dup2(terminal, STDERR_FILENO) >= 0 && lseek(kept, 0, SEEK_SET) == 0)
+        text_read_fd(kept, REPLY_MAX_RECORD, &words);
     if (terminal >= 0)
         close(terminal);
-    if (utility >= 0)
-        close(utility);
+    if (kept >= 0)
+        close(kept);
     return text_take(&words);
 }
 
