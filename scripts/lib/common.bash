@@ -40,16 +40,31 @@ quietly() {
     return 1
 }
 
+# retry CMD... - for what can fail by chance, such as a download. "set -e" does not hold in CMD.
+retry() {
+    local pause
+    for pause in 5 30; do
+        "$@" && return
+        echo "${0##*/}: '$*' failed; trying again in $pause s" >&2
+        sleep "$pause"
+    done
+    "$@"
+}
+
 is_installed() {
     [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null) == installed* ]]
 }
 
-apt_install() {
+apt_install_once() {
     local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
-    say "installing $*"
     # One unreachable third-party source must not stop us; the install will tell.
     "${apt[@]}" update || true
     "${apt[@]}" install -y --no-install-recommends "$@"
+}
+
+apt_install() {
+    say "installing $*"
+    retry apt_install_once "$@"
 }
 
 # first_with FILE FOLDER... - prints the first folder that holds the file.
