@@ -6,6 +6,7 @@ tools_doctor_ddp_doctor_SOURCES = \
 	tools/doctor/checks.h \
 	tools/doctor/checkup.c \
 	tools/doctor/command.c tools/doctor/command.h \
+	tools/doctor/floors.c tools/doctor/floors.h \
 	tools/doctor/gpus.c tools/doctor/gpus.h \
 	tools/doctor/main.c \
 	tools/doctor/node.c \

@@ -17,6 +17,18 @@ report() {
     "$DDP_PREFIX/bin/ddp-doctor" report "$@"
 }
 
+# healthy PARTITION GPUS RATE [FILTER] - prints the report of a step with that many GPUs a node.
+# In a GPU step the host network is slow, as a management network would be.
+healthy() {
+    jq --arg partition "$1" --argjson gpus "$2" --argjson rate "$3" '
+        .nodes[].gpus = $gpus
+        | if $partition != "" then .partition = $partition else . end
+        | if $gpus == 0 then .checks[1].pair_gbps = $rate
+          else .checks[1].pair_gbps = 0.1 | .checks[4] += {status: "pass", pair_gbps: $rate}
+               | .software.gpu_name = "A" end
+        | '"${4:-.}" pass.json
+}
+
 @test "the repeat offender comes first, with its GPU" {
     run report pass.json gpu.json link.json gpu.json
     assert_status 0
@@ -73,6 +85,60 @@ report() {
     run report odd $'no\e[2Jfile'
     assert_matches "$output" '^n\?\[2J\?1 +1 +0 +0 +1 +\?\[0m +a\?+b \(1\)$'
     refute_contains "$output" $'\e'
+}
+
+@test "each partition gets half its lowest rate as a floor, from NCCL in GPU steps" {
+    { healthy gpu 8 180 && healthy cpu 0 2.5 && healthy gpu 8 171.9 && healthy gpu 8 190; } >steps
+    run report steps
+    assert_status 0
+    assert_matches "$output" '^cpu +host +1 +2.5 +2.5 +1.2 +-$'
+    assert_matches "$output" '^gpu +nccl +3 +171.9 +190 +85 +8 x A$'
+    assert_matches "$output" 'from 4 reports: min_busbw=cpu:1.2,gpu:85$'
+    assert_contains "$output" 'fewer than 10 reports'
+
+    run report steps steps steps steps steps steps steps steps steps steps
+    assert_matches "$output" 'from 40 reports: min_busbw=cpu:1.2,gpu:85$'
+    refute_contains "$output" 'fewer than'
+}
+
+@test "unlike steps of a partition are kept apart, and its floor passes them all" {
+    { healthy p 8 200 && healthy p 1 24 && healthy p 8 50 '.software.gpu_name = "B"'; } >steps
+    report --json steps >sum
+    assert_json sum '[.floor.groups[] | [.gpu_name, .gpus, .reports, .lowest_gbps]]' \
+        '[["A",1,1,24],["A",8,1,200],["B",8,1,50]]'
+    assert_json sum '[.floor.min_busbw]' '["p:12"]'
+
+    healthy p 0 1.1 | report --json steps - >sum
+    assert_json sum '.floor | [.min_busbw, .reports, .groups[0].level]' '["p:0.55",4,"host"]'
+}
+
+@test "only a healthy step that measured the rate counts towards a floor" {
+    {
+        healthy p 8 100
+        healthy p 8 1 '.verdict = "warn"'
+        healthy p 8 1 '.verdict = "fail"'
+        healthy p 8 1 '.checks[4].status = "reused"'
+        healthy p 8 null '.checks[4].status = "skipped"'
+        for rate in null 0 -1 1e300 '"1"'; do healthy p 8 "$rate"; done
+        healthy 'p:1 enabled=no' 8 1
+    } | report --json - >sum
+    assert_json sum '[.reports, .floor.min_busbw, .floor.reports]' '[11,"p:50",1]'
+}
+
+@test "a floor for every partition is suggested only if no report names one" {
+    healthy '' 0 0.0003 >unnamed
+    report --json unnamed >sum
+    assert_json sum '[.floor.min_busbw]' '["0.00015"]'
+
+    healthy p 8 1999 | report --json unnamed - >sum
+    assert_json sum '.floor | [.min_busbw, .reports, [.groups[].partition]]' '["p:990",1,[null,"p"]]'
+}
+
+@test "reports without the rate give no floor" {
+    run report pass.json
+    assert_equal "$output" "1 report: 1 pass, 0 warn, 0 fail; 3 nodes without findings"
+    report --json pass.json gpu.json link.json >sum
+    assert_json sum keys '["errors","nodes","reports","verdicts"]'
 }
 
 @test "no file, or an unknown option, is refused" {

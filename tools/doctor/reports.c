@@ -17,6 +17,7 @@ enum { MOST_BYTES = 256 << 20, COLUMNS = 7 };
 static const char usage[] =
     "Usage: ddp-doctor report [--json] FILE...\n\n"
     "Sums up reports of --ddp-report and of ddp-doctor node --json by node, the worst first.\n"
+    "Suggests a value for min_busbw, if healthy steps have timed pairs of nodes.\n"
     "A file may hold several, one after another or as an array; - is standard input.\n\n"
     "  --json  print JSON, with the healthy nodes too\n\n"
     "Exit status: 0; or 1 if a file could not be counted, though the others were.\n";
@@ -134,10 +135,12 @@ static int sum_up(char *const *paths, bool json)
     int status = json_array_size(errors) ? EXIT_FAILURE : 0;
     json_t *summary = tally_summary(tally);
     json_object_set_new(summary, "errors", errors);
-    if (json)
+    if (json) {
         doctor_print_json(json_incref(summary));
-    else
+    } else {
         print_summary(summary);
+        floors_print(tally_floors(tally));
+    }
     json_decref(summary);
     tally_destroy(tally);
     return status;

@@ -13,6 +13,7 @@ struct tally {
     json_t *nodes;    /* the summary's entries, by name */
     json_t *marks;    /* what the report at hand has been counted for */
     json_int_t reports;
+    struct floors floors;
 };
 
 struct tally *tally_create(void)
@@ -31,6 +32,7 @@ void tally_destroy(struct tally *tally)
     json_decref(tally->verdicts);
     json_decref(tally->nodes);
     json_decref(tally->marks);
+    floors_clear(&tally->floors);
     free(tally);
 }
 
@@ -134,7 +136,13 @@ const char *tally_add(struct tally *tally, const json_t *report)
     see_nodes(tally, json_object_get(report, "ranks"), "node");
     for (size_t i = 0; i < json_array_size(findings); i++)
         count_finding(tally, json_array_get(findings, i), json_text(report, "time"));
+    floors_add(&tally->floors, report);
     return NULL;
+}
+
+const struct floors *tally_floors(const struct tally *tally)
+{
+    return &tally->floors;
 }
 
 static int worst_first(const void *left, const void *right)
@@ -161,6 +169,6 @@ json_t *tally_summary(const struct tally *tally)
     for (size_t i = 0; i < count; i++)
         json_array_append(nodes, order[i]);
     free(order);
-    return json_pack("{sI sO so}", "reports", tally->reports, "verdicts", tally->verdicts, "nodes",
-                     nodes);
+    return json_pack("{sI sO so so*}", "reports", tally->reports, "verdicts", tally->verdicts,
+                     "nodes", nodes, "floor", floors_to_json(&tally->floors));
 }

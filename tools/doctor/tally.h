@@ -2,6 +2,8 @@
 #ifndef DDP_TOOLS_DOCTOR_TALLY_H
 #define DDP_TOOLS_DOCTOR_TALLY_H
 
+#include "tools/doctor/floors.h"
+
 #include <jansson.h>
 
 struct tally;
@@ -12,7 +14,9 @@ void tally_destroy(struct tally *tally);
 /* Counts a report, or returns why it is not one that can be counted. */
 const char *tally_add(struct tally *tally, const json_t *report);
 
-/* A new object: "reports", "verdicts" and "nodes", the worst first, as docs/ddp-doctor.md has it.
+const struct floors *tally_floors(const struct tally *tally);
+
+/* A new object: "reports", "verdicts", "nodes" and perhaps "floor", as docs/ddp-doctor.md has it.
  * Every count is of reports, not of findings, and all text is printable. */
 json_t *tally_summary(const struct tally *tally);
 
