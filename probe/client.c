@@ -151,8 +151,8 @@ bool probe_client_stop(struct probe_client *probe)
 {
     if (!probe)
         return true;
-    /* The probe holds nothing that the kernel and the driver do not clean up, and an orderly end
-     * of NCCL can hang. */
+    /* An orderly end of NCCL can hang, and the probe holds nothing that the kernel and the driver
+     * do not clean up: see nameless_shm.c. */
     bool gone = probe->pid <= 0 || process_kill(probe->pid, REAP_SECONDS);
     close(probe->socket);
     if (probe->errors >= 0)
