@@ -27,6 +27,7 @@ AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
 
 DDP_SLURM
 DDP_CUDA
+DDP_REAL_NCCL
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT
@@ -43,6 +44,7 @@ $PACKAGE_STRING
   PMIx:        $pmix_summary
   GPU checks:  $cuda_summary
   unit tests:  $unit_summary
+  real NCCL:   $real_nccl_summary
   sanitizers:  $enable_sanitizers
 
 SUMMARY

@@ -2,6 +2,7 @@
 #ifndef DDP_TESTS_SIM_COMM_H
 #define DDP_TESTS_SIM_COMM_H
 
+#include "tests/sim/backstage.h"
 #include "tests/sim/driver.h"
 #include "tests/sim/net.h"
 
@@ -69,6 +70,8 @@ ncclResult_t comm_check(ncclComm_t comm);
 /* Starts to join, on a thread; comm_await() waits for that if the communicator is blocking. */
 void comm_start(ncclComm_t comm);
 ncclResult_t comm_await(ncclComm_t *comm);
+
+void group_fail(ncclResult_t error);
 
 /* Starts and awaits it, now or at the end of the calling thread's group. */
 ncclResult_t group_add_comm(ncclComm_t *comm);

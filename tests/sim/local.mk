@@ -11,9 +11,30 @@ STAND_INS += tests/sim/lib/libnvidia-ml.so.1
 endif
 check_PROGRAMS += $(STAND_INS)
 
+# NVIDIA's own libnccl on the stand-in GPUs. The folder holds copies and no links, so that it works
+# wherever it is copied or mounted.
+REAL_DIR = tests/sim/lib-real
+REAL_FILES =
+if HAVE_REAL_NCCL
+check_PROGRAMS += tests/sim/lib-real/libnccl.so.2
+REAL_COPIES = $(REAL_DIR)/libcuda.so.1 $(REAL_DIR)/libnvidia-ml.so.1 $(REAL_DIR)/stand-in-nccl.so \
+	$(REAL_DIR)/nvidia-nccl.so
+REAL_FILES += $(REAL_DIR)/libnccl.so.2 $(REAL_COPIES)
+CLEANFILES += $(REAL_COPIES)
+
+COPY_LIBRARY = $(AM_V_GEN)$(MKDIR_P) $(@D) && $(INSTALL_DATA)
+$(REAL_DIR)/libcuda.so.1 $(REAL_DIR)/libnvidia-ml.so.1: $(STAND_INS)
+	$(COPY_LIBRARY) tests/sim/lib/$(@F) $@
+$(REAL_DIR)/stand-in-nccl.so: tests/sim/lib/libnccl.so.2
+	$(COPY_LIBRARY) tests/sim/lib/libnccl.so.2 $@
+$(REAL_DIR)/nvidia-nccl.so: $(REAL_NCCL) config.status
+	$(COPY_LIBRARY) $(REAL_NCCL) $@
+endif
+
 .PHONY: sim
-sim: $(STAND_INS)
+sim: $(STAND_INS) $(REAL_FILES)
 	@test -n "$(STAND_INS)" || echo "no stand-ins: the build has no CUDA"
+	@test -n "$(REAL_FILES)" || echo "$(REAL_DIR) is left out: $(REAL_NCCL_MISSING)"
 
 SIM_SHARED_FILES = tests/sim/faults.c tests/sim/faults.h tests/sim/node.c tests/sim/node.h \
 	common/alloc.c common/clock.c common/strlist.c common/text.c
@@ -32,16 +53,23 @@ tests_sim_lib_libcuda_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libcuda_so_1_CXXFLAGS = $(SIM_CXXFLAGS)
 tests_sim_lib_libcuda_so_1_LINK = $(SIM_LINK)
 
-tests_sim_lib_libnccl_so_2_SOURCES = $(SIM_SHARED_FILES) tests/sim/comm.h \
+tests_sim_lib_libnccl_so_2_SOURCES = $(SIM_SHARED_FILES) tests/sim/backstage.h tests/sim/comm.h \
 	tests/sim/nccl_bootstrap.c tests/sim/nccl_comm.c tests/sim/nccl_group.c \
 	tests/sim/nccl_log.c tests/sim/nccl_transfer.c tests/sim/net.c tests/sim/net.h
 tests_sim_lib_libnccl_so_2_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libnccl_so_2_LDADD = -ldl
 tests_sim_lib_libnccl_so_2_LINK = $(SIM_LINK)
 
-tests_sim_lib_libnvidia_ml_so_1_SOURCES = $(SIM_SHARED_FILES) tests/sim/nvml.c
+tests_sim_lib_libnvidia_ml_so_1_SOURCES = $(SIM_SHARED_FILES) tests/sim/nvml.c \
+	tests/sim/nvml_topology.c
 tests_sim_lib_libnvidia_ml_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libnvidia_ml_so_1_LINK = $(SIM_LINK)
+
+tests_sim_lib_real_libnccl_so_2_SOURCES = $(SIM_SHARED_FILES) tests/sim/real/nccl.c \
+	tests/sim/real/image.c tests/sim/real/image.h tests/sim/real/runtime.c tests/sim/real/runtime.h
+tests_sim_lib_real_libnccl_so_2_CPPFLAGS = $(SIM_CPPFLAGS)
+tests_sim_lib_real_libnccl_so_2_LDADD = tests/sim/lib/libcuda.so.1 -ldl
+tests_sim_lib_real_libnccl_so_2_LINK = $(SIM_LINK) -Wl,-rpath,'$$ORIGIN'
 
 if HAVE_CMOCKA
 # Needs no CUDA: it runs the kernels' source on the CPU.

@@ -18,6 +18,8 @@ struct id {
     struct net_address address;
 };
 
+_Static_assert(sizeof(struct id) <= BACKSTAGE_ID_BYTES, "an ID fits beside the real one");
+
 struct check_in {
     uint64_t token;
     int32_t rank, size;

@@ -81,6 +81,11 @@ ncclResult_t ncclGroupEnd(void)
     return result;
 }
 
+void group_fail(ncclResult_t error)
+{
+    group.error = worse(group.error, error);
+}
+
 ncclResult_t group_add_comm(ncclComm_t *comm)
 {
     ncclGroupStart();
@@ -114,7 +119,7 @@ static ncclResult_t add(struct operation operation, size_t count, ncclDataType_t
 
     ncclGroupStart();
     operation.bytes = count * sizeof(uint32_t);
-    group.error = worse(group.error, result);
+    group_fail(result);
     group.operations = must_grow(group.operations, group.operation_count, sizeof(operation));
     group.operations[group.operation_count++] = operation;
     return worse(result, ncclGroupEnd());

@@ -10,6 +10,8 @@
 
 enum level { LEVEL_NONE, LEVEL_WARN, LEVEL_INFO };
 
+struct backstage ddp_sim_backstage = {.fail_group = group_fail};
+
 static enum level wanted;
 static FILE *log_file;
 static char last_error[1024];
@@ -50,10 +52,8 @@ static void open_log(void)
         log_file = stdout;
 }
 
-static void write_line(enum level level, const char *format, va_list args)
+static void write_own_line(enum level level, const char *message)
 {
-    char *message = must_vformat(format, args);
-
     pthread_mutex_lock(&lock);
     if (!log_file)
         open_log();
@@ -65,6 +65,16 @@ static void write_line(enum level level, const char *format, va_list args)
         fflush(log_file);
     }
     pthread_mutex_unlock(&lock);
+}
+
+static void write_line(enum level level, const char *format, va_list args)
+{
+    char *message = must_vformat(format, args);
+
+    if (!ddp_sim_backstage.log)
+        write_own_line(level, message);
+    else if (level == LEVEL_WARN || fault_on(FAULT_NETWORK, ANY_GPU))
+        ddp_sim_backstage.log(level == LEVEL_WARN, message);
     free(message);
 }
 

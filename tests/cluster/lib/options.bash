@@ -78,6 +78,7 @@ choose_mounts() {
     sim=${1:-${DDP_SIM_LIB:-$source/build/tests/sim/lib}}
     add_mount "$source" src
     [[ -z $1 && ! -d $sim ]] || add_mount "$sim" sim
+    [[ ! -d ${sim%/}-real ]] || add_mount "${sim%/}-real" sim-real
 
     USER_PATH=$SYSTEM_PATH
     if [[ -x $FRAMEWORKS/bin/python ]]; then
