@@ -1,9 +1,9 @@
 noinst_LTLIBRARIES += gpu_bind/libgpu_bind.la
 gpu_bind_libgpu_bind_la_SOURCES = \
-	gpu_bind/cpu_bits.c gpu_bind/cpu_bits.h \
-	gpu_bind/deal.c gpu_bind/deal.h \
-	gpu_bind/deal_cpus.c \
-	gpu_bind/deal_gpus.c \
+	gpu_bind/assign.c gpu_bind/assign.h \
+	gpu_bind/assign_cpus.c \
+	gpu_bind/assign_gpus.c \
+	gpu_bind/cpuset.c gpu_bind/cpuset.h \
 	gpu_bind/machine.c gpu_bind/machine.h \
 	gpu_bind/model.c gpu_bind/model.h \
 	gpu_bind/place.c gpu_bind/place.h \

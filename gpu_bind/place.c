@@ -1,39 +1,40 @@
-/* place.c - deal GPUs, then CPUs, then name each rank's memory node and NIC. */
+/* place.c - assign GPUs, then CPUs, then name each rank's memory node and NIC. */
 #include "gpu_bind/place.h"
 
-#include "gpu_bind/deal.h"
+#include "gpu_bind/assign.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Lists the granted CPUs. One that the topology lacks counts as a core, in the last zone. */
-static void read_grant(struct deal *deal)
+/* Lists the granted CPUs. One that the topology lacks counts as a core, in the last domain. */
+static void read_grant(struct assignment *work)
 {
-    const struct machine *machine = deal->machine;
-    struct cpu_bits unlisted = {0};
-    for (size_t rank = 0; rank < deal->input->rank_count; rank++) {
-        cpu_bits_parse(&deal->shares[rank], deal->input->ranks[rank].cpus);
-        cpu_bits_merge(&unlisted, &deal->shares[rank]);
+    const struct machine *machine = work->machine;
+    hwloc_bitmap_t unlisted = cpuset_create(NULL);
+    for (size_t rank = 0; rank < work->input->rank_count; rank++) {
+        work->shares[rank] = cpuset_create(work->input->ranks[rank].cpus);
+        hwloc_bitmap_or(unlisted, unlisted, work->shares[rank]);
     }
 
-    deal->cpus = must_calloc(cpu_bits_count(&unlisted), sizeof *deal->cpus);
+    work->cpus = must_calloc(hwloc_bitmap_weight(unlisted), sizeof *work->cpus);
     for (size_t i = 0; i < machine->cpu_count; i++) {
-        if (cpu_bits_has(&unlisted, machine->cpus[i].os_index))
-            deal->cpus[deal->cpu_count++] = machine->cpus[i];
-        cpu_bits_remove(&unlisted, machine->cpus[i].os_index);
+        if (hwloc_bitmap_isset(unlisted, machine->cpus[i].os_index))
+            work->cpus[work->cpu_count++] = machine->cpus[i];
+        hwloc_bitmap_clr(unlisted, machine->cpus[i].os_index);
     }
-    for (int cpu = cpu_bits_next(&unlisted, 0); cpu >= 0; cpu = cpu_bits_next(&unlisted, cpu + 1))
-        deal->cpus[deal->cpu_count++] = (struct machine_cpu){
+    for (int cpu = hwloc_bitmap_first(unlisted); cpu >= 0; cpu = hwloc_bitmap_next(unlisted, cpu))
+        work->cpus[work->cpu_count++] = (struct machine_cpu){
             .os_index = cpu, .core = -1 - cpu, .node = (int)machine->node_count};
+    hwloc_bitmap_free(unlisted);
 }
 
-static int count_cores(const struct deal *deal, size_t rank)
+static int count_cores(const struct assignment *work, size_t rank)
 {
     int cores = 0;
     const struct machine_cpu *previous = NULL;
-    for (size_t i = 0; i < deal->cpu_count; i++) {
-        const struct machine_cpu *cpu = &deal->cpus[i];
-        if (!cpu_bits_has(&deal->shares[rank], cpu->os_index))
+    for (size_t i = 0; i < work->cpu_count; i++) {
+        const struct machine_cpu *cpu = &work->cpus[i];
+        if (!hwloc_bitmap_isset(work->shares[rank], cpu->os_index))
             continue;
         cores += !previous || previous->core != cpu->core;
         previous = cpu;
@@ -43,54 +44,54 @@ static int count_cores(const struct deal *deal, size_t rank)
 
 /* The node with most of the rank's CPUs; of several, the one nearest its GPUs. If that still ties
  * there is none, since the kernel's habit of using the node that touches a page is then better. */
-static int choose_memory_node(const struct deal *deal, const struct place_rank *placed,
-                              const int *cpus_by_zone)
+static int choose_memory_node(const struct assignment *work, const struct place_rank *placed,
+                              const int *cpus_by_domain)
 {
     size_t best = 0;
     int most = 0;
     int64_t nearest = 0;
     bool tied = true;
-    for (size_t zone = 0; zone < deal->zone_count; zone++) {
-        if (cpus_by_zone[zone] == 0 || cpus_by_zone[zone] < most)
+    for (size_t domain = 0; domain < work->domain_count; domain++) {
+        if (cpus_by_domain[domain] == 0 || cpus_by_domain[domain] < most)
             continue;
-        int64_t distance = deal_zone_distance(deal, placed->gpus, placed->gpu_count, zone);
-        if (cpus_by_zone[zone] > most || distance < nearest) {
-            best = zone;
-            most = cpus_by_zone[zone];
+        int64_t distance = assign_domain_distance(work, placed->gpus, placed->gpu_count, domain);
+        if (cpus_by_domain[domain] > most || distance < nearest) {
+            best = domain;
+            most = cpus_by_domain[domain];
             nearest = distance;
             tied = false;
         } else if (distance == nearest) {
             tied = true;
         }
     }
-    if (tied || best == deal->machine->node_count || !deal->machine->nodes[best].usable)
+    if (tied || best == work->machine->node_count || !work->machine->nodes[best].usable)
         return -1;
-    return deal->machine->nodes[best].os_index;
+    return work->machine->nodes[best].os_index;
 }
 
 /* From the rank's GPUs or, if none of them is known, from its CPUs. */
-static int64_t nic_distance(const struct deal *deal, const struct place_rank *placed,
-                            const int *cpus_by_zone, const struct machine_device *nic)
+static int64_t nic_distance(const struct assignment *work, const struct place_rank *placed,
+                            const int *cpus_by_domain, const struct machine_device *nic)
 {
     int64_t sum = 0;
     bool from_gpus = false;
     for (size_t i = 0; i < placed->gpu_count; i++) {
-        const struct machine_device *gpu = deal->gpus[placed->gpus[i]];
+        const struct machine_device *gpu = work->gpus[placed->gpus[i]];
         if (gpu) {
-            sum += machine_device_distance(deal->machine, gpu, nic);
+            sum += machine_device_distance(work->machine, gpu, nic);
             from_gpus = true;
         }
     }
-    for (size_t zone = 0; !from_gpus && zone < deal->zone_count; zone++)
-        sum += (int64_t)cpus_by_zone[zone] * machine_node_distance(deal->machine, nic, zone);
+    for (size_t domain = 0; !from_gpus && domain < work->domain_count; domain++)
+        sum += (int64_t)cpus_by_domain[domain] * machine_node_distance(work->machine, nic, domain);
     return sum;
 }
 
 /* `users` counts the ranks given each device so far, to spread them over equally near ones. */
-static void choose_nic(const struct deal *deal, struct place_rank *placed, const int *cpus_by_zone,
-                       int *users)
+static void choose_nic(const struct assignment *work, struct place_rank *placed,
+                       const int *cpus_by_domain, int *users)
 {
-    const struct machine *machine = deal->machine;
+    const struct machine *machine = work->machine;
     enum device_kind wanted = DEVICE_ETHERNET;
     for (size_t i = 0; i < machine->device_count; i++)
         if (machine->devices[i].kind == DEVICE_RDMA)
@@ -101,7 +102,7 @@ static void choose_nic(const struct deal *deal, struct place_rank *placed, const
     for (size_t i = 0; i < machine->device_count; i++) {
         if (machine->devices[i].kind != wanted)
             continue;
-        int64_t distance = nic_distance(deal, placed, cpus_by_zone, &machine->devices[i]);
+        int64_t distance = nic_distance(work, placed, cpus_by_domain, &machine->devices[i]);
         if (distance < nearest || (distance == nearest && users[i] < users[best])) {
             best = i;
             nearest = distance;
@@ -113,29 +114,29 @@ static void choose_nic(const struct deal *deal, struct place_rank *placed, const
     snprintf(placed->nic, sizeof placed->nic, "%s", machine->devices[best].name);
 }
 
-static void place_on_machine(struct deal *deal)
+static void place_on_machine(struct assignment *work)
 {
-    const struct place_input *input = deal->input;
-    deal->zone_count = deal->machine->node_count + 1;
-    read_grant(deal);
+    const struct place_input *input = work->input;
+    work->domain_count = work->machine->node_count + 1;
+    read_grant(work);
     for (size_t gpu = 0; gpu < input->gpu_count; gpu++)
-        deal->gpus[gpu] = machine_find_device(deal->machine, input->gpu_pci[gpu]);
+        work->gpus[gpu] = machine_find_device(work->machine, input->gpu_pci[gpu]);
 
-    bool cpus_stay = input->fixed_cpus || deal->cpu_count < input->rank_count;
-    deal_gpus(deal, cpus_stay);
+    bool cpus_stay = input->fixed_cpus || work->cpu_count < input->rank_count;
+    assign_gpus(work, cpus_stay);
     if (!cpus_stay)
-        deal_cpus(deal);
+        assign_cpus(work);
 
-    int *nic_users = must_calloc(deal->machine->device_count, sizeof *nic_users);
+    int *nic_users = must_calloc(work->machine->device_count, sizeof *nic_users);
     for (size_t rank = 0; rank < input->rank_count; rank++) {
-        struct place_rank *placed = &deal->ranks[rank];
-        int *cpus_by_zone = deal_cpus_by_zone(deal, rank);
+        struct place_rank *placed = &work->ranks[rank];
+        int *cpus_by_domain = assign_count_by_domain(work, rank);
         if (!cpus_stay)
-            placed->cpus = cpu_bits_format(&deal->shares[rank]);
-        placed->cores = count_cores(deal, rank);
-        placed->numa_node = choose_memory_node(deal, placed, cpus_by_zone);
-        choose_nic(deal, placed, cpus_by_zone, nic_users);
-        free(cpus_by_zone);
+            placed->cpus = cpuset_format(work->shares[rank]);
+        placed->cores = count_cores(work, rank);
+        placed->numa_node = choose_memory_node(work, placed, cpus_by_domain);
+        choose_nic(work, placed, cpus_by_domain, nic_users);
+        free(cpus_by_domain);
     }
     free(nic_users);
 }
@@ -145,24 +146,26 @@ struct placement place_ranks(const struct machine *machine, const struct place_i
     if (input->rank_count == 0)
         return (struct placement){0};
 
-    struct deal deal = {
+    struct assignment work = {
         .machine = machine,
         .input = input,
         .gpus = must_calloc(input->gpu_count, sizeof(const struct machine_device *)),
-        .shares = must_calloc(input->rank_count, sizeof(struct cpu_bits)),
+        .shares = must_calloc(input->rank_count, sizeof(hwloc_bitmap_t)),
         .ranks = must_calloc(input->rank_count, sizeof(struct place_rank)),
     };
     for (size_t rank = 0; rank < input->rank_count; rank++)
-        deal.ranks[rank].numa_node = -1;
+        work.ranks[rank].numa_node = -1;
     if (machine)
-        place_on_machine(&deal);
+        place_on_machine(&work);
     else
-        deal_gpus(&deal, false);
+        assign_gpus(&work, false);
 
-    free(deal.cpus);
-    free(deal.gpus);
-    free(deal.shares);
-    return (struct placement){.ranks = deal.ranks, .rank_count = input->rank_count};
+    for (size_t rank = 0; rank < input->rank_count; rank++)
+        hwloc_bitmap_free(work.shares[rank]);
+    free(work.cpus);
+    free(work.gpus);
+    free(work.shares);
+    return (struct placement){.ranks = work.ranks, .rank_count = input->rank_count};
 }
 
 void placement_clear(struct placement *placement)

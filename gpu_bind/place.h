@@ -18,8 +18,8 @@ struct place_input {
     size_t rank_count;
     const char *const *gpu_pci; /* the step's GPUs as "0000:3b:00.0"; "" where it is not known */
     size_t gpu_count;
-    bool fixed_cpus; /* each rank keeps its CPUs, and the GPUs are dealt to suit them */
-    bool fixed_gpus; /* each rank keeps its GPUs, and the CPUs are dealt to suit them */
+    bool fixed_cpus; /* each rank keeps its CPUs, and the GPUs are assigned to suit them */
+    bool fixed_gpus; /* each rank keeps its GPUs, and the CPUs are assigned to suit them */
 };
 
 struct place_rank {
@@ -38,7 +38,7 @@ struct placement {
 
 /* A pure function. With at least as many GPUs as ranks each rank gets gpu_count / rank_count of
  * its own, and any that remain go to nobody; with fewer, rank r shares the GPU of rank
- * r % gpu_count. With a NULL `machine` the GPUs are dealt in order and nothing else is set. */
+ * r % gpu_count. With a NULL `machine` the GPUs are assigned in order and nothing else is set. */
 struct placement place_ranks(const struct machine *machine, const struct place_input *input);
 
 void placement_clear(struct placement *placement);

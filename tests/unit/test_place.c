@@ -1,7 +1,7 @@
 /* test_place.c - placement on generated machines, case by case. */
 #include "common/strlist.h"
 #include "common/text.h"
-#include "gpu_bind/cpu_bits.h"
+#include "gpu_bind/cpuset.h"
 #include "gpu_bind/place.h"
 #include "tests/unit/test_place_machine.h"
 
@@ -45,7 +45,7 @@ static const struct example examples[] = {
     {"partly granted cores are spread", {"4", .threads = 2}, 2, "0-5",
      .cpus = "0,2,4 1,3,5", .cores = "2 2"},
     {"a core is not split to even out threads", {"2", .threads = 2}, 2, "0-2", .cpus = "1 0,2"},
-    {"threads are dealt when ranks outnumber cores", {"2", .threads = 2}, 3, "0-3",
+    {"threads are assigned when ranks outnumber cores", {"2", .threads = 2}, 3, "0-3",
      .cpus = "0,2 1 3", .cores = "1 1 1"},
     {"CPUs are left alone when ranks outnumber them", {"1 1", .gpus = "0 0 1"}, 3, "0-1",
      .gpus = "0 1 2", .cpus = "- - -", .cores = "2 2 2", .nodes = "0 0 1"},
@@ -58,7 +58,7 @@ static const struct example examples[] = {
      .cpus = "4-5 6-7 0-1 2-3", .nodes = "2 3 0 1"},
     {"unusable memory is never preferred", {"2 2", .gpus = "0 1", .unusable = "1"}, 2, "0-3",
      .cpus = "0-1 2-3", .nodes = "0 -"},
-    {"CPUs that the topology lacks are dealt too", {"1 1", .gpus = "1 0"}, 2, "0-1,40-43",
+    {"CPUs that the topology lacks are assigned too", {"1 1", .gpus = "1 0"}, 2, "0-1,40-43",
      .cpus = "1,40-41 0,42-43", .cores = "3 3", .nodes = "- -"},
     {"unreadable CPU lists leave CPUs alone", {"2", .gpus = "0 0"}, 2, "3-1 x",
      .gpus = "0 1", .cpus = "- -", .cores = "0 0", .nodes = "- -"},
@@ -108,7 +108,7 @@ static const struct example examples[] = {
     {"without GPUs the NIC is near the CPUs", {"1 1", .ethernet = "1 0"}, 2, "0-1",
      .nics = "eth1 eth0"},
 
-    {"without a machine GPUs are dealt in order", {0}, 2, "0-3", "- - - - -",
+    {"without a machine GPUs are assigned in order", {0}, 2, "0-3", "- - - - -",
      .gpus = "0,1 2,3", .cpus = "- -", .cores = "0 0", .nodes = "- -", .nics = "- -"},
     {"without a machine GPUs are shared in order", {0}, 3, "0-3", "- -", .gpus = "0 1 0"},
     {"without a machine fixed GPUs stay", {0}, 2, "0-3", "- -", "1+1 0+1", .gpus = "1 0"},
@@ -220,13 +220,14 @@ static void cpu_lists_are_read_strictly(void **state)
 {
     (void)state;
     static const char *const malformed[] = {"", "1,", ",1", "1-", "-1", "2-1", "1 2", "8192", NULL};
-    struct cpu_bits set;
     for (size_t i = 0; i < COUNT_OF(malformed); i++) {
-        assert_false(cpu_bits_parse(&set, malformed[i]));
-        assert_int_equal(cpu_bits_count(&set), 0);
+        hwloc_bitmap_t set = cpuset_create(malformed[i]);
+        assert_int_equal(hwloc_bitmap_weight(set), 0);
+        hwloc_bitmap_free(set);
     }
-    assert_true(cpu_bits_parse(&set, "8191,62-64,0,65,128"));
-    char *list = cpu_bits_format(&set);
+    hwloc_bitmap_t set = cpuset_create("8191,62-64,0,65,128");
+    char *list = cpuset_format(set);
+    hwloc_bitmap_free(set);
     assert_string_equal(list, "0,62-65,128,8191");
     free(list);
 }

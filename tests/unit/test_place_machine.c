@@ -2,7 +2,7 @@
 #include "tests/unit/test_place_machine.h"
 
 #include "common/strlist.h"
-#include "gpu_bind/cpu_bits.h"
+#include "gpu_bind/cpuset.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -56,8 +56,7 @@ struct machine *machine_generate(const struct machine_shape *shape)
 {
     struct strlist cores = {0};
     strlist_split(&cores, shape->cores, " ");
-    struct cpu_bits unusable;
-    cpu_bits_parse(&unusable, shape->unusable);
+    hwloc_bitmap_t unusable = cpuset_create(shape->unusable);
     size_t count = cores.count, package = shape->nodes_per_package ? shape->nodes_per_package : 1;
 
     struct machine *machine = must_calloc(1, sizeof *machine);
@@ -65,7 +64,7 @@ struct machine *machine_generate(const struct machine_shape *shape)
     machine->nodes = must_calloc(count, sizeof *machine->nodes);
     machine->distances = must_calloc(count * count, sizeof *machine->distances);
     for (size_t i = 0; i < count; i++) {
-        machine->nodes[i] = (struct machine_node){(int)i, !cpu_bits_has(&unusable, (int)i)};
+        machine->nodes[i] = (struct machine_node){(int)i, !hwloc_bitmap_isset(unusable, (int)i)};
         for (size_t j = 0; j < count; j++)
             if (i != j)
                 machine->distances[i * count + j] =
@@ -75,6 +74,7 @@ struct machine *machine_generate(const struct machine_shape *shape)
     add_devices(machine, DEVICE_GPU, "gpu", shape->gpus);
     add_devices(machine, DEVICE_ETHERNET, "eth", shape->ethernet);
     add_devices(machine, DEVICE_RDMA, "ib", shape->rdma);
+    hwloc_bitmap_free(unusable);
     strlist_clear(&cores);
     return machine;
 }

@@ -1,13 +1,12 @@
 /* test_place_properties.c - what must hold of any placement, on seeded random machines. */
 #include "common/text.h"
-#include "gpu_bind/cpu_bits.h"
+#include "gpu_bind/cpuset.h"
 #include "gpu_bind/place.h"
 #include "tests/unit/test_place_machine.h"
 
 #include <limits.h>
 #include <setjmp.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include <cmocka.h>
 
@@ -27,9 +26,9 @@ struct trial {
     const char *gpu_pci[MAX_GPUS];
     struct place_rank_input ranks[MAX_RANKS];
     struct place_input input;
-    struct cpu_bits grant;
+    hwloc_bitmap_t grant;
     struct placement placement;
-    struct cpu_bits shares[MAX_RANKS]; /* what each rank ends up running on */
+    hwloc_bitmap_t shares[MAX_RANKS]; /* what each rank ends up running on */
 };
 
 static int below(struct trial *trial, size_t limit)
@@ -81,15 +80,17 @@ static void draw_step(struct trial *trial)
         trial->gpu_pci[gpu] = trial->addresses[gpu];
     }
 
+    trial->grant = cpuset_create(NULL);
     for (size_t rank = 0; rank < input->rank_count; rank++) {
+        trial->shares[rank] = cpuset_create(NULL);
         size_t first = below(trial, trial->machine->cpu_count);
         size_t count = 1 + below(trial, trial->machine->cpu_count - first);
         for (size_t i = first; i < first + count; i += 1 + (below(trial, 4) == 0))
-            cpu_bits_add(&trial->shares[rank], trial->machine->cpus[i].os_index);
+            hwloc_bitmap_set(trial->shares[rank], trial->machine->cpus[i].os_index);
         if (below(trial, 40) == 0)
-            cpu_bits_add(&trial->shares[rank], FIRST_UNLISTED_CPU + below(trial, 4));
-        cpu_bits_merge(&trial->grant, &trial->shares[rank]);
-        trial->ranks[rank].cpus = cpu_bits_format(&trial->shares[rank]);
+            hwloc_bitmap_set(trial->shares[rank], FIRST_UNLISTED_CPU + below(trial, 4));
+        hwloc_bitmap_or(trial->grant, trial->grant, trial->shares[rank]);
+        trial->ranks[rank].cpus = cpuset_format(trial->shares[rank]);
         trial->ranks[rank].first_gpu = below(trial, input->gpu_count);
         trial->ranks[rank].gpu_count = 1;
     }
@@ -103,24 +104,26 @@ static struct machine_cpu describe(const struct trial *trial, int cpu)
     return (struct machine_cpu){cpu, cpu, (int)trial->machine->node_count, true};
 }
 
-static struct cpu_bits cores_of(const struct trial *trial, const struct cpu_bits *cpus)
+static int count_cores(const struct trial *trial, hwloc_const_bitmap_t cpus)
 {
-    struct cpu_bits cores = {0};
-    for (int cpu = cpu_bits_next(cpus, 0); cpu >= 0; cpu = cpu_bits_next(cpus, cpu + 1))
-        cpu_bits_add(&cores, describe(trial, cpu).core);
-    return cores;
+    hwloc_bitmap_t cores = cpuset_create(NULL);
+    for (int cpu = hwloc_bitmap_first(cpus); cpu >= 0; cpu = hwloc_bitmap_next(cpus, cpu))
+        hwloc_bitmap_set(cores, describe(trial, cpu).core);
+    int count = hwloc_bitmap_weight(cores);
+    hwloc_bitmap_free(cores);
+    return count;
 }
 
-static bool cpus_are_dealt(const struct trial *trial)
+static bool cpus_are_divided(const struct trial *trial)
 {
     return !trial->input.fixed_cpus &&
-           cpu_bits_count(&trial->grant) >= (int)trial->input.rank_count;
+           hwloc_bitmap_weight(trial->grant) >= (int)trial->input.rank_count;
 }
 
-static bool cores_are_dealt(const struct trial *trial)
+static bool cores_are_divided(const struct trial *trial)
 {
-    struct cpu_bits cores = cores_of(trial, &trial->grant);
-    return cpus_are_dealt(trial) && cpu_bits_count(&cores) >= (int)trial->input.rank_count;
+    return cpus_are_divided(trial) &&
+           count_cores(trial, trial->grant) >= (int)trial->input.rank_count;
 }
 
 static void for_each_trial(void (*check)(const struct trial *))
@@ -133,12 +136,15 @@ static void for_each_trial(void (*check)(const struct trial *))
         HOLDS(&trial, trial.placement.rank_count == trial.input.rank_count);
         for (size_t rank = 0; rank < trial.input.rank_count; rank++) {
             const char *cpus = trial.placement.ranks[rank].cpus;
-            HOLDS(&trial, (cpus != NULL) == cpus_are_dealt(&trial));
-            HOLDS(&trial, !cpus || cpu_bits_parse(&trial.shares[rank], cpus));
+            HOLDS(&trial, (cpus != NULL) == cpus_are_divided(&trial));
+            HOLDS(&trial, !cpus || hwloc_bitmap_list_sscanf(trial.shares[rank], cpus) == 0);
         }
         check(&trial);
-        for (size_t rank = 0; rank < trial.input.rank_count; rank++)
+        for (size_t rank = 0; rank < trial.input.rank_count; rank++) {
             free((char *)trial.ranks[rank].cpus);
+            hwloc_bitmap_free(trial.shares[rank]);
+        }
+        hwloc_bitmap_free(trial.grant);
         placement_clear(&trial.placement);
         machine_destroy(trial.machine);
     }
@@ -146,25 +152,25 @@ static void for_each_trial(void (*check)(const struct trial *))
 
 static void check_shares(const struct trial *trial)
 {
-    if (!cpus_are_dealt(trial))
+    if (!cpus_are_divided(trial))
         return;
-    bool whole_cores = cores_are_dealt(trial);
-    struct cpu_bits all = {0};
+    bool whole_cores = cores_are_divided(trial);
+    hwloc_bitmap_t all = cpuset_create(NULL);
     int cpu_total = 0, core_total = 0, smallest = INT_MAX, largest = 0;
     for (size_t rank = 0; rank < trial->input.rank_count; rank++) {
-        struct cpu_bits cores = cores_of(trial, &trial->shares[rank]);
-        HOLDS(trial, trial->placement.ranks[rank].cores == cpu_bits_count(&cores));
-        cpu_bits_merge(&all, &trial->shares[rank]);
-        cpu_total += cpu_bits_count(&trial->shares[rank]);
-        core_total += cpu_bits_count(&cores);
-        int size = cpu_bits_count(whole_cores ? &cores : &trial->shares[rank]);
+        int cores = count_cores(trial, trial->shares[rank]);
+        HOLDS(trial, trial->placement.ranks[rank].cores == cores);
+        hwloc_bitmap_or(all, all, trial->shares[rank]);
+        cpu_total += hwloc_bitmap_weight(trial->shares[rank]);
+        core_total += cores;
+        int size = whole_cores ? cores : hwloc_bitmap_weight(trial->shares[rank]);
         smallest = size < smallest ? size : smallest;
         largest = size > largest ? size : largest;
     }
-    struct cpu_bits granted_cores = cores_of(trial, &trial->grant);
-    HOLDS(trial, memcmp(&all, &trial->grant, sizeof all) == 0);
-    HOLDS(trial, cpu_total == cpu_bits_count(&trial->grant));
-    HOLDS(trial, !whole_cores || core_total == cpu_bits_count(&granted_cores));
+    HOLDS(trial, hwloc_bitmap_isequal(all, trial->grant));
+    hwloc_bitmap_free(all);
+    HOLDS(trial, cpu_total == hwloc_bitmap_weight(trial->grant));
+    HOLDS(trial, !whole_cores || core_total == count_cores(trial, trial->grant));
     HOLDS(trial, smallest >= 1 && largest - smallest <= 1);
 }
 
@@ -188,38 +194,40 @@ static void check_gpus(const struct trial *trial)
             HOLDS(trial, !taken[placed->gpus[i]]);
             taken[placed->gpus[i]] = true;
         }
-        if (gpus == ranks && cpus_are_dealt(trial))
+        if (gpus == ranks && cpus_are_divided(trial))
             HOLDS(trial, placed->gpus[0] == (int)rank);
     }
 }
 
-/* From one rank's GPUs to another's share, averaged over what was dealt: cores, or else CPUs. */
+/* From one rank's GPUs to another's share, averaged over what was divided: cores, or else CPUs. */
 static double distance(const struct trial *trial, size_t rank, size_t holder, bool by_core)
 {
     const struct place_rank *placed = &trial->placement.ranks[rank];
-    const struct cpu_bits *share = &trial->shares[holder];
-    struct cpu_bits seen = {0};
+    hwloc_const_bitmap_t share = trial->shares[holder];
+    hwloc_bitmap_t seen = cpuset_create(NULL);
     double sum = 0;
-    for (int cpu = cpu_bits_next(share, 0); cpu >= 0; cpu = cpu_bits_next(share, cpu + 1)) {
+    for (int cpu = hwloc_bitmap_first(share); cpu >= 0; cpu = hwloc_bitmap_next(share, cpu)) {
         struct machine_cpu where = describe(trial, cpu);
         int unit = by_core ? where.core : cpu;
-        for (size_t i = 0; i < placed->gpu_count && !cpu_bits_has(&seen, unit); i++) {
+        for (size_t i = 0; i < placed->gpu_count && !hwloc_bitmap_isset(seen, unit); i++) {
             const struct machine_device *gpu =
                 machine_find_device(trial->machine, trial->gpu_pci[placed->gpus[i]]);
             sum += gpu ? machine_node_distance(trial->machine, gpu, where.node) : 0;
         }
-        cpu_bits_add(&seen, unit);
+        hwloc_bitmap_set(seen, unit);
     }
-    return sum / cpu_bits_count(&seen);
+    int units = hwloc_bitmap_weight(seen);
+    hwloc_bitmap_free(seen);
+    return sum / units;
 }
 
 static void check_swaps(const struct trial *trial)
 {
     const struct place_input *input = &trial->input;
     bool each_has_own_gpus = !input->fixed_gpus && input->gpu_count >= input->rank_count;
-    if (!cpus_are_dealt(trial) && !each_has_own_gpus)
+    if (!cpus_are_divided(trial) && !each_has_own_gpus)
         return;
-    bool by_core = cores_are_dealt(trial);
+    bool by_core = cores_are_divided(trial);
     for (size_t a = 0; a < input->rank_count; a++) {
         double own = distance(trial, a, a, by_core);
         for (size_t b = 0; b < a; b++)
@@ -231,15 +239,15 @@ static void check_swaps(const struct trial *trial)
 static void check_memory(const struct trial *trial)
 {
     for (size_t rank = 0; rank < trial->input.rank_count; rank++) {
-        const struct cpu_bits *share = &trial->shares[rank];
+        hwloc_const_bitmap_t share = trial->shares[rank];
         int *counts = must_calloc(trial->machine->node_count + 1, sizeof *counts);
-        for (int cpu = cpu_bits_next(share, 0); cpu >= 0; cpu = cpu_bits_next(share, cpu + 1))
+        for (int cpu = hwloc_bitmap_first(share); cpu >= 0; cpu = hwloc_bitmap_next(share, cpu))
             counts[describe(trial, cpu).node]++;
         int chosen = trial->placement.ranks[rank].numa_node;
         HOLDS(trial, chosen == -1 || trial->machine->nodes[chosen].usable);
         for (int node = 0; node < (int)trial->machine->node_count; node++) {
             HOLDS(trial, chosen == -1 || counts[node] <= counts[chosen]);
-            if (2 * counts[node] > cpu_bits_count(share) && trial->machine->nodes[node].usable)
+            if (2 * counts[node] > hwloc_bitmap_weight(share) && trial->machine->nodes[node].usable)
                 HOLDS(trial, chosen == node);
         }
         free(counts);

@@ -2,7 +2,7 @@
 #include "tools/doctor/command.h"
 
 #include "common/text.h"
-#include "gpu_bind/cpu_bits.h"
+#include "gpu_bind/cpuset.h"
 #include "gpu_bind/model.h"
 #include "gpu_bind/place.h"
 #include "wire/json.h"
@@ -79,11 +79,12 @@ static void list_resources(const struct machine *machine, struct plan *plan)
         pci_format(machine->devices[i].pci, address);
         strlist_add(&plan->gpus, address);
     }
-    struct cpu_bits cpus = {0};
+    hwloc_bitmap_t cpus = cpuset_create(NULL);
     for (size_t i = 0; i < machine->cpu_count; i++)
         if (machine->cpus[i].allowed)
-            cpu_bits_add(&cpus, machine->cpus[i].os_index);
-    plan->cpus = cpu_bits_format(&cpus);
+            hwloc_bitmap_set(cpus, machine->cpus[i].os_index);
+    plan->cpus = cpuset_format(cpus);
+    hwloc_bitmap_free(cpus);
 }
 
 static void add_notes(struct plan *plan)
