@@ -13,8 +13,7 @@ describe() {
 }
 
 real_machine() {
-    xml=${DDP_TOPOLOGIES:-$BATS_TEST_DIRNAME/../../../shared/topologies}/$1
-    [ -f "$xml" ] || skip "no $1: set DDP_TOPOLOGIES to a folder that has it"
+    describe "@$BATS_TEST_DIRNAME/machines/$1.txt"
 }
 
 plan() {
@@ -118,7 +117,7 @@ refuses() {
 }
 
 @test "Lassen: POWER9 with four V100s, InfiniBand and a BMC's VGA" {
-    real_machine coral-lassen.xml
+    real_machine lassen
     plan --topology "$xml"
     ranks_have gpu_pci "0004:04:00.0 0004:05:00.0 0035:03:00.0 0035:04:00.0"
     ranks_have numa_node "0 0 8 8"
@@ -127,16 +126,17 @@ refuses() {
 }
 
 @test "g4dn.metal: eight T4s" {
-    real_machine g4dnmetal.xml
+    real_machine g4dn-metal
     plan --topology "$xml"
     ranks_have numa_node "0 0 0 0 1 1 1 1"
     ranks_have cores "6 6 6 6 6 6 6 6"
     plan --topology "$xml" --ranks 2
     ranks_have cpus "0-23,48-71 24-47,72-95"
+    ranks_have nic "rdmap197s0 rdmap197s0"
 }
 
 @test "DGX-2: sixteen V100s behind NVSwitches, with only four cores" {
-    real_machine dgx2.xml
+    real_machine dgx-2
     plan --topology "$xml"
     ranks_have numa_node "0 0 0 0 0 0 0 0 1 1 1 1 1 1 1 1"
     [[ $(jq -r '.notes[]' <<<"$json") == *"more ranks than CPUs"* ]]

@@ -4,10 +4,14 @@
 Two CPUs as two NUMA nodes, with the GPUs crossed over:
 
     make_topology.py --node 0 --node 1 --gpu 0000:10:00.0=1 --gpu 0000:20:00.0=0
+
+A PLACE is a NUMA node's number, then any names for the PCI bridges above the device, as in 0/a/b.
+@FILE stands for the arguments in a file, where # starts a comment.
 """
 
 import argparse
 import re
+import shlex
 import sys
 import xml.etree.ElementTree as ET
 from collections.abc import Iterable
@@ -19,6 +23,8 @@ KINDS = {
     "gpu": ("0302 [10de:20b0]", None),
     "nic": ("0207 [15b3:101b]", "3"),
     "ethernet": ("0200 [8086:1521]", "2"),
+    "vga": ("0300 [1a03:2000]", None),
+    "nvswitch": ("0680 [10de:1ac2]", None),
 }
 
 
@@ -26,6 +32,7 @@ KINDS = {
 class Device:
     address: str
     node: int
+    bridges: list[str]
     name: str
 
 
@@ -37,13 +44,20 @@ def cpu_list(text: str) -> list[int]:
     return sorted(cpus)
 
 
+def numa_node(text: str) -> tuple[int | None, list[int]]:
+    """Read [NUMBER=]CPUS."""
+    number, _, cpus = text.rpartition("=")
+    return int(number) if number else None, cpu_list(cpus)
+
+
 def device(text: str) -> Device:
-    """Read ADDRESS=NODE[,NAME]. hwloc takes only four digits of a PCI domain."""
-    pattern = r"(?:0000)?([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])=(\d+)(?:,(.+))?"
+    """Read ADDRESS=PLACE[,NAME]. hwloc takes only four digits of a PCI domain."""
+    pattern = r"(?:0000)?([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7])=(\d+[/\w]*)(?:,(.+))?"
     match = re.fullmatch(pattern, text, re.IGNORECASE)
     if not match:
         raise argparse.ArgumentTypeError(f"{text} is not like 0000:3b:00.0=1")
-    return Device(match[1].lower(), int(match[2]), match[3] or "")
+    node, *bridges = match[2].split("/")
+    return Device(match[1].lower(), int(node), bridges, match[3] or "")
 
 
 def mask(members: Iterable[int]) -> str:
@@ -62,19 +76,41 @@ def add_object(
     return element
 
 
-def add_device(package: ET.Element, kind: str, number: int, spec: Device) -> None:
+def find_or_add_bridge(parent: ET.Element, name: str, address: str) -> ET.Element:
+    bridge = parent.find(f"object[@name='{name}']")
+    if bridge is None:
+        domain, bus, _ = address.split(":")
+        bridge = ET.SubElement(parent, "object", type="Bridge", name=name, bridge_type="0-1")
+        bridge.set("bridge_pci", f"{domain}:[{bus}-{bus}]")
+        if parent.get("type") == "Bridge":
+            bridge.set("bridge_type", "1-1")
+            bridge.set("pci_busid", address)
+            bridge.set("pci_type", "0604 [10b5:8725] [0000:0000] 00")
+    return bridge
+
+
+def add_device(parent: ET.Element, kind: str, number: int, spec: Device) -> None:
     identity, os_type = KINDS[kind]
-    pci = ET.SubElement(package, "object", type="PCIDev", pci_busid=spec.address)
+    for bridge in spec.bridges:
+        parent = find_or_add_bridge(parent, bridge, spec.address)
+    pci = ET.SubElement(parent, "object", type="PCIDev", pci_busid=spec.address)
     pci.set("pci_type", f"{identity} [0000:0000] 00")
     if os_type:
         name = spec.name or f"{'mlx5_' if kind == 'nic' else 'eth'}{number}"
         ET.SubElement(pci, "object", type="OSDev", name=name, osdev_type=os_type)
 
 
+def cores_of(cpus: list[int], threads: int, apart: bool) -> list[list[int]]:
+    if apart:
+        count = len(cpus) // threads
+        return [cpus[core::count] for core in range(count)]
+    return [cpus[start : start + threads] for start in range(0, len(cpus), threads)]
+
+
 def build(args: argparse.Namespace) -> ET.Element:
     topology = ET.Element("topology", version="2.0")
-    all_cpus = [cpu for cpus in args.node for cpu in cpus]
-    all_nodes = list(range(len(args.node)))
+    all_cpus = [cpu for cpus in args.node.values() for cpu in cpus]
+    all_nodes = list(args.node)
     machine = add_object(topology, "Machine", 0, all_cpus, all_nodes)
     machine.set("allowed_cpuset", mask(all_cpus))
     machine.set("allowed_nodeset", mask(set(all_nodes) - set(args.forbid)))
@@ -86,8 +122,7 @@ def build(args: argparse.Namespace) -> ET.Element:
         packages[node] = add_object(machine, "Package", node, cpus, [node])
         memory = add_object(packages[node], "NUMANode", node, cpus, [node])
         memory.set("local_memory", str(0 if node in args.no_memory else NODE_BYTES))
-        for start in range(0, len(cpus), args.threads):
-            threads = cpus[start : start + args.threads]
+        for threads in cores_of(cpus, args.threads, args.threads_apart):
             core = add_object(packages[node], "Core", threads[0], threads, [node])
             for cpu in threads:
                 add_object(core, "PU", cpu, [cpu], [node])
@@ -98,30 +133,45 @@ def build(args: argparse.Namespace) -> ET.Element:
     return topology
 
 
+class Parser(argparse.ArgumentParser):
+    def convert_arg_line_to_args(self, arg_line: str) -> list[str]:
+        return shlex.split(arg_line, comments=True)
+
+
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    parser = Parser(
+        description=__doc__,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        fromfile_prefix_chars="@",
     )
     repeated = (
-        ("--node", cpu_list, "CPUS", "the next NUMA node's CPUs: 0-3,8, or '' for none"),
-        ("--gpu", device, "PCI=NODE", "an NVIDIA GPU"),
-        ("--nic", device, "PCI=NODE[,NAME]", "an RDMA adapter, by default mlx5_N"),
-        ("--ethernet", device, "PCI=NODE[,NAME]", "an Ethernet port, by default ethN"),
+        ("--node", numa_node, "[NUMBER=]CPUS", "the next NUMA node's CPUs: 0-3,8, or '' for none"),
+        ("--gpu", device, "PCI=PLACE", "an NVIDIA GPU"),
+        ("--nic", device, "PCI=PLACE[,NAME]", "an RDMA adapter, by default mlx5_N"),
+        ("--ethernet", device, "PCI=PLACE[,NAME]", "an Ethernet port, by default ethN"),
+        ("--vga", device, "PCI=PLACE", "a management controller's display"),
+        ("--nvswitch", device, "PCI=PLACE", "an NVSwitch"),
         ("--no-memory", int, "NODE", "a node without memory"),
         ("--forbid", int, "NODE", "a node whose memory the cgroup forbids"),
     )
     for flag, parse, value, text in repeated:
         parser.add_argument(flag, type=parse, metavar=value, help=text, action="append", default=[])
     parser.add_argument("--threads", type=int, default=1, help="successive CPUs in a core")
+    parser.add_argument(
+        "--threads-apart", action="store_true", help="number the first threads of all cores first"
+    )
     args = parser.parse_args()
+    args.node = {
+        at if number is None else number: cpus for at, (number, cpus) in enumerate(args.node)
+    }
 
-    cpus = [cpu for node in args.node for cpu in node]
+    cpus = [cpu for node in args.node.values() for cpu in node]
     if not cpus or len(cpus) != len(set(cpus)):
         parser.error("--node must give at least one CPU, and none twice")
     if args.threads < 1:
         parser.error("--threads must be at least 1")
-    for spec in args.gpu + args.nic + args.ethernet:
-        if spec.node >= len(args.node):
+    for spec in (spec for kind in KINDS for spec in getattr(args, kind)):
+        if spec.node not in args.node:
             parser.error(f"{spec.address} is on node {spec.node}, which no --node describes")
     return args
 
