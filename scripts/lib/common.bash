@@ -4,6 +4,7 @@
 
 SOURCE=$(readlink -f "${BASH_SOURCE[0]%/*}/../..")
 BUILD=$(realpath -m "${DDP_BUILD:-$SOURCE/build}")
+CONFIGURE_OPTIONS=()
 readonly CACHE=/var/cache/spank-ddp
 readonly ROOTS=$CACHE/roots
 
@@ -124,7 +125,7 @@ configure_in() {
 build_and_install() {
     local target
     say "building in $BUILD"
-    configure_in "$BUILD" || return
+    configure_in "$BUILD" "${CONFIGURE_OPTIONS[@]}" || return
     for target in "$@" install; do
         quietly "$BUILD/make-$target.log" make -C "$BUILD" -j "$(nproc)" "$target" || return
     done
