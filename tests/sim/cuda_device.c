@@ -117,11 +117,27 @@ CUresult cuInit(unsigned flags)
     return check_initialised();
 }
 
+/* The CUDA release that came with the driver, or else that of the header. */
+static int cuda_of_driver(void)
+{
+    static const struct {
+        long driver;
+        int cuda;
+    } releases[] = {{580, 13000}, {575, 12090}, {570, 12080}, {560, 12060}, {550, 12040},
+                    {535, 12020}, {525, 12000}, {470, 11040}, {450, 11000}, {0, 10020}};
+    const char *driver = fault_text(FAULT_DRIVER, ANY_GPU, NULL);
+
+    for (size_t i = 0; driver && i < COUNT_OF(releases); i++)
+        if (strtol(driver, NULL, 10) >= releases[i].driver)
+            return releases[i].cuda;
+    return CUDA_VERSION;
+}
+
 CUresult cuDriverGetVersion(int *version)
 {
     if (!version)
         return CUDA_ERROR_INVALID_VALUE;
-    *version = CUDA_VERSION;
+    *version = cuda_of_driver();
     return CUDA_SUCCESS;
 }
 
@@ -325,8 +341,12 @@ CUcontext context_of_gpu(int gpu)
 
 bool context_can_reach(CUcontext from, CUcontext to)
 {
-    return from != to && !from->mig && !to->mig && !fault_on(FAULT_NO_PEER, from->gpu) &&
-           !fault_on(FAULT_NO_PEER, to->gpu);
+    int group = (int)fault_number(FAULT_PEER_GROUPS, ANY_GPU, NODE_MAX_GPUS);
+
+    if (group < 1)
+        node_die("DDP_SIM_FAULTS: peer_groups must be 1 or more");
+    return from != to && !from->mig && !to->mig && from->gpu / group == to->gpu / group &&
+           !fault_on(FAULT_NO_PEER, from->gpu) && !fault_on(FAULT_NO_PEER, to->gpu);
 }
 
 CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
@@ -334,6 +354,19 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
     TRY(check_device(device, can));
     TRY(check_device(peer, can));
     *can = context_can_reach(&devices[device], &devices[peer]);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attribute, CUdevice device,
+                                 CUdevice peer)
+{
+    TRY(cuDeviceCanAccessPeer(value, device, peer));
+    if (device == peer)
+        return CUDA_ERROR_INVALID_DEVICE;
+    if (attribute == CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED)
+        *value = *value && node_has_nvlink(devices[device].gpu, devices[peer].gpu);
+    else if (attribute != CU_DEVICE_P2P_ATTRIBUTE_ACCESS_SUPPORTED)
+        return CUDA_ERROR_INVALID_VALUE;
     return CUDA_SUCCESS;
 }
 

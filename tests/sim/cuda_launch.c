@@ -90,9 +90,9 @@ static double run_peer_allreduce(CUcontext context, void *data)
     for (uint32_t i = 0; i < args->count; i++) {
         if (owners[i] == context->gpu)
             continue;
-        if (fault_on(FAULT_FLIP_PEER, context->gpu) || fault_on(FAULT_FLIP_PEER, owners[i]))
+        if (node_link_flips(context->gpu, owners[i]))
             node_flip_bit((char *)(uintptr_t)args->outputs[i] + start, slice);
-        seconds += node_link_delay(context->gpu, slice) + node_link_delay(owners[i], slice);
+        seconds += node_peer_delay(context->gpu, owners[i], slice);
     }
     return seconds;
 }

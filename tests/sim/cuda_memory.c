@@ -281,10 +281,9 @@ static double run_copy(CUcontext context, void *data)
         copy->to[i] = ((const char *)&copy->word)[i % sizeof(copy->word)];
     if (copy->to_gpu == copy->from_gpu)
         return seconds;
-    if (fault_on(FAULT_FLIP_PEER, copy->to_gpu) || fault_on(FAULT_FLIP_PEER, copy->from_gpu))
+    if (node_link_flips(copy->to_gpu, copy->from_gpu))
         node_flip_bit(copy->to, copy->bytes);
-    return seconds + node_link_delay(copy->to_gpu, copy->bytes) +
-           node_link_delay(copy->from_gpu, copy->bytes);
+    return seconds + node_peer_delay(copy->to_gpu, copy->from_gpu, copy->bytes);
 }
 
 /* A null `to` is a range that no allocation holds. With `stage`, the source is read at once. */

@@ -20,7 +20,9 @@ static const struct {
 } kinds[FAULT_COUNT] = {
     [FAULT_FLIP_KERNEL] = {"flip_kernel", NO_VALUE, ""},
     [FAULT_FLIP_PEER] = {"flip_peer", NO_VALUE, ""},
+    [FAULT_FLIP_PCIE] = {"flip_pcie", NO_VALUE, ""},
     [FAULT_FLIP_NCCL] = {"flip_nccl", NO_VALUE, ""},
+    [FAULT_FLIP_NCCL_PAIR] = {"flip_nccl_pair", NO_VALUE, ""},
     [FAULT_HANG_INIT] = {"hang_init", NO_VALUE, ""},
     [FAULT_HANG_KERNEL] = {"hang_kernel", NO_VALUE, ""},
     [FAULT_HANG_NCCL_INIT] = {"hang_nccl_init", NO_VALUE, ""},
@@ -66,6 +68,7 @@ static const struct {
     [FAULT_GH200] = {"gh200", NO_VALUE, ""},
     [FAULT_BLACKWELL] = {"blackwell", NO_VALUE, ""},
     [FAULT_BRIDGED] = {"bridged", NO_VALUE, ""},
+    [FAULT_PEER_GROUPS] = {"peer_groups", NUMBER, "2"},
     [FAULT_RAILS] = {"rails", TEXT, "slow"},
 };
 

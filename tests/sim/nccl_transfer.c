@@ -3,7 +3,10 @@
  *
  * As with NCCL's kernels, a failed transfer never leaves its stream until the communicator is
  * aborted. A network's failure shows in ncclCommGetAsyncError(); the death of a rank on the same
- * host, with which NCCL would share memory, shows nowhere. */
+ * host, with which NCCL would share memory, shows nowhere.
+ *
+ * Sends and receives count their real time, so that a throttled network shows. Under a profile of
+ * the network they count only the time that it gives them, so that a busy machine does not. */
 #include "common/clock.h"
 #include "tests/sim/comm.h"
 
@@ -15,6 +18,16 @@
 
 /* No transfer counts as faster than this, which hides much of a test machine's jitter. */
 #define LINK_BYTES_PER_SECOND 0.25e9
+
+#define RACK_SPEEDUP 10
+#define CROSSING_SLOWDOWN 4
+
+/* What the two ends of a send tell each other, since each knows only its own host's faults. */
+struct port {
+    double rack;      /* 0 for none */
+    double slow_gbps; /* or 0 */
+    double adapter_slowdown;
+};
 
 struct batch {
     size_t count;
@@ -32,6 +45,11 @@ struct greeting {
     uint64_t token;
     int32_t rank, channel;
 };
+
+static double longer(double one, double other)
+{
+    return one > other ? one : other;
+}
 
 static void wait_for_abort(ncclComm_t comm)
 {
@@ -170,7 +188,106 @@ static void reduce_on_ring(ncclComm_t comm, uint32_t *words, size_t count)
     free(incoming);
 }
 
-/* Each of these returns the bytes that count against the link's speed. */
+static bool crosses_rails(ncclComm_t comm, int peer)
+{
+    const struct member *own = &comm->members[comm->rank], *other = &comm->members[peer];
+
+    return fault_on(FAULT_RAILS, ANY_GPU) && own->host != other->host && own->gpu != other->gpu;
+}
+
+static bool rails_are_isolated(void)
+{
+    return strcmp(fault_text(FAULT_RAILS, ANY_GPU, ""), "isolated") == 0;
+}
+
+static bool host_has_gpu(ncclComm_t comm, uint32_t host, int gpu)
+{
+    for (int rank = 0; rank < comm->size; rank++)
+        if (comm->members[rank].host == host && comm->members[rank].gpu == gpu)
+            return true;
+    return false;
+}
+
+/* A ring can keep to a rail on which every host has a GPU. */
+static bool hosts_share_a_rail(ncclComm_t comm)
+{
+    for (int gpu = 0; gpu < NODE_MAX_GPUS; gpu++) {
+        int rank = 0;
+
+        while (rank < comm->size && host_has_gpu(comm, comm->members[rank].host, gpu))
+            rank++;
+        if (rank == comm->size)
+            return true;
+    }
+    return false;
+}
+
+static bool has_route(ncclComm_t comm, const struct batch *batch)
+{
+    if (!rails_are_isolated())
+        return true;
+    if (batch->operations->kind == OPERATION_ALLREDUCE)
+        return hosts_share_a_rail(comm);
+    for (size_t i = 0; i < batch->count; i++)
+        if (crosses_rails(comm, batch->operations[i].peer))
+            return false;
+    return true;
+}
+
+static double seconds_between(ncclComm_t comm, const struct leg *leg, const struct port *own,
+                              const struct port *other)
+{
+    double seconds = (double)leg->length / LINK_BYTES_PER_SECOND;
+
+    if (own->rack > 0 && own->rack == other->rack)
+        seconds /= RACK_SPEEDUP;
+    else if (comm->members[comm->rank].host != comm->members[leg->peer].host)
+        seconds *= longer(own->adapter_slowdown, other->adapter_slowdown) *
+                   (crosses_rails(comm, leg->peer) ? CROSSING_SLOWDOWN : 1);
+    if (own->slow_gbps > 0)
+        seconds = longer(seconds, (double)leg->length / (own->slow_gbps * 1e9));
+    if (other->slow_gbps > 0)
+        seconds = longer(seconds, (double)leg->length / (other->slow_gbps * 1e9));
+    return seconds;
+}
+
+/* Each sender describes its port first. Returns the least time that the legs can take. */
+static double exchange_directly(ncclComm_t comm, const struct leg *legs, size_t count)
+{
+    int gpu = comm->context->gpu;
+    const struct port own = {fault_number(FAULT_NVL72, gpu, 0),
+                             fault_number(FAULT_SLOW_LINK, gpu, 0),
+                             fault_on(FAULT_HALF_RAIL, gpu) ? 2 : 1};
+    struct port *ports = must_calloc(count, sizeof(*ports));
+    struct leg *all = must_calloc(2 * count, sizeof(*all));
+    double seconds = 0;
+
+    for (size_t i = 0; i < count; i++) {
+        ports[i] = own;
+        all[2 * i] = (struct leg){legs[i].peer, legs[i].sending, &ports[i], sizeof(*ports)};
+        all[2 * i + 1] = legs[i];
+    }
+    exchange(comm, all, 2 * count, CHANNEL_DIRECT);
+    for (size_t i = 0; i < count; i++)
+        seconds = longer(seconds, seconds_between(comm, &legs[i], &own, &ports[i]));
+    free(all);
+    free(ports);
+    return seconds;
+}
+
+/* Only one of the two, since two flips could cancel out in the sum. */
+static bool is_in_bad_pair(ncclComm_t comm)
+{
+    const struct member *own = &comm->members[comm->rank];
+    int ends = 0, first = -1;
+
+    for (const struct member *each = comm->members; each < comm->members + comm->size; each++)
+        if (each->host == own->host && fault_on(FAULT_FLIP_NCCL_PAIR, each->gpu) && ends++ == 0)
+            first = each->gpu;
+    return ends > 1 && own->gpu == first;
+}
+
+/* Each of these returns the least time that it can take. */
 static double run_allreduce(ncclComm_t comm, const struct operation *operation)
 {
     size_t bytes = operation->bytes;
@@ -180,17 +297,18 @@ static double run_allreduce(ncclComm_t comm, const struct operation *operation)
     if (!input || !output)
         return 0;
     memmove(output, input, bytes);
-    if (fault_on(FAULT_FLIP_NCCL, comm->context->gpu))
+    if (fault_on(FAULT_FLIP_NCCL, comm->context->gpu) || is_in_bad_pair(comm))
         node_flip_bit(output, bytes);
     reduce_on_ring(comm, output, bytes / sizeof(uint32_t));
-    return comm->size == 1 ? (double)bytes : 2.0 * (double)bytes * (comm->size - 1) / comm->size;
+    return (double)bytes / LINK_BYTES_PER_SECOND *
+           (comm->size == 1 ? 1 : 2.0 * (comm->size - 1) / comm->size);
 }
 
 static double run_direct(ncclComm_t comm, const struct batch *batch)
 {
     struct leg *legs = must_calloc(batch->count, sizeof(*legs));
     bool flips = fault_on(FAULT_FLIP_NCCL, comm->context->gpu);
-    size_t longest = 0, count = 0;
+    size_t count = 0;
 
     for (; count < batch->count; count++) {
         const struct operation *operation = &batch->operations[count];
@@ -206,15 +324,14 @@ static double run_direct(ncclComm_t comm, const struct batch *batch)
             node_flip_bit(bytes, length);
         }
         legs[count] = (struct leg){operation->peer, sending, bytes, length};
-        longest = length > longest ? length : longest;
     }
-    if (count == batch->count)
-        exchange(comm, legs, count, CHANNEL_DIRECT);
+    double seconds = count == batch->count ? exchange_directly(comm, legs, count) : 0;
+
     for (size_t i = 0; i < count; i++)
         if (legs[i].sending && flips)
             free(legs[i].bytes);
     free(legs);
-    return (double)longest;
+    return seconds;
 }
 
 static double run_batch(CUcontext context, void *data)
@@ -223,24 +340,29 @@ static double run_batch(CUcontext context, void *data)
     const struct operation *first = batch->operations;
     ncclComm_t comm = first->comm;
     const char *error = fault_text(FAULT_NCCL_ERROR, context->gpu, NULL);
-    double started = clock_now(), bytes = 0;
+    double started = clock_now(), least = 0;
 
     fault_hang_or_crash(FAULT_HANG_COLLECTIVE, FAULT_CRASH_COLLECTIVE, context->gpu);
     pthread_mutex_lock(&comm->running);
     if (error) {
         comm->state = log_failure(ncclSystemError, "%s", error);
         wait_for_abort(comm);
+    } else if (!has_route(comm, batch)) {
+        comm->state =
+            log_failure(ncclRemoteError, "NET/IB : no route from this rail to the peer's");
+        wait_for_abort(comm);
     } else if (first->kind == OPERATION_ALLREDUCE) {
-        bytes = run_allreduce(comm, first);
+        least = run_allreduce(comm, first);
     } else {
-        bytes = run_direct(comm, batch);
+        least = run_direct(comm, batch);
     }
     pthread_mutex_unlock(&comm->running);
     comm->queued--;
 
-    double taken = clock_now() - started, least = bytes / LINK_BYTES_PER_SECOND;
+    bool profiled = first->kind != OPERATION_ALLREDUCE &&
+                    (fault_on(FAULT_NVL72, ANY_GPU) || fault_on(FAULT_RAILS, ANY_GPU));
 
-    return taken > least ? taken : least;
+    return profiled ? least : longer(least, clock_now() - started);
 }
 
 ncclResult_t transfer_submit(const struct operation *operations, size_t count)

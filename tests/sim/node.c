@@ -14,6 +14,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#define PCIE_BYTES_PER_SECOND 0.05e9
+
 enum { USUAL_GPUS = 8, USUAL_MIB = 256, MIB = 1 << 20 };
 
 static pthread_once_t described = PTHREAD_ONCE_INIT;
@@ -134,6 +136,24 @@ double node_link_delay(int gpu, size_t bytes)
     if (seconds > 1e-3)
         clock_sleep(seconds);
     return seconds;
+}
+
+bool node_has_nvlink(int gpu, int peer)
+{
+    return !fault_on(FAULT_BRIDGED, ANY_GPU) || gpu / 2 == peer / 2;
+}
+
+bool node_link_flips(int gpu, int peer)
+{
+    return fault_on(FAULT_FLIP_PEER, gpu) || fault_on(FAULT_FLIP_PEER, peer) ||
+           (!node_has_nvlink(gpu, peer) &&
+            (fault_on(FAULT_FLIP_PCIE, gpu) || fault_on(FAULT_FLIP_PCIE, peer)));
+}
+
+double node_peer_delay(int gpu, int peer, size_t bytes)
+{
+    return node_link_delay(gpu, bytes) + node_link_delay(peer, bytes) +
+           (node_has_nvlink(gpu, peer) ? 0 : (double)bytes / PCIE_BYTES_PER_SECOND);
 }
 
 /* FNV-1a. */

@@ -36,6 +36,13 @@ size_t node_foreign_memory(int gpu);
 /* Sleeps for as long as `bytes` take on the GPU's link if that is slow, and returns the time. */
 double node_link_delay(int gpu, size_t bytes);
 
+/* Two GPUs of this node: is their link NVLink, and does it change what crosses it? */
+bool node_has_nvlink(int gpu, int peer);
+bool node_link_flips(int gpu, int peer);
+
+/* What `bytes` take between them beyond the time of a healthy NVLink. */
+double node_peer_delay(int gpu, int peer, size_t bytes);
+
 uint32_t node_hash(const void *bytes, size_t length);
 
 /* Flips one bit in the middle of a buffer, if it has any. */
