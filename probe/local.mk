@@ -2,7 +2,8 @@ noinst_LTLIBRARIES += probe/libprobe.la
 probe_libprobe_la_SOURCES = \
 	probe/client.c probe/client.h \
 	probe/host_facts.c probe/host_facts.h \
-	probe/protocol.h
+	probe/protocol.h \
+	probe/result.c probe/result.h
 
 if HAVE_CUDA
 PROBE_LIBS = probe/cuda/libprobe_cuda.la kernels/libkernels.la $(PREFLIGHT_LIBS) -ldl

@@ -1,7 +1,7 @@
 /* protocol.h - what the helper and ddp-gpu-probe agree on.
  *
  * They share a stream socket. Each request and each reply is one JSON object on one line.
- * probe_client.h describes "list" and "id". The other requests work on the probe's GPUs:
+ * client.h describes "list" and "id". The other requests work on the probe's GPUs:
  *
  *   op              members                                     in "each"
  *   open            ordinals, first_slot, seed, full,
@@ -12,8 +12,8 @@
  *   peer_verify
  *   nccl_init       ids, size; a GPU's rank is its slot
  *   nccl_allreduce  bytes, seed, iterations                     ids or id_error, rank, size
- *   nccl_exchange   bytes, seed; a slot below `end` pairs       the same, for a size of 2
- *                   up with the one `shift` further on
+ *   nccl_exchange   bytes, seed; slot `first` + i pairs up      the same, for a size of 2
+ *                   with peers[i], or sits out if that is -1
  *
  * "each", if it is there, has an entry for each GPU, and those without one sit out. The reply comes
  * within "seconds", with an entry in "gpus" for each GPU:
@@ -24,11 +24,16 @@
  *   {"error":why,"stage":...}
  *   {"stuck":true,"stage":...}   the probe must be restarted
  *
+ * A "skip" or an "error" may have a "cause"; result.h lists the stages and the causes. The result
+ * of "peer_map" has the masks "no_access" and "pcie", in which bit i stands for peers[i].
+ *
  * With "together", one GPU's error ends the request for the rest, and is the reply's "error" too.
  * The reply to "open" also has the facts that health.h lists, "nccl", and "ids"; or, in place of
  * "gpus", a "driver_error" or a "skip". */
 #ifndef DDP_PROBE_PROTOCOL_H
 #define DDP_PROBE_PROTOCOL_H
+
+#include "probe/result.h"
 
 enum {
     PROBE_FD = 3,                   /* the probe's end of the socket */

@@ -40,7 +40,7 @@ static void judge_links(const struct gpu_facts *gpu, const struct model *best, s
                         struct troubles *out)
 {
     /* A PCIe card with no link up simply has no bridge. */
-    bool wired = gpu->nvlinks > 0 || best->nvlinks >= BOARD_NVLINKS || strstr(gpu->name, "SXM");
+    bool wired = gpu->nvlinks > 0 || best->nvlinks >= BOARD_NVLINKS || gpu->on_board;
     if (gpu->nvlinks >= 0 && gpu->nvlinks < best->nvlinks && wired)
         troubles_add(out, TROUBLE_NVLINKS_DOWN, slot,
                      "%d NVLinks are up, where others of the model have %d", gpu->nvlinks,

@@ -12,6 +12,7 @@
 /* The probe reports these under the same names. Zero is unknown, or nothing amiss. */
 struct gpu_facts {
     const char *name; /* the model */
+    bool on_board;    /* no card: its NVLinks are soldered */
     bool lost;
     bool remap_failed, remap_pending;
     bool slowdown, hot; /* slowed by its hardware; slowed by heat */

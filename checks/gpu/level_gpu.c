@@ -10,6 +10,7 @@ static struct gpu_facts read_gpu_facts(const json_t *result)
 {
     return (struct gpu_facts){
         .name = json_text(result, "name"),
+        .on_board = json_flag(result, "on_board"),
         .lost = json_flag(result, "lost"),
         .remap_failed = json_flag(result, "remap_failed"),
         .remap_pending = json_flag(result, "remap_pending"),
@@ -100,6 +101,12 @@ static void judge_outcome(struct gpu_run *run, size_t slot)
     const char *skip = json_text(result ? result : probe->reply, "skip");
     if (hidden_by_mig(run, gpu))
         skip = "shared through MIG";
+    if (probe_result_cause(result) == CAUSE_KERNELS_UNLOADABLE)
+        troubles_add(&run->troubles, TROUBLE_KERNELS_UNLOADABLE, slot, "not checked, since %s",
+                     skip);
+    if (probe_result_cause(result) == CAUSE_NO_THREAD)
+        troubles_add(&run->troubles, TROUBLE_PROBE_LIMITED, slot, "GPUs are not checked, since %s",
+                     skip);
     if (*skip) {
         run_skip(run, "GPU %s%son %s: %s", gpu->pci, *gpu->pci ? " " : "",
                  run->levels->node_names[gpu->node], skip);

@@ -132,19 +132,17 @@ static void explain_failure(struct gpu_run *run, size_t bytes, const char *failu
     free(witness);
 }
 
-/* A new array: the card's ID, and as many more as are wanted from probes spread over the step. NULL
+/* A new array: as many IDs as are wanted, from probes spread over the step. NULL
  * after a failure, which it explains. */
 static json_t *gather_ids(struct gpu_run *run)
 {
     json_t *ids = json_array();
-    if (run->card_id)
-        json_array_append_new(ids, json_string(run->card_id));
-    size_t have = json_array_size(ids), wanted = ids_wanted(run);
-    for (size_t i = have; i < wanted; i++)
+    size_t wanted = ids_wanted(run);
+    for (size_t i = 0; i < wanted; i++)
         run->probes[i * run->probe_count / wanted].request = json_pack("{ss}", "op", "id");
     run_ask(run, run->levels->timeout, false, "the start of NCCL");
     const char *error = "no ID";
-    for (size_t i = have; i < wanted; i++) {
+    for (size_t i = 0; i < wanted; i++) {
         const json_t *reply = run->probes[i * run->probe_count / wanted].reply;
         if (*json_text(reply, "id"))
             json_array_append_new(ids, json_string(json_text(reply, "id")));

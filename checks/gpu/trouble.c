@@ -34,6 +34,13 @@ static const struct {
                               "is only slow, raise --ddp-timeout"},
     [TROUBLE_PROBE_ABSENT] = {"probe_absent", 0,
                               "run ddp-doctor there, and check LD_LIBRARY_PATH and LD_PRELOAD"},
+    [TROUBLE_PROBE_LIMITED] =
+        {"probe_limited", 0,
+         "raise the limits on processes and on address space (ulimit -u, ulimit -v)"},
+    [TROUBLE_KERNELS_UNLOADABLE] =
+        {"gpu_kernels_unloadable", ABOUT_GPUS,
+         "unset CUDA_DISABLE_PTX_JIT, or ask your administrator to build spank-ddp with a CUDA "
+         "Toolkit that suits the driver and the GPU"},
     [TROUBLE_NO_DRIVER] = {"gpu_no_driver", FAULT | ABOUT_GPUS | EXCLUDE, NO_DRIVER_CURE},
     [TROUBLE_GPU_LOST] = {"gpu_lost", FAULT | ABOUT_GPUS | EXCLUDE, RESTART},
     [TROUBLE_GPU_FAILED] = {"gpu_failed", FAULT | ABOUT_GPUS | EXCLUDE, RESET},

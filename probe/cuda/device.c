@@ -22,16 +22,25 @@ enum {
 
 static const struct verify_result empty_tally = {0, VERIFY_NONE};
 
-static void note(struct device *device, const char *key, const char *format, va_list args)
-    PRINTF_LIKE(3, 0);
-
-static void note(struct device *device, const char *key, const char *format, va_list args)
+void device_enter(struct device *device, enum probe_stage stage)
 {
+    device->stage = probe_stage_words(stage);
+}
+
+static void note(struct device *device, const char *key, enum probe_cause cause, const char *format,
+                 va_list args) PRINTF_LIKE(4, 0);
+
+static void note(struct device *device, const char *key, enum probe_cause cause, const char *format,
+                 va_list args)
+{
+    if (json_object_get(device->result, key))
+        return;
     char *text = must_vformat(format, args);
     if (strlen(text) > PROBE_MAX_TEXT)
         text[PROBE_MAX_TEXT] = '\0';
-    if (!json_object_get(device->result, key))
-        json_object_set_new(device->result, key, json_of_text(text));
+    json_object_set_new(device->result, key, json_of_text(text));
+    if (cause != CAUSE_UNKNOWN)
+        json_object_set_new(device->result, "cause", json_integer(cause));
     free(text);
 }
 
@@ -39,7 +48,7 @@ bool device_fail(struct device *device, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    note(device, "error", format, args);
+    note(device, "error", CAUSE_UNKNOWN, format, args);
     va_end(args);
     return false;
 }
@@ -48,7 +57,25 @@ bool device_skip(struct device *device, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    note(device, "skip", format, args);
+    note(device, "skip", CAUSE_UNKNOWN, format, args);
+    va_end(args);
+    return false;
+}
+
+bool device_fail_for(struct device *device, enum probe_cause cause, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    note(device, "error", cause, format, args);
+    va_end(args);
+    return false;
+}
+
+bool device_skip_for(struct device *device, enum probe_cause cause, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    note(device, "skip", cause, format, args);
     va_end(args);
     return false;
 }
@@ -60,26 +87,12 @@ bool device_check(struct device *device, const char *call, CUresult result)
            device_fail(device, "%s: %s", call, driver_describe(result, text));
 }
 
-/* Like device_check(), but skips on the errors that say nothing against the GPU. */
+/* Like device_check(), but a lack of memory says nothing against the GPU. */
 static bool check_setup(struct device *device, const char *call, CUresult result)
 {
-    char text[DRIVER_TEXT_SIZE];
-    switch (result) {
-    case CUDA_ERROR_OUT_OF_MEMORY:
+    if (result == CUDA_ERROR_OUT_OF_MEMORY)
         return device_skip(device, "too little free memory");
-    case CUDA_ERROR_NO_BINARY_FOR_GPU:
-    case CUDA_ERROR_INVALID_IMAGE:
-    case CUDA_ERROR_INVALID_SOURCE:
-    case CUDA_ERROR_INVALID_PTX:
-    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION:
-    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND:
-    case CUDA_ERROR_JIT_COMPILATION_DISABLED:
-        return device_skip(device, "kernels built with CUDA %d.%d do not load: %s",
-                           CUDA_VERSION / 1000, CUDA_VERSION % 1000 / 10,
-                           driver_describe(result, text));
-    default:
-        return device_check(device, call, result);
-    }
+    return device_check(device, call, result);
 }
 
 bool device_find(struct device *device)
@@ -90,6 +103,8 @@ bool device_find(struct device *device)
     driver_pci_address(device->handle, device->pci);
     cuda.DeviceGetName(name, sizeof(name) - 1, device->handle);
     json_object_set_new(device->result, "name", json_of_text(name));
+    if (strstr(name, "SXM"))
+        json_object_set_new(device->result, "on_board", json_true());
     return true;
 }
 
@@ -127,12 +142,25 @@ static CUresult load_image(struct device *device, const void *image)
     return result;
 }
 
-/* Which error an old driver gives for a new fat binary is not documented, so any leads to the PTX.
- * A fault of the GPU's own shows again there. */
+static bool tells_of_hardware(CUresult result)
+{
+    return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_NVLINK_UNCORRECTABLE ||
+           result == CUDA_ERROR_HARDWARE_STACK_ERROR;
+}
+
+/* Which error an old driver gives for a new image is not documented. So any leads to the PTX, and
+ * only those that name the hardware count against the GPU. */
 static bool load_kernels(struct device *device)
 {
-    return load_image(device, kernels_image) == CUDA_SUCCESS ||
-           check_setup(device, "cuModuleLoadData", load_image(device, kernels_ptx));
+    char text[DRIVER_TEXT_SIZE];
+    if (load_image(device, kernels_image) == CUDA_SUCCESS)
+        return true;
+    CUresult result = load_image(device, kernels_ptx);
+    if (result == CUDA_SUCCESS || result == CUDA_ERROR_OUT_OF_MEMORY || tells_of_hardware(result))
+        return check_setup(device, "cuModuleLoadData", result);
+    return device_skip_for(device, CAUSE_KERNELS_UNLOADABLE,
+                           "kernels built with CUDA %d.%d do not load: %s", CUDA_VERSION / 1000,
+                           CUDA_VERSION % 1000 / 10, driver_describe(result, text));
 }
 
 static bool reset_tally(struct device *device)

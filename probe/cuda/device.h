@@ -5,6 +5,7 @@
 #include "common/alloc.h"
 #include "kernels/kernels.h"
 #include "probe/cuda/driver.h"
+#include "probe/result.h"
 
 #include <jansson.h>
 
@@ -38,9 +39,15 @@ struct device {
     _Atomic(const char *) stage;
 };
 
-/* These two put an "error" or a "skip" in the result, and return false. */
+void device_enter(struct device *device, enum probe_stage stage);
+
+/* These put an "error" or a "skip" in the result, and return false. The first one stands. */
 bool device_fail(struct device *device, const char *format, ...) PRINTF_LIKE(2, 3);
 bool device_skip(struct device *device, const char *format, ...) PRINTF_LIKE(2, 3);
+bool device_fail_for(struct device *device, enum probe_cause cause, const char *format, ...)
+    PRINTF_LIKE(3, 4);
+bool device_skip_for(struct device *device, enum probe_cause cause, const char *format, ...)
+    PRINTF_LIKE(3, 4);
 
 /* True on success; otherwise fails with the call's name and the driver's words. */
 bool device_check(struct device *device, const char *call, CUresult result);

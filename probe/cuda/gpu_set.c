@@ -48,12 +48,13 @@ static void *run_worker(void *argument)
 static void start_worker(struct worker *worker)
 {
     worker->device->result = json_object();
-    worker->device->stage = "starting";
+    device_enter(worker->device, STAGE_START);
     worker->state = WORKER_RUNNING;
     int error = pthread_create(&worker->thread, NULL, run_worker, worker);
     worker->started = error == 0;
     if (error) {
-        device_fail(worker->device, "cannot start a thread: %s", strerror(error));
+        device_skip_for(worker->device, CAUSE_NO_THREAD, "the probe cannot start a thread: %s",
+                        strerror(error));
         worker->state = WORKER_FAILED;
     }
 }

@@ -42,7 +42,7 @@ static bool join(struct device *device, const json_t *hex_ids, int rank, int siz
 {
     ncclUniqueId ids[PROBE_MAX_IDS];
     size_t count = json_array_size(hex_ids);
-    device->stage = PROBE_STAGE_INIT;
+    device_enter(device, STAGE_NCCL_INIT);
     if (!nccl.CommInitRank)
         return device_fail(device, "NCCL is not loaded");
     if (device->comm || count < 1 || count > PROBE_MAX_IDS || rank < 0 || rank >= size ||
@@ -66,8 +66,10 @@ static bool join(struct device *device, const json_t *hex_ids, int rank, int siz
 static bool have_comm(struct device *device, const json_t *own)
 {
     const json_t *ids = json_object_get(own, "ids");
-    if (*json_text(own, "id_error"))
+    if (*json_text(own, "id_error")) {
+        device_enter(device, STAGE_NCCL_INIT);
         return device_fail(device, "%s", json_text(own, "id_error"));
+    }
     if (ids)
         return join(device, ids, json_int(own, "rank", -1), json_int(own, "size", 0));
     return device->comm_size > 0 || device_fail(device, "no communicator");
@@ -107,7 +109,7 @@ bool work_nccl_allreduce(struct gpu_set *set, struct device *device, const json_
     double seconds = 0;
 
     /* The first all-reduce connects the ranks and brings them into step, so it is not timed. */
-    device->stage = "in ncclAllReduce";
+    device_enter(device, STAGE_NCCL_ALLREDUCE);
     if (!device_fill(device, device->input, bytes, pattern_of(seed, device->comm_rank, 1)) ||
         !device_fill(device, device->output, bytes, poison) || !allreduce(device, bytes, 1) ||
         !device_verify(device, device->output, bytes, sum) ||
@@ -162,27 +164,37 @@ static bool receive_once(struct device *device, const json_t *request, size_t by
            device_wait(device, comm_is_well) && device_elapsed(device, seconds);
 }
 
+/* The slot that the request pairs this GPU with, or -1. */
+static int peer_in_step(const struct device *device, const json_t *request)
+{
+    if (device->slot < json_int(request, "end", 0))
+        return device->slot + json_int(request, "shift", 0);
+    size_t index = (size_t)(device->slot - json_int(request, "first", 0));
+    const json_t *peer = json_array_get(json_object_get(request, "peers"), index);
+    return json_is_integer(peer) ? (int)json_integer_value(peer) : -1;
+}
+
 bool work_nccl_exchange(struct gpu_set *set, struct device *device, const json_t *request,
                         const json_t *own)
 {
     (void)set;
     size_t bytes = device_bytes(device, request);
-    if (!own && device->slot >= json_int(request, "end", 0))
-        return true; /* the other node has fewer GPUs */
-    int peer = own ? 1 - json_int(own, "rank", 0) : device->slot + json_int(request, "shift", 0);
+    int peer = own ? 1 - json_int(own, "rank", 0) : peer_in_step(device, request);
+    if (!own && peer < 0)
+        return true;
     if (!bytes || !have_comm(device, own))
         return false;
     if (peer < 0 || peer >= device->comm_size || peer == device->comm_rank)
         return device_fail(device, "no such peer");
 
-    device->stage = PROBE_STAGE_SMALL;
+    device_enter(device, STAGE_SMALL_MESSAGE);
     if (!device_fill(device, device->input, bytes,
                      pattern_of(work_seed(request), device->comm_rank, 1)) ||
         !swap_tokens(device, peer) || !device_wait(device, comm_is_well))
         return false;
 
     /* One direction at a time, timed where it arrives. */
-    device->stage = PROBE_STAGE_LARGE;
+    device_enter(device, STAGE_LARGE_MESSAGE);
     double best = 0;
     for (int turn = 0; turn < 2 * EXCHANGE_REPEATS; turn++) {
         double seconds = 0;

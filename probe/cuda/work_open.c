@@ -70,19 +70,19 @@ bool work_open(struct gpu_set *set, struct device *device, const json_t *request
     (void)set, (void)own;
     if (!device_find(device))
         return false;
-    device->stage = "reading its health";
+    device_enter(device, STAGE_HEALTH);
     nvml_facts_before(device->pci, device->result);
-    device->stage = "opening it";
+    device_enter(device, STAGE_OPEN);
     bool ok = device_open(device, json_flag(request, "full"));
     if (ok) {
-        device->stage = "running a kernel";
+        device_enter(device, STAGE_KERNEL);
         ok = compute(device, work_seed(request));
     }
     json_object_set_new(device->result, "capacity", json_integer((json_int_t)device->capacity));
     if (ok)
         export_buffers(device);
     const char *stage = device->stage;
-    device->stage = "reading its health";
+    device_enter(device, STAGE_HEALTH);
     nvml_facts_after(device->pci, device->result);
     device->stage = stage;
     return ok;

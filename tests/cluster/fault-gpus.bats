@@ -101,12 +101,6 @@ remove_rdma() {
     assert_clean
 }
 
-@test "a hang in NCCL's abort does not hold up a healthy step" {
-    step DDP_SIM_FAULTS=hang_abort -N2 "${GPUS[@]}"
-    assert_status 0
-    assert_clean
-}
-
 @test "NCCL's own error text is passed on" {
     step DDP_SIM_FAULTS=nccl_init_error=ibv_reg_mr-failed@n2:0 -N3 "${GPUS[@]}" --ddp-timeout=6
     assert_refused ibv_reg_mr-failed

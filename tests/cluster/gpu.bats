@@ -67,18 +67,6 @@ assert_refused_for() {
     done
 }
 
-@test "the communicator is made from the one ID that rank 0 made for its card" {
-    checked -N3 --gres=gpu:1 true
-    assert_healthy
-    local made
-    made=$(awk '$3 == "unique_id" { print $1, $4 }' "$CLUSTER_HOME/trace")
-    assert_count "$made" . 1
-    assert_equal "$(awk '$3 == "comm_init" { print $1, $4 }' "$CLUSTER_HOME/trace" | sort | xargs)" \
-        "$made n2 ${made#n1 } n3 ${made#n1 }"
-    # The card's ID is made before the roll call, and any other only after the GPUs were opened.
-    assert_equal "$(grep -Eom1 'unique_id|context' "$CLUSTER_HOME/trace")" unique_id
-}
-
 @test "an ID made by the real libnccl crosses Slurm's PMIx to every node" {
     local library
     library=$(bash -c 'source "$1/scripts/lib/common.bash"

@@ -165,14 +165,12 @@ void local_step_run(struct local_step *step)
     for (size_t node = 0; node < step->nodes; node++)
         strlist_addf(&names, "n%zu", node + 1);
     struct gpu_slot *slots = find_slots(&tasks, &addresses);
-    json_t *request = json_pack("{ss}", "op", "id"), *card = local_call(tasks.probes[0], request);
 
     struct gpu_levels levels = {
         .slots = slots,
         .slot_count = step->nodes * step->gpus,
         .node_names = (const char *const *)names.items,
         .node_count = step->nodes,
-        .card_id = json_string_value(json_object_get(card, "id")),
         .seed = (uint64_t)(clock_now() * 1e9),
         .timeout = step->timeout,
         .floor_gbps = step->floor_gbps,
@@ -183,8 +181,6 @@ void local_step_run(struct local_step *step)
 
     for (size_t rank = 0; rank < tasks.count; rank++)
         probe_client_stop(tasks.probes[rank]);
-    json_decref(card);
-    json_decref(request);
     strlist_clear(&names);
     strlist_clear(&addresses);
     free(slots);

@@ -26,7 +26,7 @@ struct scenario {
     const char *findings; /* each as KIND=GPUS, or KIND=NODES if it names no GPU */
     const char *words;    /* in the first message, or else in the first reason to skip */
     const char *setting;  /* NAME=VALUE for the faulty node */
-    bool hangs, own_gpu_only;
+    bool hangs, own_gpu_only, excludes_none;
     int signal; /* for the probe of rank `victim`, just before it is asked for `op` */
     const char *op;
     int victim;
@@ -38,7 +38,6 @@ static const struct scenario scenarios[] = {
     {"a task per GPU", 1, 8, 1, "", "ppp", .findings = ""},
     {"one task for all GPUs", 1, 8, 8, "", "ppp", .findings = ""},
     {"tasks of two GPUs on two nodes", 2, 4, 2, "", "ppp", .findings = ""},
-    {"an abort that would hang", 1, 2, 1, "hang_abort", "ppp", .findings = ""},
     {"no NVML", 1, 2, 1, "no_nvml", "ppp", .findings = ""},
     {"the user's NCCL_COMM_ID", 1, 2, 1, "", "ppp", "", .setting = "NCCL_COMM_ID=127.0.0.1:1"},
     {"non-blocking NCCL", 2, 2, 1, "", "ppp", "", .setting = "NCCL_COMM_BLOCKING=0"},
@@ -47,7 +46,10 @@ static const struct scenario scenarios[] = {
     {"MIG", 1, 2, 2, "mig", "sss", "", .words = "MIG"},
     {"MPS", 1, 2, 1, "mps", "sss", "", .words = "MPS"},
     {"little memory", 1, 2, 1, "low_memory@*:0", "sss", "", .words = "too little free memory"},
-    {"kernels that do not load", 1, 1, 1, "no_image", "sss", "", .words = "do not load"},
+    {"kernels that do not load", 1, 1, 1, "no_image", "sss", "gpu_kernels_unloadable=n1:" GPU0,
+     .words = "do not load"},
+    {"kernels that one GPU does not load", 2, 2, 1, "no_image@*:1", "sss",
+     .findings = "gpu_kernels_unloadable=n2:" GPU1, .excludes_none = true},
     {"no peer access", 2, 2, 1, "no_peer@*:1", "psp", "", .words = "n2: no peer access"},
     {"tasks that see only their GPU", 1, 2, 1, "", "psp", "", "do not see", .own_gpu_only = true},
     {"peer access switched off", 1, 2, 1, "flip_peer", "psp", "", "NCCL_P2P_DISABLE",
@@ -216,6 +218,8 @@ static void run_scenario(void **state)
         incidental |= is_incidental(finding);
         if (is_incidental(finding))
             continue;
+        if (scenario->excludes_none)
+            assert_int_equal(finding->exclude.count, 0);
         char *who = strlist_join(finding->gpus.count ? &finding->gpus : &finding->nodes, ",");
         text_printf(&summary, "%s%s=%s", words ? " " : "", finding->kind, who);
         words = words ? words : finding->message;

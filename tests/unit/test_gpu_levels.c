@@ -99,7 +99,6 @@ static void run(struct world *world)
         count,
         (const char *const *)names.items,
         world->nodes,
-        .card_id = "00",
         .timeout = 180,
         .floor_gbps = world->floor_gbps,
         .ask = ask,
