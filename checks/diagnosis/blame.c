@@ -5,10 +5,11 @@
  * as a sender or as a receiver, when it has two accusers or more, and more accusers than good
  * links. It is guilty when two of its accusers are no candidates themselves, so the halves of a
  * split network do not condemn each other. Bad links that no guilty end explains are reported as
- * links, or as the network if they are many.
+ * links, or as the network if they are many. Good links over NVLink do not speak for an end that is
+ * accused only on the network, nor the other way round.
  *
  * This is done three times, gravest first: for failed links, for links below the site's floor,
- * and for links far below the median. What one pass explains, the next leaves out. */
+ * and for links far below the median of their like. What one pass explains, the next leaves out. */
 #include "checks/diagnosis/blame.h"
 #include "checks/diagnosis/links.h"
 #include "checks/diagnosis/wording.h"
@@ -24,6 +25,8 @@ enum grade { GRADE_NONE, GRADE_GOOD, GRADE_BAD, GRADE_EXPLAINED };
 /* One end as a sender, or as a receiver, in the current pass. */
 struct role {
     unsigned good, accusers, sound_accusers;
+    unsigned good_on[MEDIUM_COUNT];
+    bool accused_on[MEDIUM_COUNT];
 };
 
 struct end {
@@ -33,7 +36,7 @@ struct end {
 struct trial {
     const struct survey *survey;
     const struct link_results *links;
-    double median_gbps;
+    const struct link_medians *medians;
     struct findings *out;
     enum pass pass;
     size_t *first_end; /* by node, and one more: a node's own end, followed by its GPUs' */
@@ -56,7 +59,10 @@ static struct role *role_of(const struct trial *trial, const struct link_result 
 
 static bool is_candidate(const struct role *role)
 {
-    return role->accusers >= FEWEST_ACCUSERS && role->accusers > role->good;
+    unsigned good = 0;
+    for (enum link_medium medium = 0; medium < MEDIUM_COUNT; medium++)
+        good += role->accused_on[medium] ? role->good_on[medium] : 0;
+    return role->accusers >= FEWEST_ACCUSERS && role->accusers > good;
 }
 
 static bool is_guilty(const struct role *role)
@@ -75,8 +81,10 @@ static enum grade grade_link(const struct trial *trial, const struct link_result
         return link_failed(link) ? GRADE_BAD : link->status == LINK_OK ? GRADE_GOOD : GRADE_NONE;
     if (!link_timed(link))
         return GRADE_NONE;
-    double least = trial->pass == PASS_FLOOR ? trial->survey->floor_gbps
-                                             : trial->median_gbps * LINK_SLOW_SHARE;
+    const struct survey *survey = trial->survey;
+    double least = trial->pass == PASS_FLOOR
+                       ? survey->floor_gbps * link_floor_share(survey, link)
+                       : link_usual_gbps(survey, trial->medians, link) * LINK_SLOW_SHARE;
     return link->gbps < least ? GRADE_BAD : GRADE_GOOD;
 }
 
@@ -89,8 +97,13 @@ static void grade_links(struct trial *trial)
         const struct link_result *link = &trial->links->items[i];
         enum grade grade = trial->grades[i] = grade_link(trial, link);
         trial->good_links += grade == GRADE_GOOD;
-        for (enum side side = SENDER; side < SIDE_COUNT; side++)
-            role_of(trial, link, side)->good += grade == GRADE_GOOD;
+        enum link_medium medium = survey_medium(trial->survey, link->from, link->to);
+        for (enum side side = SENDER; side < SIDE_COUNT; side++) {
+            struct role *role = role_of(trial, link, side);
+            role->good += grade == GRADE_GOOD;
+            role->good_on[medium] += grade == GRADE_GOOD;
+            role->accused_on[medium] |= grade == GRADE_BAD;
+        }
     }
 }
 
@@ -136,7 +149,7 @@ static struct bad_links bad_links_of(const struct trial *trial, const struct lin
                               .symptom = symptom_of(trial, bad),
                               .links = bad,
                               .good_links = trial->good_links,
-                              .median_gbps = trial->median_gbps};
+                              .medians = trial->medians};
 }
 
 /* Is one of the node's tested GPUs innocent? Then the fault lies with the others. */
@@ -229,7 +242,8 @@ static void report_links(const struct trial *trial, struct link_results *bad)
 
 static bool stands_alone(const struct trial *trial, const struct link_result *link)
 {
-    return trial->pass != PASS_SLOW || link->gbps < trial->median_gbps * LINK_LONE_SLOW_SHARE;
+    return trial->pass != PASS_SLOW ||
+           link->gbps < link_usual_gbps(trial->survey, trial->medians, link) * LINK_LONE_SLOW_SHARE;
 }
 
 static void report(struct trial *trial)
@@ -263,10 +277,10 @@ static void report(struct trial *trial)
     free(unexplained.items);
 }
 
-void blame_links(const struct survey *survey, const struct link_results *links, double median_gbps,
-                 struct findings *out)
+void blame_links(const struct survey *survey, const struct link_results *links,
+                 const struct link_medians *medians, struct findings *out)
 {
-    struct trial trial = {.survey = survey, .links = links, .median_gbps = median_gbps, .out = out};
+    struct trial trial = {.survey = survey, .links = links, .medians = medians, .out = out};
     trial.first_end = must_calloc(survey->node_count + 1, sizeof(*trial.first_end));
     for (size_t node = 0; node < survey->node_count; node++)
         trial.first_end[node + 1] = trial.first_end[node] + 1 + survey->nodes[node].gpu_count;

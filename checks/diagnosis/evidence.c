@@ -13,17 +13,24 @@ enum { WITNESSES = 3 };
 
 struct pair_state {
     struct node_pair nodes;
+    enum link_medium medium;
     bool bad;
     bool confirmed; /* every bad link of it has all its readings */
 };
 
-struct node_state {
+/* Of a node's pairs on one medium. */
+struct tally {
     unsigned pairs, bad_pairs;
     unsigned witnesses; /* peers that are no suspects */
-    unsigned sampled;   /* bad pairs chosen to stand for the node */
+};
+
+struct node_state {
+    struct tally all, on[MEDIUM_COUNT];
+    unsigned sampled; /* bad pairs chosen to stand for the node */
 };
 
 struct overview {
+    const struct survey *survey;
     size_t node_count, pair_count;
     struct node_state *nodes;
     struct pair_state *pairs; /* sorted */
@@ -80,54 +87,66 @@ void evidence_add(struct evidence *evidence, const struct link_results *results)
     evidence->readings = readings;
 }
 
-/* The rate below which a link would be reported. */
-static double least_rate(const struct evidence *evidence, double median_gbps)
+/* Would it be reported? */
+static bool is_slow(const struct survey *survey, const struct link_medians *medians,
+                    const struct link_result *link)
 {
-    return fmax(evidence->survey->floor_gbps, median_gbps * LINK_SLOW_SHARE);
+    return link_timed(link) &&
+           link->gbps < fmax(survey->floor_gbps * link_floor_share(survey, link),
+                             link_usual_gbps(survey, medians, link) * LINK_SLOW_SHARE);
 }
 
-static bool is_slow(const struct link_result *link, double least_gbps)
+static bool is_half_bad(const struct tally *tally)
 {
-    return link_timed(link) && link->gbps < least_gbps;
+    return tally->bad_pairs > 0 && tally->bad_pairs * 2 >= tally->pairs;
 }
 
 static bool is_suspect(const struct node_state *node)
 {
-    return node->bad_pairs > 0 && node->bad_pairs * 2 >= node->pairs;
+    return is_half_bad(&node->all);
 }
 
-/* Bad means slower than `least_gbps`, or failed if that is 0. */
-static struct overview overview_create(const struct evidence *evidence, double least_gbps)
+static void tally_pairs(struct overview *view)
 {
+    for (size_t i = 0; i < view->pair_count; i++) {
+        const struct pair_state *pair = &view->pairs[i];
+        struct node_state *a = &view->nodes[pair->nodes.a], *b = &view->nodes[pair->nodes.b];
+        struct tally *tallies[] = {&a->all, &b->all, &a->on[pair->medium], &b->on[pair->medium]};
+        for (size_t j = 0; j < COUNT_OF(tallies); j++) {
+            tallies[j]->pairs++;
+            tallies[j]->bad_pairs += pair->bad;
+        }
+    }
+    for (size_t i = 0; i < view->pair_count; i++) {
+        const struct pair_state *pair = &view->pairs[i];
+        struct node_state *a = &view->nodes[pair->nodes.a], *b = &view->nodes[pair->nodes.b];
+        a->on[pair->medium].witnesses += !is_suspect(b);
+        b->on[pair->medium].witnesses += !is_suspect(a);
+    }
+}
+
+/* Bad means slow by `medians`, or failed if that is NULL. */
+static struct overview overview_create(const struct evidence *evidence,
+                                       const struct link_medians *medians)
+{
+    const struct survey *survey = evidence->survey;
     const struct link_results *links = &evidence->links;
-    struct overview view = {.node_count = evidence->survey->node_count};
+    struct overview view = {.survey = survey, .node_count = survey->node_count};
     view.nodes = must_calloc(view.node_count, sizeof(*view.nodes));
     view.pairs = must_calloc(links->count, sizeof(*view.pairs));
 
     for (size_t i = 0; i < links->count; i++) {
         const struct link_result *link = &links->items[i];
         if (i == 0 || !link_same_pair(link, link - 1))
-            view.pairs[view.pair_count++] = (struct pair_state){link_pair(link), false, true};
-        if (least_gbps > 0 ? is_slow(link, least_gbps) : link_failed(link)) {
+            view.pairs[view.pair_count++] = (struct pair_state){
+                link_pair(link), survey_medium(survey, link->from, link->to), .confirmed = true};
+        if (medians ? is_slow(survey, medians, link) : link_failed(link)) {
             struct pair_state *pair = &view.pairs[view.pair_count - 1];
             pair->bad = true;
             pair->confirmed &= evidence->readings[i] >= EVIDENCE_SLOW_READINGS;
         }
     }
-    for (size_t i = 0; i < view.pair_count; i++) {
-        const struct pair_state *pair = &view.pairs[i];
-        struct node_state *ends[] = {&view.nodes[pair->nodes.a], &view.nodes[pair->nodes.b]};
-        for (size_t end = 0; end < COUNT_OF(ends); end++) {
-            ends[end]->pairs++;
-            ends[end]->bad_pairs += pair->bad;
-        }
-    }
-    for (size_t i = 0; i < view.pair_count; i++) {
-        struct node_state *a = &view.nodes[view.pairs[i].nodes.a];
-        struct node_state *b = &view.nodes[view.pairs[i].nodes.b];
-        a->witnesses += !is_suspect(b);
-        b->witnesses += !is_suspect(a);
-    }
+    tally_pairs(&view);
     return view;
 }
 
@@ -149,30 +168,42 @@ static bool was_measured(const struct overview *view, int one, int other)
     return bsearch(&key, view->pairs, view->pair_count, sizeof(*view->pairs), compare_with_pair);
 }
 
-/* Pairs each suspect that has too few witnesses with more. The healthy nodes take turns; where
- * they are too few to go round, the fault is the network's and more links would tell nothing. */
+static bool has_medium(const struct overview *view, size_t node, enum link_medium medium)
+{
+    const char *fabric = view->survey->nodes[node].fabric;
+    return medium == MEDIUM_NETWORK || (fabric && *fabric);
+}
+
+/* Finds more witnesses for each node whose pairs on a medium are half bad. The healthy nodes take
+ * turns; where they are too few to go round, the fault is the network's and more links would tell
+ * nothing. */
 static void plan_witnesses(const struct overview *view, bool untested_too, struct node_pairs *out)
 {
     int *healthy = must_calloc(view->node_count, sizeof(*healthy));
     size_t healthy_count = 0, turn = 0;
     for (size_t node = 0; node < view->node_count; node++)
-        if (!is_suspect(&view->nodes[node]) && view->nodes[node].pairs)
+        if (!is_suspect(&view->nodes[node]) && view->nodes[node].all.pairs)
             healthy[healthy_count++] = (int)node;
     /* A node that is still untested serves only where there are too few others. */
     for (size_t node = 0; node < view->node_count && healthy_count < WITNESSES; node++)
-        if (!view->nodes[node].pairs)
+        if (!view->nodes[node].all.pairs)
             healthy[healthy_count++] = (int)node;
 
     size_t most_turns = healthy_count * SCHEDULE_DENSE_NODES;
     for (size_t node = 0; node < view->node_count && turn < most_turns; node++) {
-        if (!is_suspect(&view->nodes[node]) && (view->nodes[node].pairs || !untested_too))
-            continue;
-        unsigned witnesses = view->nodes[node].witnesses;
-        for (size_t tried = 0; tried < healthy_count && witnesses < WITNESSES; tried++) {
-            int peer = healthy[turn++ % healthy_count];
-            if (peer != (int)node && !was_measured(view, (int)node, peer)) {
-                node_pairs_add(out, (int)node, peer);
-                witnesses++;
+        const struct node_state *state = &view->nodes[node];
+        bool untested = untested_too && !state->all.pairs;
+        for (enum link_medium medium = 0; medium < MEDIUM_COUNT; medium++) {
+            if (!is_half_bad(&state->on[medium]) && !(untested && has_medium(view, node, medium)))
+                continue;
+            unsigned witnesses = state->on[medium].witnesses;
+            for (size_t tried = 0; tried < healthy_count && witnesses < WITNESSES; tried++) {
+                int peer = healthy[turn++ % healthy_count];
+                if (peer != (int)node && survey_medium(view->survey, (int)node, peer) == medium &&
+                    !was_measured(view, (int)node, peer)) {
+                    node_pairs_add(out, (int)node, peer);
+                    witnesses++;
+                }
             }
         }
     }
@@ -181,7 +212,7 @@ static void plan_witnesses(const struct overview *view, bool untested_too, struc
 
 void evidence_plan_for_failures(const struct evidence *evidence, struct node_pairs *out)
 {
-    struct overview view = overview_create(evidence, 0);
+    struct overview view = overview_create(evidence, NULL);
     for (size_t i = 0; i < view.pair_count; i++)
         if (view.pairs[i].bad)
             node_pairs_add(out, view.pairs[i].nodes.a, view.pairs[i].nodes.b);
@@ -192,7 +223,7 @@ void evidence_plan_for_failures(const struct evidence *evidence, struct node_pai
 
 void evidence_mark_failing(const struct evidence *evidence, bool *failing)
 {
-    struct overview view = overview_create(evidence, 0);
+    struct overview view = overview_create(evidence, NULL);
     for (size_t node = 0; node < view.node_count; node++)
         failing[node] = is_suspect(&view.nodes[node]);
     overview_destroy(&view);
@@ -219,24 +250,68 @@ static void plan_sample(struct overview *view, bool of_two_suspects, struct node
     }
 }
 
+/* How often the lagging GPU's link to that peer was timed. */
+static unsigned count_readings(const struct evidence *evidence, const struct rail_lag *lag,
+                               int peer)
+{
+    const struct link_results *links = &evidence->links;
+    const struct link_result least = {lag->node, peer, lag->gpu, .to_gpu = -1};
+    size_t low = 0, high = links->count;
+    while (low < high) {
+        size_t middle = (low + high) / 2;
+        if (link_compare(&links->items[middle], &least) < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    bool found = low < links->count && links->items[low].from == lag->node &&
+                 links->items[low].to == peer && links->items[low].from_gpu == lag->gpu;
+    return found ? evidence->readings[low] : 0;
+}
+
+static void plan_for_lags(const struct evidence *evidence, struct node_pairs *out)
+{
+    struct rail_lags lags = rails_find_lags(evidence->survey, &evidence->links);
+    for (size_t i = 0; i < lags.count; i++) {
+        const struct rail_lag *lag = &lags.items[i];
+        for (size_t j = 0; j < COUNT_OF(lag->peers); j++)
+            if (count_readings(evidence, lag, lag->peers[j]) < EVIDENCE_SLOW_READINGS)
+                node_pairs_add(out, lag->node, lag->peers[j]);
+    }
+    free(lags.items);
+}
+
 void evidence_plan_for_slowness(const struct evidence *evidence, struct node_pairs *out)
 {
-    double median_gbps = links_median(&evidence->links, evidence->survey->node_count);
-    if (median_gbps <= 0)
-        return;
-    struct overview view = overview_create(evidence, least_rate(evidence, median_gbps));
+    struct link_medians medians = links_medians(evidence->survey, &evidence->links);
+    struct overview view = overview_create(evidence, &medians);
     plan_sample(&view, false, out);
     plan_sample(&view, true, out);
     plan_witnesses(&view, false, out);
     overview_destroy(&view);
+    plan_for_lags(evidence, out);
 }
 
-void evidence_drop_unconfirmed(struct evidence *evidence, double median_gbps)
+struct rail_lags evidence_confirmed_lags(const struct evidence *evidence)
 {
-    double least_gbps = least_rate(evidence, median_gbps);
+    struct rail_lags lags = rails_find_lags(evidence->survey, &evidence->links);
+    size_t kept = 0;
+    for (size_t i = 0; i < lags.count; i++) {
+        const struct rail_lag *lag = &lags.items[i];
+        if (count_readings(evidence, lag, lag->peers[0]) >= EVIDENCE_SLOW_READINGS &&
+            count_readings(evidence, lag, lag->peers[1]) >= EVIDENCE_SLOW_READINGS)
+            lags.items[kept++] = *lag;
+    }
+    lags.count = kept;
+    return lags;
+}
+
+void evidence_drop_unconfirmed(struct evidence *evidence, const struct link_medians *medians)
+{
     for (size_t i = 0; i < evidence->links.count; i++) {
         struct link_result *link = &evidence->links.items[i];
-        if (is_slow(link, least_gbps) && evidence->readings[i] < EVIDENCE_SLOW_READINGS)
+        if (is_slow(evidence->survey, medians, link) &&
+            evidence->readings[i] < EVIDENCE_SLOW_READINGS)
             link->gbps = 0;
     }
 }

@@ -2,6 +2,8 @@
 #ifndef DDP_CHECKS_DIAGNOSIS_EVIDENCE_H
 #define DDP_CHECKS_DIAGNOSIS_EVIDENCE_H
 
+#include "checks/diagnosis/links.h"
+#include "checks/diagnosis/rails.h"
 #include "checks/diagnosis/schedule.h"
 
 /* How many readings must all be low before a link counts as slow. */
@@ -23,15 +25,18 @@ void evidence_add(struct evidence *evidence, const struct link_results *results)
  * enough healthy peers to be judged by. */
 void evidence_plan_for_failures(const struct evidence *evidence, struct node_pairs *out);
 
-/* The same for links that seem slow and have too few readings. Of a node whose links all seem
- * slow, a few stand for the rest. */
+/* The same for links that seem slow, or to lag behind their rail, and have too few readings. Of a
+ * node whose links all seem slow, a few stand for the rest. */
 void evidence_plan_for_slowness(const struct evidence *evidence, struct node_pairs *out);
 
 /* Stores for each node whether half its pairs or more have a failed link. */
 void evidence_mark_failing(const struct evidence *evidence, bool *failing);
 
+/* The GPUs that have lagged behind their rails in enough readings. */
+struct rail_lags evidence_confirmed_lags(const struct evidence *evidence);
+
 /* Forgets the rate of each link that seems slow without that having been confirmed. */
-void evidence_drop_unconfirmed(struct evidence *evidence, double median_gbps);
+void evidence_drop_unconfirmed(struct evidence *evidence, const struct link_medians *medians);
 
 void evidence_clear(struct evidence *evidence);
 

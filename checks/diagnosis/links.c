@@ -3,11 +3,52 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 void link_results_add(struct link_results *list, const struct link_result *link)
 {
     list->items = must_grow(list->items, list->count, sizeof(*list->items));
     list->items[list->count++] = *link;
+}
+
+int survey_rail(const struct survey_node *node, int gpu)
+{
+    return node->rails && gpu >= 0 ? node->rails[gpu] : gpu;
+}
+
+bool survey_same_fabric(const struct survey_node *one, const struct survey_node *other)
+{
+    return one->fabric && other->fabric && *one->fabric && strcmp(one->fabric, other->fabric) == 0;
+}
+
+enum link_medium survey_medium(const struct survey *survey, int one, int other)
+{
+    return survey_same_fabric(&survey->nodes[one], &survey->nodes[other]) ? MEDIUM_NVLINK
+                                                                          : MEDIUM_NETWORK;
+}
+
+enum link_path link_path(const struct survey *survey, const struct link_result *link)
+{
+    const struct survey_node *from = &survey->nodes[link->from], *to = &survey->nodes[link->to];
+    if (survey_same_fabric(from, to))
+        return PATH_NVLINK;
+    return survey_rail(from, link->from_gpu) == survey_rail(to, link->to_gpu) ? PATH_NETWORK
+                                                                              : PATH_CROSSED;
+}
+
+double link_floor_share(const struct survey *survey, const struct link_result *link)
+{
+    double share = link_path(survey, link) == PATH_CROSSED ? LINK_CROSSED_SHARE : 1;
+    return survey->ways ? share / (double)survey->ways : share;
+}
+
+double link_usual_gbps(const struct survey *survey, const struct link_medians *medians,
+                       const struct link_result *link)
+{
+    /* All the links that cross rails may be those of one slow node. */
+    enum link_path path = link_path(survey, link);
+    return fmax(medians->gbps[path],
+                path == PATH_CROSSED ? medians->gbps[PATH_NETWORK] * LINK_CROSSED_SHARE : 0);
 }
 
 bool link_failed(const struct link_result *link)
@@ -73,50 +114,81 @@ double links_middle(double *values, size_t count)
     return values[count / 2];
 }
 
+/* Of one node. */
 struct rates {
     double *values;
     size_t count;
+    int last_peer;
+    bool several_peers;
 };
 
-static void add_rate(struct rates *rates, double gbps)
+static void add_rate(struct rates *rates, int peer, double gbps)
 {
+    rates->several_peers |= rates->count && peer != rates->last_peer;
+    rates->last_peer = peer;
     rates->values = must_grow(rates->values, rates->count, sizeof(*rates->values));
     rates->values[rates->count++] = gbps;
 }
 
-static void median_by_node(const struct link_results *links, size_t node_count, bool receiving_too,
-                           double *node_gbps)
+/* A node with one peer only repeats that peer's rate, so it counts only if none has more. Else one
+ * slow node of a small rack would outvote the other through its partners in a large one. */
+static double path_median(const struct survey *survey, const struct link_results *links,
+                          enum link_path path)
+{
+    struct rates *rates = must_calloc(survey->node_count, sizeof(*rates));
+    bool any_has_several = false;
+    for (size_t i = 0; i < links->count; i++) {
+        const struct link_result *link = &links->items[i];
+        if (!link_timed(link) || link_path(survey, link) != path)
+            continue;
+        add_rate(&rates[link->from], link->to, link->gbps);
+        any_has_several |= rates[link->from].several_peers;
+    }
+    double *votes = must_calloc(survey->node_count, sizeof(*votes));
+    size_t count = 0;
+    for (struct rates *node = rates; node < rates + survey->node_count; node++) {
+        if (node->count && node->several_peers == any_has_several)
+            votes[count++] = links_middle(node->values, node->count);
+        free(node->values);
+    }
+    double median = links_middle(votes, count);
+    free(votes);
+    free(rates);
+    return median;
+}
+
+struct link_medians links_medians(const struct survey *survey, const struct link_results *links)
+{
+    struct link_medians medians;
+    for (enum link_path path = 0; path < PATH_COUNT; path++)
+        medians.gbps[path] = path_median(survey, links, path);
+    return medians;
+}
+
+double links_highest_floor(const struct survey *survey, const struct link_results *links)
+{
+    double lowest = INFINITY;
+    for (size_t i = 0; i < links->count; i++) {
+        const struct link_result *link = &links->items[i];
+        if (link_timed(link))
+            lowest = fmin(lowest, link->gbps / link_floor_share(survey, link));
+    }
+    return isfinite(lowest) ? lowest : 0;
+}
+
+void links_node_rates(const struct link_results *links, size_t node_count, double *node_gbps)
 {
     struct rates *rates = must_calloc(node_count, sizeof(*rates));
     for (size_t i = 0; i < links->count; i++) {
         const struct link_result *link = &links->items[i];
         if (!link_timed(link))
             continue;
-        add_rate(&rates[link->from], link->gbps);
-        if (receiving_too)
-            add_rate(&rates[link->to], link->gbps);
+        add_rate(&rates[link->from], link->to, link->gbps);
+        add_rate(&rates[link->to], link->from, link->gbps);
     }
     for (size_t node = 0; node < node_count; node++) {
         node_gbps[node] = links_middle(rates[node].values, rates[node].count);
         free(rates[node].values);
     }
     free(rates);
-}
-
-double links_median(const struct link_results *links, size_t node_count)
-{
-    double *node_gbps = must_calloc(node_count, sizeof(*node_gbps));
-    median_by_node(links, node_count, false, node_gbps);
-    size_t timed = 0;
-    for (size_t node = 0; node < node_count; node++)
-        if (node_gbps[node] > 0)
-            node_gbps[timed++] = node_gbps[node];
-    double median = links_middle(node_gbps, timed);
-    free(node_gbps);
-    return median;
-}
-
-void links_node_rates(const struct link_results *links, size_t node_count, double *node_gbps)
-{
-    median_by_node(links, node_count, true, node_gbps);
 }

@@ -3,6 +3,7 @@ checks_diagnosis_libdiagnosis_la_SOURCES = \
 	checks/diagnosis/blame.c checks/diagnosis/blame.h \
 	checks/diagnosis/evidence.c checks/diagnosis/evidence.h \
 	checks/diagnosis/links.c checks/diagnosis/links.h \
+	checks/diagnosis/rails.c checks/diagnosis/rails.h \
 	checks/diagnosis/schedule.c checks/diagnosis/schedule.h \
 	checks/diagnosis/survey.c checks/diagnosis/survey.h \
 	checks/diagnosis/wording.c checks/diagnosis/wording.h
@@ -10,6 +11,9 @@ checks_diagnosis_libdiagnosis_la_SOURCES = \
 if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test_blame tests/unit/test_schedule tests/unit/test_survey
 TESTS += tests/unit/test_blame tests/unit/test_schedule tests/unit/test_survey
+check_PROGRAMS += tests/unit/test_host_floor
+TESTS += tests/unit/test_host_floor
+tests_unit_test_host_floor_LDADD = $(UNIT_LIBS)
 tests_unit_test_blame_SOURCES = tests/unit/test_blame.c
 tests_unit_test_blame_LDADD = $(UNIT_LIBS)
 tests_unit_test_schedule_SOURCES = tests/unit/test_schedule.c

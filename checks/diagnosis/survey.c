@@ -154,31 +154,48 @@ static bool gather_times(struct evidence *evidence)
     return look_at_slowness(evidence);
 }
 
-bool survey_run_rates(const struct survey *survey, enum survey_test test, struct findings *out,
-                      double *median_gbps, double *node_gbps)
+static bool is_named(const struct findings *findings, size_t first, const char *node)
 {
-    struct evidence evidence = {.survey = survey};
-    bool alive = test == SURVEY_REACH ? gather_reach(&evidence) : gather_times(&evidence);
+    for (size_t i = first; i < findings->count; i++)
+        if (strlist_has(&findings->items[i]->nodes, node))
+            return true;
+    return false;
+}
 
-    double median = links_median(&evidence.links, survey->node_count);
-    if (median_gbps)
-        *median_gbps = median;
-    if (node_gbps)
-        links_node_rates(&evidence.links, survey->node_count, node_gbps);
-    if (alive) {
-        evidence_drop_unconfirmed(&evidence, median);
-        blame_links(survey, &evidence.links, median, out);
-        if (evidence.recovered.count && !count_failed(&evidence.links))
-            wording_recovered(survey, &evidence.recovered, out);
-    }
-    evidence_clear(&evidence);
-    return alive;
+static void judge(struct evidence *evidence, struct findings *out)
+{
+    const struct survey *survey = evidence->survey;
+    struct link_medians medians = links_medians(survey, &evidence->links);
+    struct rail_lags lags = evidence_confirmed_lags(evidence);
+    size_t first = out->count, kept = 0;
+    evidence_drop_unconfirmed(evidence, &medians);
+    blame_links(survey, &evidence->links, &medians, out);
+
+    for (size_t i = 0; i < lags.count; i++)
+        if (!is_named(out, first, survey->nodes[lags.items[i].node].name))
+            lags.items[kept++] = lags.items[i];
+    lags.count = kept;
+    if (lags.count)
+        wording_rails(survey, &lags, out);
+    free(lags.items);
+
+    if (evidence->recovered.count && !count_failed(&evidence->links))
+        wording_recovered(survey, &evidence->recovered, out);
 }
 
 bool survey_run(const struct survey *survey, enum survey_test test, struct findings *out,
-                double *median_gbps)
+                struct survey_rates *rates)
 {
-    return survey_run_rates(survey, test, out, median_gbps, NULL);
+    struct evidence evidence = {.survey = survey};
+    bool alive = test == SURVEY_REACH ? gather_reach(&evidence) : gather_times(&evidence);
+    if (rates && rates->node_gbps)
+        links_node_rates(&evidence.links, survey->node_count, rates->node_gbps);
+    if (alive)
+        judge(&evidence, out);
+    if (rates)
+        rates->pair_gbps = alive ? links_highest_floor(survey, &evidence.links) : 0;
+    evidence_clear(&evidence);
+    return alive;
 }
 
 bool survey_follow_up(const struct survey *survey, const struct link_results *seen,
@@ -195,7 +212,7 @@ bool survey_follow_up(const struct survey *survey, const struct link_results *se
     add_schedule(survey, &pairs);
     bool alive = look(&evidence, SURVEY_REACH, &pairs, SIZE_MAX, short_patience(survey));
     if (alive)
-        blame_links(survey, &evidence.links, 0, out);
+        blame_links(survey, &evidence.links, &(struct link_medians){0}, out);
     evidence_clear(&evidence);
     return alive;
 }

@@ -37,7 +37,7 @@ enum survey_test {
 };
 
 /* Tests all `pairs` at once, in both directions, and appends the results: one for each direction,
- * and on NCCL for each pair of GPUs with the same index. A link that makes no progress for
+ * and on NCCL for each pair of GPUs. A link that makes no progress for
  * `patience` seconds has failed. Returns false to end the survey, as when a helper is lost. */
 typedef bool survey_measure_fn(void *context, enum survey_test test, const struct node_pair *pairs,
                                size_t count, double patience, struct link_results *out);
@@ -46,6 +46,8 @@ struct survey_node {
     const char *name;
     const char *const *gpus; /* PCI addresses; NULL on the host network */
     size_t gpu_count;
+    const int *rails;   /* by GPU, from 0; NULL if GPU i is on rail i */
+    const char *fabric; /* nodes with the same one, other than "", are joined by NVLink; or NULL */
 };
 
 struct survey {
@@ -55,18 +57,20 @@ struct survey {
     bool every_pair;   /* otherwise every pair up to 16 nodes, and O(log n) rounds above that */
     double patience;   /* seconds */
     double floor_gbps; /* the site's floor between nodes, below which slow is a fault; or 0 */
+    size_t ways;       /* if not 0, the floor is for that many links of two nodes at once */
     survey_measure_fn *measure;
     void *context;
 };
 
-/* Runs one of the two tests over the schedule, measures every suspect again, and appends one
- * finding per culprit. Returns false if `measure` ended it. `median_gbps` may be NULL. */
-bool survey_run(const struct survey *survey, enum survey_test test, struct findings *out,
-                double *median_gbps);
+struct survey_rates {
+    double pair_gbps;  /* the highest `floor_gbps` that these readings pass; 0 if there are none */
+    double *node_gbps; /* NULL, or receives each node's median rate, or 0 */
+};
 
-/* The same, and stores each node's median rate, or 0, in `node_gbps` unless that is NULL. */
-bool survey_run_rates(const struct survey *survey, enum survey_test test, struct findings *out,
-                      double *median_gbps, double *node_gbps);
+/* Runs one of the two tests over the schedule, measures every suspect again, and appends one
+ * finding per culprit. Returns false if `measure` ended it. `rates` may be NULL. */
+bool survey_run(const struct survey *survey, enum survey_test test, struct findings *out,
+                struct survey_rates *rates);
 
 /* Takes the links that other traffic failed on, or casts doubt on (LINK_UNMEASURED), as a first
  * look, and gives them a second with SURVEY_REACH. One that works now is not reported. */

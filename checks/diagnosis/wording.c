@@ -131,17 +131,43 @@ static void say_detail(struct text *text, const struct link_result *link)
         text_printf(text, " (%.*s)", (int)sizeof(link->detail), link->detail);
 }
 
+static void say_median(struct text *text, const struct bad_links *seen, enum link_path path)
+{
+    static const char *const among[PATH_COUNT] = {"", " across rails", " over NVLink"};
+    const double *medians = seen->medians->gbps;
+    text_printf(text, "%.3g GB/s%s", medians[path], among[path]);
+    if (path == PATH_CROSSED && medians[PATH_NETWORK] > 0)
+        text_printf(text, " and %.3g GB/s along them", medians[PATH_NETWORK]);
+}
+
+static void say_floor(struct text *text, const struct bad_links *seen,
+                      const struct link_result *link)
+{
+    double share = link_floor_share(seen->survey, link);
+    enum link_path path = link_path(seen->survey, link);
+    text_printf(text, ", where the site's floor is %.3g GB/s and the median ",
+                seen->survey->floor_gbps * share);
+    say_median(text, seen, path);
+    if (share < 1)
+        text_printf(text, " (all for one pair of GPUs%s, which has 1/%.0f of min_busbw)",
+                    path == PATH_CROSSED ? " across rails" : "", 1 / share);
+}
+
 /* Ends a message with what the evidence is held against. `others` may be NULL. */
 static void say_contrast(struct text *text, const struct bad_links *seen, const char *others)
 {
-    say_detail(text, example(seen));
-    if (seen->symptom == SYMPTOM_BELOW_FLOOR)
-        text_printf(text, ", where the site's floor is %.3g GB/s and the median %.3g GB/s",
-                    seen->survey->floor_gbps, seen->median_gbps);
-    else if (seen->symptom == SYMPTOM_SLOW)
-        text_printf(text, ", where the median is %.3g GB/s", seen->median_gbps);
-    else if (others)
+    const struct link_result *link = example(seen);
+    say_detail(text, link);
+    if (seen->symptom == SYMPTOM_BELOW_FLOOR) {
+        say_floor(text, seen, link);
+    } else if (seen->symptom == SYMPTOM_SLOW) {
+        text_printf(text, ", where the median is ");
+        say_median(text, seen, link_path(seen->survey, link));
+    } else if (others) {
         text_printf(text, "; %s", others);
+    }
+    if (seen->symptom == SYMPTOM_UNREACHABLE && link_path(seen->survey, link) == PATH_CROSSED)
+        text_printf(text, "; the two ends are on different rails, which not every network joins");
 }
 
 /* Consumes `message`. `where` ends the cure. */
@@ -280,6 +306,32 @@ void wording_network(const struct bad_links *seen, struct findings *out)
     struct finding *finding =
         add_finding(seen, SCOPE_NETWORK, &message, "across the step's nodes", out);
     add_nodes(seen->survey, seen->links, &finding->nodes);
+}
+
+void wording_rails(const struct survey *survey, const struct rail_lags *lags, struct findings *out)
+{
+    const struct bad_links seen = {.survey = survey, .symptom = SYMPTOM_SLOW};
+    struct strlist gpus = {0};
+    for (size_t i = 0; i < lags->count; i++)
+        add_gpu(&seen, lags->items[i].node, lags->items[i].gpu, &gpus);
+    bool many = gpus.count > 1;
+
+    struct text message = {0};
+    text_printf(&message, "GPU%s ", text_plural((long)gpus.count));
+    say_names(&message, &gpus);
+    text_printf(&message,
+                " %s slow under NCCL: %s%.3g GB/s at best, where the same rail reaches %.3g GB/s "
+                "on other nodes; the node's other rails keep up",
+                many ? "are" : "is", many ? "for the first, " : "", lags->items->gbps,
+                lags->items->rail_gbps);
+
+    struct finding *finding =
+        add_finding(&seen, SCOPE_GPU, &message,
+                    many ? "at those GPUs' adapters" : "at that GPU's adapter", out);
+    for (size_t i = 0; i < lags->count; i++)
+        if (i == 0 || lags->items[i].node != lags->items[i - 1].node)
+            finding_blame(finding, name_of(&seen, lags->items[i].node));
+    finding->gpus = gpus;
 }
 
 void wording_recovered(const struct survey *survey, const struct link_results *links,

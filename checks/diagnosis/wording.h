@@ -2,7 +2,8 @@
 #ifndef DDP_CHECKS_DIAGNOSIS_WORDING_H
 #define DDP_CHECKS_DIAGNOSIS_WORDING_H
 
-#include "checks/diagnosis/survey.h"
+#include "checks/diagnosis/links.h"
+#include "checks/diagnosis/rails.h"
 
 enum symptom {
     SYMPTOM_UNREACHABLE,
@@ -19,7 +20,7 @@ struct bad_links {
     enum symptom symptom;
     const struct link_results *links; /* the bad ones; at least one */
     size_t good_links;                /* in the whole step */
-    double median_gbps;
+    const struct link_medians *medians;
 };
 
 /* Blames a node, or with `some_gpus` those of its GPUs that the links touch. */
@@ -33,6 +34,9 @@ void wording_link(const struct bad_links *seen, int avoid, struct findings *out)
 
 /* Reports links that have no node in common. */
 void wording_network(const struct bad_links *seen, struct findings *out);
+
+/* Warns of all the GPUs that lag behind their rails; at least one. */
+void wording_rails(const struct survey *survey, const struct rail_lags *lags, struct findings *out);
 
 /* Warns of links that failed once and then worked. */
 void wording_recovered(const struct survey *survey, const struct link_results *links,

@@ -116,12 +116,14 @@ static bool try_alone(struct inquiry *inquiry)
 }
 
 /* A round robin: two GPUs meet when their indexes add up to the round, modulo their number. */
-static void add_round(struct gpu_groups *groups, const struct gpu_run *run, size_t n, size_t round)
+static void add_round(struct gpu_groups *groups, const struct inquiry *inquiry, size_t n,
+                      size_t round)
 {
-    const struct run_node *node = &run->nodes[n];
+    const struct run_node *node = &inquiry->run->nodes[n];
+    const uint32_t *partners = inquiry->how->partners;
     for (size_t a = 0; round < node->count && a < node->count; a++) {
         size_t b = (round + 1 + node->count - a) % node->count;
-        if (a < b)
+        if (a < b && (!partners || (partners[node->first + a] >> b & 1)))
             groups_add(groups, (struct gpu_group){n, 2, node->first + a, b - a});
     }
 }
@@ -160,14 +162,14 @@ static bool try_pairs(struct inquiry *inquiry)
         struct gpu_groups groups = {0};
         for (size_t n = 0; n < run->node_count; n++)
             if (inquiry->open[n])
-                add_round(&groups, run, n, round);
+                add_round(&groups, inquiry, n, round);
         if (!try_groups(inquiry, &groups))
             return false;
     }
     bool *named = must_calloc(run->levels->slot_count, sizeof(*named));
     for (size_t i = 0; i < inquiry->failed_count; i++) {
         size_t node = inquiry->failed[i].group.node;
-        if (inquiry->nodes[node].passed || run->nodes[node].count == 2) {
+        if (inquiry->nodes[node].passed || inquiry->nodes[node].failed == 1) {
             judge_pair(inquiry, &inquiry->failed[i], named);
             inquiry->open[node] = false;
         }

@@ -34,7 +34,8 @@ struct narrowing {
     bool (*test)(struct gpu_run *run, const struct gpu_groups *groups);
     const char *what; /* the test, as the subject of a sentence */
     enum trouble_kind gpu, pair, node;
-    size_t most_rounds; /* of pairs */
+    size_t most_rounds;       /* of pairs */
+    const uint32_t *partners; /* by slot: bit i allows a pair with the node's GPU i; NULL for all */
 };
 
 /* `failures` has an entry for each node: how its GPUs failed together, or NULL. Tests each GPU of

@@ -3,10 +3,10 @@
  * A communicator that has failed cannot be used again, and aborting it may hang. So every trial
  * after a failure starts new probes, and has each group form a communicator of its own. */
 #include "checks/gpu/nccl_trials.h"
-#include "common/text.h"
 #include "checks/diagnosis/survey.h"
 #include "checks/gpu/narrow.h"
-#include "probe/protocol.h"
+#include "checks/gpu/pairing.h"
+#include "probe/result.h"
 #include "wire/json.h"
 
 #include <math.h>
@@ -28,7 +28,16 @@ struct link_survey {
     struct gpu_run *run;
     size_t bytes;
     bool timed;
-    bool fresh; /* the step's communicator is of no more use */
+    bool fresh;                /* the step's communicator is of no more use */
+    bool cross;                /* GPUs with no partner on their rail take one on another */
+    struct node_pair left_out; /* two nodes on which GPUs sat out for want of that; or 0 and 0 */
+    const struct survey_node *nodes;
+};
+
+/* A GPU on each of two nodes. */
+struct exchange {
+    struct node_pair nodes; /* the lower first */
+    int gpu_a, gpu_b;
 };
 
 static double trial_seconds(const struct gpu_run *run)
@@ -110,7 +119,7 @@ static bool try_allreduce(struct gpu_run *run, const struct gpu_groups *groups)
 
 static bool reached_large_messages(const json_t *result)
 {
-    return json_flag(result, "ok") || strcmp(json_text(result, "stage"), PROBE_STAGE_LARGE) == 0;
+    return json_flag(result, "ok") || probe_result_stage(result) == STAGE_LARGE_MESSAGE;
 }
 
 /* Both directions need both ends, so a breakdown counts against both. */
@@ -144,124 +153,177 @@ static void add_link(struct link_survey *survey, const struct gpu_group *group, 
     link_results_add(out, &link);
 }
 
-static size_t gpus_in_common(const struct gpu_run *run, struct node_pair pair)
+static struct gpu_group group_of(const struct gpu_run *run, const struct exchange *ends)
 {
-    size_t a = run->nodes[pair.a].count, b = run->nodes[pair.b].count;
-    return a < b ? a : b;
+    size_t a = run->nodes[ends->nodes.a].first + (size_t)ends->gpu_a;
+    size_t b = run->nodes[ends->nodes.b].first + (size_t)ends->gpu_b;
+    return (struct gpu_group){ends->nodes.a, 2, a, b - a};
 }
 
-static struct node_pair in_order(struct node_pair pair)
+/* A new array. */
+static struct exchange *plan_exchanges(struct link_survey *survey, const struct node_pair *pairs,
+                                       size_t pair_count, size_t *count)
 {
-    return pair.a < pair.b ? pair : (struct node_pair){pair.b, pair.a};
+    struct exchange *exchanges = must_calloc(survey->run->levels->slot_count, sizeof(*exchanges));
+    *count = 0;
+    for (size_t i = 0; i < pair_count; i++) {
+        struct node_pair pair =
+            pairs[i].a < pairs[i].b ? pairs[i] : (struct node_pair){pairs[i].b, pairs[i].a};
+        const struct survey_node *one = &survey->nodes[pair.a], *other = &survey->nodes[pair.b];
+        int *partners = pairing_match(one, other, survey->cross);
+        size_t first = *count;
+        for (int gpu = 0; gpu < (int)one->gpu_count; gpu++)
+            if (partners[gpu] >= 0)
+                exchanges[(*count)++] = (struct exchange){pair, gpu, partners[gpu]};
+        if (*count - first < one->gpu_count && *count - first < other->gpu_count)
+            survey->left_out = pair;
+        free(partners);
+    }
+    return exchanges;
 }
 
-static struct gpu_group group_across(const struct gpu_run *run, struct node_pair pair, size_t gpu)
-{
-    size_t first = run->nodes[pair.a].first;
-    return (struct gpu_group){pair.a, 2, first + gpu, run->nodes[pair.b].first - first};
-}
-
-static bool exchange_on_step_comm(struct link_survey *survey, const struct node_pair *pairs,
-                                  size_t count)
+static bool exchange_on_step_comm(struct link_survey *survey, const struct gpu_groups *groups,
+                                  double seconds)
 {
     struct gpu_run *run = survey->run;
+    int *peers = must_calloc(run->levels->slot_count, sizeof(*peers));
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++)
+        peers[slot] = -1;
+    for (size_t i = 0; i < groups->count; i++)
+        for (size_t rank = 0; rank < 2; rank++)
+            peers[group_member(&groups->items[i], rank)] =
+                (int)group_member(&groups->items[i], !rank);
+
     /* Idle probes are asked too: one that has died must not pass for a bad link. */
-    json_t *base = run_new_request(run, "nccl_exchange", survey->bytes), *idle = json_copy(base);
-    json_object_set_new(idle, "each", json_array());
-    run_request_all(run, idle);
-    for (size_t i = 0; i < count; i++) {
-        const struct run_node *ends[] = {&run->nodes[pairs[i].a], &run->nodes[pairs[i].b]};
-        for (size_t end = 0; end < COUNT_OF(ends); end++) {
-            json_int_t first = (json_int_t)ends[end]->first;
-            json_t *request = json_copy(base);
-            json_object_set_new(request, "shift",
-                                json_integer((json_int_t)ends[!end]->first - first));
-            json_object_set_new(request, "end",
-                                json_integer(first + (json_int_t)gpus_in_common(run, pairs[i])));
-            run_request_node(run, ends[end], request);
-        }
+    json_t *base = run_new_request(run, "nccl_exchange", survey->bytes);
+    for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
+        json_t *request = json_copy(base), *of_node = json_array();
+        for (size_t slot = node->first; slot < node->first + node->count; slot++)
+            json_array_append_new(of_node, json_integer(peers[slot]));
+        json_object_set_new(request, "first", json_integer((json_int_t)node->first));
+        json_object_set_new(request, "peers", of_node);
+        run_request_node(run, node, request);
     }
     json_decref(base);
-    return run_ask(run, fmin(LINK_PATIENCE, run->levels->timeout), false,
-                   "NCCL between pairs of nodes");
+    free(peers);
+    return run_ask(run, seconds, false, "NCCL between pairs of nodes");
 }
 
-/* Only for SURVEY_TIME, whose pairs share no node. A first contact has connections to make, so the
- * survey's patience, which may be very short, does not apply. */
+/* The pairs share no node. `seconds` is the limit on the step's communicator. */
+static bool exchange(struct link_survey *survey, const struct node_pair *pairs, size_t pair_count,
+                     double seconds, struct link_results *out)
+{
+    struct gpu_run *run = survey->run;
+    struct gpu_groups groups = {0};
+    size_t count;
+    struct exchange *exchanges = plan_exchanges(survey, pairs, pair_count, &count);
+    for (size_t i = 0; i < count; i++)
+        groups_add(&groups, group_of(run, &exchanges[i]));
+    bool alive = !count || (survey->fresh ? try_fresh(run, &groups, "nccl_exchange", survey->bytes)
+                                          : exchange_on_step_comm(survey, &groups, seconds));
+    for (size_t i = 0; alive && i < count; i++) {
+        const struct exchange *each = &exchanges[i];
+        add_link(
+            survey, &groups.items[i], 1,
+            (struct link_result){each->nodes.a, each->nodes.b, each->gpu_a, .to_gpu = each->gpu_b},
+            out);
+        add_link(
+            survey, &groups.items[i], 0,
+            (struct link_result){each->nodes.b, each->nodes.a, each->gpu_b, .to_gpu = each->gpu_a},
+            out);
+    }
+    groups_clear(&groups);
+    free(exchanges);
+    return alive;
+}
+
+/* Only for SURVEY_TIME. A first contact has connections to make, so the survey's patience, which
+ * may be very short, does not apply. */
 static bool measure(void *context, enum survey_test test, const struct node_pair *pairs,
                     size_t count, double patience, struct link_results *out)
 {
     (void)test, (void)patience;
     struct link_survey *survey = context;
-    struct gpu_run *run = survey->run;
-    struct gpu_groups groups = {0};
-    for (size_t i = 0; survey->fresh && i < count; i++)
-        for (size_t gpu = 0; gpu < gpus_in_common(run, pairs[i]); gpu++)
-            groups_add(&groups, group_across(run, in_order(pairs[i]), gpu));
-    bool alive = survey->fresh ? try_fresh(run, &groups, "nccl_exchange", survey->bytes)
-                               : exchange_on_step_comm(survey, pairs, count);
-    for (size_t i = 0; alive && i < count; i++) {
-        struct node_pair pair = in_order(pairs[i]);
-        for (int gpu = 0; gpu < (int)gpus_in_common(run, pair); gpu++) {
-            struct gpu_group group = group_across(run, pair, gpu);
-            add_link(survey, &group, 1, (struct link_result){pair.a, pair.b, gpu, .to_gpu = gpu},
-                     out);
-            add_link(survey, &group, 0, (struct link_result){pair.b, pair.a, gpu, .to_gpu = gpu},
-                     out);
-        }
-    }
-    groups_clear(&groups);
-    return alive;
+    return exchange(survey, pairs, count, fmin(LINK_PATIENCE, survey->run->levels->timeout), out);
 }
 
-static void explain_shared_floor(struct findings *findings, size_t first, size_t ways)
+/* One brief try, whose failure is no finding: the step has worked without that path. */
+static bool can_cross(struct link_survey *survey)
 {
-    for (size_t i = first; ways > 1 && i < findings->count; i++) {
-        struct finding *finding = findings->items[i];
-        if (!strstr(finding->kind, "below_floor"))
-            continue;
-        char *message = must_format("%s (all for one pair of GPUs, which has 1/%zu of min_busbw)",
-                                    finding->message, ways);
-        free(finding->message);
-        finding->message = message;
-    }
+    struct link_results links = {0};
+    struct node_pair pair = survey->left_out;
+    bool can = exchange(survey, &pair, 1, trial_seconds(survey->run), &links) && !survey->fresh;
+    free(links.items);
+    return can;
 }
 
-static void survey_links(struct link_survey *links)
+/* Keeps to the rails at first, since there may be no way across. Only if that finds nothing do the
+ * GPUs that were left out get their turn. Returns the highest floor that the links pass. */
+static double survey_rails(struct link_survey *links, const struct survey *survey)
+{
+    struct gpu_run *run = links->run;
+    struct survey_rates rates = {0};
+    size_t first = run->out->count;
+    links->cross = pairing_must_cross(survey->nodes, survey->node_count);
+    if (survey_run(survey, SURVEY_TIME, run->out, &rates) && run->out->count == first &&
+        links->left_out.b) {
+        links->cross = true;
+        if (!links->timed || can_cross(links))
+            survey_run(survey, SURVEY_TIME, run->out, &rates);
+    }
+    return rates.pair_gbps;
+}
+
+/* The floor is for two whole nodes, whose pairs of GPUs run at once and may share one NIC. */
+static size_t ways_of_floor(const struct gpu_run *run)
+{
+    size_t most = 1;
+    for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++)
+        most = (size_t)fmax((double)most, fmax((double)node->count, node->installed_gpus));
+    return most;
+}
+
+/* Returns the highest floor that the links pass, or 0 if they were not timed. */
+static double survey_links(struct link_survey *links)
 {
     struct gpu_run *run = links->run;
     const struct gpu_levels *levels = run->levels;
     const char **addresses = must_calloc(levels->slot_count, sizeof(*addresses));
     struct survey_node *nodes = must_calloc(run->node_count, sizeof(*nodes));
-    size_t most_gpus = 1, first_finding = run->out->count;
+    bool *whole = must_calloc(run->node_count, sizeof(*whole));
     for (size_t slot = 0; slot < levels->slot_count; slot++)
         addresses[slot] = levels->slots[slot].pci;
     for (size_t n = 0; n < run->node_count; n++) {
         const struct run_node *node = &run->nodes[n];
-        nodes[n] = (struct survey_node){node->name, addresses + node->first, node->count};
-        size_t gpus = (size_t)fmax((double)node->count, node->installed_gpus);
-        most_gpus = gpus > most_gpus ? gpus : most_gpus;
+        nodes[n] = (struct survey_node){node->name, addresses + node->first, node->count,
+                                        .fabric = node->fabric};
+        whole[n] = node->count == (size_t)node->installed_gpus;
     }
-    /* The floor is for two whole nodes, whose pairs of GPUs run at once and may share one NIC. */
+    int *rails = pairing_find_rails(nodes, whole, run->node_count);
+    links->nodes = nodes;
+
     struct survey survey = {
         .nodes = nodes,
         .node_count = run->node_count,
         .nccl = true,
         .every_pair = levels->full && links->timed,
         .patience = fmin(LINK_PATIENCE, levels->timeout),
-        .floor_gbps = links->timed ? levels->floor_gbps / (double)most_gpus : 0,
+        .floor_gbps = links->timed ? levels->floor_gbps : 0,
+        .ways = ways_of_floor(run),
         .measure = measure,
         .context = links,
     };
-    survey_run(&survey, SURVEY_TIME, run->out, NULL);
-    explain_shared_floor(run->out, first_finding, most_gpus);
+    double pair_gbps = survey_rails(links, &survey);
+    free(rails);
+    free(whole);
     free(nodes);
     free(addresses);
+    return pair_gbps;
 }
 
 void nccl_time_links(struct gpu_run *run, size_t bytes)
 {
-    survey_links(&(struct link_survey){run, bytes, .timed = true});
+    run->result->pair_gbps = survey_links(&(struct link_survey){run, bytes, .timed = true});
 }
 
 /* Has each node all-reduce by itself. Returns how many failed, and how in `failures`. */
@@ -278,10 +340,25 @@ static size_t try_nodes(struct gpu_run *run, char **failures)
     return failed;
 }
 
+/* Did the last request end in an error before there was a communicator? A probe that could make no
+ * ID has no result for any GPU. */
+static bool refused_to_start(const struct gpu_run *run)
+{
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
+        const json_t *result = run_result(run, slot);
+        if (result
+                ? json_object_get(result, "error") && probe_result_stage(result) == STAGE_NCCL_INIT
+                : !run->slowest_start &&
+                      json_object_get(run->probes[run->probe_of[slot]].reply, "error"))
+            return true;
+    }
+    return false;
+}
+
 /* Takes back the troubles from index `first` on if they only say that every node fails, or that
  * every GPU does: the cause is then more likely a setting, and other nodes would do no better.
  * With nothing to compare, that goes only for an NCCL that refuses to start. */
-static bool retract_if_universal(struct gpu_run *run, size_t first, const char *failure)
+static bool retract_if_universal(struct gpu_run *run, size_t first, bool refused)
 {
     struct troubles *troubles = &run->troubles;
     size_t nodes = 0, gpus = 0;
@@ -289,8 +366,6 @@ static bool retract_if_universal(struct gpu_run *run, size_t first, const char *
         nodes += troubles->items[i].kind == TROUBLE_NCCL_NODE;
         gpus += troubles->items[i].kind == TROUBLE_NCCL_GPU;
     }
-    bool refused =
-        text_after(failure, "ncclGetUniqueId") || text_after(failure, "ncclCommInitRank");
     bool universal = (nodes == run->node_count && (nodes > 1 || refused)) ||
                      (gpus == run->levels->slot_count && (gpus > 1 || refused));
     while (universal && troubles->count > first)
@@ -301,18 +376,20 @@ static bool retract_if_universal(struct gpu_run *run, size_t first, const char *
 const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
 {
     static const struct narrowing how = {
-        try_allreduce, "NCCL", TROUBLE_NCCL_GPU, TROUBLE_NCCL_PAIR, TROUBLE_NCCL_NODE, PAIR_ROUNDS,
+        try_allreduce, "NCCL", TROUBLE_NCCL_GPU, TROUBLE_NCCL_PAIR, TROUBLE_NCCL_NODE,
+        PAIR_ROUNDS,   NULL,
     };
     char **failures = must_calloc(run->node_count, sizeof(*failures));
     size_t first_trouble = run->troubles.count, first_finding = run->out->count;
     const char *shown = NULL;
+    bool refused = refused_to_start(run);
     run->trial_bytes = bytes;
     if (run->node_count == 1)
         failures[0] = must_strdup(failure);
 
     if (run->node_count == 1 || try_nodes(run, failures) > 0) {
         narrow_nodes(run, &how, failures);
-        if (!run->ended && retract_if_universal(run, first_trouble, failure))
+        if (!run->ended && retract_if_universal(run, first_trouble, refused))
             shown = run->node_count > 1 ? "every node fails by itself too"
                                         : "there is no other node to compare with";
     } else if (!run->ended) {

@@ -5,6 +5,7 @@
 #include "checks/gpu/run.h"
 #include "common/text.h"
 #include "probe/client.h"
+#include "probe/result.h"
 #include "wire/json.h"
 
 #include <stdio.h>
@@ -17,7 +18,7 @@
 
 void run_init(struct gpu_run *run, const struct gpu_levels *levels, struct findings *out)
 {
-    *run = (struct gpu_run){.levels = levels, .out = out, .card_id = levels->card_id};
+    *run = (struct gpu_run){.levels = levels, .out = out};
     run->probe_of = must_calloc(levels->slot_count, sizeof(*run->probe_of));
     for (size_t i = 0; i < levels->slot_count; i++) {
         const struct gpu_slot *slot = &levels->slots[i];
@@ -103,6 +104,7 @@ json_t *run_open_request(struct gpu_run *run, const struct run_probe *probe)
     }
     json_object_set_new(request, "ordinals", ordinals);
     json_object_set_new(request, "first_slot", json_integer((json_int_t)probe->first));
+    json_object_set_new(request, "nccl_index", json_integer(json_int(probe->nccl, "index", 0)));
     if (run->levels->full)
         json_object_set_new(request, "full", json_true());
     return request;
@@ -166,7 +168,6 @@ bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what
 
 bool run_restart(struct gpu_run *run, const char *what)
 {
-    run->card_id = NULL;
     if (!run_ask(run, run->levels->timeout, true, what))
         return false;
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
@@ -201,7 +202,7 @@ char *run_failure(const struct gpu_run *run, size_t slot)
         return must_format("a wrong result (%.0f word%s)", wrong, wrong > 1 ? "s" : "");
     if (json_flag(result, "stuck")) {
         const char *warning = json_text(reply, "warning");
-        return must_format("stuck %s%s%s", json_text(result, "stage"),
+        return must_format("stuck %s%s%s", probe_stage_words(probe_result_stage(result)),
                            *warning ? " after NCCL's warning: " : "", warning);
     }
     const char *const texts[] = {json_text(result, "error"), json_text(result, "skip"),

@@ -36,8 +36,7 @@ struct gpu_run {
     struct check_result *result; /* of the level at hand */
     bool ended;                  /* a probe or a helper is lost: nothing more can be asked */
     bool helper_lost;
-    const char *card_id; /* NULL once the probe that made it is gone */
-    bool gpus_hidden;    /* some tasks of one node do not see each other's GPUs */
+    bool gpus_hidden; /* some tasks of one node do not see each other's GPUs */
 
     size_t bytes; /* what every GPU's buffers hold */
     uint64_t seeds_used;

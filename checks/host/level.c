@@ -266,10 +266,11 @@ struct check_result host_level_run(const struct host_level *level, struct findin
                       .tag = (int)((level->seed ^ level->seed >> 32) & INT_MAX),
                       .slowest_gbps = INFINITY};
 
+    struct survey_rates rates = {.node_gbps = level->node_gbps};
     if (survey_run(&run.survey, SURVEY_REACH, out, NULL) && !findings_errors(out, first) &&
-        survey_run_rates(&run.survey, SURVEY_TIME, out, NULL, level->node_gbps) &&
-        !findings_errors(out, first))
+        survey_run(&run.survey, SURVEY_TIME, out, &rates) && !findings_errors(out, first))
         result.busbw_gbps = run_allreduce(&run);
+    result.pair_gbps = rates.pair_gbps;
 
     result.status = run.lost || findings_errors(out, first) ? CHECK_FAIL
                     : out->count > first                    ? CHECK_WARN

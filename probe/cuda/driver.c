@@ -23,6 +23,7 @@ static const struct dynamic_symbol symbols[] = {
     {"cuDeviceGetPCIBusId", &cuda.DeviceGetPCIBusId, false},
     {"cuDeviceGetAttribute", &cuda.DeviceGetAttribute, false},
     {"cuDeviceCanAccessPeer", &cuda.DeviceCanAccessPeer, false},
+    {"cuDeviceGetP2PAttribute", &cuda.DeviceGetP2PAttribute, true},
     {"cuDevicePrimaryCtxRetain", &cuda.DevicePrimaryCtxRetain, false},
     {"cuCtxSetCurrent", &cuda.CtxSetCurrent, false},
     {"cuCtxEnablePeerAccess", &cuda.CtxEnablePeerAccess, false},

@@ -17,6 +17,7 @@ struct cuda_api {
     __typeof__(cuDeviceGetPCIBusId) *DeviceGetPCIBusId;
     __typeof__(cuDeviceGetAttribute) *DeviceGetAttribute;
     __typeof__(cuDeviceCanAccessPeer) *DeviceCanAccessPeer;
+    __typeof__(cuDeviceGetP2PAttribute) *DeviceGetP2PAttribute;
     __typeof__(cuDevicePrimaryCtxRetain) *DevicePrimaryCtxRetain;
     __typeof__(cuCtxSetCurrent) *CtxSetCurrent;
     __typeof__(cuCtxEnablePeerAccess) *CtxEnablePeerAccess;

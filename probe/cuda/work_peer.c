@@ -49,18 +49,40 @@ static CUresult map_other_task(const char *hex, CUdeviceptr *base)
     return cuda.IpcOpenMemHandle(base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
 }
 
-/* Never fails: NCCL finds another way where peers cannot be mapped. */
-static bool map_peer(struct gpu_set *set, struct device *device, const json_t *peer,
-                     CUdeviceptr *base)
+/* The driver does not name the link, but only NVLink carries all of CUDA's atomic operations. */
+static bool is_over_pcie(CUdevice device, CUdevice peer)
 {
+    int atomics = 0;
+    return cuda.DeviceGetP2PAttribute &&
+           cuda.DeviceGetP2PAttribute(&atomics, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
+                                      device, peer) == CUDA_SUCCESS &&
+           !atomics;
+}
+
+/* Adds the peer to one of the result's sets, in which bit i is peer i. */
+static void mark_peer(struct device *device, const char *key, size_t index)
+{
+    json_int_t peers = json_integer_value(json_object_get(device->result, key));
+    json_object_set_new(device->result, key, json_integer(peers | (json_int_t)1 << index));
+}
+
+/* Never fails: NCCL finds another way where peers cannot be mapped. */
+static bool map_peer(struct gpu_set *set, struct device *device, const json_t *peer, size_t index)
+{
+    CUdeviceptr *base = &device->peer_inputs[index];
     CUdevice handle;
     int accessible = 0;
     if (!find_visible(json_text(peer, "pci"), &handle))
-        return device_skip(device, PROBE_SKIP_HIDDEN);
-    if (handle != device->handle &&
-        (cuda.DeviceCanAccessPeer(&accessible, device->handle, handle) != CUDA_SUCCESS ||
-         !accessible))
-        return device_skip(device, "no peer access between GPUs");
+        return device_skip_for(device, CAUSE_PEERS_HIDDEN, PROBE_SKIP_HIDDEN);
+    if (handle != device->handle) {
+        if (cuda.DeviceCanAccessPeer(&accessible, device->handle, handle) != CUDA_SUCCESS ||
+            !accessible) {
+            mark_peer(device, "no_access", index);
+            return true;
+        }
+        if (is_over_pcie(device->handle, handle))
+            mark_peer(device, "pcie", index);
+    }
 
     int sibling = json_int(peer, "slot", -1) - set->devices[0].slot;
     CUresult result = sibling >= 0 && (size_t)sibling < set->count
@@ -68,7 +90,8 @@ static bool map_peer(struct gpu_set *set, struct device *device, const json_t *p
                           : map_other_task(json_text(peer, "handle"), base);
     char text[DRIVER_TEXT_SIZE];
     return result == CUDA_SUCCESS ||
-           device_skip(device, PROBE_SKIP_UNMAPPED ": %s", driver_describe(result, text));
+           device_skip_for(device, CAUSE_PEER_UNMAPPED, "cannot map a peer's memory: %s",
+                           driver_describe(result, text));
 }
 
 bool work_peer_map(struct gpu_set *set, struct device *device, const json_t *request,
@@ -77,14 +100,14 @@ bool work_peer_map(struct gpu_set *set, struct device *device, const json_t *req
     (void)own;
     const json_t *peers = json_object_get(request, "peers");
     const char *setting = nccl_library_peer_restriction();
-    device->stage = "mapping peer memory";
+    device_enter(device, STAGE_PEER_MAP);
     if (setting)
         return device_skip(device, "%s restricts peer access", setting);
     if (json_array_size(peers) > KERNEL_MAX_PEERS)
         return device_skip(device, "more than %d GPUs", KERNEL_MAX_PEERS);
     for (size_t i = 0; i < json_array_size(peers); i++) {
         const json_t *peer = json_array_get(peers, i);
-        if (!map_peer(set, device, peer, &device->peer_inputs[i]))
+        if (!map_peer(set, device, peer, i))
             return false;
         device->peer_outputs[i] = device->peer_inputs[i] + json_int(peer, "capacity", 0);
         if (json_int(peer, "slot", -1) == device->slot)
@@ -109,7 +132,7 @@ static bool read_group(struct device *device, const json_t *request, const json_
         return device_fail(device, "no such group of peers");
     for (size_t i = 0; i < count; i++) {
         size_t peer = own ? (size_t)json_integer_value(json_array_get(members, i)) : i;
-        if (peer >= device->peer_count)
+        if (peer >= device->peer_count || !device->peer_inputs[peer])
             return device_fail(device, "no such peer");
         args->inputs[i] = device->peer_inputs[peer];
         args->outputs[i] = device->peer_outputs[peer];
@@ -122,7 +145,7 @@ bool work_peer_fill(struct gpu_set *set, struct device *device, const json_t *re
 {
     (void)set;
     struct peer_allreduce_args args;
-    device->stage = "filling its buffers";
+    device_enter(device, STAGE_PEER_FILL);
     if (!read_group(device, request, own, &args))
         return false;
     size_t bytes = args.vectors * PATTERN_VECTOR_BYTES;
@@ -150,7 +173,7 @@ bool work_peer_reduce(struct gpu_set *set, struct device *device, const json_t *
     (void)set;
     struct peer_allreduce_args args;
     double seconds = 0;
-    device->stage = "reducing over peer memory";
+    device_enter(device, STAGE_PEER_REDUCE);
     if (!read_group(device, request, own, &args) || !time_reduction(device, &args, 1, &seconds))
         return false;
     /* Inputs do not change, so each GPU may repeat its part as often as it likes. */
@@ -168,7 +191,7 @@ bool work_peer_verify(struct gpu_set *set, struct device *device, const json_t *
 {
     (void)set;
     struct peer_allreduce_args args;
-    device->stage = "verifying the sum";
+    device_enter(device, STAGE_PEER_VERIFY);
     return read_group(device, request, own, &args) &&
            device_verify(device, device->output, args.vectors * PATTERN_VECTOR_BYTES,
                          pattern_of(work_seed(request), 0, args.count)) &&

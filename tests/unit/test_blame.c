@@ -92,6 +92,17 @@ static const struct example EXAMPLES[] = {
      "node_slow n1 -n1 n1:a,n1:b", NULL},
     {"a pair of GPUs on two nodes", {2, 2, 0}, {{ANY, ANY, GPU(1, CORRUPT)}},
      "link_corrupt n0,n1 - n0:a,n1:a", "ambiguous"},
+    {"one GPU is cut off", {3, 2, 0}, {{1, ANY, GPU(2, CUT)}}, "gpu_link_unreachable n1 -n1 n1:b", NULL},
+    {"one GPU stalls", {3, 2, 0}, {{1, ANY, GPU(2, STALLED)}}, "gpu_link_mtu n1 -n1 n1:b", NULL},
+    {"one GPU corrupts", {3, 2, 0}, {{1, ANY, GPU(2, CORRUPT)}}, "gpu_link_corrupt n1 -n1 n1:b", NULL},
+    {"one GPU below the floor", {3, 2, 16}, {{1, ANY, GPU(2, RATE(7))}},
+     "gpu_link_below_floor n1 -n1 n1:b", "floor is 8 GB/s and the median 10 GB/s (all for one pair of GPUs, which has 1/2 of min_busbw)"},
+    {"a lone link below the floor", {4, 0, 8}, {BOTH_WAYS(1, 2, RATE(7))}, "link_below_floor n1,n2 -n2", NULL},
+    {"everything stalls", {3, 0, 0}, {ONE_WAY(ANY, ANY, STALLED)}, "network_mtu n0,n1,n2 -", NULL},
+    {"everything corrupts", {3, 0, 0}, {ONE_WAY(ANY, ANY, CORRUPT)}, "network_corrupt n0,n1,n2 -", NULL},
+    {"four slow links of eight nodes", {8, 0, 0},
+     {ONE_WAY(0, 1, RATE(1)), ONE_WAY(2, 3, RATE(1)), ONE_WAY(4, 5, RATE(1)), ONE_WAY(6, 7, RATE(1))},
+     "network_slow n0,n1,n2,n3,n4,n5,n6,n7 -", "4 of 56"},
 };
 /* clang-format on */
 
@@ -128,7 +139,8 @@ static void blames_as_the_table_says(void **state)
     struct link_results links = {0};
     for (int from = 0; from < example->step.nodes; from++) {
         snprintf(names[from], sizeof(names[from]), "n%d", from);
-        nodes[from] = (struct survey_node){names[from], gpus, (size_t)example->step.gpus};
+        nodes[from] =
+            (struct survey_node){names[from], gpus, .gpu_count = (size_t)example->step.gpus};
         for (int to = 0; to < example->step.nodes; to++) {
             for (int gpu = example->step.gpus ? 0 : -1; to != from && gpu < example->step.gpus;
                  gpu++) {
@@ -140,9 +152,11 @@ static void blames_as_the_table_says(void **state)
     struct survey survey = {.nodes = nodes,
                             .node_count = (size_t)example->step.nodes,
                             .nccl = example->step.gpus > 0,
-                            .floor_gbps = example->step.floor_gbps};
+                            .floor_gbps = example->step.floor_gbps,
+                            .ways = (size_t)example->step.gpus};
     struct findings found = {0};
-    blame_links(&survey, &links, links_median(&links, survey.node_count), &found);
+    struct link_medians medians = links_medians(&survey, &links);
+    blame_links(&survey, &links, &medians, &found);
 
     struct text summary = {0};
     for (size_t i = 0; i < found.count; i++) {
