@@ -72,6 +72,7 @@ require_cpus_0_and_1() {
 @test "--ddp-bind=none leaves Slurm's lists and CPUs" {
     local shown=(-n2 --gpus-per-task=1 ./place SLURM_PROCID CUDA_VISIBLE_DEVICES CUDA_DEVICE_ORDER CPUS OMP_NUM_THREADS)
     launch srun "${shown[@]}"
+    assert_count "$output" '^[01] [01] ' 2
     local plain=$output
     launch "$STAND_INS" srun --ddp=on --ddp-check=off --ddp-bind=none "${shown[@]}"
     assert_lines "$plain"

@@ -135,7 +135,7 @@ EOF
     step srun --ddp=on -N2 ddp-run -n 2 sh -c 'test "$RANK" != 3 || exit 9; sleep 600'
     assert_contains "$stderr" "rank 3 on n2 failed first: it exited with status 9"
     assert_count "$stderr" '^ddp: error' 1
-    [ "$status" -ne 0 ]
+    assert_failed
     assert_clean
 }
 

@@ -32,7 +32,7 @@ health_check() {
 }
 
 has_drained() {
-    [[ -n $(unhealthy_nodes) ]]
+    [[ $(unhealthy_nodes) == *drain* ]]
 }
 
 @test "a sound installation passes every check, and runs no job" {
@@ -120,6 +120,8 @@ END
     rm "$CLUSTER_HOME/trace"
     node no_nvml --gpus 4
     assert_status 0
+    assert_contains "$output" "4 GPUs, 0 of them opened"
+    assert_contains "$(<"$CLUSTER_HOME/trace")" cuInit
     refute_matches "$(<"$CLUSTER_HOME/trace")" ' context '
     node busy@n1:1 --all --strict
     assert_status 0

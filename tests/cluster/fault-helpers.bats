@@ -69,7 +69,8 @@ lose() {
 @test "a helper that is stopped during the NCCL check is named" { lose STOP nccl 0 2 3; }
 
 assert_ended_without_blame() {
-    ((status != 0 && status != 75)) || fail "status $status" "$output"
+    assert_failed
+    ((status != 75)) || fail "status $status" "$output"
     refute_matches "$output" '^ddp: (error|warning|  )|^ran$'
     assert_clean
 }

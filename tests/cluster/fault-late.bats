@@ -43,7 +43,7 @@ teardown() { reset_cluster; }
 @test "without PMIx, and without --kill-on-bad-exit, such a step still ends" {
     for kill in --kill-on-bad-exit=1 --kill-on-bad-exit=0; do
         step LATE_RANKS=,2, -N3 --mpi=none --ddp-timeout=3 "$kill"
-        ((status != 0 && status != 124))
+        assert_failed
         assert_count "$output" '^ddp: error: tasks on n3 did not arrive' 1
         assert_clean
     done
@@ -75,6 +75,7 @@ teardown() { reset_cluster; }
         sh -c 'echo $RANK $NODE_RANK; echo $MASTER_PORT >port.$RANK'
     assert_status 0
     assert_equal "$(sort <<<"$output")" $'0 0\n1 1\n2 2'
+    assert_matches "$stderr" '^ddp: error: n3 cannot reach rank 0'
     assert_count "$(sort -u "$CLUSTER_HOME"/port.*)" '^[0-9]+$' 1
 }
 

@@ -11,7 +11,7 @@ teardown() { reset_cluster; }
 
 # The report has the time from the helper's start to the verdict.
 assert_named_in_time() {
-    assert_report '.seconds < 30' true
+    assert_report '.seconds > 0 and .seconds < 30' true
 }
 
 @test "a firewall on the master port is named, with both nodes and the port" {
@@ -105,10 +105,11 @@ assert_named_in_time() {
         step -N5
         assert_status 0
         assert_matches "$output" "^ddp: warning: $slow is slow"
+        assert_equal "$(remarks "$output")" ''
         assert_report '[.verdict, (.findings[] | .exclude[])]' "[\"warn\",\"$slow\"]"
         cluster plugin-args min_busbw=0.01
         step -N5
-        assert_refused "$slow "
+        assert_refused "$slow is too slow"
         assert_blames "$slow"
         cluster fault heal
     done
@@ -127,6 +128,7 @@ assert_named_in_time() {
 @test "three nodes are enough to name one, and with two the message says it cannot" {
     cluster fault corrupt n2
     step -N3
+    assert_refused 'n2 corrupts data'
     assert_blames n2
     step -N2
     assert_refused 'n1 and n2'

@@ -125,12 +125,20 @@ has_ended() {
     ! kill -0 "$1" 2>/dev/null
 }
 
-# await_spawned - waits up to DDP_TIMEOUT for the latest spawn_on_cluster, and sets
-# $status and $output as "run" does.
-await_spawned() {
-    wait_for "${DDP_TIMEOUT:-120}" has_ended "$SPAWNED" || kill -KILL "$SPAWNED"
+# await_process PID LOG... - sets $status. Past DDP_TIMEOUT it fails, and shows the logs.
+await_process() {
+    if ! wait_for "${DDP_TIMEOUT:-120}" has_ended "$1"; then
+        kill -KILL "$1"
+        fail "it printed: $(cat "${@:2}")"
+        return
+    fi
     status=0
-    wait "$SPAWNED" || status=$?
+    wait "$1" || status=$?
+}
+
+# await_spawned - waits for the latest spawn_on_cluster, and sets $status and $output as "run" does.
+await_spawned() {
+    await_process "$SPAWNED" "$SPAWNED_LOG" || return
     output=$(<"$SPAWNED_LOG")
 }
 
@@ -188,6 +196,12 @@ assert_status() {
         fail "expected status $1, got $status" "output: ${output-}" "stderr: ${stderr-}"
 }
 
+# assert_failed - the latest "run" failed by itself, and did not just outlast DDP_TIMEOUT.
+assert_failed() {
+    ((status != 0 && status != 124)) || fail "status $status" "output: $output" || return
+    refute_contains "$output${stderr-}" 'timeout: sending signal'
+}
+
 # assert_equal ACTUAL EXPECTED
 assert_equal() {
     [[ $1 == "$2" ]] || fail "expected: $2" "     got: $1"
@@ -195,7 +209,7 @@ assert_equal() {
 
 # assert_contains TEXT PART
 assert_contains() {
-    [[ $1 == *"$2"* ]] || fail "expected to find: $2" "in: $1"
+    [[ -n $2 && $1 == *"$2"* ]] || fail "expected to find: $2" "in: $1"
 }
 
 # refute_contains TEXT PART
@@ -220,13 +234,22 @@ assert_count() {
     [[ $count == "$3" ]] || fail "expected $3 lines matching: $2" "found $count in: $1"
 }
 
+# remarks TEXT - our lines in it, without those that a healthy step may print: "ok", and on a loaded
+# machine that it is waiting, or that a link is slow, with the indented lines of that warning.
+remarks() {
+    awk '!/^ddp:/ || /^ddp: (ok:|waiting) / { next }
+        !/^ddp:   / { slow = /^ddp: warning: .* (is|are) slow( under NCCL)?: [^ ]+ GB\/s.*, where the median is / }
+        !slow' <<<"$1"
+}
+
 # assert_json FILE FILTER EXPECTED - what "jq -rc FILTER" prints.
 assert_json() {
     assert_equal "$(jq -rc "$2" "$1")" "$3" || fail "for $2 of: $(cat "$1")"
 }
 
 unhealthy_nodes() {
-    cluster root login sinfo -h -N -o '%N %T %E' | awk '$2 !~ /^(idle|mixed|allocated|completing)$/'
+    { cluster root login sinfo -h -N -o '%N %T %E' || echo "sinfo failed"; } |
+        awk '$2 !~ /^(idle|mixed|allocated|completing)$/'
 }
 
 leftovers() {

@@ -124,6 +124,7 @@ grep -E '^Sig(Blk|Ign)' /proc/self/status
 cksum </proc/self/limits
 EOF
     launch srun -N2 --ntasks-per-node=2 ./inheritance
+    assert_count "$output" '^SigBlk' 4
     local plain=$output
     launch srun --ddp=on -N2 --ntasks-per-node=2 ./inheritance
     assert_lines "$plain"
@@ -192,7 +193,7 @@ EOF
 
 @test "a failing rank ends the step" {
     launch srun --ddp=on -N2 sh -c '[ "$RANK" = 0 ] || exit 7; sleep 60 && echo survived'
-    ((status != 0))
+    assert_failed
     assert_contains "$stderr" 'task 1: Exited with exit code 7'
     assert_equal "$output" ''
     assert_clean

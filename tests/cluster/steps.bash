@@ -10,6 +10,8 @@ STAND_INS=LD_LIBRARY_PATH=/mnt/sim
 
 # launch [NAME=VALUE...] CMD... - as the user, setting $status, $output and $stderr.
 launch() {
+    # An earlier step's report must not stand in for this one's.
+    [[ $* != *=report.json* ]] || rm -f "$CLUSTER_HOME/report.json"
     run --separate-stderr on_cluster env "$@"
 }
 
@@ -29,8 +31,7 @@ assert_lines() {
 assert_healthy() {
     assert_status 0 || return
     assert_count "$stderr" '^ddp: ok: ' "${1:-1}" || return
-    ! grep -q '^ddp: warning: .* slow' <<<"$stderr" || return 0
-    refute_matches "$(grep -Ev '^ddp: (ok:|waiting) ' <<<"$stderr")" '^ddp:'
+    assert_equal "$(remarks "$stderr")" ''
 }
 
 # assert_silent - the status was 0, and the plugin printed nothing.

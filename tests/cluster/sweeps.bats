@@ -66,6 +66,7 @@ trial true
 DDP_SIM_FAULTS=flip_kernel@n2 trial --ddp-check=full --ddp-on-fail=warn true
 trial true
 SCRIPT
+    assert_matches "$stderr" '^ddp: error: .* on n2: .*wrong result'
     assert_equal "$checks" 'verified verified'
 }
 
@@ -78,7 +79,8 @@ SCRIPT
 }
 
 has_no_notes() {
-    [[ -z $(cluster root n1 ls /dev/shm)$(cluster root n2 ls /dev/shm) ]]
+    local names
+    names=$(cluster root n1 ls /dev/shm && cluster root n2 ls /dev/shm) && [[ -z $names ]]
 }
 
 @test "nothing outlives the job" {

@@ -107,6 +107,7 @@ EOF
 SECRET='[0-9a-f]{64}'
 
 keep_request() {
+    cluster root n2 rm -f /tmp/request
     replace_helper n2 <<'EOF'
 cat /dev/fd/3 >/tmp/request
 exec "$real" "$@"
@@ -116,7 +117,7 @@ EOF
 # refute_secrets FILE...
 refute_secrets() {
     on_host n2 grep -qazE "^secret=$SECRET$" /tmp/request || fail "the key has another form" || return
-    assert_equal "$(LC_ALL=C grep -aiE "$SECRET" "$@" | head -c 2000)" ''
+    assert_equal "$(LC_ALL=C grep -aiE "$SECRET" "$@" 2>&1 | head -c 2000)" ''
 }
 
 @test "no secret is in logs, output, the report or the program's environment" {

@@ -34,6 +34,7 @@ assert_refused() {
 # which it ends the tasks on the other nodes.
 assert_refused_by() {
     run --separate-stderr on_cluster srun --ddp=on "${@:3}" echo ran
+    assert_failed
     assert_matches "$status" '^(78|137|143)$'
     assert_matches "$stderr" "$1: task.* Exited with exit code 78"
     assert_equal "$output" ''
@@ -80,6 +81,7 @@ assert_refused_by() {
 @test "after one node's refusal, a step that outlives failed tasks ends at the deadline" {
     node_plugin_args n2 timeout=soon
     run --separate-stderr on_cluster srun -Q --ddp=on --ddp-env=node --ddp-timeout=3 -N3 echo ran
+    assert_failed
     assert_matches "$status" '^(75|78|137|143)$'
     assert_equal "$output" ''
     assert_contains "$stderr" 'on n2: in plugstack.conf'

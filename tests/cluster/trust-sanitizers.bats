@@ -81,6 +81,7 @@ refute_reports() {
     assert_count "$output" '^[0-3]$' 4
     assert_json "$CLUSTER_HOME/report.json" \
         '[.bootstrap, (.checks[].status | . == "pass" or . == "warn")]' '["pmix",true,true,true,true,true]'
+    assert_equal "$(remarks "$output" | grep -v '^ddp: explain: ')" ''
 }
 
 @test "a step that fails its check ends with no report" {

@@ -52,7 +52,7 @@ call() {
     touch "$CLUSTER_HOME/finished"
     assert_status 0
     assert_count "$output" '^6$' 6
-    assert_json "$CLUSTER_HOME/crowd.json" '[.findings[] | select(.kind | test("slow") | not)]' '[]'
+    assert_json "$CLUSTER_HOME/crowd.json" '[.findings[].kind] - ["node_slow", "link_slow", "network_slow"]' '[]'
     for caller in "${callers[@]}"; do
         wait "$caller" || fail "$(<"$BATS_TEST_TMPDIR/strangers")"
     done

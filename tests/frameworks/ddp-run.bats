@@ -19,6 +19,7 @@ assert_world() {
     for host in "${@:2}"; do
         assert_count "$reports" "^rank $((rank++)) of $(($# - 1)) on $host: " 1
     done
+    assert_count "$reports" . "$rank"
     assert_count "$(cut -d: -f2 <<<"$reports" | sort -u)" weights 1
 }
 

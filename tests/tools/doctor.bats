@@ -31,6 +31,7 @@ finds() {
 
 refute_trouble() {
     run doctor
+    assert_matches "$output" "^(ok|skipped) +$1 "
     refute_matches "$output" "^(problem|warning) +$1 "
 }
 
@@ -192,7 +193,7 @@ copy_prefix() {
 }
 
 @test "the man pages name every option and setting that the programs offer" {
-    local name command pages=$DDP_PREFIX/share/man
+    local name command options pages=$DDP_PREFIX/share/man
     echo "optional $plugin nonsense" >plugstack.conf
     run doctor
     assert_contains "$output" "the settings are default, "
@@ -200,7 +201,8 @@ copy_prefix() {
         assert_contains "$(<"$pages/man8/spank_ddp.8")" "$name="
     done
     for command in '' node report plan; do
-        for name in $(doctor ${command:+"$command"} --help | grep -o -- '^  --[a-z]*'); do
+        options=$(doctor ${command:+"$command"} --help | grep -o -- '^  --[a-z]*')
+        for name in $options; do
             assert_contains "$(<"$pages/man1/ddp-doctor.1")" "${name//-/\\-}"
         done
     done

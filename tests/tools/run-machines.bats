@@ -54,7 +54,8 @@ machine() {
     run --separate-stderr on_host n2 env DDP_RUN_KEY="$key" ddp-run -n 1 --nodes=2 --node-rank=1 \
         --master="$(cluster addr n1):4321" sh -c 'env; tr "\0" "\n" <"/proc/$PPID/environ"'
     assert_status 0
-    assert_contains "$output" RANK=1
+    assert_matches "$output" '^RANK=1$'
+    assert_count "$output" '^USER=tester$' 2
     refute_contains "$output" "$key"
 }
 
@@ -126,7 +127,7 @@ machine() {
     for i in 0 1 2; do machine "$i" 3 -n 2 echo ran; done
     for host in n1 n2 n3; do
         await "$host"
-        assert_one_error 75 n3
+        assert_one_error 75 "n3 corrupts data"
         refute_slurm_words "$stderr"
     done
     assert_clean
@@ -159,8 +160,10 @@ machine() {
     machine 0 2 -n 1 --master="$address" true
     machine 1 2 -n 1 --master="[$address]:25000" printenv MASTER_ADDR
     await n1
+    local first=$status
     await n2
     stop_cluster
+    assert_equal "$first" 0
     assert_status 0
     assert_equal "$output" "$address"
 }

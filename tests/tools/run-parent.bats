@@ -32,6 +32,10 @@ send() {
     cluster root login kill "-$1" "${pids[@]}"
 }
 
+assert_no_process() {
+    assert_equal "$(cluster ps || echo "ps failed")" ""
+}
+
 on_terminal() {
     run on_host n1 /usr/bin/python3 /mnt/src/tests/tools/run_on_terminal.py "$@"
 }
@@ -41,7 +45,7 @@ on_terminal() {
     assert_status 7
     assert_count "$stderr" '^ddp: error' 1
     assert_contains "$stderr" "rank 1 on n1 failed first: it exited with status 7"
-    assert_equal "$(cluster ps)" ""
+    assert_no_process
 }
 
 @test "the others get SIGTERM before SIGKILL, and their statuses do not count" {
@@ -63,7 +67,7 @@ on_terminal() {
 @test "what successful ranks leave behind is ended" {
     ddp_run -n 2 --grace=0 ./family true
     assert_status 0
-    assert_equal "$(cluster ps)" ""
+    assert_no_process
 }
 
 @test "SIGKILL of ddp-run leaves no orphan" {
@@ -79,7 +83,7 @@ on_terminal() {
     send KILL ddp-ke
     await n1
     assert_status 137
-    assert_equal "$(cluster ps)" ""
+    assert_no_process
 }
 
 @test "a signal during the check ends helpers and probes, and blames nobody" {
@@ -167,6 +171,7 @@ on_terminal() {
 
 @test "a reader that leaves ends the run quietly" {
     run --separate-stderr on_host n1 sh -c 'ddp-run -n 2 --label yes | head -n 1'
+    assert_status 0
     assert_matches "$output" '^[01]: y$'
     refute_contains "$stderr" error
     assert_clean

@@ -102,7 +102,7 @@ with_gpus() {
     with_gpus SLURM_DDP_CHECK=off ddp-run -n 1 true
     assert_contains "$stderr" "roll call only"
     with_gpus SLURM_DDP_CHECK=off ddp-run -n 1 --check=auto true
-    assert_contains "$stderr" verified
+    assert_matches "$stderr" '^ddp: ok: .* verified'
 }
 
 @test "a missing program is reported before any GPU is touched" {

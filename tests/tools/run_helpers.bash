@@ -19,9 +19,7 @@ start_on() {
 
 # await HOST - waits for what start_on started there; sets $status, $output and $stderr.
 await() {
-    wait_for "${DDP_TIMEOUT:-120}" has_ended "${PIDS[$1]}" || kill -KILL "${PIDS[$1]}"
-    status=0
-    wait "${PIDS[$1]}" || status=$?
+    await_process "${PIDS[$1]}" "$BATS_TEST_TMPDIR/$1".{out,err} || return
     output=$(<"$BATS_TEST_TMPDIR/$1.out")
     stderr=$(<"$BATS_TEST_TMPDIR/$1.err")
 }
