@@ -1,7 +1,6 @@
 /* host_facts.c - what the node offers NCCL, as the program will find it. */
 #include "probe/host_facts.h"
 #include "common/text.h"
-#include "probe/protocol.h"
 #include "wire/json.h"
 
 #include <glob.h>
@@ -14,7 +13,10 @@
 #define RDMA_DEVICES "/sys/class/infiniband/"
 
 enum {
-    PORT_ACTIVE = 4,
+    MOST_PORTS = 128,
+    MOST_RISEN = 8,
+    SYSFS_DOWN = 1, /* a port's states; those between are INIT and ARMED */
+    SYSFS_ACTIVE = 4,
     VENDOR_NVIDIA = 0x10de,
     VENDOR_AMD = 0x1002,
     VENDOR_INTEL = 0x8086,
@@ -35,30 +37,95 @@ static long read_number(const char *folder, const char *name)
     return number;
 }
 
-static void read_rdma_ports(json_t *facts)
+/* The first line of a sysfs file as a new string, which is empty if there is none. */
+static char *read_line(const char *folder, const char *name)
 {
-    glob_t ports = {0};
-    struct text names = {0};
-    int up = 0, down = 0;
-    size_t count = glob(RDMA_DEVICES "*/ports/*", 0, NULL, &ports) == 0 ? ports.gl_pathc : 0;
-    for (size_t i = 0; i < count; i++) {
-        const char *port = ports.gl_pathv[i], *device = port + strlen(RDMA_DEVICES);
-        long state = read_number(port, "state");
-        if (state == PORT_ACTIVE)
-            up++;
-        if (state == PORT_ACTIVE || state < 0)
-            continue;
-        if (names.length < PROBE_MAX_TEXT)
-            text_printf(&names, "%s%.*s:%s", down ? ", " : "", (int)strcspn(device, "/"), device,
-                        strrchr(port, '/') + 1);
-        down++;
+    char *path = must_format("%s/%s", folder, name), *text = text_read_file(path, 64);
+    free(path);
+    if (!text)
+        return must_strdup("");
+    text[strcspn(text, "\n")] = '\0';
+    return text;
+}
+
+/* DEVICE:PORT, as NCCL_IB_HCA has it. */
+static char *port_name(const char *folder)
+{
+    const char *device = folder + strlen(RDMA_DEVICES);
+    return must_format("%.*s:%s", (int)strcspn(device, "/"), device, strrchr(folder, '/') + 1);
+}
+
+static size_t find_ports(glob_t *folders)
+{
+    size_t count = glob(RDMA_DEVICES "*/ports/*", 0, NULL, folders) == 0 ? folders->gl_pathc : 0;
+    return count < MOST_PORTS ? count : MOST_PORTS;
+}
+
+static json_t *describe_port(const char *folder, long state)
+{
+    char *name = port_name(folder), *layer = read_line(folder, "link_layer");
+    char *board = read_line(folder, "../../board_id"), *model = must_format("%s %s", board, layer);
+    enum port_state how = state > SYSFS_DOWN ? PORT_INACTIVE : PORT_DOWN;
+    json_t *port = json_pack(
+        "{so so si si}", "name", json_of_text(name), "model", json_of_text(model), "state",
+        state >= SYSFS_ACTIVE ? PORT_UP : (int)how, "gbps", (int)read_number(folder, "rate"));
+    free(name);
+    free(layer);
+    free(board);
+    free(model);
+    return port;
+}
+
+static json_t *read_rdma_ports(void)
+{
+    glob_t folders = {0};
+    json_t *ports = json_array();
+    for (size_t i = 0, count = find_ports(&folders); i < count; i++) {
+        long state = read_number(folders.gl_pathv[i], "state");
+        if (state >= 0)
+            json_array_append_new(ports, describe_port(folders.gl_pathv[i], state));
     }
-    json_object_set_new(facts, "rdma_up", json_integer(up));
-    json_object_set_new(facts, "rdma_down", json_integer(down));
-    if (names.data)
-        json_object_set_new(facts, "rdma_down_ports", json_of_text(names.data));
-    free(names.data);
-    globfree(&ports);
+    globfree(&folders);
+    return ports;
+}
+
+/* Errors of the link itself. Discards and retries also rise on a sound network that is busy. */
+static void compare_counters(const char *folder, json_t *seen, json_t *risen)
+{
+    static const char *const counters[] = {
+        "counters/link_downed",
+        "counters/link_error_recovery",
+        "counters/local_link_integrity_errors",
+        "counters/excessive_buffer_overrun_errors",
+        "counters/symbol_error",
+        "counters/port_rcv_errors",
+    };
+    char *port = port_name(folder);
+    for (size_t i = 0; i < COUNT_OF(counters); i++) {
+        long now = read_number(folder, counters[i]);
+        char *key =
+            text_make_printable(must_format("%s of %s", strchr(counters[i], '/') + 1, port));
+        const json_t *before = json_object_get(seen, key);
+        if (before && now > json_integer_value(before) && json_array_size(risen) < MOST_RISEN)
+            json_array_append_new(risen, json_string(key));
+        if (now >= 0)
+            json_object_set_new(seen, key, json_integer(now));
+        free(key);
+    }
+    free(port);
+}
+
+json_t *host_facts_rdma_errors(void)
+{
+    static json_t *seen;
+    glob_t folders = {0};
+    json_t *risen = json_array();
+    if (!seen)
+        seen = json_object();
+    for (size_t i = 0, count = find_ports(&folders); i < count; i++)
+        compare_counters(folders.gl_pathv[i], seen, risen);
+    globfree(&folders);
+    return risen;
 }
 
 json_t *host_facts_read(void)
@@ -74,7 +141,7 @@ json_t *host_facts_read(void)
     if (getrlimit(RLIMIT_MEMLOCK, &memlock) == 0 && memlock.rlim_cur != RLIM_INFINITY)
         json_object_set_new(facts, "memlock_kib",
                             json_integer((json_int_t)(memlock.rlim_cur >> 10)));
-    read_rdma_ports(facts);
+    json_object_set_new(facts, "rdma_ports", read_rdma_ports());
     glob_t gpus = {0}; /* no cgroup hides these */
     if (glob("/proc/driver/nvidia/gpus/*", 0, NULL, &gpus) == 0)
         json_object_set_new(facts, "installed_gpus", json_integer((json_int_t)gpus.gl_pathc));

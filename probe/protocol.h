@@ -5,7 +5,8 @@
  *
  *   op              members                                     in "each"
  *   open            ordinals, first_slot, seed, full,
- *                   node_facts, id_count
+ *                   node_facts, watch_rdma, id_count,
+ *                   nccl_index, no_nccl
  *   peer_map        peers: [{slot, pci, handle, capacity}]
  *   peer_fill,      bytes, seed                                 rank, members: a subset of peers
  *   peer_reduce,
@@ -29,7 +30,9 @@
  *
  * With "together", one GPU's error ends the request for the rest, and is the reply's "error" too.
  * The reply to "open" also has the facts that health.h lists, "nccl", and "ids"; or, in place of
- * "gpus", a "driver_error" or a "skip". */
+ * "gpus", a "driver_error" or a "skip". NCCL is sought from "nccl_index" on. With "no_nccl" it is
+ * not loaded until {"op":"nccl_load"}, whose reply has "nccl". After "watch_rdma", the reply to
+ * {"op":"rdma_errors"} lists the counters that have "risen". */
 #ifndef DDP_PROBE_PROTOCOL_H
 #define DDP_PROBE_PROTOCOL_H
 

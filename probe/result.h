@@ -34,6 +34,7 @@ enum probe_cause {
     /* Of an "error" from NCCL. */
     CAUSE_NCCL_UNFIT, /* this build of it does not suit the driver or the GPU */
     CAUSE_NO_MEMORY,
+    CAUSE_NO_SHM,     /* no room for its files in /dev/shm */
     CAUSE_NVLS_SLOTS, /* the NVLink switches have no multicast group left */
     CAUSE_NO_NETWORK, /* no network, or not the one that is asked for */
     CAUSE_CUDA_CALL,  /* some other call to CUDA failed */

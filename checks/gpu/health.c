@@ -175,11 +175,6 @@ static void judge_versions(const struct node_facts *nodes, size_t count, enum tr
 
 void health_judge_nodes(const struct node_facts *nodes, size_t count, struct troubles *out)
 {
-    int spare_ports = count ? nodes[0].rdma_down : 0; /* down on every node, so never cabled */
-    for (size_t i = 0; i < count; i++)
-        if (nodes[i].rdma_down < spare_ports)
-            spare_ports = nodes[i].rdma_down;
-
     for (size_t i = 0; i < count; i++) {
         const struct node_facts *node = &nodes[i];
         if (node->shm_mib >= 0 && node->shm_mib < LEAST_SHM_MIB)
@@ -187,20 +182,10 @@ void health_judge_nodes(const struct node_facts *nodes, size_t count, struct tro
                          "/dev/shm has only %d MiB free; NCCL and data loaders die of a bus error "
                          "when it is full",
                          node->shm_mib);
-        if (node->rdma_up > 0 && node->memlock_kib >= 0 && node->memlock_kib < LEAST_MEMLOCK_KIB)
+        if (node->uses_rdma && node->memlock_kib >= 0 && node->memlock_kib < LEAST_MEMLOCK_KIB)
             troubles_add(out, TROUBLE_MEMLOCK_LOW, node->slot,
                          "the memlock limit is %d KiB, too low for RDMA", node->memlock_kib);
-        if (count > 1 && node->rdma_down > 0 && (node->rdma_down > spare_ports || !node->rdma_up))
-            troubles_add(out, TROUBLE_RDMA_DOWN, node->slot, "%d of %d RDMA ports are down: %s",
-                         node->rdma_down, node->rdma_down + node->rdma_up, node->rdma_down_ports);
     }
     judge_versions(nodes, count, TROUBLE_DRIVERS_DIFFER, "the NVIDIA driver", out);
     judge_versions(nodes, count, TROUBLE_NCCLS_DIFFER, "NCCL", out);
-}
-
-void health_judge_network(const struct node_facts *node, const char *network, struct troubles *out)
-{
-    if (node->rdma_up > 0 && strcmp(network, "Socket") == 0)
-        troubles_add(out, TROUBLE_SOCKETS, node->slot,
-                     "NCCL uses TCP sockets, though RDMA ports are up");
 }

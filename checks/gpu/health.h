@@ -1,7 +1,7 @@
 /* health.h - decide from facts about GPUs and nodes what deserves a word. Pure functions.
  *
  * Only a GPU that is lost or demands a reset must break a job, so all else is a warning. Where
- * healthy machines differ by design (NVLink bridges, PCIe slots, spare RDMA ports), the measure is
+ * healthy machines differ by design (NVLink bridges, PCIe slots), the measure is
  * the rest of the step. */
 #ifndef DDP_CHECKS_GPU_HEALTH_H
 #define DDP_CHECKS_GPU_HEALTH_H
@@ -30,16 +30,12 @@ struct node_facts {
     size_t slot;               /* one of the node's */
     const char *driver, *nccl; /* versions, or "" */
     int shm_mib, memlock_kib;  /* -1 if unlimited or unknown */
-    int rdma_up, rdma_down;    /* ports */
-    const char *rdma_down_ports;
+    bool uses_rdma;            /* it has a port up, and the step needs a network */
 };
 
 /* `gpus` is indexed by slot. */
 void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubles *out);
 
 void health_judge_nodes(const struct node_facts *nodes, size_t count, struct troubles *out);
-
-/* `network` is NCCL's name for what it uses between nodes. */
-void health_judge_network(const struct node_facts *node, const char *network, struct troubles *out);
 
 #endif

@@ -1,5 +1,6 @@
 /* level_gpu.c - level 3: every GPU opens, is healthy, and computes the right answer. */
-#include "checks/gpu/run.h"
+#include "checks/gpu/nccl_choice.h"
+#include "checks/gpu/rdma.h"
 #include "wire/json.h"
 
 #include <stdio.h>
@@ -30,19 +31,37 @@ static struct gpu_facts read_gpu_facts(const json_t *result)
     };
 }
 
-static struct node_facts read_node_facts(const json_t *reply, size_t slot)
+static const json_t *reply_of(const struct gpu_run *run, const struct run_node *node)
+{
+    return run->probes[run->probe_of[node->first]].reply;
+}
+
+static struct node_facts read_node_facts(const json_t *reply, const struct run_node *node)
 {
     const json_t *host = json_object_get(reply, "host");
     return (struct node_facts){
-        .slot = slot,
+        .slot = node->first,
         .driver = json_text(reply, "driver"),
         .nccl = json_text(json_object_get(reply, "nccl"), "version"),
         .shm_mib = json_int(host, "shm_mib", -1),
         .memlock_kib = json_int(host, "memlock_kib", -1),
-        .rdma_up = json_int(host, "rdma_up", 0),
-        .rdma_down = json_int(host, "rdma_down", 0),
-        .rdma_down_ports = json_text(host, "rdma_down_ports"),
+        .uses_rdma = node->rdma_up > 0,
     };
+}
+
+/* The caller frees the ports. */
+static struct rdma_node read_ports(const json_t *reply, size_t slot)
+{
+    const json_t *list = json_object_get(json_object_get(reply, "host"), "rdma_ports");
+    struct rdma_node node = {slot, .count = json_array_size(list)};
+    node.ports = must_calloc(node.count, sizeof(*node.ports));
+    for (size_t i = 0; i < node.count; i++) {
+        const json_t *port = json_array_get(list, i);
+        node.ports[i] = (struct rdma_port){json_text(port, "name"), json_text(port, "model"),
+                                           (enum port_state)json_int(port, "state", PORT_DOWN),
+                                           json_int(port, "gbps", 0)};
+    }
+    return node;
 }
 
 /* NCCL uses no NVLink between nodes unless every GPU of the communicator is in some fabric. */
@@ -60,6 +79,28 @@ static void find_fabrics(struct gpu_run *run)
     }
 }
 
+/* NCCL needs none within one node, or within one NVLink rack. */
+static bool needs_network(const struct gpu_run *run)
+{
+    for (size_t i = 1; i < run->node_count; i++)
+        if (!*run->nodes[i].fabric || strcmp(run->nodes[i].fabric, run->nodes[0].fabric) != 0)
+            return true;
+    return false;
+}
+
+static void judge_rdma(struct gpu_run *run)
+{
+    struct rdma_node *nodes = must_calloc(run->node_count, sizeof(*nodes));
+    for (size_t i = 0; i < run->node_count; i++) {
+        nodes[i] = read_ports(reply_of(run, &run->nodes[i]), run->nodes[i].first);
+        run->nodes[i].rdma_up = (int)rdma_count(&nodes[i], PORT_UP);
+    }
+    rdma_judge(nodes, run->node_count, &run->troubles);
+    for (size_t i = 0; i < run->node_count; i++)
+        free(nodes[i].ports);
+    free(nodes);
+}
+
 static void judge_health(struct gpu_run *run)
 {
     size_t count = run->levels->slot_count;
@@ -74,9 +115,8 @@ static void judge_health(struct gpu_run *run)
     struct node_facts *nodes = must_calloc(run->node_count, sizeof(*nodes));
     for (size_t i = 0; i < run->node_count; i++) {
         struct run_node *node = &run->nodes[i];
-        const json_t *reply = run->probes[run->probe_of[node->first]].reply;
-        nodes[i] = read_node_facts(reply, node->first);
-        node->rdma_up = nodes[i].rdma_up;
+        const json_t *reply = reply_of(run, node);
+        nodes[i] = read_node_facts(reply, node);
         node->installed_gpus = json_int(json_object_get(reply, "host"), "installed_gpus", 0);
     }
     health_judge_nodes(nodes, run->node_count, &run->troubles);
@@ -137,37 +177,28 @@ static void copy_member(json_t *to, const char *to_key, const json_t *from, cons
 
 static void fill_report(const struct gpu_run *run, json_t *report)
 {
-    const json_t *reply = run->probes[0].reply, *nccl = json_object_get(reply, "nccl");
+    const json_t *reply = run->probes[0].reply;
     copy_member(report, "gpu_name", run_result(run, 0), "name");
     copy_member(report, "driver_version", reply, "driver");
     copy_member(report, "cuda_version", reply, "cuda");
-    copy_member(report, "nccl_version", nccl, "version");
-    copy_member(report, "nccl_path", nccl, "path");
     for (size_t i = 0; i < run->probe_count; i++)
         copy_member(report, "health_skipped", run->probes[i].reply, "nvml_error");
-}
-
-/* Nearly all probes say the same, so they share one copy. */
-static void keep_nccl_facts(struct gpu_run *run)
-{
-    json_t *last = NULL;
-    for (size_t i = 0; i < run->probe_count; i++) {
-        json_t *nccl = json_object_get(run->probes[i].reply, "nccl");
-        if (!json_equal(nccl, last))
-            last = nccl;
-        run->probes[i].nccl = json_incref(last);
-    }
 }
 
 void level_gpu(struct gpu_run *run, json_t *report)
 {
     for (size_t i = 0; i < run->probe_count; i++)
         run->probes[i].request = run_open_request(run, &run->probes[i]);
-    for (size_t n = 0; n < run->node_count; n++)
-        json_object_set_new(run->probes[run->probe_of[run->nodes[n].first]].request, "node_facts",
-                            json_true());
+    for (size_t n = 0; n < run->node_count; n++) {
+        json_t *request = run->probes[run->probe_of[run->nodes[n].first]].request;
+        json_object_set_new(request, "node_facts", json_true());
+        json_object_set_new(request, "watch_rdma", json_boolean(run->node_count > 1));
+    }
+    /* NCCL must not fail a step with one GPU, even by crashing as it loads. */
+    if (run->levels->slot_count == 1)
+        json_object_set_new(run->probes[0].request, "no_nccl", json_true());
     run_ask(run, run->levels->timeout, false, "the check of each GPU");
-    keep_nccl_facts(run);
+    nccl_choice_keep(run);
 
     run->bytes = SIZE_MAX;
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
@@ -177,6 +208,8 @@ void level_gpu(struct gpu_run *run, json_t *report)
         judge_outcome(run, slot);
     }
     find_fabrics(run);
+    if (needs_network(run)) /* otherwise no node counts as having a port up */
+        judge_rdma(run);
     judge_health(run);
     fill_report(run, report);
 }

@@ -3,16 +3,17 @@
  * All ranks must agree on sizes and counts, so rank 0 picks them: it starts small, and grows each
  * all-reduce to what the last one's time says will fit a budget. */
 #include "checks/gpu/narrow.h"
+#include "checks/gpu/nccl_choice.h"
 #include "checks/gpu/nccl_trials.h"
 #include "probe/protocol.h"
 #include "wire/json.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define ALLREDUCE_SECONDS 0.1
 #define EXCHANGE_SECONDS 0.05
+#define GPUS_HIDDEN "tasks do not see each other's GPUs"
 
 enum {
     FULL_TIME_FACTOR = 4,
@@ -20,36 +21,11 @@ enum {
     RANKS_PER_ID = 256, /* one bootstrap root serves this many without becoming the bottleneck */
 };
 
-/* NCCL's words for failures that the program, with its own NCCL or later, may well not have. */
-static const char *const unfair_failures[] = {
-    "driver version is insufficient",
-    "API call is not supported in the installed CUDA driver",
-    "no kernel image is available",
-    "named symbol not found",
-    "invalid device function",
-    "unsupported toolchain",
-    "out of memory",
+/* Of the step's communicator. The probes' last replies tell more. */
+struct failure {
+    char *text;   /* NULL if there is none */
+    size_t bytes; /* of the all-reduce */
 };
-
-static bool have_nccl(struct gpu_run *run)
-{
-    for (size_t i = 0; i < run->probe_count; i++) {
-        const json_t *nccl = run->probes[i].nccl;
-        if (!*json_text(nccl, "version")) {
-            run_skip(run, "no usable NCCL on %s: %s",
-                     run->levels->node_names[run->levels->slots[run->probes[i].first].node],
-                     json_text(nccl, "error"));
-            return false;
-        }
-        /* A recent NCCL refuses the mix, and an older one may hang on it. */
-        const char *first = json_text(run->probes[0].nccl, "version");
-        if (strcmp(json_text(nccl, "version"), first) != 0) {
-            run_skip(run, "NCCL %s and %s cannot work together", first, json_text(nccl, "version"));
-            return false;
-        }
-    }
-    return true;
-}
 
 static size_t ids_wanted(const struct gpu_run *run)
 {
@@ -62,58 +38,91 @@ static size_t ids_wanted(const struct gpu_run *run)
     return count > 1 ? count : 1;
 }
 
-static bool is_unfair(const char *failure)
+static size_t count_nodes_with(const struct gpu_run *run, enum probe_cause cause)
 {
-    for (size_t i = 0; i < COUNT_OF(unfair_failures); i++)
-        if (strstr(failure, unfair_failures[i]))
-            return true;
-    return false;
-}
-
-static bool lacks_network(const char *failure)
-{
-    return strstr(failure, "Failed to initialize any NET plugin") ||
-           (strstr(failure, "Error: network ") && strstr(failure, " not found"));
-}
-
-/* Then the network's plugin is more likely in the program's container than broken everywhere. */
-static bool all_nodes_lack_network(const struct gpu_run *run)
-{
+    size_t count = 0;
     for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
-        bool lacks = false;
+        bool has = false;
         for (size_t i = 0; i < node->count; i++)
-            lacks |= lacks_network(json_text(run_result(run, node->first + i), "error"));
-        if (!lacks)
-            return false;
+            has |= probe_result_cause(run_result(run, node->first + i)) == cause;
+        count += has;
     }
-    return true;
+    return count;
 }
 
+/* Skips the level after a failure that the program, in its own surroundings, may well not have. */
 static bool skip_if_unfair(struct gpu_run *run)
 {
-    bool unfair = false, no_network = all_nodes_lack_network(run);
+    /* The network's plugin is more likely in the program's container than broken everywhere. */
+    bool no_network = count_nodes_with(run, CAUSE_NO_NETWORK) == run->node_count;
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
-        const char *error = json_text(run_result(run, slot), "error");
+        enum probe_cause cause = probe_result_cause(run_result(run, slot));
+        char *error = run_failure(run, slot);
         /* NCCL assumes that it can open a GPU that it does not see, which a cgroup may forbid. */
-        if (run->gpus_hidden && !is_unfair(error) && strstr(error, "Cuda failure")) {
+        if (cause == CAUSE_CUDA_CALL && run->gpus_hidden) {
             troubles_add(&run->troubles, TROUBLE_NCCL_CONFINED, slot,
-                         "NCCL cannot work, since " PROBE_SKIP_HIDDEN ": %s", error);
-            run_skip(run, PROBE_SKIP_HIDDEN);
-            unfair = true;
+                         "NCCL cannot work, since " GPUS_HIDDEN ": %s", error);
+            run_skip(run, GPUS_HIDDEN);
+        } else if (cause == CAUSE_NO_THREAD) {
+            troubles_add(&run->troubles, TROUBLE_PROBE_LIMITED, slot,
+                         "NCCL is not checked, since %s", error);
+            run_skip(run, "%s", error);
+        } else if (cause == CAUSE_NO_MEMORY || (cause == CAUSE_NO_NETWORK && no_network)) {
+            troubles_add(&run->troubles, TROUBLE_NCCL_UNUSABLE, slot,
+                         "NCCL is not checked, since %s cannot run here: %s",
+                         json_text(run->probes[run->probe_of[slot]].nccl, "path"), error);
+            run_skip(run, "no usable NCCL: %s", error);
         }
-        if (!is_unfair(error) && !(no_network && lacks_network(error)))
-            continue;
-        const json_t *nccl = run->probes[run->probe_of[slot]].nccl;
-        troubles_add(&run->troubles, TROUBLE_NCCL_UNUSABLE, slot,
-                     "NCCL is not checked, since %s cannot run here: %s", json_text(nccl, "path"),
-                     error);
-        run_skip(run, "no usable NCCL: %s", error);
-        unfair = true;
+        free(error);
     }
-    return unfair;
+    return *run->result->reason;
 }
 
-static void explain_failure(struct gpu_run *run, size_t bytes, const char *failure)
+/* The slots are in the switches. Another node helps only if it has switches of its own, and if not
+ * every node of the step is in the same state. */
+static bool blame_nvls_slots(struct gpu_run *run)
+{
+    size_t nodes = count_nodes_with(run, CAUSE_NVLS_SLOTS);
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
+        const json_t *result = run_result(run, slot);
+        bool shared = *run->nodes[run->levels->slots[slot].node].fabric ||
+                      (nodes > 1 && nodes == run->node_count);
+        if (probe_result_cause(result) == CAUSE_NVLS_SLOTS)
+            troubles_add(&run->troubles, shared ? TROUBLE_NVLS_SHARED : TROUBLE_NVLS_NODE, slot,
+                         "the NVLink switches have no multicast (NVLS) slot left: %s",
+                         json_text(result, "error"));
+    }
+    return nodes > 0;
+}
+
+/* If it is so on every node, it is the job's container or the site's limit. */
+static bool blame_shm(struct gpu_run *run)
+{
+    size_t nodes = count_nodes_with(run, CAUSE_NO_SHM);
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++)
+        if (probe_result_cause(run_result(run, slot)) == CAUSE_NO_SHM)
+            troubles_add(&run->troubles,
+                         nodes < run->node_count ? TROUBLE_SHM_NODE : TROUBLE_SHM_SHARED, slot,
+                         "NCCL cannot create its files in /dev/shm, which is full or not writable");
+    return nodes > 0;
+}
+
+/* What NCCL settled for without a word. */
+static void note_fallbacks(struct gpu_run *run)
+{
+    for (const struct run_probe *probe = run->probes; probe < run->probes + run->probe_count;
+         probe++) {
+        const struct run_node *node = &run->nodes[run->levels->slots[probe->first].node];
+        if (node->rdma_up > 0 && json_flag(probe->reply, "sockets"))
+            troubles_add(&run->troubles, TROUBLE_SOCKETS, node->first,
+                         "NCCL uses TCP sockets, though RDMA ports are up");
+        if (json_flag(probe->reply, "no_nvls"))
+            troubles_add(&run->troubles, TROUBLE_NVLS_OFF, node->first,
+                         "NCCL runs without NVLS, since it cannot bind multicast memory");
+    }
+}
+
+static void find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
 {
     /* Those with an error or a wrong result saw something; the rest may only have waited. */
     size_t count = run->levels->slot_count, witnesses = 0;
@@ -132,9 +141,18 @@ static void explain_failure(struct gpu_run *run, size_t bytes, const char *failu
     free(witness);
 }
 
-/* A new array: as many IDs as are wanted, from probes spread over the step. NULL
- * after a failure, which it explains. */
-static json_t *gather_ids(struct gpu_run *run)
+static void explain_failure(struct gpu_run *run, const struct failure *failure)
+{
+    if (blame_nvls_slots(run) || blame_shm(run) || skip_if_unfair(run))
+        return;
+    if (run->levels->slot_count == 1)
+        troubles_add(&run->troubles, TROUBLE_NCCL_UNEXPLAINED, 0, "NCCL failed: %s", failure->text);
+    else
+        find_culprit(run, failure->bytes, failure->text);
+}
+
+/* A new array: as many IDs as are wanted, from probes spread over the step. NULL on failure. */
+static json_t *gather_ids(struct gpu_run *run, struct failure *failure)
 {
     json_t *ids = json_array();
     size_t wanted = ids_wanted(run);
@@ -152,33 +170,22 @@ static json_t *gather_ids(struct gpu_run *run)
     if (json_array_size(ids) == wanted)
         return ids;
     json_decref(ids);
-    char *failure = must_strdup(error); /* the trials replace the replies */
     if (!run->ended)
-        explain_failure(run, PROBE_LEAST_BYTES, failure);
-    free(failure);
+        *failure = (struct failure){must_strdup(error), PROBE_LEAST_BYTES};
     return NULL;
 }
 
-/* Has every GPU serve `request`. If any fails, explains that and returns false. */
-static bool ask_all(struct gpu_run *run, json_t *request, const char *what)
+/* Has every GPU serve `request`. False if one fails, or the run ends. */
+static bool ask_all(struct gpu_run *run, json_t *request, const char *what, struct failure *failure)
 {
-    size_t bytes = (size_t)json_int(request, "bytes", PROBE_LEAST_BYTES);
+    failure->bytes = (size_t)json_int(request, "bytes", PROBE_LEAST_BYTES);
     json_object_set_new(request, "together", json_true());
     run_request_all(run, request);
     if (!run_ask(run, run->levels->timeout, false, what))
         return false;
-    for (size_t n = 0; run->node_count > 1 && n < run->node_count; n++) {
-        const json_t *reply = run->probes[run->probe_of[run->nodes[n].first]].reply;
-        struct node_facts facts = {run->nodes[n].first, .rdma_up = run->nodes[n].rdma_up};
-        health_judge_network(&facts, json_text(reply, "network"), &run->troubles);
-    }
-    char *failure = group_failure(run, &(struct gpu_group){0, run->levels->slot_count, 0, 1});
-    if (!failure)
-        return true;
-    if (!skip_if_unfair(run))
-        explain_failure(run, bytes, failure);
-    free(failure);
-    return false;
+    note_fallbacks(run);
+    failure->text = group_failure(run, &(struct gpu_group){0, run->levels->slot_count, 0, 1});
+    return !failure->text;
 }
 
 static double slowest(const struct gpu_run *run, const char *key)
@@ -198,22 +205,23 @@ static size_t bytes_within(const struct gpu_run *run, double budget, size_t byte
     return fitting;
 }
 
-static bool allreduce(struct gpu_run *run, size_t bytes, int iterations, double *seconds)
+static bool allreduce(struct gpu_run *run, size_t bytes, int iterations, double *seconds,
+                      struct failure *failure)
 {
     json_t *request = run_new_request(run, "nccl_allreduce", bytes);
     json_object_set_new(request, "iterations", json_integer(iterations));
-    if (!ask_all(run, request, "NCCL's all-reduce"))
+    if (!ask_all(run, request, "NCCL's all-reduce", failure))
         return false;
     *seconds = slowest(run, "seconds");
     return true;
 }
 
-static void measure(struct gpu_run *run)
+static void measure(struct gpu_run *run, struct failure *failure)
 {
     double scale = run->levels->full ? FULL_TIME_FACTOR : 1, budget = scale * ALLREDUCE_SECONDS;
     size_t bytes = PROBE_LEAST_BYTES;
     double seconds = 0;
-    if (!allreduce(run, bytes, 1, &seconds))
+    if (!allreduce(run, bytes, 1, &seconds, failure))
         return;
     /* Transports connect in the first collective, so that is part of the start. */
     run->slowest_start += slowest(run, "took");
@@ -227,7 +235,7 @@ static void measure(struct gpu_run *run)
             break;
         bytes = next;
         repeated = iterations > 1;
-        if (!allreduce(run, bytes, repeated ? iterations : 1, &seconds))
+        if (!allreduce(run, bytes, repeated ? iterations : 1, &seconds, failure))
             return;
     }
     run->result->busbw_gbps = run_busbw(bytes, seconds, run->levels->slot_count);
@@ -235,15 +243,74 @@ static void measure(struct gpu_run *run)
         nccl_time_links(run, bytes_within(run, scale * EXCHANGE_SECONDS, bytes, seconds));
 }
 
-void level_nccl(struct gpu_run *run)
+static void check_nccl(struct gpu_run *run, struct failure *failure)
 {
-    json_t *ids = have_nccl(run) ? gather_ids(run) : NULL;
+    json_t *ids = gather_ids(run, failure);
     if (!ids)
         return;
     json_t *request = json_pack("{ss so si}", "op", "nccl_init", "ids", ids, "size",
                                 (int)run->levels->slot_count);
-    if (!ask_all(run, request, "the start of NCCL"))
+    if (!ask_all(run, request, "the start of NCCL", failure))
         return;
     run->slowest_start = slowest(run, "took");
-    measure(run);
+    measure(run, failure);
+}
+
+/* Another job's traffic may have raised them, and the cable's far end may be at fault, so they
+ * exclude nobody. */
+static void check_rdma_counters(struct gpu_run *run)
+{
+    for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++)
+        if (node->rdma_up > 0)
+            run->probes[run->probe_of[node->first]].request =
+                json_pack("{ss}", "op", "rdma_errors");
+    run_ask(run, run->levels->timeout, false, "the reading of RDMA counters");
+    for (size_t i = 0; i < run->probe_count; i++) {
+        struct strlist risen = {0};
+        json_to_strlist(json_object_get(run->probes[i].reply, "risen"), &risen);
+        char *names = strlist_join(&risen, ", ");
+        if (risen.count > 0)
+            troubles_add(&run->troubles, TROUBLE_RDMA_ERRORS, run->probes[i].first,
+                         "RDMA error counters rose during the check: %s", names);
+        free(names);
+        strlist_clear(&risen);
+    }
+}
+
+/* A program on one GPU has nobody to reduce with, so whatever NCCL does is no reason to stop it. */
+static void excuse_lone_gpu(struct gpu_run *run)
+{
+    for (size_t i = 0; i < run->troubles.count; i++) {
+        struct trouble *trouble = &run->troubles.items[i];
+        if (!trouble_is_fault(trouble->kind))
+            continue;
+        run_skip(run, "NCCL failed on the step's only GPU");
+        trouble->kind = TROUBLE_NCCL_LONE_GPU;
+    }
+}
+
+void level_nccl(struct gpu_run *run)
+{
+    bool lone = run->levels->slot_count == 1;
+    struct troubles passed = {0};
+    if (lone) {
+        run_request_all(run, json_pack("{ss}", "op", "nccl_load"));
+        run_ask(run, run->levels->timeout, false, "the loading of NCCL");
+        nccl_choice_keep(run);
+    }
+    for (bool again = !run->ended; again && nccl_choice_is_usable(run, &passed);) {
+        struct failure failure = {0};
+        check_nccl(run, &failure);
+        again = false;
+        if (!failure.text)
+            check_rdma_counters(run);
+        else if (count_nodes_with(run, CAUSE_NCCL_UNFIT) > 0)
+            again = nccl_choice_advance(run, &passed);
+        else
+            explain_failure(run, &failure);
+        free(failure.text);
+    }
+    if (lone)
+        excuse_lone_gpu(run);
+    nccl_choice_report(run, &passed);
 }

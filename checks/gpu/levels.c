@@ -2,6 +2,7 @@
 #include "checks/gpu/levels.h"
 #include "common/clock.h"
 #include "checks/gpu/run.h"
+#include "wire/json.h"
 
 #include <stdio.h>
 
@@ -41,6 +42,15 @@ static void run_level(struct gpu_run *run, enum check_level level, struct check_
     }
 }
 
+/* Only the last level settles which NCCL runs. */
+static void report_nccl(const json_t *nccl, json_t *report)
+{
+    if (!*json_text(nccl, "version"))
+        return;
+    json_object_set_new(report, "nccl_version", json_of_text(json_text(nccl, "version")));
+    json_object_set_new(report, "nccl_path", json_of_text(json_text(nccl, "path")));
+}
+
 json_t *gpu_levels_run(const struct gpu_levels *levels, struct check_result results[LEVEL_COUNT],
                        struct findings *out)
 {
@@ -65,6 +75,7 @@ json_t *gpu_levels_run(const struct gpu_levels *levels, struct check_result resu
             break;
         }
     }
+    report_nccl(run.probes[0].nccl, report);
     run_clear(&run);
     return report;
 }

@@ -4,6 +4,8 @@ checks_gpu_libgpu_la_SOURCES = \
 	checks/gpu/level_gpu.c \
 	checks/gpu/level_nccl.c \
 	checks/gpu/levels.c checks/gpu/levels.h \
+	checks/gpu/nccl_choice.c checks/gpu/nccl_choice.h \
+	checks/gpu/rdma.c checks/gpu/rdma.h \
 	checks/gpu/run.c checks/gpu/run.h \
 	checks/gpu/trouble.c checks/gpu/trouble.h
 

@@ -19,6 +19,10 @@ enum {
 #define PEER_CURE                                                                                  \
     "ask your administrator to check NVLink, and PCIe ACS and IOMMU settings; NCCL_P2P_DISABLE=1 " \
     "avoids peer access, at some cost in speed"
+#define NVLS_CURE                                                              \
+    "set NCCL_NVLS_ENABLE=0, or ask your administrator to look at the log of " \
+    "nvidia-fabricmanager, and to restart it if no job holds the slots"
+#define SHM_CURE "give it 1 GiB or more (in a container, --shm-size=1g or --ipc=host)"
 #define NCCL_CURE "NCCL_DEBUG=INFO with --ddp-on-fail=warn shows NCCL's own account"
 
 static const struct {
@@ -69,12 +73,16 @@ static const struct {
          "ask your administrator to look at GPU Recovery Action in nvidia-smi -q"},
     [TROUBLE_MEMORY_HELD] = {"gpu_memory_held", ABOUT_GPUS | EXCLUDE,
                              "if that is not your own work, ask your administrator to end it"},
-    [TROUBLE_SHM_SMALL] = {"shm_small", 0,
-                           "give it 1 GiB or more (in a container, --shm-size=1g or --ipc=host)"},
+    [TROUBLE_SHM_SMALL] = {"shm_small", 0, SHM_CURE},
     [TROUBLE_MEMLOCK_LOW] = {"memlock_low", 0,
                              "run `ulimit -l unlimited` first, or ask your administrator for "
                              "LimitMEMLOCK=infinity and PropagateResourceLimitsExcept=MEMLOCK"},
     [TROUBLE_RDMA_DOWN] = {"rdma_port_down", 0, "ask your administrator to look at ibstat"},
+    [TROUBLE_RDMA_SLOW] = {"rdma_port_slow", EXCLUDE,
+                           "ask your administrator to look at ibstat, and at the port's cable"},
+    [TROUBLE_RDMA_ERRORS] =
+        {"rdma_errors_rising", 0,
+         "ask your administrator to check the port's cable and its switch port"},
     [TROUBLE_SOCKETS] = {"nccl_on_sockets", 0,
                          "check NCCL_IB_DISABLE, NCCL_NET and NCCL_IB_HCA, the memlock limit, and "
                          "that libibverbs or the network's NCCL plugin is installed"},
@@ -100,10 +108,29 @@ static const struct {
     [TROUBLE_NCCL_UNUSABLE] = {"nccl_unusable", 0,
                                "put the NCCL that your program uses on LD_LIBRARY_PATH, or ask "
                                "your administrator to set nccl="},
+    [TROUBLE_NCCL_PASSED_OVER] = {"nccl_passed_over", 0,
+                                  "if your program loads the unusable one, it will fail: install "
+                                  "an NCCL that suits the driver and the GPU in its place"},
+    [TROUBLE_NCCL_LONE_GPU] = {"nccl_failed_on_one_gpu", 0,
+                               "a program on one GPU seldom needs NCCL; if yours does, check the "
+                               "job's NCCL_* variables, and run it with NCCL_DEBUG=INFO"},
+    [TROUBLE_SHM_NODE] = {"nccl_shm_full", FAULT | EXCLUDE,
+                          "remove your own files there, or ask your administrator to empty it"},
+    [TROUBLE_SHM_SHARED] = {"nccl_shm_full", FAULT, SHM_CURE},
+    [TROUBLE_NVLS_NODE] = {"nvls_slots_used_up", FAULT | EXCLUDE, NVLS_CURE},
+    [TROUBLE_NVLS_SHARED] = {"nvls_slots_used_up", FAULT, NVLS_CURE},
+    [TROUBLE_NVLS_OFF] = {"nvls_unavailable", 0,
+                          "large all-reduces may be slower; ask your administrator to look at the "
+                          "log of nvidia-fabricmanager"},
     [TROUBLE_NCCL_CONFINED] = {"nccl_gpus_confined", 0,
                                "if the program uses NCCL, ask for --gpus-per-node and no GPU "
                                "binding of Slurm's, or set NCCL_P2P_DISABLE=1"},
 };
+
+bool trouble_is_fault(enum trouble_kind kind)
+{
+    return kinds[kind].traits & FAULT;
+}
 
 void troubles_add(struct troubles *list, enum trouble_kind kind, size_t slot, const char *format,
                   ...)

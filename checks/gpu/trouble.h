@@ -34,6 +34,8 @@ enum trouble_kind {
     TROUBLE_SHM_SMALL,
     TROUBLE_MEMLOCK_LOW,
     TROUBLE_RDMA_DOWN,
+    TROUBLE_RDMA_SLOW,
+    TROUBLE_RDMA_ERRORS,
     TROUBLE_SOCKETS,
     TROUBLE_DRIVERS_DIFFER,
     TROUBLE_NCCLS_DIFFER,
@@ -48,6 +50,13 @@ enum trouble_kind {
     TROUBLE_NCCL_NODE,
     TROUBLE_NCCL_UNEXPLAINED,
     TROUBLE_NCCL_UNUSABLE,
+    TROUBLE_NCCL_PASSED_OVER,
+    TROUBLE_NCCL_LONE_GPU,
+    TROUBLE_SHM_NODE,
+    TROUBLE_SHM_SHARED,
+    TROUBLE_NVLS_NODE,
+    TROUBLE_NVLS_SHARED,
+    TROUBLE_NVLS_OFF,
     TROUBLE_NCCL_CONFINED,
     TROUBLE_KINDS
 };
@@ -63,6 +72,8 @@ struct troubles {
     struct trouble *items;
     size_t count;
 };
+
+bool trouble_is_fault(enum trouble_kind kind);
 
 /* The detail follows "GPU ... on NODE: " or "NODE: " in the message. */
 void troubles_add(struct troubles *list, enum trouble_kind kind, size_t slot, const char *format,

@@ -7,6 +7,8 @@ probe_cuda_libprobe_cuda_la_SOURCES = \
 	probe/cuda/dynamic.c probe/cuda/dynamic.h \
 	probe/cuda/gpu_set.c probe/cuda/gpu_set.h \
 	probe/cuda/nccl_library.c probe/cuda/nccl_library.h \
+	probe/cuda/nccl_log.c probe/cuda/nccl_log.h \
+	probe/cuda/nccl_search.c probe/cuda/nccl_search.h \
 	probe/cuda/nccl_settings.c probe/cuda/nccl_settings.h \
 	probe/cuda/nvml_facts.c probe/cuda/nvml_facts.h \
 	probe/cuda/work.h \

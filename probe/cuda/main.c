@@ -1,16 +1,18 @@
 /* main.c - ddp-gpu-probe: the only process of ours that loads CUDA, NCCL and NVML.
  *
- * It serves the requests of gpu/protocol.h one at a time, and judges nothing. It ends when it is
+ * It serves the requests of probe/protocol.h one at a time, and judges nothing. It ends when it is
  * killed or its socket closes, never through the libraries' own clean-up, which can hang. */
 #include "common/clock.h"
 #include "common/text.h"
 #include "wire/json.h"
 #include "probe/host_facts.h"
 #include "probe/cuda/nccl_library.h"
+#include "probe/cuda/nccl_log.h"
 #include "probe/cuda/nvml_facts.h"
 #include "probe/cuda/work.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -18,6 +20,8 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { STACK_BYTES = 16 << 20 };
 
 static const struct {
     const char *op;
@@ -114,6 +118,8 @@ static json_t *open_gpus(struct gpu_set *set, json_t *request, double deadline)
     bool node_facts = json_flag(request, "node_facts");
     if (node_facts)
         json_object_set_new(reply, "host", host_facts_read());
+    if (json_flag(request, "watch_rdma"))
+        json_decref(host_facts_rdma_errors());
     const char *error = driver_init();
     if (error) {
         bool foreign = host_facts_foreign_gpus();
@@ -138,7 +144,9 @@ static json_t *open_gpus(struct gpu_set *set, json_t *request, double deadline)
     json_t *results = gpu_set_run(set, work_open, request, deadline);
     json_object_update(reply, results);
     json_decref(results);
-    if (!set->spent) { /* a stuck thread may hold the loader's lock */
+    nccl_library_skip((size_t)json_int(request, "nccl_index", 0));
+    /* A stuck thread may hold the loader's lock. */
+    if (!set->spent && !json_flag(request, "no_nccl")) {
         json_object_set_new(reply, "nccl", nccl_library_facts());
         int ids = json_int(request, "id_count", 0);
         if (ids > 0)
@@ -155,12 +163,16 @@ static json_t *serve(struct gpu_set *set, json_t *request)
         return list_gpus(request);
     if (strcmp(op, "id") == 0)
         return make_id(request);
+    if (strcmp(op, "nccl_load") == 0)
+        return json_pack("{so}", "nccl", nccl_library_facts());
+    if (strcmp(op, "rdma_errors") == 0)
+        return json_pack("{so}", "risen", host_facts_rdma_errors());
     if (strcmp(op, "open") == 0)
         return open_gpus(set, request, deadline);
     for (size_t i = 0; i < COUNT_OF(gpu_ops); i++) {
         if (strcmp(op, gpu_ops[i].op) == 0) {
             json_t *reply = gpu_set_run(set, gpu_ops[i].work, request, deadline);
-            nccl_library_read_log(reply);
+            nccl_log_read(reply);
             return reply;
         }
     }
@@ -179,6 +191,38 @@ static bool send_reply(const json_t *reply)
     bool sent = text_write_fd(PROBE_FD, line, length + 1);
     free(line);
     return sent;
+}
+
+static void *serve_requests(void *unused)
+{
+    (void)unused;
+    static struct gpu_set set;
+    static char line[PROBE_MAX_MESSAGE + 1];
+    FILE *requests = fdopen(PROBE_FD, "r");
+    while (requests && fgets(line, sizeof(line), requests)) {
+        if (!strchr(line, '\n')) {
+            fprintf(stderr, "a request is cut short or longer than %d bytes\n", PROBE_MAX_MESSAGE);
+            _exit(1);
+        }
+        json_t *request = json_loads(line, 0, NULL);
+        json_t *reply = serve(&set, request);
+        if (!send_reply(reply))
+            break;
+        json_decref(reply);
+        json_decref(request);
+    }
+    _exit(0);
+}
+
+/* For every thread to come, NCCL's own too. glibc would go by `ulimit -s`: no thread starts under a
+ * huge limit, and "unlimited" means 2 MiB, which NCCL's search of a large topology overruns. */
+static void size_stacks(void)
+{
+    pthread_attr_t defaults;
+    pthread_attr_init(&defaults);
+    pthread_attr_setstacksize(&defaults, STACK_BYTES);
+    pthread_setattr_default_np(&defaults);
+    pthread_attr_destroy(&defaults);
 }
 
 static void leave_no_traces(void)
@@ -206,21 +250,11 @@ int main(int argc, char **argv)
     fcntl(PROBE_FD, F_SETFD, FD_CLOEXEC);
     leave_no_traces();
     nccl_library_prepare(site_nccl ? argv[2] : NULL);
+    size_stacks();
 
-    static struct gpu_set set;
-    static char line[PROBE_MAX_MESSAGE + 1];
-    FILE *requests = fdopen(PROBE_FD, "r");
-    while (requests && fgets(line, sizeof(line), requests)) {
-        if (!strchr(line, '\n')) {
-            fprintf(stderr, "a request is cut short or longer than %d bytes\n", PROBE_MAX_MESSAGE);
-            _exit(1);
-        }
-        json_t *request = json_loads(line, 0, NULL);
-        json_t *reply = serve(&set, request);
-        if (!send_reply(reply))
-            break;
-        json_decref(reply);
-        json_decref(request);
-    }
-    _exit(0);
+    /* The first thread's stack is as small as the limit says. It serves only if no other starts. */
+    pthread_t server;
+    if (pthread_create(&server, NULL, serve_requests, NULL) == 0)
+        pthread_join(server, NULL);
+    serve_requests(NULL);
 }

@@ -1,4 +1,4 @@
-/* nccl_library.h - find and load NCCL, and read its log. */
+/* nccl_library.h - load NCCL, and make its IDs. */
 #ifndef DDP_PROBE_CUDA_NCCL_LIBRARY_H
 #define DDP_PROBE_CUDA_NCCL_LIBRARY_H
 
@@ -29,10 +29,14 @@ extern struct nccl_api nccl;
 /* Edits the environment, so it comes before any thread. `site_path` is a file, a folder or NULL. */
 void nccl_library_prepare(const char *site_path);
 
+/* Before it is loaded: leaves out the first few that nccl_search() lists. */
+void nccl_library_skip(size_t count);
+
 /* Returns NULL, or why there is no usable NCCL. Only the first call does anything. */
 const char *nccl_library_load(void);
 
-/* Loads it: {"path", "version", "scalable"}, or {"error"}. */
+/* Loads it: {"path", "version", "scalable", its "index" in the search, whether there are "more"},
+ * or {"error"}. Either has "passed_over", with the reason, if some library did not load. */
 json_t *nccl_library_facts(void);
 
 /* Loads it: {"id": hex}, or {"error"}. */
@@ -42,9 +46,6 @@ bool nccl_library_parse_id(const char *hex, ncclUniqueId *id);
 
 /* A new string: what the result means, and NCCL's last warning. */
 char *nccl_library_describe(ncclResult_t result);
-
-/* Adds what NCCL has logged since the last call: its "network", and its last "warning". */
-void nccl_library_read_log(json_t *reply);
 
 /* The name of a setting that keeps NCCL from using peer access, or NULL. */
 const char *nccl_library_peer_restriction(void);

@@ -4,12 +4,21 @@
  * the probe responsive. None is ever aborted or destroyed, since both can hang. */
 #include "wire/json.h"
 #include "probe/cuda/nccl_library.h"
+#include "probe/cuda/nccl_log.h"
 #include "probe/cuda/work.h"
 
 #include <stdlib.h>
 #include <time.h>
 
 enum { MOST_ITERATIONS = 1000, EXCHANGE_REPEATS = 2 };
+
+/* So much of the current GPU's memory is free that NCCL cannot have run out of that. */
+static bool has_room(void)
+{
+    size_t free_bytes = 0, total_bytes = 0;
+    return cuda.MemGetInfo(&free_bytes, &total_bytes) == CUDA_SUCCESS &&
+           free_bytes > total_bytes / 4;
+}
 
 static bool check(struct device *device, const char *call, ncclResult_t result)
 {
@@ -20,7 +29,7 @@ static bool check(struct device *device, const char *call, ncclResult_t result)
     if (result == ncclSuccess)
         return true;
     char *text = nccl_library_describe(result);
-    device_fail(device, "%s: %s", call, text);
+    device_fail_for(device, nccl_log_cause(text, has_room()), "%s: %s", call, text);
     free(text);
     return false;
 }

@@ -30,6 +30,10 @@ check_PROGRAMS += tests/gpu/test_faults
 TESTS += tests/gpu/test_faults
 tests_gpu_test_faults_CPPFLAGS = $(GPU_TEST_CPPFLAGS)
 tests_gpu_test_faults_LDADD = tests/gpu/liblocal_step.la $(UNIT_LIBS)
+check_PROGRAMS += tests/gpu/test_surroundings
+TESTS += tests/gpu/test_surroundings
+tests_gpu_test_surroundings_CPPFLAGS = $(GPU_TEST_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'
+tests_gpu_test_surroundings_LDADD = tests/gpu/liblocal_step.la $(UNIT_LIBS)
 endif
 endif
 

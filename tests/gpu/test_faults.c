@@ -16,6 +16,14 @@
 #define GPU1 "0000:2a:00.0"
 #define GPU2 "0000:3a:00.0"
 
+#define LONE "nccl_failed_on_one_gpu=n1"
+#define NO_SHM "nccl_init_error=Error while creating shared memory segment /dev/shm/nccl-x"
+#define NO_SLOTS                                                                                  \
+    "nccl_init_error=Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2097152 : CUDA " \
+    "error 2 'out of memory'."
+#define NO_SLOTS_BEFORE_2_27 \
+    "nccl_init_error=transport/nvls.cc:254 NCCL WARN Cuda failure 2 'out of memory'"
+
 enum { PATIENT_SECONDS = 120, HANG_SECONDS = 3 };
 
 struct scenario {
@@ -26,11 +34,12 @@ struct scenario {
     const char *findings; /* each as KIND=GPUS, or KIND=NODES if it names no GPU */
     const char *words;    /* in the first message, or else in the first reason to skip */
     const char *setting;  /* NAME=VALUE for the faulty node */
-    bool hangs, own_gpu_only, excludes_none;
+    bool hangs, own_gpu_only;
     int signal; /* for the probe of rank `victim`, just before it is asked for `op` */
     const char *op;
     int victim;
     double floor_gbps;
+    const char *excludes; /* by each finding, if given */
 };
 
 static const struct scenario scenarios[] = {
@@ -49,7 +58,7 @@ static const struct scenario scenarios[] = {
     {"kernels that do not load", 1, 1, 1, "no_image", "sss", "gpu_kernels_unloadable=n1:" GPU0,
      .words = "do not load"},
     {"kernels that one GPU does not load", 2, 2, 1, "no_image@*:1", "sss",
-     .findings = "gpu_kernels_unloadable=n2:" GPU1, .excludes_none = true},
+     .findings = "gpu_kernels_unloadable=n2:" GPU1, .excludes = ""},
     {"no peer access", 2, 2, 1, "no_peer@*:1", "psp", "", .words = "n2: no peer access"},
     {"tasks that see only their GPU", 1, 2, 1, "", "psp", "", "do not see", .own_gpu_only = true},
     {"peer access switched off", 1, 2, 1, "flip_peer", "psp", "", "NCCL_P2P_DISABLE",
@@ -116,6 +125,27 @@ static const struct scenario scenarios[] = {
     {"GPUs that a cgroup keeps from NCCL", 1, 2, 1,
      "nccl_init_error=Cuda failure 101 'invalid device ordinal'", "pss", "nccl_gpus_confined=n1",
      .own_gpu_only = true},
+    {"NVLS slots used up on a node", 3, 2, 2, NO_SLOTS, "ppf", "nvls_slots_used_up=n2",
+     .excludes = "n2"},
+    {"NVLS slots used up in a rack", 1, 2, 2, "nvl72," NO_SLOTS, "ppf", "nvls_slots_used_up=n1",
+     .excludes = ""},
+    {"NVLS slots used up, as NCCL 2.26 logs it", 1, 2, 1, NO_SLOTS_BEFORE_2_27, "ppf",
+     "nvls_slots_used_up=n1", .excludes = "n1"},
+    {"NVLS short of memory indeed", 1, 2, 1, "busy=200," NO_SLOTS_BEFORE_2_27, "wps",
+     .findings = "gpu_memory_held=n1:" GPU0 ",n1:" GPU1 " nccl_unusable=n1"},
+    {"/dev/shm full on a node", 3, 1, 1, NO_SHM, "psf", "nccl_shm_full=n2", .excludes = "n2"},
+    {"/dev/shm full on all nodes", 1, 2, 1, NO_SHM, "ppf", "nccl_shm_full=n1", .excludes = ""},
+    {"NCCL out of memory", 1, 2, 1, "nccl_init_error=Cuda failure 2 'out of memory'", "pps",
+     "nccl_unusable=n1", .excludes = ""},
+    {"one GPU, and an error in NCCL", 1, 1, 1, "nccl_init_error", "pss", LONE, "failure to start",
+     .excludes = ""},
+    {"one GPU, and no interface for NCCL", 1, 1, 1, "", "pss", LONE,
+     .setting = "NCCL_SOCKET_IFNAME=absent0", .excludes = ""},
+    {"one GPU, and wrong data from NCCL", 1, 1, 1, "flip_nccl", "pss", LONE, .excludes = ""},
+    {"one GPU, and a hang in NCCL", 1, 1, 1, "hang_nccl_init", "pss", LONE, .hangs = true,
+     .excludes = ""},
+    {"one GPU, and a crash in NCCL", 1, 1, 1, "crash_collective", "pss", LONE, "signal 11",
+     .excludes = ""},
     {"wrong NCCL data", 3, 4, 1, "flip_nccl@*:2", "ppf", .findings = "nccl_gpu_failed=n2:" GPU2},
     {"wrong NCCL data on a lone GPU", 3, 1, 1, "flip_nccl", "psf",
      .findings = "nccl_gpu_failed=n2:" GPU0},
@@ -183,8 +213,8 @@ static void send_signal(const struct local_step *step, const struct probe_call *
 /* These depend on the machine that runs the test, and on how busy it is. */
 static bool is_incidental(const struct finding *finding)
 {
-    static const char *const kinds[] = {"shm_small", "memlock_low", "rdma_port_down",
-                                        "nccl_on_sockets", "_slow"};
+    static const char *const kinds[] = {"shm_small",          "memlock_low",     "rdma_port_down",
+                                        "rdma_errors_rising", "nccl_on_sockets", "_slow"};
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         const char *at = strstr(finding->kind, kinds[i]);
         if (at && strcmp(at, kinds[i]) == 0)
@@ -218,8 +248,10 @@ static void run_scenario(void **state)
         incidental |= is_incidental(finding);
         if (is_incidental(finding))
             continue;
-        if (scenario->excludes_none)
-            assert_int_equal(finding->exclude.count, 0);
+        char *excluded = strlist_join(&finding->exclude, ",");
+        if (scenario->excludes)
+            assert_string_equal(excluded, scenario->excludes);
+        free(excluded);
         char *who = strlist_join(finding->gpus.count ? &finding->gpus : &finding->nodes, ",");
         text_printf(&summary, "%s%s=%s", words ? " " : "", finding->kind, who);
         words = words ? words : finding->message;

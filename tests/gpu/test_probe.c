@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <ftw.h>
+#include <limits.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -120,7 +121,7 @@ static void the_real_nccl_gives_ids_and_writes_no_log(void **state)
     struct probe_client *probe = start("", settings);
     free(settings);
     const json_t *reply = call(probe, "{'op':'id'}");
-    if (strstr(json_text(reply, "error"), "cannot open shared object")) {
+    if (strstr(json_text(reply, "error"), "there is no libnccl")) {
         probe_client_stop(probe);
         skip();
     }
@@ -145,35 +146,63 @@ static void nccl_is_sought_in_order(void **state)
     for (size_t i = 0; i < COUNT_OF(copies); i++)
         install(STAND_INS "/libnccl.so.2", copies[i]);
     install("/dev/null", "py/bin/python");
-    install("/dev/null", "broken/libnccl.so.2"); /* ends the loader's search */
+    install("/dev/null", "broken/libnccl.so.2");
+    install(STAND_INS "/libcuda.so.1", "driver/libcuda.so.1");
 
     static const struct {
-        const char *site, *first_in_search, *venv, *conda, *python, *found;
+        const char *site, *search, *venv, *conda, *python, *found, *passed_over;
     } cases[] = {
-        {"site", "", "v[1]", "conda", "py", "/site/"},
-        {"site/libnccl.so.2", "", "v[1]", "conda", "py", "/site/"},
-        {"missing/libnccl.so.2", "", "v[1]", "conda", "py", "/tests/sim/lib/"},
-        {"", "broken:", "v[1]", "conda", "py", "/v[1]/"},
-        {"", "broken:", "none", "conda", "py", "/conda/"},
-        {"", "broken:", "none", "none", "py", "/py/"},
-        {"", "broken:", "none", "none", "none", NULL},
+        {"site", STAND_INS, "v[1]", "conda", "py", "/site/", NULL},
+        {"site/libnccl.so.2", STAND_INS, "v[1]", "conda", "py", "/site/", NULL},
+        {"missing/libnccl.so.2", STAND_INS, "v[1]", "conda", "py", "/sim/lib/", "missing/"},
+        {"", "broken:" STAND_INS, "v[1]", "conda", "py", "/sim/lib/", "broken/"},
+        {"", "broken", "v[1]", "conda", "py", "/v[1]/", "broken/"},
+        {"", "none", "v[1]", "conda", "py", "/v[1]/", NULL},
+        {"", "none", "none", "conda", "py", "/conda/", NULL},
+        {"", "none", "none", "none", "py", "/py/", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        char *settings = must_format("LD_LIBRARY_PATH=%s" STAND_INS
-                                     ";VIRTUAL_ENV=%s/%s;CONDA_PREFIX=%s/%s;PATH=%s/%s/bin",
-                                     cases[i].first_in_search, folder, cases[i].venv, folder,
-                                     cases[i].conda, folder, cases[i].python);
+        char *settings = must_format(
+            "LD_LIBRARY_PATH=%s:driver;VIRTUAL_ENV=%s/%s;CONDA_PREFIX=%s/%s;PATH=%s/%s/bin",
+            cases[i].search, folder, cases[i].venv, folder, cases[i].conda, folder,
+            cases[i].python);
         struct probe_client *probe = start(cases[i].site, settings);
         const json_t *nccl = json_object_get(call(probe, OPEN_TWO), "nccl");
-        if (cases[i].found) {
-            assert_mentions(nccl, "path", cases[i].found);
-            assert_mentions(nccl, "version", "2.");
-        } else {
-            assert_mentions(nccl, "error", "broken/libnccl.so.2");
-        }
+        assert_mentions(nccl, "path", cases[i].found);
+        assert_mentions(nccl, "version", "2.");
+        if (cases[i].passed_over)
+            assert_mentions(nccl, "passed_over", cases[i].passed_over);
+        else
+            assert_null(json_object_get(nccl, "passed_over"));
         probe_client_stop(probe);
         free(settings);
     }
+}
+
+/* A new string: the NCCL that the loader's cache lists first, or "". */
+static char *system_nccl(void)
+{
+    char line[PATH_MAX] = "";
+    /* NOLINTNEXTLINE(cert-env33-c): the command is fixed. */
+    FILE *list = popen("/sbin/ldconfig -p | sed -n 's/.*libnccl.so.2 .*=> //p'", "r");
+    assert_non_null(list);
+    if (fgets(line, sizeof(line), list))
+        line[strcspn(line, "\n")] = '\0';
+    pclose(list);
+    return *line ? realpath(line, NULL) : must_strdup("");
+}
+
+static void the_systems_nccl_is_found_behind_a_broken_one(void **state)
+{
+    (void)state;
+    install("/dev/null", "broken/libnccl.so.2");
+    struct probe_client *probe = start("", "LD_LIBRARY_PATH=broken");
+    const json_t *nccl = json_object_get(call(probe, "{'op':'nccl_load'}"), "nccl");
+    char *expected = system_nccl();
+    assert_string_equal(json_text(nccl, "path"), expected);
+    assert_mentions(nccl, "passed_over", "broken/libnccl.so.2 does not load");
+    free(expected);
+    probe_client_stop(probe);
 }
 
 static void several_ids_make_one_communicator(void **state)
@@ -186,7 +215,7 @@ static void several_ids_make_one_communicator(void **state)
     const char *second = json_text(call(probe, "{'op':'id'}"), "id");
     const json_t *reply =
         call(probe, "{'op':'nccl_init','ids':['%s','%s'],'size':2,'seconds':120}", first, second);
-    assert_string_equal(json_text(reply, "network"), "IB");
+    assert_false(json_flag(reply, "sockets"));
     reply = call(probe, "{'op':'nccl_allreduce','bytes':4096,'seconds':120}");
     for (size_t i = 0; i < 2; i++)
         assert_true(json_flag(gpu(reply, i), "ok") && !json_object_get(gpu(reply, i), "wrong"));
@@ -279,6 +308,7 @@ int main(void)
         cmocka_unit_test(without_a_driver_every_request_says_so),
         cmocka_unit_test(the_real_nccl_gives_ids_and_writes_no_log),
         cmocka_unit_test(nccl_is_sought_in_order),
+        cmocka_unit_test(the_systems_nccl_is_found_behind_a_broken_one),
         cmocka_unit_test(several_ids_make_one_communicator),
         cmocka_unit_test(bad_requests_get_errors_and_do_no_harm),
         cmocka_unit_test(a_probe_that_misbehaves_is_described),

@@ -4,6 +4,7 @@
 #include "common/text.h"
 #include "tests/sim/node.h"
 
+#include <alloca.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -33,6 +34,7 @@ static const struct {
     [FAULT_CRASH_NCCL_INIT] = {"crash_nccl_init", NO_VALUE, ""},
     [FAULT_CRASH_COLLECTIVE] = {"crash_collective", NO_VALUE, ""},
     [FAULT_CRASH_ABORT] = {"crash_abort", NO_VALUE, ""},
+    [FAULT_DEEP_STACK] = {"deep_stack", NUMBER, "12"},
     [FAULT_SLOW_INIT] = {"slow_init", NUMBER, "15"},
     [FAULT_NOT_READY] = {"not_ready", NO_VALUE, ""},
     [FAULT_NO_DEVICE] = {"no_device", NO_VALUE, ""},
@@ -99,6 +101,18 @@ static bool is_positive_number(const char *text)
     return strtod(text, &end) > 0 && *end == '\0';
 }
 
+/* A part of a path in place of a host tells copies of a stand-in apart. */
+static bool applies_to(const char *host)
+{
+    if (*host != '/')
+        return !*host || strcmp(host, "*") == 0 || strcmp(host, node_host()) == 0;
+    char *loaded = text_read_file("/proc/self/maps", 1 << 20);
+    bool found = loaded && strstr(loaded, host);
+
+    free(loaded);
+    return found;
+}
+
 static void parse_entry(char *word)
 {
     char *host = cut_off(word, '@');
@@ -119,7 +133,7 @@ static void parse_entry(char *word)
     if (gpu_text && !text_to_long(gpu_text, 0, NODE_MAX_GPUS - 1, &gpu))
         node_die("DDP_SIM_FAULTS: \"%s\" is not a GPU's index", gpu_text);
 
-    if (host && *host && strcmp(host, "*") != 0 && strcmp(host, node_host()) != 0)
+    if (host && !applies_to(host))
         return;
     entries = must_grow(entries, entry_count, sizeof(*entries));
     entries[entry_count++] = (struct entry){kind, value ? value : kinds[kind].usual, (int)gpu};
@@ -161,8 +175,18 @@ double fault_number(enum fault kind, int gpu, double healthy)
     return text ? strtod(text, NULL) : healthy;
 }
 
+static void use_stack(size_t bytes)
+{
+    volatile char *stack = alloca(bytes);
+
+    for (size_t left = bytes; left >= 1024; left -= 1024)
+        stack[left - 1] = 0;
+}
+
 void fault_hang_or_crash(enum fault hang, enum fault crash, int gpu)
 {
+    if (fault_on(FAULT_DEEP_STACK, gpu))
+        use_stack((size_t)(fault_number(FAULT_DEEP_STACK, gpu, 0) * (1 << 20)));
     if (fault_on(crash, gpu)) {
         sigset_t segv;
 

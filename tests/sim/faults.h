@@ -20,6 +20,7 @@ enum fault {
     FAULT_CRASH_NCCL_INIT,
     FAULT_CRASH_COLLECTIVE,
     FAULT_CRASH_ABORT,
+    FAULT_DEEP_STACK,
     FAULT_SLOW_INIT,
     FAULT_NOT_READY,
     FAULT_NO_DEVICE,
@@ -71,7 +72,7 @@ bool fault_on(enum fault kind, int gpu);
 const char *fault_text(enum fault kind, int gpu, const char *healthy);
 double fault_number(enum fault kind, int gpu, double healthy);
 
-/* Does not return if either fault is on. */
+/* Does not return if either fault is on, or if "deep_stack" is more than the thread has. */
 void fault_hang_or_crash(enum fault hang, enum fault crash, int gpu);
 
 #endif

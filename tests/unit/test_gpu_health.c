@@ -1,6 +1,7 @@
 /* test_gpu_health.c - which facts about GPUs and nodes deserve a finding, and how they are told. */
 #include "common/text.h"
 #include "checks/gpu/health.h"
+#include "checks/gpu/rdma.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -106,12 +107,11 @@ static void gpus_are_judged_against_their_like(void **state)
     }
 }
 
-#define NODE(driver, nccl, shm_mib, memlock_kib, rdma_up, rdma_down)          \
-    {                                                                         \
-        0, driver, nccl, shm_mib, memlock_kib, rdma_up, rdma_down, "mlx5_1:1" \
+#define NODE(driver, nccl, shm_mib, memlock_kib, uses_rdma) \
+    {                                                       \
+        0, driver, nccl, shm_mib, memlock_kib, uses_rdma    \
     }
-#define PLAIN NODE("1", "2", 4096, 64, 0, 0)
-#define RDMA(up, down) NODE("1", "2", -1, -1, up, down)
+#define PLAIN NODE("1", "2", 4096, 64, false)
 
 static void nodes_are_judged_against_each_other(void **state)
 {
@@ -122,14 +122,12 @@ static void nodes_are_judged_against_each_other(void **state)
         const char *expected;
     } cases[] = {
         {"low memlock without RDMA", PLAIN, PLAIN, ""},
-        {"low memlock with RDMA", RDMA(1, 0), NODE("1", "2", -1, 64, 1, 0), "memlock_low@n2"},
-        {"small /dev/shm", PLAIN, NODE("1", "2", 64, -1, 0, 0), "shm_small@n2"},
-        {"a port down", RDMA(8, 0), RDMA(7, 1), "rdma_port_down@n2"},
-        {"spare ports everywhere", RDMA(4, 2), RDMA(4, 2), ""},
-        {"no port up", RDMA(0, 1), RDMA(0, 1), "rdma_port_down@n1,n2,n3"},
-        {"another driver", PLAIN, NODE("9", "2", -1, -1, 0, 0), "driver_versions_differ@n2"},
-        {"another NCCL", PLAIN, NODE("1", "9", -1, -1, 0, 0), "nccl_versions_differ@n2"},
-        {"versions unknown", NODE("", "", -1, -1, 0, 0), PLAIN, ""},
+        {"low memlock with RDMA", NODE("1", "2", -1, -1, true), NODE("1", "2", -1, 64, true),
+         "memlock_low@n2"},
+        {"small /dev/shm", PLAIN, NODE("1", "2", 64, -1, false), "shm_small@n2"},
+        {"another driver", PLAIN, NODE("9", "2", -1, -1, false), "driver_versions_differ@n2"},
+        {"another NCCL", PLAIN, NODE("1", "9", -1, -1, false), "nccl_versions_differ@n2"},
+        {"versions unknown", NODE("", "", -1, -1, false), PLAIN, ""},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct node_facts nodes[NODES] = {cases[i].others, cases[i].middle, cases[i].others};
@@ -141,17 +139,56 @@ static void nodes_are_judged_against_each_other(void **state)
     }
 }
 
-static void sockets_matter_only_where_rdma_is_up(void **state)
+enum { MOST_PORTS = 4 };
+
+/* A letter for each port: up at 400 (F), 200 (H) or, on another model, 25 Gb/s (s); down (-); or
+ * waiting for a subnet manager (i). */
+static struct rdma_node make_ports(size_t slot, const char *letters, struct rdma_port *ports)
+{
+    static const char *const port_names[MOST_PORTS] = {"a:1", "b:1", "c:1", "d:1"};
+    for (size_t i = 0; letters[i]; i++) {
+        ports[i] =
+            (struct rdma_port){port_names[i], "fast", PORT_UP, letters[i] == 'F' ? 400 : 200};
+        if (letters[i] == 's')
+            ports[i] = (struct rdma_port){port_names[i], "storage", PORT_UP, 25};
+        if (letters[i] == '-' || letters[i] == 'i')
+            ports[i].state = letters[i] == '-' ? PORT_DOWN : PORT_INACTIVE;
+    }
+    return (struct rdma_node){slot, ports, strlen(letters)};
+}
+
+static void rdma_ports_are_judged_against_their_like(void **state)
 {
     (void)state;
-    struct node_facts with_rdma = RDMA(1, 0), without = RDMA(0, 1);
-    struct troubles troubles = {0};
-    health_judge_network(&with_rdma, "IB", &troubles);
-    health_judge_network(&with_rdma, "", &troubles);
-    health_judge_network(&without, "Socket", &troubles);
-    expect_findings(&troubles, "no fall-back", "");
-    health_judge_network(&with_rdma, "Socket", &troubles);
-    expect_findings(&troubles, "a fall-back", "nccl_on_sockets@n1");
+    static const struct {
+        const char *title, *nodes[NODES], *expected;
+    } cases[] = {
+        {"a port down", {"FF", "F-", "FF"}, "rdma_port_down@n2"},
+        {"the only port down", {"F", "-", "F"}, "rdma_port_down@n2"},
+        {"a port down next to a spare", {"FF-", "F--", "FF-"}, "rdma_port_down@n2"},
+        {"a port down, and a node with no adapter", {"FF-", "F--", ""}, "rdma_port_down@n2"},
+        {"spare ports everywhere", {"F-", "F-", "-F"}, ""},
+        {"the only port uncabled everywhere", {"-", "-", "-"}, ""},
+        {"an uncabled adapter in one node", {"", "-", ""}, ""},
+        {"fewer adapters", {"FFF-", "F-", "FFF-"}, ""},
+        {"no subnet manager", {"i", "i", "i"}, "rdma_port_down@n1,n2,n3"},
+        {"a port at half its rate", {"FF", "FH", "FF"}, "rdma_port_slow@n2"},
+        {"one of two nodes at half the rate", {"F", "H", ""}, "rdma_port_slow@n2"},
+        {"one node with a faster switch", {"H", "F", "H"}, ""},
+        {"a slower port by design", {"FFH", "FFH", "FFH"}, ""},
+        {"storage ports", {"FFs", "FFs", "FFs"}, ""},
+        {"another adapter under the same name", {"FFF", "FFs", "FFF"}, ""},
+        {"slower than its siblings, with no other like", {"", "FFHs", ""}, "rdma_port_slow@n2"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct rdma_port ports[NODES][MOST_PORTS];
+        struct rdma_node nodes[NODES];
+        for (size_t n = 0; n < NODES; n++)
+            nodes[n] = make_ports(n, cases[i].nodes[n], ports[n]);
+        struct troubles troubles = {0};
+        rdma_judge(nodes, NODES, &troubles);
+        expect_findings(&troubles, cases[i].title, cases[i].expected);
+    }
 }
 
 static void held_memory_is_told_with_node_gpu_and_amount(void **state)
@@ -174,7 +211,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gpus_are_judged_against_their_like),
         cmocka_unit_test(nodes_are_judged_against_each_other),
-        cmocka_unit_test(sockets_matter_only_where_rdma_is_up),
+        cmocka_unit_test(rdma_ports_are_judged_against_their_like),
         cmocka_unit_test(held_memory_is_told_with_node_gpu_and_amount),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -220,6 +220,7 @@ static void peers_run_out(int slot, const json_t *request, json_t *result)
     if (is_op(request, "peer_map")) {
         json_object_del(result, "ok");
         json_object_set_new(result, "skip", json_string(PROBE_SKIP_UNMAPPED ": too many peers"));
+        json_object_set_new(result, "cause", json_integer(CAUSE_PEER_UNMAPPED));
     }
 }
 
@@ -348,8 +349,10 @@ static void a_cut_between_nodes_is_traced_to_its_end(void **state)
 static void nccl_is_too_new(int slot, const json_t *request, json_t *result)
 {
     (void)slot;
-    if (is_op(request, "nccl_init"))
-        break_down(result, "Cuda failure 'CUDA driver version is insufficient for CUDA runtime'");
+    if (is_op(request, "nccl_init")) {
+        break_down(result, "the driver is too old");
+        json_object_set_new(result, "cause", json_integer(CAUSE_NCCL_UNFIT));
+    }
 }
 
 static void an_nccl_that_does_not_suit_the_driver_fails_no_job(void **state)

@@ -45,8 +45,10 @@ static void check_limits(struct results *results)
         .nccl = "",
         .shm_mib = json_int(host, "shm_mib", -1),
         .memlock_kib = json_int(host, "memlock_kib", -1),
-        .rdma_up = json_int(host, "rdma_up", 0),
     };
+    const json_t *ports = json_object_get(host, "rdma_ports");
+    for (size_t i = 0; i < json_array_size(ports); i++)
+        facts.uses_rdma |= json_int(json_array_get(ports, i), "state", PORT_DOWN) == PORT_UP;
     struct gpu_levels node = {
         .slots = &(struct gpu_slot){.pci = ""},
         .node_names = (const char *[]){"here"},
@@ -61,8 +63,8 @@ static void check_limits(struct results *results)
     }
     if (findings.count == 0)
         results_add(results, RESULT_OK, "limits", "/dev/shm has room, and %s",
-                    facts.rdma_up ? "this shell's memlock limit suits RDMA"
-                                  : "without RDMA the memlock limit does not matter");
+                    facts.uses_rdma ? "this shell's memlock limit suits RDMA"
+                                    : "without RDMA the memlock limit does not matter");
     findings_clear(&findings);
     json_decref(host);
 }

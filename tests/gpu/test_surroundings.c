@@ -1,0 +1,279 @@
+/* test_surroundings.c - the GPU levels through real probes, in nodes that differ in their RDMA
+ * ports, their limits and their copies of NCCL. probe-in-node makes each node. */
+#include "common/process.h"
+#include "common/text.h"
+#include "wire/json.h"
+#include "tests/gpu/local_step.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#define STAND_INS BUILD_DIR "/tests/sim/lib"
+#define UP "4:400:A "
+#define HALF_RATE "4:200:A "
+#define STORAGE "4:25:B "
+#define UNCABLED "1:10:A "
+#define LOW_MEMLOCK "ulimit -Sl 64"
+#define IB "network=IB"
+#define TOO_NEW "nccl_init_error=Cuda failure 'CUDA driver version is insufficient'"
+#define NO_IMAGE "nccl_error=Cuda failure 'no kernel image is available for execution'"
+
+/* For LD_LIBRARY_PATH and VIRTUAL_ENV. "cut" ends too early. So does "fatal", but without the
+ * offset in its header that shows it, so it crashes the loader. */
+static const char make_libraries[] =
+    "wheel=venv/lib/python3.11/site-packages/nvidia/nccl/lib\n"
+    "mkdir -p first broken cut fatal $wheel\n"
+    "cp " STAND_INS "/libnccl.so.2 first\n"
+    "cp first/* $wheel\n"
+    ": >broken/libnccl.so.2\n"
+    "head -c 8192 first/* | tee cut/libnccl.so.2 >fatal/libnccl.so.2\n"
+    "dd if=/dev/zero of=fatal/libnccl.so.2 bs=8 seek=5 count=1 conv=notrunc status=none";
+
+struct node {
+    const char *faults, *ports, *setup;
+};
+
+struct scenario {
+    const char *title;
+    size_t nodes, gpus;
+    struct node usual, n2; /* what n2 leaves out is as usual */
+    const char *findings;  /* each as KIND=NODES, with a ! for an error */
+    const char *words;     /* in the last message */
+    const char *search;    /* before the stand-ins on LD_LIBRARY_PATH */
+    const char *nccl_path; /* a part of the report's */
+    bool link_flaps;       /* on n2, during the all-reduce */
+};
+
+static const struct scenario scenarios[] = {
+    {"healthy RDMA", 2, 1, {IB, .ports = UP UP STORAGE UNCABLED}, .findings = ""},
+    {"RDMA whose only port is uncabled everywhere",
+     2,
+     1,
+     {"", UNCABLED, LOW_MEMLOCK},
+     .findings = ""},
+    {"an RDMA port down",
+     2,
+     1,
+     {IB, .ports = UP UP},
+     {.ports = UP UNCABLED},
+     "rdma_port_down=n2",
+     .words = "mlx5_1:1"},
+    {"an RDMA port at half its rate",
+     2,
+     1,
+     {IB, .ports = UP UP},
+     {.ports = UP HALF_RATE},
+     "rdma_port_slow=n2",
+     .words = "mlx5_1:1 runs at 200 Gb/s, but at 400"},
+    {"RDMA errors that rise",
+     2,
+     1,
+     {IB, .ports = UP},
+     .findings = "rdma_errors_rising=n2",
+     "link_downed of mlx5_0:1",
+     .link_flaps = true},
+    {"RDMA unused, under low memlock",
+     2,
+     1,
+     {"", UP, LOW_MEMLOCK},
+     .findings = "memlock_low=n1,n2 nccl_on_sockets=n1,n2"},
+    {"RDMA in a step on one node", 1, 2, {"", UP UNCABLED, LOW_MEMLOCK}, .findings = ""},
+    {"RDMA within a rack",
+     3,
+     2,
+     {"nvl72", UP UP, LOW_MEMLOCK},
+     {.ports = HALF_RATE UNCABLED},
+     .findings = ""},
+    {"RDMA within a rack, without MNNVL",
+     2,
+     1,
+     {"nvl72", UP, "export NCCL_MNNVL_ENABLE=0"},
+     .findings = "nccl_on_sockets=n1,n2"},
+    {"RDMA between racks",
+     3,
+     1,
+     {"nvl72=1," IB, .ports = UP},
+     {.faults = "nvl72=2," IB},
+     .findings = ""},
+    {"RDMA unused between racks",
+     3,
+     1,
+     {"nvl72=1", .ports = UP},
+     {.faults = "nvl72=2"},
+     .findings = "nccl_on_sockets=n1,n2,n3"},
+
+    {"an unlimited stack", 2, 1, {"deep_stack", .setup = "ulimit -Ss hard"}, .findings = ""},
+    {"a tiny stack", 2, 1, {"deep_stack", .setup = "ulimit -Ss 64"}, .findings = ""},
+    {"a huge stack", 2, 1, {"deep_stack", .setup = "ulimit -Ss 67108864"}, .findings = ""},
+    {"more stack than any thread has",
+     1,
+     1,
+     {.faults = "deep_stack=17"},
+     .findings = "probe_crashed!=n1"},
+
+    {"an NCCL that does not load", 2, 1, .findings = "nccl_passed_over=n1,n2",
+     "broken/libnccl.so.2 does not load", "broken", STAND_INS},
+    {"an NCCL that is cut short", 1, 2, .findings = "nccl_passed_over=n1", "cut short", "cut",
+     STAND_INS},
+    {"an NCCL that is too new",
+     2,
+     2,
+     {.faults = TOO_NEW "@/first/"},
+     .findings = "nccl_passed_over=n1,n2",
+     "first/libnccl.so.2 cannot run here",
+     "first",
+     STAND_INS},
+    {"an NCCL that is too new for one node", 2, 1, .n2 = {.faults = TOO_NEW "@/first/"},
+     "nccl_passed_over=n2", .search = "first", STAND_INS},
+    {"an NCCL without kernels for the GPU",
+     1,
+     2,
+     {.faults = NO_IMAGE "@/first/"},
+     .findings = "nccl_passed_over=n1",
+     .search = "first",
+     STAND_INS},
+    {"an NCCL passed over, and then a fault",
+     3,
+     1,
+     {.faults = TOO_NEW "@/first/"},
+     {.faults = TOO_NEW "@/first/,flip_nccl"},
+     "nccl_gpu_failed!=n2 nccl_passed_over=n1,n2,n3",
+     .search = "first",
+     STAND_INS},
+    {"no NCCL that suits the driver",
+     1,
+     2,
+     {.faults = TOO_NEW},
+     .findings = "nccl_unusable=n1 nccl_unusable=n1",
+     .nccl_path = "/venv/"},
+    {"an NCCL that crashes the loader, on one GPU", 1, 1, .findings = "nccl_failed_on_one_gpu=n1",
+     "the loading of NCCL", .search = "fatal"},
+};
+
+static char folder[] = "/tmp/ddp-nodes-XXXXXX"; /* the tests' working directory */
+
+static const char *either(const char *first, const char *second)
+{
+    return first ? first : second ? second : "";
+}
+
+static void edit_env(const struct local_step *step, size_t index, size_t task, struct strlist *env)
+{
+    (void)task;
+    const struct scenario *scenario = step->context;
+    const struct node *usual = &scenario->usual, *node = index == 1 ? &scenario->n2 : usual;
+    strlist_clear(env);
+    strlist_add(env, "PATH=/usr/bin:/bin");
+    strlist_add(env, "NCCL_SOCKET_IFNAME=lo");
+    strlist_add(env, "NODE_PROBE=" BUILD_DIR "/probe/ddp-gpu-probe");
+    strlist_addf(env, "NCCL_HOSTID=host%zu", index);
+    strlist_addf(env, "VIRTUAL_ENV=%s/venv", folder);
+    strlist_addf(env, "LD_LIBRARY_PATH=%s:" STAND_INS, either(scenario->search, "none"));
+    strlist_addf(env, "DDP_SIM_GPUS=%zu", step->gpus);
+    strlist_addf(env, "DDP_SIM_FAULTS=%s", either(node->faults, usual->faults));
+    strlist_addf(env, "NODE_PORTS=%s", either(node->ports, usual->ports));
+    strlist_addf(env, "NODE_SETUP=%s", either(node->setup, usual->setup));
+}
+
+static void flap_link(const struct local_step *step, const struct probe_call *call, pid_t probe)
+{
+    const struct scenario *scenario = step->context;
+    if (!scenario->link_flaps || call->rank != 1 ||
+        strcmp(json_text(call->request, "op"), "nccl_allreduce") != 0)
+        return;
+    char *path = must_format(
+        "/proc/%d/root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", (int)probe);
+    FILE *counter = fopen(path, "w");
+    assert_non_null(counter);
+    fputs("8\n", counter);
+    fclose(counter);
+    free(path);
+}
+
+static bool shell(const char *command)
+{
+    int status = -1;
+    pid_t child = process_start(
+        &(struct process_spec){.argv = (char *[]){"/bin/sh", "-ec", (char *)command, folder, NULL},
+                               .env = environ,
+                               .fds = {0, 1, 2},
+                               .fd_count = 3});
+    return child > 0 && process_wait(child, 120, &status) && status == 0;
+}
+
+/* A busy machine slows the links, and its hard limit on memlock is not ours to raise. */
+static bool is_incidental(const struct finding *finding, const struct scenario *scenario)
+{
+    if (strcmp(finding->kind, "memlock_low") == 0)
+        return strcmp(either(scenario->usual.setup, ""), LOW_MEMLOCK) != 0;
+    return strstr(finding->kind, "_slow") && !text_after(finding->kind, "rdma_");
+}
+
+static void run_scenario(void **state)
+{
+    const struct scenario *scenario = *state;
+    if (!shell("unshare --map-root-user --mount mount -t tmpfs none /sys/class"))
+        skip();
+    struct local_step step = {
+        SOURCE_DIR "/tests/gpu/probe-in-node",
+        scenario->nodes,
+        scenario->gpus,
+        scenario->gpus,
+        .timeout = 120,
+        .edit_env = edit_env,
+        .before_call = flap_link,
+        .context = *state,
+    };
+    local_step_run(&step);
+
+    struct text summary = {0};
+    const char *message = "";
+    for (size_t i = 0; i < step.findings.count; i++) {
+        const struct finding *finding = step.findings.items[i];
+        print_message("%s\n", finding->message);
+        if (is_incidental(finding, scenario))
+            continue;
+        char *nodes = strlist_join(&finding->nodes, ",");
+        text_printf(&summary, "%s%s%s=%s", summary.data ? " " : "", finding->kind,
+                    finding->severity == SEVERITY_WARNING ? "" : "!", nodes);
+        message = finding->message;
+        free(nodes);
+    }
+    assert_string_equal(either(summary.data, ""), scenario->findings);
+    assert_non_null(strstr(message, either(scenario->words, "")));
+    assert_non_null(strstr(json_text(step.report, "nccl_path"), either(scenario->nccl_path, "")));
+    if (!*scenario->findings || text_after(scenario->findings, "nccl_passed_over"))
+        assert_true(step.results[LEVEL_NCCL].busbw_gbps > 0);
+    free(summary.data);
+    local_step_clear(&step);
+}
+
+static int enter_folder(void **state)
+{
+    (void)state;
+    return mkdtemp(folder) && chdir(folder) == 0 && shell(make_libraries) ? 0 : -1;
+}
+
+static int remove_folder(void **state)
+{
+    (void)state;
+    return shell("rm -r \"$0\"") ? 0 : -1;
+}
+
+/* An argument selects scenarios by a pattern on their titles. */
+int main(int argc, char **argv)
+{
+    struct CMUnitTest tests[COUNT_OF(scenarios)];
+    for (size_t i = 0; i < COUNT_OF(scenarios); i++)
+        tests[i] = (struct CMUnitTest){scenarios[i].title, run_scenario,
+                                       .initial_state = (void *)&scenarios[i]};
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, enter_folder, remove_folder);
+}
