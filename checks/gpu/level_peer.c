@@ -4,7 +4,7 @@
  * use it. So only a failure over NVLink is an error, and for the rest the NCCL level decides. A
  * node that has both kinds of link tries its NVLink pairs first, by themselves. */
 #include "checks/diagnosis/schedule.h"
-#include "checks/gpu/narrow.h"
+#include "checks/gpu/peer_allreduce.h"
 #include "checks/gpu/peer_links.h"
 #include "probe/result.h"
 #include "wire/json.h"
@@ -12,8 +12,6 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-
-#define WHAT "the all-reduce over peer memory"
 
 /* A node below this share of the fastest one's bus bandwidth has its pairs timed. */
 #define SUSPECT_SHARE 0.7
@@ -28,12 +26,12 @@ struct peer_node {
     struct peer_links links;
     bool all_nvlink; /* as far as is known */
     bool mixed;      /* some pairs have NVLink, and some do not */
-    double busbw_gbps;
 };
 
 struct peer_level {
     struct gpu_run *run;
     struct peer_node *nodes;
+    double *busbw_gbps;        /* by node */
     uint32_t *access, *nvlink; /* by slot; the nodes' links point into them */
     struct gpu_groups whole;   /* the nodes whose GPUs can all reach each other's buffers */
     bool spoiled;              /* the probes are in no state for NCCL */
@@ -43,6 +41,7 @@ static struct peer_level peer_level_create(struct gpu_run *run)
 {
     struct peer_level level = {.run = run};
     level.nodes = must_calloc(run->node_count, sizeof(*level.nodes));
+    level.busbw_gbps = must_calloc(run->node_count, sizeof(*level.busbw_gbps));
     level.access = must_calloc(run->levels->slot_count, sizeof(*level.access));
     level.nvlink = must_calloc(run->levels->slot_count, sizeof(*level.nvlink));
     for (size_t n = 0; n < run->node_count; n++) {
@@ -64,6 +63,7 @@ static void peer_level_destroy(struct peer_level *level)
         free(level->nodes[n].links.gbps);
     groups_clear(&level->whole);
     free(level->nodes);
+    free(level->busbw_gbps);
     free(level->access);
     free(level->nvlink);
 }
@@ -79,24 +79,6 @@ static json_t *map_request(const struct gpu_run *run, const struct run_node *nod
                                                json_int(opened, "capacity", 0)));
     }
     return json_pack("{ss so}", "op", "peer_map", "peers", peers);
-}
-
-/* Blames the GPUs of a group that got an error or got stuck. No kernel here waits for another, so
- * none of them is a mere victim. */
-static bool blame_broken(struct gpu_run *run, const struct gpu_group *group)
-{
-    bool broken = false;
-    for (size_t rank = 0; rank < group->count; rank++) {
-        size_t slot = group_member(group, rank);
-        const json_t *result = run_result(run, slot);
-        if (json_flag(result, "ok") || json_object_get(result, "skip"))
-            continue;
-        char *failure = run_failure(run, slot);
-        troubles_add(&run->troubles, TROUBLE_PEER_GPU, slot, WHAT " failed: %s", failure);
-        free(failure);
-        broken = true;
-    }
-    return broken;
 }
 
 static uint32_t read_peers(const json_t *result, const char *key)
@@ -174,10 +156,10 @@ static bool map_peers(struct peer_level *level)
             groups_add(&asked, (struct gpu_group){n, node->count, node->first, 1});
         }
     }
-    bool alive = run_ask(run, run->levels->timeout, false, WHAT), broken = false;
+    bool alive = run_ask(run, run->levels->timeout, false, PEER_WHAT), broken = false;
     for (size_t i = 0; alive && i < asked.count; i++) {
         const struct gpu_group *group = &asked.items[i];
-        broken |= blame_broken(run, group);
+        broken |= peer_blame_broken(run, group);
         if (judge_mapping(level, group)) {
             read_links(level, group->node);
             judge_access(level, group);
@@ -185,96 +167,6 @@ static bool map_peers(struct peer_level *level)
     }
     groups_clear(&asked);
     return alive && !broken;
-}
-
-/* False if the run ended or a GPU broke down; a wrong result is left for the caller to see. */
-static bool ask_groups(struct gpu_run *run, const struct gpu_groups *groups, const json_t *base,
-                       const char *op)
-{
-    json_t *request = json_deep_copy(base);
-    json_object_set_new(request, "op", json_string(op));
-    json_t *idle = json_copy(request);
-    json_object_set_new(idle, "each", json_array());
-    run_request_all(run, idle);
-    for (size_t i = 0; i < groups->count; i++) {
-        const struct gpu_group *group = &groups->items[i];
-        if (group->count == run->nodes[group->node].count) {
-            run_request_node(run, &run->nodes[group->node], json_incref(request));
-            continue;
-        }
-        json_t *members = json_array();
-        for (size_t rank = 0; rank < group->count; rank++) {
-            size_t slot = group_member(group, rank);
-            json_array_append_new(members,
-                                  json_integer((json_int_t)(slot - run->nodes[group->node].first)));
-            run_request_slot(run, slot,
-                             json_pack("{si sO}", "rank", (int)rank, "members", members));
-        }
-        json_decref(members);
-    }
-    json_decref(request);
-    if (!run_ask(run, run->levels->timeout, false, WHAT))
-        return false;
-    bool broken = false;
-    for (size_t i = 0; i < groups->count; i++)
-        broken |= blame_broken(run, &groups->items[i]);
-    return !broken;
-}
-
-/* A group is as fast as its slowest GPU. */
-static double group_busbw(const struct gpu_run *run, const struct gpu_group *group, size_t bytes)
-{
-    double seconds = 0;
-    for (size_t rank = 0; rank < group->count; rank++)
-        seconds = fmax(seconds, json_double(run_result(run, group_member(group, rank)), "seconds"));
-    return run_busbw(bytes, seconds, group->count);
-}
-
-/* `nodes`, unless it is NULL, receives the groups' bus bandwidths. */
-static bool allreduce(struct gpu_run *run, const struct gpu_groups *groups, struct peer_node *nodes)
-{
-    json_t *base = run_new_request(run, "", run->bytes);
-    bool ok =
-        ask_groups(run, groups, base, "peer_fill") && ask_groups(run, groups, base, "peer_reduce");
-    for (size_t i = 0; ok && nodes && i < groups->count; i++)
-        nodes[groups->items[i].node].busbw_gbps = group_busbw(run, &groups->items[i], run->bytes);
-    ok = ok && ask_groups(run, groups, base, "peer_verify");
-    json_decref(base);
-    return ok;
-}
-
-static bool retest(struct gpu_run *run, const struct gpu_groups *groups)
-{
-    return allreduce(run, groups, NULL);
-}
-
-/* Returns whether all results of the last all-reduce were right. If not, looks for the culprits
- * among the pairs that `partners` allows. */
-static bool check_results(struct gpu_run *run, const struct gpu_groups *groups,
-                          const uint32_t *partners)
-{
-    const struct narrowing how = {
-        retest,
-        WHAT,
-        TROUBLE_PEER_GPU,
-        TROUBLE_PEER_PAIR,
-        TROUBLE_PEER_NODE,
-        PEER_LINKS_MOST_GPUS,
-        partners,
-    };
-    char **failures = must_calloc(run->node_count, sizeof(*failures));
-    bool right = true;
-    for (size_t i = 0; i < groups->count; i++) {
-        char **failure = &failures[groups->items[i].node];
-        if (!*failure)
-            *failure = group_failure(run, &groups->items[i]);
-        right &= !*failure;
-    }
-    narrow_nodes(run, &how, failures);
-    for (size_t n = 0; n < run->node_count; n++)
-        free(failures[n]);
-    free(failures);
-    return right;
 }
 
 /* Appends, as slots, the pairs of the node that `sets` joins. */
@@ -313,7 +205,7 @@ static bool check_nvlink_pairs(struct peer_level *level)
             add_pairs(&run->nodes[n], level->nodes[n].links.nvlink, &waiting);
     bool ok = true;
     while (ok && next_round(run, &waiting, &round))
-        ok = retest(run, &round) && check_results(run, &round, level->nvlink);
+        ok = peer_allreduce(run, &round, NULL) && peer_check_results(run, &round, level->nvlink);
     groups_clear(&round);
     free(waiting.items);
     return ok;
@@ -333,13 +225,13 @@ static bool time_pairs(struct peer_level *level, const struct gpu_groups *nodes)
     json_t *base = run_new_request(run, "", bytes);
     bool ok = true;
     while (ok && next_round(run, &waiting, &round)) {
-        ok = ask_groups(run, &round, base, "peer_reduce");
+        ok = peer_ask_groups(run, &round, base, "peer_reduce");
         for (size_t i = 0; ok && i < round.count; i++) {
             const struct gpu_group *pair = &round.items[i];
             struct peer_links *links = &level->nodes[pair->node].links;
             size_t a = pair->first - run->nodes[pair->node].first, b = a + pair->step;
             links->gbps[a * links->count + b] = links->gbps[b * links->count + a] =
-                fmax(links->gbps[a * links->count + b], group_busbw(run, pair, bytes));
+                fmax(links->gbps[a * links->count + b], peer_busbw(run, pair, bytes));
         }
     }
     json_decref(base);
@@ -355,12 +247,12 @@ static struct gpu_groups choose_nodes_to_time(struct peer_level *level)
     struct gpu_groups chosen = {0};
     double fastest = 0;
     for (size_t n = 0; n < level->run->node_count; n++)
-        fastest = fmax(fastest, level->nodes[n].busbw_gbps);
+        fastest = fmax(fastest, level->busbw_gbps[n]);
     for (size_t i = 0; i < level->whole.count; i++) {
         const struct gpu_group *group = &level->whole.items[i];
         struct peer_node *node = &level->nodes[group->node];
         if (group->count > 2 && (level->whole.count == 1 || node->mixed ||
-                                 node->busbw_gbps < fastest * SUSPECT_SHARE)) {
+                                 level->busbw_gbps[group->node] < fastest * SUSPECT_SHARE)) {
             node->links.gbps = must_calloc(group->count * group->count, sizeof(double));
             groups_add(&chosen, *group);
         }
@@ -402,13 +294,13 @@ static void find_slow_gpus(struct peer_level *level)
 static void check_whole_nodes(struct peer_level *level)
 {
     struct gpu_run *run = level->run;
-    if (!level->whole.count || !allreduce(run, &level->whole, level->nodes))
+    if (!level->whole.count || !peer_allreduce(run, &level->whole, level->busbw_gbps))
         return;
     double lowest = INFINITY;
     for (size_t i = 0; i < level->whole.count; i++)
-        lowest = fmin(lowest, level->nodes[level->whole.items[i].node].busbw_gbps);
+        lowest = fmin(lowest, level->busbw_gbps[level->whole.items[i].node]);
     run->result->busbw_gbps = lowest;
-    if (check_results(run, &level->whole, NULL))
+    if (peer_check_results(run, &level->whole, NULL))
         find_slow_gpus(level);
 }
 
@@ -430,7 +322,7 @@ static bool excuse_pcie(struct peer_level *level)
         /* A broken path between sockets fails many pairs, which then share one finding. */
         if (trouble->kind == TROUBLE_PEER_PAIR) {
             free(trouble->detail);
-            trouble->detail = must_strdup(WHAT " fails between some of them over PCIe");
+            trouble->detail = must_strdup(PEER_WHAT " fails between some of them over PCIe");
         }
         trouble->kind = TROUBLE_PEER_PCIE;
         excused = true;
@@ -455,7 +347,7 @@ void level_peer(struct gpu_run *run)
     if (level.spoiled && !run->ended) {
         for (size_t i = 0; i < run->probe_count; i++)
             run->probes[i].request = run_open_request(run, &run->probes[i]);
-        run_restart(run, WHAT);
+        run_restart(run, PEER_WHAT);
     }
     peer_level_destroy(&level);
 }

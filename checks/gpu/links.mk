@@ -1,8 +1,11 @@
 checks_gpu_libgpu_la_SOURCES += \
 	checks/gpu/level_peer.c \
 	checks/gpu/narrow.c checks/gpu/narrow.h \
+	checks/gpu/nccl_fresh.c checks/gpu/nccl_fresh.h \
+	checks/gpu/nccl_links.c checks/gpu/nccl_links.h \
 	checks/gpu/nccl_trials.c checks/gpu/nccl_trials.h \
 	checks/gpu/pairing.c checks/gpu/pairing.h \
+	checks/gpu/peer_allreduce.c checks/gpu/peer_allreduce.h \
 	checks/gpu/peer_links.c checks/gpu/peer_links.h
 
 if HAVE_CMOCKA

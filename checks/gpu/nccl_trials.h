@@ -1,11 +1,8 @@
-/* nccl_trials.h - NCCL between pairs of nodes, and on small communicators that find a culprit. */
+/* nccl_trials.h - after NCCL has failed across the step, find the node, GPU or link at fault. */
 #ifndef DDP_CHECKS_GPU_NCCL_TRIALS_H
 #define DDP_CHECKS_GPU_NCCL_TRIALS_H
 
-#include "checks/gpu/run.h"
-
-/* Times pairs of nodes on the step's communicator, with messages of `bytes`. */
-void nccl_time_links(struct gpu_run *run, size_t bytes);
+#include "checks/gpu/nccl_links.h"
 
 /* After the step's communicator has failed at `bytes`: tries each node, the GPUs of those that
  * fail, or else the links between nodes. Returns NULL if it found a culprit or the run ended, and

@@ -1,0 +1,15 @@
+/* nccl_fresh.h - NCCL on small communicators of new probes. */
+#ifndef DDP_CHECKS_GPU_NCCL_FRESH_H
+#define DDP_CHECKS_GPU_NCCL_FRESH_H
+
+#include "checks/gpu/narrow.h"
+
+/* How long a trial may take, judging by how long NCCL has needed to start so far. */
+double nccl_fresh_seconds(const struct gpu_run *run);
+
+/* Restarts the groups' probes, and has each group serve `op` on a communicator of its own, for
+ * run_passed() to judge. False if the run ended. */
+bool nccl_fresh_try(struct gpu_run *run, const struct gpu_groups *groups, const char *op,
+                    size_t bytes);
+
+#endif
