@@ -61,9 +61,5 @@ enum fabric_fault {
 };
 
 #define PROBE_SKIP_HIDDEN "tasks do not see each other's GPUs"
-#define PROBE_SKIP_UNMAPPED "cannot map a peer's memory"
-#define PROBE_STAGE_INIT "starting NCCL"
-#define PROBE_STAGE_SMALL "exchanging a small message"
-#define PROBE_STAGE_LARGE "exchanging a large message"
 
 #endif

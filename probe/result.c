@@ -2,14 +2,10 @@
 #include "probe/result.h"
 #include "wire/json.h"
 
-#include <string.h>
-
 enum probe_stage probe_result_stage(const json_t *result)
 {
-    for (enum probe_stage stage = 0; stage < STAGE_COUNT; stage++)
-        if (strcmp(json_text(result, "stage"), probe_stage_words(stage)) == 0)
-            return stage;
-    return STAGE_START;
+    int stage = json_int(result, "stage", 0);
+    return stage > 0 && stage < STAGE_COUNT ? (enum probe_stage)stage : STAGE_START;
 }
 
 enum probe_cause probe_result_cause(const json_t *result)

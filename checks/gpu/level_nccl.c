@@ -13,7 +13,6 @@
 
 #define ALLREDUCE_SECONDS 0.1
 #define EXCHANGE_SECONDS 0.05
-#define GPUS_HIDDEN "tasks do not see each other's GPUs"
 
 enum {
     FULL_TIME_FACTOR = 4,
@@ -61,8 +60,8 @@ static bool skip_if_unfair(struct gpu_run *run)
         /* NCCL assumes that it can open a GPU that it does not see, which a cgroup may forbid. */
         if (cause == CAUSE_CUDA_CALL && run->gpus_hidden) {
             troubles_add(&run->troubles, TROUBLE_NCCL_CONFINED, slot,
-                         "NCCL cannot work, since " GPUS_HIDDEN ": %s", error);
-            run_skip(run, GPUS_HIDDEN);
+                         "NCCL cannot work, since " PROBE_SKIP_HIDDEN ": %s", error);
+            run_skip(run, PROBE_SKIP_HIDDEN);
         } else if (cause == CAUSE_NO_THREAD) {
             troubles_add(&run->troubles, TROUBLE_PROBE_LIMITED, slot,
                          "NCCL is not checked, since %s", error);

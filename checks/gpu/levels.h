@@ -42,9 +42,6 @@ struct gpu_levels {
     size_t slot_count;
     const char *const *node_names;
     size_t node_count;
-    /* The card's NCCL ID in hex, made by rank 0's probe, or NULL. The first communicator uses it,
-     * as the first of its "ids". */
-    const char *card_id;
     const char *shared_reason; /* Slurm says that the GPUs are shared (MPS, shards), or NULL */
     uint64_t seed;
     bool full;         /* every pair, larger buffers */

@@ -71,6 +71,9 @@ bool nccl_choice_advance(struct gpu_run *run, struct troubles *passed)
             json_int(probe->nccl, "index", 0) + strlist_has(&unfit, json_text(probe->nccl, "path"));
         probe->request = run_open_request(run, probe);
         json_object_set_new(probe->request, "nccl_index", json_integer(index));
+        const struct run_node *node = &run->nodes[run->levels->slots[probe->first].node];
+        if (node->rdma_up > 0 && probe->first == node->first)
+            json_object_set_new(probe->request, "watch_rdma", json_true());
     }
     strlist_clear(&unfit);
     if (!more || !run_restart(run, "the start of another NCCL"))

@@ -24,7 +24,7 @@ static const struct verify_result empty_tally = {0, VERIFY_NONE};
 
 void device_enter(struct device *device, enum probe_stage stage)
 {
-    device->stage = probe_stage_words(stage);
+    device->stage = stage;
 }
 
 static void note(struct device *device, const char *key, enum probe_cause cause, const char *format,

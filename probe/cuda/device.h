@@ -36,7 +36,7 @@ struct device {
 
     /* The request at hand. Only `stage` may be read from another thread while it runs. */
     json_t *result;
-    _Atomic(const char *) stage;
+    _Atomic enum probe_stage stage;
 };
 
 void device_enter(struct device *device, enum probe_stage stage);

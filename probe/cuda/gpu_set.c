@@ -85,10 +85,10 @@ static json_t *collect_worker(struct worker *worker)
     enum worker_state state = worker->state;
     if (state == WORKER_ABSENT)
         return json_null();
-    const char *stage = worker->device->stage;
+    int stage = worker->device->stage;
     if (state == WORKER_RUNNING) {
         worker->set->spent = true;
-        return json_pack("{sb ss}", "stuck", true, "stage", stage);
+        return json_pack("{sb si}", "stuck", true, "stage", stage);
     }
     if (worker->started)
         pthread_join(worker->thread, NULL);
@@ -97,7 +97,7 @@ static json_t *collect_worker(struct worker *worker)
     if (state == WORKER_SUCCEEDED)
         json_object_set_new(result, "ok", json_true());
     else
-        json_object_set_new(result, "stage", json_string(stage));
+        json_object_set_new(result, "stage", json_integer(stage));
     return result;
 }
 

@@ -176,8 +176,6 @@ static bool receive_once(struct device *device, const json_t *request, size_t by
 /* The slot that the request pairs this GPU with, or -1. */
 static int peer_in_step(const struct device *device, const json_t *request)
 {
-    if (device->slot < json_int(request, "end", 0))
-        return device->slot + json_int(request, "shift", 0);
     size_t index = (size_t)(device->slot - json_int(request, "first", 0));
     const json_t *peer = json_array_get(json_object_get(request, "peers"), index);
     return json_is_integer(peer) ? (int)json_integer_value(peer) : -1;

@@ -81,9 +81,9 @@ bool work_open(struct gpu_set *set, struct device *device, const json_t *request
     json_object_set_new(device->result, "capacity", json_integer((json_int_t)device->capacity));
     if (ok)
         export_buffers(device);
-    const char *stage = device->stage;
+    enum probe_stage stage = device->stage;
     device_enter(device, STAGE_HEALTH);
     nvml_facts_after(device->pci, device->result);
-    device->stage = stage;
+    device_enter(device, stage);
     return ok;
 }

@@ -101,6 +101,24 @@ remove_rdma() {
     assert_clean
 }
 
+@test "a step with one GPU runs, though NCCL crashes or hangs" {
+    for fault in crash_nccl_init hang_collective; do
+        step "DDP_SIM_FAULTS=$fault" -N1 --gres=gpu:1 --ddp-timeout=6
+        assert_status 0
+        assert_count "$output" '^ran$' 1
+        assert_report '[.findings[] | select(.kind | test("nccl|probe")) | [.kind, .severity]]' \
+            '[["nccl_failed_on_one_gpu","warning"]]'
+    done
+    assert_clean
+}
+
+@test "kernels that do not load get a warning, and the step runs" {
+    step DDP_SIM_FAULTS=no_image@n2 -N2 "${GPUS[@]}"
+    assert_status 0
+    assert_count "$output" '^ran$' 4
+    assert_matches "$output" '^ddp: warning: .* on n2: not checked, since kernels'
+}
+
 @test "NCCL's own error text is passed on" {
     step DDP_SIM_FAULTS=nccl_init_error=ibv_reg_mr-failed@n2:0 -N3 "${GPUS[@]}" --ddp-timeout=6
     assert_refused ibv_reg_mr-failed

@@ -35,125 +35,84 @@ static const char make_libraries[] =
     "head -c 8192 first/* | tee cut/libnccl.so.2 >fatal/libnccl.so.2\n"
     "dd if=/dev/zero of=fatal/libnccl.so.2 bs=8 seek=5 count=1 conv=notrunc status=none";
 
-struct node {
-    const char *faults, *ports, *setup;
-};
-
 struct scenario {
     const char *title;
     size_t nodes, gpus;
-    struct node usual, n2; /* what n2 leaves out is as usual */
-    const char *findings;  /* each as KIND=NODES, with a ! for an error */
-    const char *words;     /* in the last message */
-    const char *search;    /* before the stand-ins on LD_LIBRARY_PATH */
-    const char *nccl_path; /* a part of the report's */
-    bool link_flaps;       /* on n2, during the all-reduce */
+    const char *faults, *ports;       /* of every node */
+    const char *findings;             /* each as KIND=NODES, with a ! for an error */
+    const char *n2_faults, *n2_ports; /* where n2 differs */
+    const char *setup;                /* a command that runs before the probe */
+    const char *search;               /* before the stand-ins on LD_LIBRARY_PATH */
+    const char *nccl_path;            /* a part of the report's */
+    const char *words;                /* in the last message */
+    void (*mishap)(pid_t probe);      /* befalls n2's probe just before it is asked for `op` */
+    const char *op;
 };
 
+static void flap_link(pid_t probe)
+{
+    char *path = must_format(
+        "/proc/%d/root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", (int)probe);
+    FILE *counter = fopen(path, "w");
+    assert_non_null(counter);
+    fputs("8\n", counter);
+    fclose(counter);
+    free(path);
+}
+
+static void leave_no_room_for_a_stack(pid_t probe)
+{
+    char *path = must_format("/proc/%d/statm", (int)probe), *pages = text_read_file(path, 64);
+    assert_non_null(pages);
+    rlim_t bytes = strtoul(pages, NULL, 10) * sysconf(_SC_PAGESIZE) + (8 << 20);
+    assert_int_equal(prlimit(probe, RLIMIT_AS, &(struct rlimit){bytes, bytes}, NULL), 0);
+    free(pages);
+    free(path);
+}
+
 static const struct scenario scenarios[] = {
-    {"healthy RDMA", 2, 1, {IB, .ports = UP UP STORAGE UNCABLED}, .findings = ""},
-    {"RDMA whose only port is uncabled everywhere",
-     2,
-     1,
-     {"", UNCABLED, LOW_MEMLOCK},
-     .findings = ""},
-    {"an RDMA port down",
-     2,
-     1,
-     {IB, .ports = UP UP},
-     {.ports = UP UNCABLED},
-     "rdma_port_down=n2",
+    {"healthy RDMA", 2, 1, IB, UP UP STORAGE UNCABLED, .findings = ""},
+    {"RDMA whose only port is uncabled everywhere", 2, 1, "", UNCABLED, "", .setup = LOW_MEMLOCK},
+    {"an RDMA port down", 2, 1, IB, UP UP, "rdma_port_down=n2", .n2_ports = UP UNCABLED,
      .words = "mlx5_1:1"},
-    {"an RDMA port at half its rate",
-     2,
-     1,
-     {IB, .ports = UP UP},
-     {.ports = UP HALF_RATE},
-     "rdma_port_slow=n2",
-     .words = "mlx5_1:1 runs at 200 Gb/s, but at 400"},
-    {"RDMA errors that rise",
-     2,
-     1,
-     {IB, .ports = UP},
-     .findings = "rdma_errors_rising=n2",
-     "link_downed of mlx5_0:1",
-     .link_flaps = true},
-    {"RDMA unused, under low memlock",
-     2,
-     1,
-     {"", UP, LOW_MEMLOCK},
-     .findings = "memlock_low=n1,n2 nccl_on_sockets=n1,n2"},
-    {"RDMA in a step on one node", 1, 2, {"", UP UNCABLED, LOW_MEMLOCK}, .findings = ""},
-    {"RDMA within a rack",
-     3,
-     2,
-     {"nvl72", UP UP, LOW_MEMLOCK},
-     {.ports = HALF_RATE UNCABLED},
-     .findings = ""},
-    {"RDMA within a rack, without MNNVL",
-     2,
-     1,
-     {"nvl72", UP, "export NCCL_MNNVL_ENABLE=0"},
-     .findings = "nccl_on_sockets=n1,n2"},
-    {"RDMA between racks",
-     3,
-     1,
-     {"nvl72=1," IB, .ports = UP},
-     {.faults = "nvl72=2," IB},
-     .findings = ""},
-    {"RDMA unused between racks",
-     3,
-     1,
-     {"nvl72=1", .ports = UP},
-     {.faults = "nvl72=2"},
-     .findings = "nccl_on_sockets=n1,n2,n3"},
+    {"an RDMA port at half its rate", 2, 1, IB, UP UP, "rdma_port_slow=n2",
+     .n2_ports = UP HALF_RATE, .words = "mlx5_1:1 runs at 200 Gb/s, but at 400"},
+    {"RDMA errors that rise", 2, 1, IB, UP, "rdma_errors_rising=n2",
+     .words = "link_downed of mlx5_0:1", flap_link, "nccl_allreduce"},
+    {"RDMA unused, under low memlock", 2, 1, "", UP, "memlock_low=n1,n2 nccl_on_sockets=n1,n2",
+     .setup = LOW_MEMLOCK},
+    {"RDMA in a step on one node", 1, 2, "", UP UNCABLED, "", .setup = LOW_MEMLOCK},
+    {"RDMA within a rack", 3, 2, "nvl72", UP UP, "", .n2_ports = HALF_RATE UNCABLED, LOW_MEMLOCK},
+    {"RDMA within a rack, without MNNVL", 2, 1, "nvl72", UP, "nccl_on_sockets=n1,n2",
+     .setup = "export NCCL_MNNVL_ENABLE=0"},
+    {"RDMA between racks", 3, 1, "nvl72=1," IB, UP, "", .n2_faults = "nvl72=2," IB},
+    {"RDMA unused between racks", 3, 1, "nvl72=1", UP, "nccl_on_sockets=n1,n2,n3",
+     .n2_faults = "nvl72=2"},
 
-    {"an unlimited stack", 2, 1, {"deep_stack", .setup = "ulimit -Ss hard"}, .findings = ""},
-    {"a tiny stack", 2, 1, {"deep_stack", .setup = "ulimit -Ss 64"}, .findings = ""},
-    {"a huge stack", 2, 1, {"deep_stack", .setup = "ulimit -Ss 67108864"}, .findings = ""},
-    {"more stack than any thread has",
-     1,
-     1,
-     {.faults = "deep_stack=17"},
-     .findings = "probe_crashed!=n1"},
+    {"an unlimited stack", 2, 1, "deep_stack", "", "", .setup = "ulimit -Ss hard"},
+    {"a tiny stack", 2, 1, "deep_stack", "", "", .setup = "ulimit -Ss 64"},
+    {"a huge stack", 2, 1, "deep_stack", "", "", .setup = "ulimit -Ss 67108864 || ulimit -Ss hard"},
+    {"more stack than any thread has", 1, 1, "deep_stack=17", .findings = "probe_crashed!=n1"},
+    {"no room for a thread's stack", 2, 1, "", "", "probe_limited=n2",
+     .mishap = leave_no_room_for_a_stack, "open"},
 
-    {"an NCCL that does not load", 2, 1, .findings = "nccl_passed_over=n1,n2",
-     "broken/libnccl.so.2 does not load", "broken", STAND_INS},
-    {"an NCCL that is cut short", 1, 2, .findings = "nccl_passed_over=n1", "cut short", "cut",
-     STAND_INS},
-    {"an NCCL that is too new",
-     2,
-     2,
-     {.faults = TOO_NEW "@/first/"},
-     .findings = "nccl_passed_over=n1,n2",
-     "first/libnccl.so.2 cannot run here",
-     "first",
-     STAND_INS},
-    {"an NCCL that is too new for one node", 2, 1, .n2 = {.faults = TOO_NEW "@/first/"},
-     "nccl_passed_over=n2", .search = "first", STAND_INS},
-    {"an NCCL without kernels for the GPU",
-     1,
-     2,
-     {.faults = NO_IMAGE "@/first/"},
-     .findings = "nccl_passed_over=n1",
-     .search = "first",
-     STAND_INS},
-    {"an NCCL passed over, and then a fault",
-     3,
-     1,
-     {.faults = TOO_NEW "@/first/"},
-     {.faults = TOO_NEW "@/first/,flip_nccl"},
-     "nccl_gpu_failed!=n2 nccl_passed_over=n1,n2,n3",
-     .search = "first",
-     STAND_INS},
-    {"no NCCL that suits the driver",
-     1,
-     2,
-     {.faults = TOO_NEW},
-     .findings = "nccl_unusable=n1 nccl_unusable=n1",
+    {"an NCCL that does not load", 2, 1, "", "", "nccl_passed_over=n1,n2", .search = "broken",
+     STAND_INS, "broken/libnccl.so.2 does not load"},
+    {"an NCCL that is cut short", 1, 2, "", "", "nccl_passed_over=n1", .search = "cut", STAND_INS,
+     "cut short"},
+    {"an NCCL that is too new", 2, 2, TOO_NEW "@/first/", "", "nccl_passed_over=n1,n2",
+     .search = "first", STAND_INS, "first/libnccl.so.2 cannot run here"},
+    {"an NCCL that is too new for one node", 2, 1, "", "", "nccl_passed_over=n2",
+     TOO_NEW "@/first/", .search = "first", STAND_INS},
+    {"an NCCL without kernels for the GPU", 1, 2, NO_IMAGE "@/sim/lib/libnccl", "",
+     "nccl_passed_over=n1", .nccl_path = "/venv/"},
+    {"an NCCL passed over, and then a fault", 3, 1, TOO_NEW "@/first/", "",
+     "nccl_gpu_failed!=n2 nccl_passed_over=n1,n2,n3", TOO_NEW "@/first/,flip_nccl",
+     .search = "first", STAND_INS},
+    {"no NCCL that suits the driver", 1, 2, TOO_NEW, "", "nccl_unusable=n1 nccl_unusable=n1",
      .nccl_path = "/venv/"},
-    {"an NCCL that crashes the loader, on one GPU", 1, 1, .findings = "nccl_failed_on_one_gpu=n1",
-     "the loading of NCCL", .search = "fatal"},
+    {"an NCCL that crashes the loader, on one GPU", 1, 1, "", "", "nccl_failed_on_one_gpu=n1",
+     .search = "fatal", .words = "the loading of NCCL"},
 };
 
 static char folder[] = "/tmp/ddp-nodes-XXXXXX"; /* the tests' working directory */
@@ -167,7 +126,7 @@ static void edit_env(const struct local_step *step, size_t index, size_t task, s
 {
     (void)task;
     const struct scenario *scenario = step->context;
-    const struct node *usual = &scenario->usual, *node = index == 1 ? &scenario->n2 : usual;
+    bool n2 = index == 1;
     strlist_clear(env);
     strlist_add(env, "PATH=/usr/bin:/bin");
     strlist_add(env, "NCCL_SOCKET_IFNAME=lo");
@@ -176,24 +135,18 @@ static void edit_env(const struct local_step *step, size_t index, size_t task, s
     strlist_addf(env, "VIRTUAL_ENV=%s/venv", folder);
     strlist_addf(env, "LD_LIBRARY_PATH=%s:" STAND_INS, either(scenario->search, "none"));
     strlist_addf(env, "DDP_SIM_GPUS=%zu", step->gpus);
-    strlist_addf(env, "DDP_SIM_FAULTS=%s", either(node->faults, usual->faults));
-    strlist_addf(env, "NODE_PORTS=%s", either(node->ports, usual->ports));
-    strlist_addf(env, "NODE_SETUP=%s", either(node->setup, usual->setup));
+    strlist_addf(env, "DDP_SIM_FAULTS=%s",
+                 either(n2 ? scenario->n2_faults : NULL, scenario->faults));
+    strlist_addf(env, "NODE_PORTS=%s", either(n2 ? scenario->n2_ports : NULL, scenario->ports));
+    strlist_addf(env, "NODE_SETUP=%s", either(scenario->setup, ""));
 }
 
-static void flap_link(const struct local_step *step, const struct probe_call *call, pid_t probe)
+static void cause_mishap(const struct local_step *step, const struct probe_call *call, pid_t probe)
 {
     const struct scenario *scenario = step->context;
-    if (!scenario->link_flaps || call->rank != 1 ||
-        strcmp(json_text(call->request, "op"), "nccl_allreduce") != 0)
-        return;
-    char *path = must_format(
-        "/proc/%d/root/sys/class/infiniband/mlx5_0/ports/1/counters/link_downed", (int)probe);
-    FILE *counter = fopen(path, "w");
-    assert_non_null(counter);
-    fputs("8\n", counter);
-    fclose(counter);
-    free(path);
+    if (scenario->mishap && call->rank == 1 &&
+        strcmp(json_text(call->request, "op"), scenario->op) == 0)
+        scenario->mishap(probe);
 }
 
 static bool shell(const char *command)
@@ -211,7 +164,7 @@ static bool shell(const char *command)
 static bool is_incidental(const struct finding *finding, const struct scenario *scenario)
 {
     if (strcmp(finding->kind, "memlock_low") == 0)
-        return strcmp(either(scenario->usual.setup, ""), LOW_MEMLOCK) != 0;
+        return strcmp(either(scenario->setup, ""), LOW_MEMLOCK) != 0;
     return strstr(finding->kind, "_slow") && !text_after(finding->kind, "rdma_");
 }
 
@@ -227,7 +180,7 @@ static void run_scenario(void **state)
         scenario->gpus,
         .timeout = 120,
         .edit_env = edit_env,
-        .before_call = flap_link,
+        .before_call = cause_mishap,
         .context = *state,
     };
     local_step_run(&step);

@@ -219,7 +219,7 @@ static void peers_run_out(int slot, const json_t *request, json_t *result)
     (void)slot;
     if (is_op(request, "peer_map")) {
         json_object_del(result, "ok");
-        json_object_set_new(result, "skip", json_string(PROBE_SKIP_UNMAPPED ": too many peers"));
+        json_object_set_new(result, "skip", json_string("too many peers"));
         json_object_set_new(result, "cause", json_integer(CAUSE_PEER_UNMAPPED));
     }
 }
@@ -313,25 +313,25 @@ static void without_a_culprit_no_node_is_excluded(void **state)
     expect(&world, "nccl_failed", "", "");
 }
 
-static void stall(json_t *result, const char *stage)
+static void stall(json_t *result, enum probe_stage stage)
 {
     json_object_del(result, "ok");
     json_object_set_new(result, "stuck", json_true());
-    json_object_set_new(result, "stage", json_string(stage));
+    json_object_set_new(result, "stage", json_integer(stage));
 }
 
 /* The second GPU of the third node, of two GPUs each. */
 static void one_rail_is_cut(int slot, const json_t *request, json_t *result)
 {
     if (is_op(request, "nccl_exchange") && slot == 5)
-        stall(result, PROBE_STAGE_SMALL);
+        stall(result, STAGE_SMALL_MESSAGE);
 }
 
 static void one_node_is_cut_off(int slot, const json_t *request, json_t *result)
 {
     if ((is_op(request, "nccl_allreduce") && !json_object_get(request, "each")) ||
         (is_op(request, "nccl_exchange") && slot / 2 == 2))
-        stall(result, PROBE_STAGE_SMALL);
+        stall(result, STAGE_SMALL_MESSAGE);
 }
 
 static void a_cut_between_nodes_is_traced_to_its_end(void **state)
@@ -363,6 +363,23 @@ static void an_nccl_that_does_not_suit_the_driver_fails_no_job(void **state)
     assert_int_equal(world.results[LEVEL_NCCL].status, CHECK_SKIPPED);
     assert_int_equal(findings_errors(&world.findings, 0), 0);
     expect(&world, "nccl_unusable", "", "");
+}
+
+static void no_node_has_nvls_slots(int slot, const json_t *request, json_t *result)
+{
+    if (is_op(request, "nccl_init") && slot % 2 == 0) {
+        break_down(result, "no slot");
+        json_object_set_new(result, "cause", json_integer(CAUSE_NVLS_SLOTS));
+    }
+}
+
+static void nvls_slots_that_all_nodes_lack_exclude_none(void **state)
+{
+    (void)state;
+    struct world world = {.nodes = 3, .gpus = 2, .gbps = 100, .fault = no_node_has_nvls_slots};
+    run(&world);
+    assert_int_equal(world.results[LEVEL_NCCL].status, CHECK_FAIL);
+    expect(&world, "nvls_slots_used_up", "", "");
 }
 
 static void a_lost_helper_fails_the_level_and_blames_no_gpu(void **state)
@@ -413,6 +430,7 @@ int main(void)
         cmocka_unit_test(a_cut_between_nodes_is_traced_to_its_end),
         cmocka_unit_test(without_a_culprit_no_node_is_excluded),
         cmocka_unit_test(an_nccl_that_does_not_suit_the_driver_fails_no_job),
+        cmocka_unit_test(nvls_slots_that_all_nodes_lack_exclude_none),
         cmocka_unit_test(a_lost_helper_fails_the_level_and_blames_no_gpu),
         cmocka_unit_test(shared_gpus_are_left_alone),
     };

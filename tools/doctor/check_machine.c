@@ -16,13 +16,13 @@
 
 static void check_nccl(const json_t *nccl, const char *wanted, struct results *results)
 {
-    /* The probe goes on to other places when the site's path fails. */
-    char *real = *wanted ? realpath(wanted, NULL) : NULL;
-    char *within = must_format("%s/libnccl.so.2", wanted), *real_within = realpath(within, NULL);
-    const char *path = json_text(nccl, "path");
-    if (*wanted && !(real && strcmp(path, real_within ? real_within : real) == 0)) {
-        results_add(results, RESULT_PROBLEM, "nccl", "nccl=%s does not load", wanted);
+    const char *path = json_text(nccl, "path"), *passed_over = json_text(nccl, "passed_over");
+    if (*wanted && *passed_over) { /* the site's is the first that the probe tries */
+        results_add(results, RESULT_PROBLEM, "nccl", "nccl=%s", passed_over);
         results_cure(results, "name a libnccl.so.2 or its folder, or remove the setting");
+    } else if (*path && *passed_over) {
+        results_add(results, RESULT_WARNING, "nccl", "%s; the next is %s", passed_over, path);
+        results_cure(results, "mend or remove the one that does not load");
     } else if (*path) {
         results_add(results, RESULT_OK, "nccl", "%s is version %s", path,
                     json_text(nccl, "version"));
@@ -32,9 +32,6 @@ static void check_nccl(const json_t *nccl, const char *wanted, struct results *r
                     json_text(nccl, "error"));
         results_cure(results, "install NCCL, or set nccl= to a libnccl.so.2");
     }
-    free(real_within);
-    free(within);
-    free(real);
 }
 
 static void check_limits(struct results *results)
