@@ -47,7 +47,7 @@ static const struct scenario scenarios[] = {
     {"a task per GPU", 1, 8, 1, "", "ppp", .findings = ""},
     {"one task for all GPUs", 1, 8, 8, "", "ppp", .findings = ""},
     {"tasks of two GPUs on two nodes", 2, 4, 2, "", "ppp", .findings = ""},
-    {"no NVML", 1, 2, 1, "no_nvml", "ppp", .findings = ""},
+    {"no NVML", 1, 2, 1, "no_nvml", "ppf", "nccl_failed=n1", .words = "nvmlInit"},
     {"the user's NCCL_COMM_ID", 1, 2, 1, "", "ppp", "", .setting = "NCCL_COMM_ID=127.0.0.1:1"},
     {"non-blocking NCCL", 2, 2, 1, "", "ppp", "", .setting = "NCCL_COMM_BLOCKING=0"},
 

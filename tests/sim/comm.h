@@ -17,7 +17,7 @@ struct member {
 };
 
 /* Collectives and send/receive never share a connection, and each carries data one way. */
-enum channel { CHANNEL_COLLECTIVE, CHANNEL_DIRECT, CHANNEL_COUNT };
+enum channel { CHANNEL_BOOTSTRAP, CHANNEL_COLLECTIVE, CHANNEL_DIRECT, CHANNEL_COUNT };
 
 struct connection {
     int fd;     /* -1 until first used */
@@ -39,7 +39,9 @@ struct ncclComm {
     struct member *members;
     struct peer *peers;
     int listener;
-    int stop; /* an eventfd that ncclCommAbort() makes readable */
+    int pool;        /* a file in /dev/shm, or -1 */
+    char *pool_path; /* NULL if it has no name */
+    int stop;        /* an eventfd that ncclCommAbort() makes readable */
     pthread_t starter;
     bool has_starter;
     _Atomic ncclResult_t state; /* what ncclCommGetAsyncError() tells */
@@ -64,6 +66,21 @@ ncclResult_t bootstrap_join(ncclComm_t comm, const struct member *self);
 
 /* The secret of an ID, which tells its ranks from strangers. */
 uint64_t bootstrap_token(const ncclUniqueId *id);
+
+/* Connects a new socket, and tries again as often as NCCL would. */
+ncclResult_t connect_to(ncclComm_t comm, const struct net_address *address, int *fd);
+
+/* These return once this rank's neighbours, or the operations' peers, have done the same. */
+ncclResult_t connect_ring(ncclComm_t comm);
+ncclResult_t connect_for(const struct operation *operations, size_t count);
+
+/* Logs that a connection broke, and returns the error. */
+ncclResult_t connect_lost(const struct net_address *address);
+
+ncclResult_t needs_nvml(void);
+
+/* Makes the proxy's queue in /dev/shm, unless it is there. */
+ncclResult_t needs_shared_memory(ncclComm_t comm);
 
 ncclResult_t comm_check(ncclComm_t comm);
 

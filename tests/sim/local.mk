@@ -54,8 +54,9 @@ tests_sim_lib_libcuda_so_1_CXXFLAGS = $(SIM_CXXFLAGS)
 tests_sim_lib_libcuda_so_1_LINK = $(SIM_LINK)
 
 tests_sim_lib_libnccl_so_2_SOURCES = $(SIM_SHARED_FILES) tests/sim/backstage.h tests/sim/comm.h \
-	tests/sim/nccl_bootstrap.c tests/sim/nccl_comm.c tests/sim/nccl_group.c \
-	tests/sim/nccl_log.c tests/sim/nccl_transfer.c tests/sim/net.c tests/sim/net.h
+	tests/sim/nccl_bootstrap.c tests/sim/nccl_comm.c tests/sim/nccl_connect.c \
+	tests/sim/nccl_group.c tests/sim/nccl_log.c tests/sim/nccl_needs.c \
+	tests/sim/nccl_transfer.c tests/sim/net.c tests/sim/net.h
 tests_sim_lib_libnccl_so_2_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libnccl_so_2_LDADD = -ldl
 tests_sim_lib_libnccl_so_2_LINK = $(SIM_LINK)
@@ -91,7 +92,8 @@ tests_unit_test_sim_cuda_SOURCES = tests/unit/test_sim_cuda.c $(SIM_CASE_FILES)
 tests_unit_test_sim_cuda_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_unit_test_sim_cuda_LDFLAGS = $(SIM_CASE_FLAGS)
 tests_unit_test_sim_cuda_LDADD = $(SIM_CASE_LIBS)
-tests_unit_test_sim_nccl_SOURCES = tests/unit/test_sim_nccl.c $(SIM_CASE_FILES)
+tests_unit_test_sim_nccl_SOURCES = tests/unit/test_sim_nccl.c $(SIM_CASE_FILES) \
+	probe/cuda/nameless_shm.c
 tests_unit_test_sim_nccl_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_unit_test_sim_nccl_LDFLAGS = $(SIM_CASE_FLAGS)
 tests_unit_test_sim_nccl_LDADD = tests/sim/lib/libnccl.so.2 $(SIM_CASE_LIBS)

@@ -135,24 +135,21 @@ uint64_t bootstrap_token(const ncclUniqueId *id)
 static ncclResult_t check_in(ncclComm_t comm, struct id id, const struct member *self)
 {
     struct check_in guest;
-    char text[NET_TEXT_SIZE];
-    int fd = net_connect(&id.address, comm->stop);
+    int fd;
+    ncclResult_t result = connect_to(comm, &id.address, &fd);
 
+    if (result != ncclSuccess)
+        return result;
     memset(&guest, 0, sizeof(guest));
     guest.token = id.token;
     guest.rank = comm->rank;
     guest.size = comm->size;
     guest.member = *self;
-    bool met = fd >= 0 && net_send(fd, &guest, sizeof(guest), comm->stop) &&
-               net_receive(fd, comm->members, comm->size * sizeof(*comm->members), comm->stop);
-    int error = errno;
-
-    if (fd >= 0)
-        close(fd);
-    if (met)
-        return ncclSuccess;
-    return log_failure(ncclRemoteError, "Bootstrap : connection to %s failed: %s",
-                       net_describe(&id.address, text), strerror(error));
+    if (!net_send(fd, &guest, sizeof(guest), comm->stop) ||
+        !net_receive(fd, comm->members, comm->size * sizeof(*comm->members), comm->stop))
+        result = connect_lost(&id.address);
+    close(fd);
+    return result;
 }
 
 /* The real one sends each rank to just one of several IDs; the conditions for success are alike. */
@@ -162,5 +159,5 @@ ncclResult_t bootstrap_join(ncclComm_t comm, const struct member *self)
 
     for (int i = 0; i < comm->id_count && result == ncclSuccess; i++)
         result = check_in(comm, read_id(&comm->ids[i]), self);
-    return result;
+    return result == ncclSuccess ? connect_ring(comm) : result;
 }

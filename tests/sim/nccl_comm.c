@@ -1,7 +1,6 @@
 /* nccl_comm.c - the NCCL stand-in: the life of a communicator.
  *
- * Starting one only tells the ranks about each other; they connect when they first have data to
- * move. Communicators are never freed, which lets a stale handle be refused. */
+ * Communicators are never freed, which lets a stale handle be refused. */
 #include "tests/sim/comm.h"
 
 #include <dlfcn.h>
@@ -49,12 +48,12 @@ static ncclResult_t refuse_shared_gpus(ncclComm_t comm)
     return ncclSuccess;
 }
 
-/* NCCL 2.28 compares versions. Earlier releases are taken not to. */
+/* Releases before 2.23.4 do not compare versions. */
 static ncclResult_t refuse_other_versions(ncclComm_t comm)
 {
     int own = comm->members[comm->rank].version;
 
-    for (int rank = 0; own >= NCCL_VERSION(2, 28, 0) && rank < comm->size; rank++)
+    for (int rank = 0; own >= NCCL_VERSION(2, 23, 4) && rank < comm->size; rank++)
         if (comm->members[rank].version != own)
             return log_failure(
                 ncclInvalidUsage,
@@ -80,6 +79,10 @@ static ncclResult_t join(ncclComm_t comm)
     fault_hang_or_crash(FAULT_HANG_NCCL_INIT, FAULT_CRASH_NCCL_INIT, gpu);
     if (fault_on(FAULT_NCCL_INIT_ERROR, gpu))
         return log_failure(ncclSystemError, "%s", fault_text(FAULT_NCCL_INIT_ERROR, gpu, ""));
+    ncclResult_t result = needs_nvml();
+
+    if (result != ncclSuccess)
+        return result;
     if (!net_interface())
         return log_failure(ncclInvalidUsage, "Bootstrap : no socket interface found");
     comm->listener = net_listen(&self.address);
@@ -89,12 +92,13 @@ static ncclResult_t join(ncclComm_t comm)
              net_describe(&self.address, text));
     log_info("Using network %s", network);
 
-    ncclResult_t result = bootstrap_join(comm, &self);
-
+    result = bootstrap_join(comm, &self);
     if (result == ncclSuccess)
         result = refuse_other_versions(comm);
     if (result == ncclSuccess)
         result = refuse_shared_gpus(comm);
+    if (result == ncclSuccess && self.version < NCCL_VERSION(2, 22, 0))
+        result = needs_shared_memory(comm);
     if (result == ncclSuccess)
         log_info("comm %p rank %d nranks %d - Init COMPLETE", (void *)comm, comm->rank, comm->size);
     return result;
@@ -140,6 +144,9 @@ static void end(ncclComm_t comm)
         }
     close_if_open(comm->listener);
     close_if_open(comm->stop);
+    close_if_open(comm->pool);
+    if (comm->pool_path)
+        unlink(comm->pool_path);
 }
 
 ncclResult_t comm_await(ncclComm_t *handle)
@@ -175,7 +182,7 @@ static ncclComm_t create(int size, int id_count, const ncclUniqueId *ids)
     for (int rank = 0; rank < size; rank++)
         for (int channel = 0; channel < CHANNEL_COUNT; channel++)
             comm->peers[rank].to[channel].fd = comm->peers[rank].from[channel].fd = -1;
-    comm->listener = -1;
+    comm->listener = comm->pool = -1;
     comm->stop = eventfd(0, EFD_CLOEXEC);
     comm->state = ncclInProgress;
     pthread_mutex_init(&comm->running, NULL);
@@ -192,8 +199,7 @@ ncclResult_t ncclCommInitRankScalable(ncclComm_t *handle, int size, int rank, in
     CUcontext context;
 
     if (!handle || !ids || rank < 0 || rank >= size || id_count < 1 || id_count > size)
-        return log_failure(ncclInvalidArgument, "Invalid rank requested : %d/%d, with %d IDs", rank,
-                           size, id_count);
+        return log_failure(ncclInvalidArgument, "Invalid rank requested : %d/%d", rank, size);
     if (config && config->magic != CONFIG_MAGIC)
         return log_failure(ncclInvalidArgument,
                            "ncclConfig_t argument not initialized via NCCL_CONFIG_INITIALIZER");

@@ -73,8 +73,11 @@ ncclResult_t ncclGroupEnd(void)
             comm_start(*group.starting[i]);
         for (size_t i = 0; i < group.starting_count; i++)
             result = worse(result, comm_await(group.starting[i]));
-        result = worse(result, submit_all(group.operations, group.operation_count));
     }
+    if (result == ncclSuccess)
+        result = connect_for(group.operations, group.operation_count);
+    if (result == ncclSuccess)
+        result = submit_all(group.operations, group.operation_count);
     free(group.starting);
     free(group.operations);
     group = (struct group){0};

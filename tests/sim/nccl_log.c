@@ -113,7 +113,7 @@ const char *ncclGetErrorString(ncclResult_t result)
     case ncclSystemError:
         return "unhandled system error (run with NCCL_DEBUG=INFO for details)";
     case ncclInternalError:
-        return "internal error";
+        return "internal error - please report this issue to the NCCL developers";
     case ncclInvalidArgument:
         return "invalid argument (run with NCCL_DEBUG=WARN for details)";
     case ncclInvalidUsage:

@@ -41,11 +41,6 @@ struct leg {
     size_t length;
 };
 
-struct greeting {
-    uint64_t token;
-    int32_t rank, channel;
-};
-
 static double longer(double one, double other)
 {
     return one > other ? one : other;
@@ -61,12 +56,9 @@ static void wait_for_abort(ncclComm_t comm)
 static bool lose(ncclComm_t comm, int peer)
 {
     const struct member *member = &comm->members[peer];
-    int error = errno;
-    char text[NET_TEXT_SIZE];
 
-    if (error != ECANCELED && member->host != comm->members[comm->rank].host)
-        comm->state = log_failure(ncclRemoteError, "NET/Socket : connection with %s failed: %s",
-                                  net_describe(&member->address, text), strerror(error));
+    if (errno != ECANCELED && member->host != comm->members[comm->rank].host)
+        comm->state = connect_lost(&member->address);
     wait_for_abort(comm);
     return false;
 }
@@ -78,68 +70,8 @@ static struct connection *connection_of(ncclComm_t comm, const struct leg *leg, 
     return leg->sending ? &peer->to[channel] : &peer->from[channel];
 }
 
-static bool call(ncclComm_t comm, int peer, int channel)
-{
-    struct greeting greeting = {bootstrap_token(comm->ids), comm->rank, channel};
-    int fd = net_connect(&comm->members[peer].address, comm->stop);
-
-    comm->peers[peer].to[channel].fd = fd;
-    return fd >= 0 && net_send(fd, &greeting, sizeof(greeting), comm->stop);
-}
-
-/* Takes the next call, whoever makes it. */
-static bool pick_up(ncclComm_t comm)
-{
-    struct greeting greeting;
-    int fd = net_accept(comm->listener, comm->stop);
-
-    if (fd < 0)
-        return false;
-    if (net_receive(fd, &greeting, sizeof(greeting), comm->stop) &&
-        greeting.token == bootstrap_token(comm->ids) && greeting.rank >= 0 &&
-        greeting.rank < comm->size && greeting.channel >= 0 && greeting.channel < CHANNEL_COUNT)
-        comm->peers[greeting.rank].from[greeting.channel].fd = fd;
-    else
-        close(fd);
-    return true;
-}
-
-/* Senders call, receivers answer, senders hear the answer: all legs take each step before any
- * takes the next, so that two ranks which send to each other do not wait for each other. */
-static bool connect_legs(ncclComm_t comm, const struct leg *legs, size_t count, int channel)
-{
-    char answer = 0;
-
-    for (size_t i = 0; i < count; i++)
-        if (legs[i].sending && connection_of(comm, &legs[i], channel)->fd < 0 &&
-            !call(comm, legs[i].peer, channel))
-            return lose(comm, legs[i].peer);
-    for (size_t i = 0; i < count; i++) {
-        struct connection *from = connection_of(comm, &legs[i], channel);
-
-        if (legs[i].sending || from->ready)
-            continue;
-        while (from->fd < 0)
-            if (!pick_up(comm))
-                return lose(comm, legs[i].peer);
-        if (!net_send(from->fd, &answer, 1, comm->stop))
-            return lose(comm, legs[i].peer);
-        from->ready = true;
-    }
-    for (size_t i = 0; i < count; i++) {
-        struct connection *to = connection_of(comm, &legs[i], channel);
-
-        if (!to->ready && !net_receive(to->fd, &answer, 1, comm->stop))
-            return lose(comm, legs[i].peer);
-        to->ready = true;
-    }
-    return true;
-}
-
 static bool exchange(ncclComm_t comm, const struct leg *legs, size_t count, int channel)
 {
-    if (!connect_legs(comm, legs, count, channel))
-        return false;
     struct net_flow *flows = must_calloc(count, sizeof(*flows));
     size_t longest = 0;
 

@@ -50,8 +50,10 @@ static ncclResult_t allreduce(int rank)
 
 static void assert_sums(int size, uint64_t wrong)
 {
+    OK(ncclGroupStart());
     for (int rank = 0; rank < size; rank++)
         OK(allreduce(rank));
+    OK(ncclGroupEnd());
     for (int rank = 0; rank < size; rank++)
         assert_int_equal(gpu_mismatches(&gpus[rank], gpus[rank].output, pattern_of(SEED, 0, size)),
                          wrong);
@@ -142,6 +144,7 @@ static void refuses_a_used_id(void)
     ncclUniqueId id = new_id();
 
     join_all(id);
+    setenv("NCCL_SOCKET_RETRY_CNT", "1", 1);
     assert_int_equal(ncclCommInitRank(&comms[0], 1, id, 0), ncclRemoteError);
     assert_null(comms[0]);
 }
@@ -161,7 +164,9 @@ static void an_id_dies_with_its_maker(void)
     close(ends[1]);
     assert_int_equal(read(ends[0], &id, sizeof(id)), sizeof(id));
     assert_int_equal(waitpid(maker, NULL, 0), maker);
+    setenv("NCCL_SOCKET_RETRY_CNT", "1", 1);
     assert_int_equal(ncclCommInitRank(&comms[0], 1, id, 0), ncclRemoteError);
+    assert_non_null(strstr(ncclGetLastError(NULL), "exceeded error retry count after 2 attempts"));
 }
 
 static void refuses_two_ranks_on_one_gpu(void)
@@ -255,6 +260,7 @@ static void abort_ends_a_waiting_init(void)
 static void a_collective_waits_for_a_missing_rank(void)
 {
     join_all(new_id());
+    assert_sums(RANKS, 0);
     OK(allreduce(1));
     OK(allreduce(2));
     expect_hang();
@@ -264,9 +270,22 @@ static void a_collective_waits_for_a_missing_rank(void)
 static void a_first_send_waits_for_its_receive(void)
 {
     join_all(new_id());
-    OK(ncclSend(pointer(gpus[2].input), 1, ncclUint32, 0, comms[2], gpus[2].stream));
     expect_hang();
-    cuStreamSynchronize(gpus[2].stream);
+    ncclSend(pointer(gpus[2].input), 1, ncclUint32, 0, comms[2], gpus[2].stream);
+}
+
+static void a_first_collective_waits_inside_its_call(void)
+{
+    join_all(new_id());
+    expect_hang();
+    allreduce(1);
+}
+
+static void needs_nvml_for_every_gpu(void)
+{
+    gpu_open(0);
+    assert_int_equal(ncclCommInitRank(&comms[0], 1, new_id(), 0), ncclSystemError);
+    assert_non_null(strstr(ncclGetLastError(NULL), "nvml"));
 }
 
 static void refuses_bad_arguments(void)
@@ -275,10 +294,10 @@ static void refuses_bad_arguments(void)
     assert_int_equal(ncclCommInitRank(&comms[0], 2, new_id(), 2), ncclInvalidArgument);
     assert_int_equal(ncclCommInitRankConfig(&comms[0], 1, new_id(), 0, &(ncclConfig_t){0}),
                      ncclInvalidArgument);
-    join_all(new_id());
+    assert_passed_round(-1);
     assert_int_equal(ncclSend(pointer(gpus[0].input), 1, ncclUint32, RANKS, comms[0], NULL),
                      ncclInvalidArgument);
-    assert_int_equal(ncclSend(pointer(gpus[0].input), 1, ncclUint32, 1, comms[0], gpus[1].stream),
+    assert_int_equal(ncclSend(pointer(gpus[0].input), 1, ncclUint32, 2, comms[0], gpus[1].stream),
                      ncclUnhandledCudaError);
     OK(ncclRecv(pointer(gpus[2].result), WORDS, ncclUint32, 0, comms[2], gpus[2].stream));
     assert_int_equal(cuStreamSynchronize(gpus[2].stream), CUDA_ERROR_ILLEGAL_ADDRESS);
@@ -313,7 +332,8 @@ static void init_fails_with_the_given_text(void)
 
 static void a_collective_fails_with_the_given_text(void)
 {
-    join_all(new_id());
+    open_rank(0, 0);
+    OK(ncclCommInitRank(&comms[0], 1, new_id(), 0));
     OK(allreduce(0));
     assert_int_equal(next_state(comms[0], ncclSuccess), ncclSystemError);
     assert_string_equal(ncclGetLastError(NULL), "NET/IB : error 12");
@@ -343,12 +363,15 @@ int main(void)
         CASE(refuses_a_used_id, "", 0),
         CASE(an_id_dies_with_its_maker, "", 0),
         CASE(refuses_two_ranks_on_one_gpu, "", 0),
-        CASE(refuses_a_rank_of_another_version, "nccl_version=2.28.9", 0),
+        CASE(refuses_a_rank_of_another_version, "nccl_version=2.23.4", 0),
         CASE(host_ids_allow_one_gpu_and_a_lost_host_is_an_error, "", 0),
         CASE(init_waits_for_a_missing_rank, "", HANGS),
         CASE(abort_ends_a_waiting_init, "", 0),
         CASE(a_collective_waits_for_a_missing_rank, "", HANGS),
         CASE(a_first_send_waits_for_its_receive, "", HANGS),
+        CASE(a_first_collective_waits_inside_its_call, "", HANGS),
+        CASE(needs_nvml_for_every_gpu, "no_nvml", 0),
+        CASE(needs_nvml_for_every_gpu, "lost@*:3", 0),
         CASE(refuses_bad_arguments, "", 0),
         CASE(refuses_an_interface_that_is_not_there, "", 0),
         CASE(reports_its_network_and_version, "network=IB,nccl_version=2.19.3", 0),
