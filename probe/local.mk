@@ -13,3 +13,10 @@ probe_ddp_gpu_probe_SOURCES = probe/cuda/main.c probe/cuda/nameless_shm.c
 probe_ddp_gpu_probe_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 probe_ddp_gpu_probe_LDADD = $(PROBE_LIBS)
 endif
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test_nameless_shm
+TESTS += tests/unit/test_nameless_shm
+tests_unit_test_nameless_shm_SOURCES = tests/unit/test_nameless_shm.c probe/cuda/nameless_shm.c
+tests_unit_test_nameless_shm_LDADD = $(CMOCKA_LIBS)
+endif

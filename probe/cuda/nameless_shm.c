@@ -162,9 +162,16 @@ static bool is_marked(const char *path)
     return path && strncmp(path, MARKED, strlen(MARKED)) == 0 && strlen(path) == strlen(TEMPLATE);
 }
 
+/* A site tells NCCL so where a node's ranks cannot reach each other by them. */
+static bool avoids_abstract_sockets(void)
+{
+    const char *setting = getenv("NCCL_IPC_USE_ABSTRACT_SOCKET");
+    return setting && strcmp(setting, "0") == 0;
+}
+
 int nameless_mkstemp(char *path)
 {
-    if (strcmp(path, TEMPLATE) != 0)
+    if (strcmp(path, TEMPLATE) != 0 || avoids_abstract_sockets())
         return mkstemp64(path);
     int file = open64("/dev/shm", O_TMPFILE | O_EXCL | O_RDWR, 0600);
     if (file >= 0 && offer(file, path))
