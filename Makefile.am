@@ -35,14 +35,14 @@ dist-hook:
 # What a unit test links: the helper's modules and all that they use.
 PREFLIGHT_LIBS = preflight/head/libhead.la preflight/leader/libleader.la \
 	preflight/member/libmember.la preflight/verdict/libverdict.la preflight/slurm/libslurm.la \
-	preflight/task/libtask.la checks/gpu/libgpu.la checks/host/libhost.la \
+	preflight/task/libtask.la preflight/protocol/libprotocol.la \
+	checks/gpu/libgpu.la checks/host/libhost.la \
 	checks/diagnosis/libdiagnosis.la probe/libprobe.la findings/libfindings.la net/libnet.la \
 	pmix_glue/libpmix_glue.la gpu_bind/libgpu_bind.la wire/libwire.la common/libcommon.la \
 	$(HWLOC_LIBS) $(JANSSON_LIBS) $(SODIUM_LIBS) -lm
 UNIT_LIBS = $(PREFLIGHT_LIBS) $(CMOCKA_LIBS)
 
 include common/local.mk
-include preflight/local.mk
 include gpu_bind/local.mk
 include net/local.mk
 include checks/diagnosis/local.mk
@@ -50,6 +50,7 @@ include checks/host/local.mk
 include checks/gpu/local.mk
 include probe/local.mk
 include probe/cuda/local.mk
+include preflight/local.mk
 include findings/local.mk
 include wire/local.mk
 include kernels/local.mk

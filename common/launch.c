@@ -9,6 +9,7 @@
 #include "common/clock.h"
 #include "common/process.h"
 #include "common/status.h"
+#include "common/timing.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -22,9 +23,7 @@
 #include <unistd.h>
 
 #define REAP_SECONDS 5
-#define CANCEL_SECONDS 1           /* for a signal that hit the helper to reach this process too */
 #define BEAT_BYTES_PER_SECOND 1000 /* far above what a true helper sends */
-#define LINGER_SECONDS 8
 #define LEAST_PATIENCE 2
 
 enum outcome { OUTCOME_REPLIED, OUTCOME_ENDED, OUTCOME_SILENT, OUTCOME_GARBLED, OUTCOME_CANCELLED };
@@ -101,7 +100,7 @@ static enum outcome watch(const struct launch *launch, int fd, struct reply *rep
         /* Starting from a cold file system counts as arriving. */
         double deadline = heard + (reply->beating ? patience : timeouts.arrival);
         struct pollfd input = {.fd = fd, .events = POLLIN};
-        if (poll(&input, 1, terminated && !reply->doomed ? 0 : clock_poll_ms(deadline)) > 0) {
+        if (poll(&input, 1, terminated && !reply->failing ? 0 : clock_poll_ms(deadline)) > 0) {
             char bytes[4096];
             ssize_t got = read(fd, bytes, sizeof(bytes));
             if (got <= 0)
@@ -113,7 +112,7 @@ static enum outcome watch(const struct launch *launch, int fd, struct reply *rep
             for (; launch->log && logged < reply->logs.count; logged++)
                 launch->log(reply->logs.items[logged]);
             heard = clock_awake();
-        } else if (terminated && !reply->doomed) {
+        } else if (terminated && !reply->failing) {
             return OUTCOME_CANCELLED;
         } else if (clock_awake() >= deadline) {
             return OUTCOME_SILENT;
@@ -140,18 +139,18 @@ static void linger(double seconds)
 static int installation_error(const struct launch *launch, const char *problem)
 {
     const struct request *request = launch->request;
-    if (request->local_id == 0) {
+    if (request->layout.local_id == 0) {
         char *where = text_make_printable(
-            must_format("%s on %s %s", launch->helper, request->node_name, problem));
+            must_format("%s on %s %s", launch->helper, request->layout.node_name, problem));
         dprintf(STDERR_FILENO,
                 "ddp: %s: the helper %s\n"
                 "ddp:   ask your administrator to run ddp-doctor on that node\n",
-                request->by_default ? "warning" : "error", where);
+                request->origin.by_default ? "warning" : "error", where);
         if (launch->log)
             launch->log(where);
         free(where);
     }
-    return request->by_default ? 0 : STATUS_REFUSED;
+    return request->origin.by_default ? 0 : STATUS_REFUSED;
 }
 
 static int helper_lost(const struct launch *launch, const struct reply *reply, const char *how)
@@ -159,17 +158,19 @@ static int helper_lost(const struct launch *launch, const struct reply *reply, c
     const struct request *request = launch->request;
     bool runs = reply->planned && request->options.on_fail == ON_FAIL_WARN;
     /* Under ddp-run each machine has a terminal of its own, on which its leader speaks. */
-    bool noticed = reply->joined && request->world_size > 1 &&
-                   !(request->by_ddp_run && request->local_id == 0);
+    bool noticed = reply->joined && request->layout.world_size > 1 &&
+                   !(request->origin.by_ddp_run && request->layout.local_id == 0);
     if (noticed && !runs)
-        linger(LINGER_SECONDS);
+        linger(SECONDS(TASK_AFTER_LOST_HELPER_MS));
     if (!noticed || (!runs && !terminated)) {
-        char *text = text_make_printable(
-            must_format("the helper of rank %ld on %s %s", request->rank, request->node_name, how));
+        char *text =
+            text_make_printable(must_format("the helper of rank %ld on %s %s", request->layout.rank,
+                                            request->layout.node_name, how));
         dprintf(STDERR_FILENO, "ddp: %s: %s\nddp:   run again; if it recurs, %s\n",
                 runs ? "warning" : "error", text,
-                *request->job ? "leave that node out and send this message to your administrator"
-                              : "look in dmesg for what ends it");
+                *request->slurm.job
+                    ? "leave that node out and send this message to your administrator"
+                    : "look in dmesg for what ends it");
         if (launch->log)
             launch->log(text);
         free(text);
@@ -189,11 +190,11 @@ static int judge(const struct launch *launch, const struct reply *reply, enum ou
     if (outcome == OUTCOME_SILENT)
         return helper_lost(launch, reply, "stopped answering");
     if (outcome == OUTCOME_ENDED && WIFSIGNALED(status)) {
-        if (reply->doomed && (terminated || is_cancel_signal(WTERMSIG(status))))
+        if (reply->failing && (terminated || is_cancel_signal(WTERMSIG(status))))
             return STATUS_FAULT;
         if (is_cancel_signal(WTERMSIG(status)))
             end_by_signal(WTERMSIG(status));
-        linger(CANCEL_SECONDS);
+        linger(SECONDS(CANCEL_MS));
         if (terminated)
             end_by_signal(SIGTERM);
         char how[64];
@@ -255,9 +256,9 @@ int launch_preflight(const struct launch *launch, struct reply *reply)
         end_by_signal(SIGTERM);
     if (!reply->planned)
         reply_clear(reply);
-    if (reply->cpus && !affinity_set_cpus(reply->cpus) && launch->request->local_id == 0)
+    if (reply->cpus && !affinity_set_cpus(reply->cpus) && launch->request->layout.local_id == 0)
         dprintf(STDERR_FILENO, "ddp: warning: rank %ld could not be bound to its CPUs\n",
-                launch->request->rank);
+                launch->request->layout.rank);
     if (reply->has_memory_node)
         affinity_prefer_memory(reply->memory_node);
     return 0;

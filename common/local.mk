@@ -13,4 +13,6 @@ common_libcommon_la_SOURCES = \
 	common/shape.c common/shape.h \
 	common/status.h \
 	common/strlist.c common/strlist.h \
-	common/text.c common/text.h
+	common/text.c common/text.h \
+	common/timing.h \
+	common/worker.c common/worker.h

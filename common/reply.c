@@ -19,10 +19,10 @@ static bool parse_flag(struct reply *reply, const char *record)
 {
     bool *flag = strcmp(record, "joined") == 0    ? &reply->joined
                  : strcmp(record, "planned") == 0 ? &reply->planned
-                 : strcmp(record, "doomed") == 0  ? &reply->doomed
+                 : strcmp(record, "failing") == 0 ? &reply->failing
                                                   : NULL;
     if (flag) {
-        reply->doomed = false;
+        reply->failing = false;
         *flag = true;
     }
     return flag != NULL;

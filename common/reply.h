@@ -6,7 +6,7 @@
  *     set NAME=VALUE, unset NAME, cpus LIST, memory NODE
  *     planned        those are complete
  *     log TEXT       for the node's log
- *     doomed         the step is likely to fail, until the next "joined" or "planned"
+ *     failing        the step is likely to fail, until the next "joined" or "planned"
  *     exit STATUS    the last; 0 lets the program start
  *
  * The helper runs as the user, so all of this is the user's word. */
@@ -30,7 +30,7 @@ struct reply {
     char *cpus;
     bool has_memory_node;
     long memory_node;
-    bool beating, joined, planned, doomed, complete;
+    bool beating, joined, planned, failing, complete;
     long status;
 
     char record[REPLY_MAX_RECORD];

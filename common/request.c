@@ -14,20 +14,40 @@ static const struct field {
     enum field_type type;
     size_t offset;
 } fields[] = {
-#define FIELD(name, type)                                   \
-    {                                                       \
-#name, FIELD_##type, offsetof(struct request, name) \
-    }
-    FIELD(secret, TEXT),        FIELD(rank, NUMBER),       FIELD(world_size, NUMBER),
-    FIELD(node, NUMBER),        FIELD(node_count, NUMBER), FIELD(local_id, NUMBER),
-    FIELD(local_ranks, TEXT),   FIELD(node_name, TEXT),    FIELD(node_list, TEXT),
-    FIELD(head_host, TEXT),     FIELD(head_port, NUMBER),  FIELD(node_cpus, NUMBER),
-    FIELD(step_gpus, TEXT),     FIELD(gpu_ids, TEXT),      FIELD(free_gpus, FLAG),
-    FIELD(fixed_cpus, FLAG),    FIELD(batch, FLAG),        FIELD(utility, FLAG),
-    FIELD(by_default, FLAG),    FIELD(use_pmix, FLAG),     FIELD(kill_on_bad_exit, FLAG),
-    FIELD(job, TEXT),           FIELD(step, TEXT),         FIELD(slurm_bin, TEXT),
-    FIELD(memo_path, TEXT),     FIELD(by_ddp_run, FLAG),   FIELD(quiet, FLAG),
-    FIELD(heterogeneous, FLAG), FIELD(argv, LIST),         FIELD(env, LIST),
+/* clang-format off */
+#define FIELD(group, name, type) {#name, FIELD_##type, offsetof(struct request, group.name)}
+    /* clang-format on */
+    FIELD(layout, rank, NUMBER),
+    FIELD(layout, world_size, NUMBER),
+    FIELD(layout, node, NUMBER),
+    FIELD(layout, node_count, NUMBER),
+    FIELD(layout, local_id, NUMBER),
+    FIELD(layout, local_ranks, TEXT),
+    FIELD(layout, node_name, TEXT),
+    FIELD(layout, node_list, TEXT),
+    FIELD(layout, heterogeneous, FLAG),
+    FIELD(rendezvous, secret, TEXT),
+    FIELD(rendezvous, head_host, TEXT),
+    FIELD(rendezvous, head_port, NUMBER),
+    FIELD(rendezvous, use_pmix, FLAG),
+    FIELD(grant, node_cpus, NUMBER),
+    FIELD(grant, step_gpus, TEXT),
+    FIELD(grant, gpu_ids, TEXT),
+    FIELD(grant, free_gpus, FLAG),
+    FIELD(grant, fixed_cpus, FLAG),
+    FIELD(origin, batch, FLAG),
+    FIELD(origin, utility, FLAG),
+    FIELD(origin, by_default, FLAG),
+    FIELD(origin, by_ddp_run, FLAG),
+    FIELD(origin, quiet, FLAG),
+    FIELD(origin, by_doctor, FLAG),
+    FIELD(slurm, job, TEXT),
+    FIELD(slurm, step, TEXT),
+    FIELD(slurm, slurm_bin, TEXT),
+    FIELD(slurm, memo_path, TEXT),
+    FIELD(slurm, kill_on_bad_exit, FLAG),
+    {"argv", FIELD_LIST, offsetof(struct request, argv)},
+    {"env", FIELD_LIST, offsetof(struct request, env)},
 #undef FIELD
 };
 
@@ -106,9 +126,11 @@ bool request_decode(struct request *request, const char *bytes, size_t length)
     for (size_t at = 0; at < length; at += strlen(request->storage + at) + 1)
         if (!decode_record(request, request->storage + at))
             return false;
-    return *request->secret && request->rank < request->world_size &&
-           request->node < request->node_count && request->node_count <= REQUEST_MAX_NODES &&
-           request->local_id < REQUEST_MAX_LOCAL_TASKS && request->head_port <= 65535;
+    return *request->rendezvous.secret && request->layout.rank < request->layout.world_size &&
+           request->layout.node < request->layout.node_count &&
+           request->layout.node_count <= REQUEST_MAX_NODES &&
+           request->layout.local_id < REQUEST_MAX_LOCAL_TASKS &&
+           request->rendezvous.head_port <= 65535;
 }
 
 void request_clear(struct request *request)
@@ -124,8 +146,8 @@ struct shape_input request_shape_input(const struct request *request)
     char *const *env = request->env.items;
     struct shape_input input = {
         .mode = request->options.env,
-        .batch = request->batch,
-        .utility = request->utility,
+        .batch = request->origin.batch,
+        .utility = request->origin.utility,
         .submitit = env_get(env, "SUBMITIT_EXECUTOR") != NULL,
     };
     if (request->argv.count == 0)
@@ -135,10 +157,10 @@ struct shape_input request_shape_input(const struct request *request)
         input.command.own_rendezvous = true;
 
     char *path = process_find(request->argv.items[0], env_get(env, "PATH"));
-    char *head = path ? text_read_file(path, request->batch ? MAX_SCRIPT_BYTES : 256) : NULL;
+    char *head = path ? text_read_file(path, request->origin.batch ? MAX_SCRIPT_BYTES : 256) : NULL;
     if (head && input.command.kind == COMMAND_PROGRAM && command_is_shell_script(head))
         input.command.kind = COMMAND_SHELL;
-    if (request->batch)
+    if (request->origin.batch)
         input.script = head ? command_scan_script(head) : SCRIPT_STEPS;
     free(head);
     free(path);

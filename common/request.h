@@ -21,11 +21,8 @@ enum { HELPER_REQUEST_FD = 3, HELPER_REPLY_FD, HELPER_FIRST_CLAIM_FD, HELPER_CLA
 /* Lists the variables that the plugin set, with their values, for a nested step to recognise. */
 #define EXPORTED_VARIABLE "DDP_EXPORTED"
 
-/* A NULL string is sent as "", and none is NULL after request_decode(). */
-struct request {
-    struct options options;
-    const char *secret; /* the step's key */
-
+/* The task's place in the step. */
+struct request_layout {
     long rank, world_size;
     long node, node_count;
     long local_id;           /* 0 leads its node; rank 0 must be a leader */
@@ -33,26 +30,49 @@ struct request {
     const char *node_name;
     const char *node_list; /* all nodes in order, as a host list */
     bool heterogeneous;    /* so `node_list` is sorted by name, and not in order */
+};
+
+/* How the helpers find each other. */
+struct request_rendezvous {
+    const char *secret;    /* the step's key */
     const char *head_host; /* where rank 0 is; "" if that can be any node of the list */
     long head_port;        /* rank 0's control port; 0 to derive it from the key */
-    long node_cpus;        /* granted on this node */
+    bool use_pmix;
+};
 
+/* What the step holds on this node. */
+struct request_grant {
+    long node_cpus;
     const char *step_gpus; /* CUDA_VISIBLE_DEVICES for the whole step on this node, if granted */
     const char *gpu_ids;   /* which of the node's GPUs those are */
     bool free_gpus;        /* nothing grants GPUs here, so those that the driver shows are ours */
     bool fixed_cpus;       /* the user has bound the CPUs */
+};
 
+/* Who asked for the check. */
+struct request_origin {
     bool batch, utility; /* as in struct shape_input */
-    bool by_default;     /* only the site's default=on asked for this */
-    bool use_pmix;
-    bool kill_on_bad_exit;
-    bool by_ddp_run; /* its flags differ from srun's, and each node has a terminal of its own */
-    bool quiet;      /* no line for a healthy step */
+    bool by_default;     /* only the site's default=on */
+    bool by_ddp_run;     /* its flags differ from srun's, and each node has a terminal of its own */
+    bool by_doctor;
+    bool quiet; /* no line for a healthy step */
+};
 
+struct request_slurm {
     const char *job, *step; /* for the report, scontrol and scancel; "" outside Slurm */
     const char *slurm_bin;  /* the folder of Slurm's commands */
     const char *memo_path;  /* where the job's steps note a passed check; "" for no reuse */
+    bool kill_on_bad_exit;
+};
 
+/* A NULL string is sent as "", and none is NULL after request_decode(). */
+struct request {
+    struct options options;
+    struct request_layout layout;
+    struct request_rendezvous rendezvous;
+    struct request_grant grant;
+    struct request_origin origin;
+    struct request_slurm slurm;
     struct strlist argv, env;
     char *storage; /* behind the strings of a decoded request */
 };

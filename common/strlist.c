@@ -25,6 +25,12 @@ void strlist_addf(struct strlist *list, const char *format, ...)
     va_end(args);
 }
 
+void strlist_add_all(struct strlist *list, const struct strlist *items)
+{
+    for (size_t i = 0; i < items->count; i++)
+        strlist_add(list, items->items[i]);
+}
+
 void strlist_split(struct strlist *list, const char *text, const char *separators)
 {
     while (text && *(text += strspn(text, separators))) {

@@ -14,6 +14,7 @@ struct strlist {
 
 void strlist_add(struct strlist *list, const char *item);
 void strlist_addf(struct strlist *list, const char *format, ...) PRINTF_LIKE(2, 3);
+void strlist_add_all(struct strlist *list, const struct strlist *items);
 
 /* Adds the non-empty parts of `text` between any of `separators`. NULL has no parts. */
 void strlist_split(struct strlist *list, const char *text, const char *separators);

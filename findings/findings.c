@@ -26,6 +26,33 @@ struct finding *findings_add(struct findings *list, enum severity severity, cons
     return finding;
 }
 
+struct finding *findings_raise(struct findings *list, enum finding_id id, const char *format, ...)
+{
+    const struct catalogue_entry *entry = &catalogue[id];
+    const char *cure = entry->cures[catalogue_reader];
+    struct finding *finding = must_calloc(1, sizeof(*finding));
+    finding->severity = entry->severity;
+    finding->kind = must_strdup(entry->kind);
+    finding->cure = cure ? must_strdup(cure) : NULL;
+    va_list args;
+    va_start(args, format);
+    finding->message = text_make_printable(must_vformat(format, args));
+    va_end(args);
+    append(list, finding);
+    return finding;
+}
+
+void finding_complete_cure(struct finding *finding, const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char *detail = text_make_printable(must_vformat(format, args)), *pattern = finding->cure;
+    va_end(args);
+    finding->cure = must_format(pattern, detail);
+    free(pattern);
+    free(detail);
+}
+
 void finding_set_cure(struct finding *finding, const char *format, ...)
 {
     va_list args;
@@ -106,3 +133,21 @@ void findings_from_json(struct findings *list, const json_t *array)
         json_to_strlist(json_object_get(entry, "exclude"), &finding->exclude);
     }
 }
+
+static json_t *encode(const void *list)
+{
+    return findings_to_json(list);
+}
+
+static void decode(const json_t *array, void *list)
+{
+    findings_from_json(list, array);
+}
+
+static void clear(void *list)
+{
+    findings_clear(list);
+}
+
+const struct wire_type findings_type = {sizeof(struct findings), .encode = encode, .decode = decode,
+                                        .clear = clear};

@@ -2,15 +2,8 @@
 #ifndef DDP_FINDINGS_FINDINGS_H
 #define DDP_FINDINGS_FINDINGS_H
 
-#include "common/strlist.h"
-
-#include <jansson.h>
-
-enum severity {
-    SEVERITY_WARNING,
-    SEVERITY_FAULT,   /* a node, GPU or link failed: exit 75 */
-    SEVERITY_REFUSAL, /* the request cannot work: exit 78 */
-};
+#include "findings/catalogue.h"
+#include "wire/wire.h"
 
 struct finding {
     enum severity severity;
@@ -27,6 +20,13 @@ struct findings {
     struct finding **items;
     size_t count;
 };
+
+/* Has the catalogue's severity and cure. The finding stays valid until findings_clear(). */
+NEVER_NULL struct finding *findings_raise(struct findings *list, enum finding_id id,
+                                          const char *format, ...) PRINTF_LIKE(3, 4);
+
+/* Gives the text for the %s in its cure. */
+void finding_complete_cure(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* The finding stays valid until findings_clear(). */
 NEVER_NULL struct finding *findings_add(struct findings *list, enum severity severity,
@@ -51,5 +51,7 @@ json_t *findings_to_json(const struct findings *list);
 
 /* Appends what findings_to_json() made; entries of any other form are passed over. */
 void findings_from_json(struct findings *list, const json_t *array);
+
+extern const struct wire_type findings_type;
 
 #endif

@@ -1,4 +1,6 @@
 noinst_LTLIBRARIES += findings/libfindings.la
 findings_libfindings_la_SOURCES = \
+	findings/catalogue.c findings/catalogue.def findings/catalogue.h \
 	findings/findings.c findings/findings.h \
-	findings/print.c findings/print.h
+	findings/print.c findings/print.h \
+	findings/report.c findings/report.h

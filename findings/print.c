@@ -12,27 +12,20 @@
 #define FIRST_NOTICE_SECONDS 5.5
 #define NOTICE_SECONDS 60
 
-static enum reader reader;
-
 /* The first that fits is taken, by the reader named and those further from srun. */
 static const struct rewording {
-    enum reader reader;
+    enum audience reader;
     const char *from, *to;
 } rewordings[] = {
-    {READER_DDP_RUN_IN_JOB, "--ddp-", "--"},
-    {READER_DDP_RUN_IN_JOB, "ask your administrator to set nccl=", "name it with --nccl"},
-    {READER_WITHOUT_SLURM,
+    {READER_DDP_RUN_USER, "--ddp-", "--"},
+    {READER_DDP_RUN_USER, "ask your administrator to set nccl=", "name it with --nccl"},
+    {READER_ADMINISTRATOR,
      "ask your administrator for LimitMEMLOCK=infinity and PropagateResourceLimitsExcept=MEMLOCK",
      "start the container with --ulimit memlock=-1"},
-    {READER_WITHOUT_SLURM, "ask your administrator to ", ""},
-    {READER_WITHOUT_SLURM, "ask your administrator whether", "see whether"},
-    {READER_WITHOUT_SLURM, ", and to look for", ", and look for"},
+    {READER_ADMINISTRATOR, "ask your administrator to ", ""},
+    {READER_ADMINISTRATOR, "ask your administrator whether", "see whether"},
+    {READER_ADMINISTRATOR, ", and to look for", ", and look for"},
 };
-
-void print_set_reader(enum reader who)
-{
-    reader = who;
-}
 
 /* Takes `text`, and returns a new string. */
 static char *reword(char *text)
@@ -41,7 +34,7 @@ static char *reword(char *text)
     for (const char *at = text; *at;) {
         const struct rewording *found = NULL;
         for (size_t i = 0; !found && i < COUNT_OF(rewordings); i++)
-            if (reader >= rewordings[i].reader && text_after(at, rewordings[i].from))
+            if (catalogue_reader >= rewordings[i].reader && text_after(at, rewordings[i].from))
                 found = &rewordings[i];
         text_append(&out, found ? found->to : at, found ? strlen(found->to) : 1);
         at += found ? strlen(found->from) : 1;
@@ -62,12 +55,6 @@ void print_line(const char *format, ...)
     free(text);
 }
 
-static void add_all(struct strlist *to, const struct strlist *from)
-{
-    for (size_t i = 0; i < from->count; i++)
-        strlist_add(to, from->items[i]);
-}
-
 static bool is_error(const struct finding *finding)
 {
     return finding->severity != SEVERITY_WARNING;
@@ -85,7 +72,7 @@ static void format_kind(const struct findings *findings, size_t first, struct te
         if (is_error(finding) != is_error(model) || strcmp(finding->kind, model->kind) != 0)
             continue;
         if (++count > SHOWN_OF_A_KIND) {
-            add_all(&others, &finding->nodes);
+            strlist_add_all(&others, &finding->nodes);
             continue;
         }
         if (cure && (!finding->cure || strcmp(cure, finding->cure) != 0))
@@ -114,7 +101,7 @@ char *print_format_findings(const struct findings *findings)
             const struct finding *finding = findings->items[i];
             if (is_error(finding) != errors)
                 continue;
-            add_all(&exclude, &finding->exclude);
+            strlist_add_all(&exclude, &finding->exclude);
             if (!strlist_has(&kinds, finding->kind)) {
                 strlist_add(&kinds, finding->kind);
                 format_kind(findings, i, &out);
@@ -122,7 +109,7 @@ char *print_format_findings(const struct findings *findings)
         }
         strlist_clear(&kinds);
     }
-    if (exclude.count && reader != READER_WITHOUT_SLURM) {
+    if (exclude.count && catalogue_reader != READER_ADMINISTRATOR) {
         char *nodes = text_make_printable(hostlist_compress(&exclude));
         text_printf(&out,
                     "ddp:   run again with --exclude=%s, and send this message to your "
@@ -145,7 +132,7 @@ void print_blamed_nodes(const struct findings *findings, struct strlist *nodes)
 {
     for (size_t i = 0; i < findings->count; i++)
         if (is_error(findings->items[i]))
-            add_all(nodes, &findings->items[i]->exclude);
+            strlist_add_all(nodes, &findings->items[i]->exclude);
 }
 
 struct notice notice_start(void)

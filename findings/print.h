@@ -4,12 +4,6 @@
 
 #include "findings/findings.h"
 
-/* Messages are written for srun's users, and reworded for the others as they are printed. */
-enum reader { READER_SRUN, READER_DDP_RUN_IN_JOB, READER_WITHOUT_SLURM };
-
-/* Call it before any thread starts. */
-void print_set_reader(enum reader who);
-
 /* Prints "ddp: " and the text, made printable. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 

@@ -9,13 +9,9 @@
 /* The longest sealed text, in hex digits. */
 enum { CARD_MAX_TEXT = 12288 };
 
-/* Rank 0's card: {"addresses":[...], "port", "master_port", "jax_port"}. */
+/* The keys in PMIx. The last is followed by a number. */
 #define CARD_NAME "ddp.card"
-
-/* From a leader that has the card but cannot connect: {"node", "error"}. */
 #define NOTE_NAME "ddp.stranded"
-
-/* From rank 0, followed by a number: {"number", "ids"}, the NCCL IDs of one communicator. */
 #define NCCL_IDS_NAME "ddp.nccl."
 
 /* A new string of hex digits, or NULL if the content is too large. */

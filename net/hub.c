@@ -1,6 +1,6 @@
 /* hub.c - one thread's control connections, on epoll.
  *
- * Everything that the hub knows is a `struct connection`, listeners and watches too. Links with
+ * Everything that the hub knows is a `struct connection`, listeners and watches too. Those with
  * input to parse or an end to report wait in a queue, and closed ones are freed only by the
  * periodic sweep, so an event costs the same however many connections there are. */
 #include "net/hub.h"
@@ -87,7 +87,7 @@ void connection_close(struct connection *connection)
     connection->closed = true;
 }
 
-static void end_link(struct connection *connection, enum connection_end end, int error)
+static void end_connection(struct connection *connection, enum connection_end end, int error)
 {
     if (connection->ended || connection->closed)
         return;
@@ -109,7 +109,7 @@ static struct connection *add(struct hub *hub, int fd, enum role role, int tag)
     TAILQ_INSERT_TAIL(&hub->connections, connection, all);
     struct epoll_event wanted = {connection->connecting ? EPOLLOUT : EPOLLIN, {.ptr = connection}};
     if (fd >= 0 && epoll_ctl(hub->epoll, EPOLL_CTL_ADD, fd, &wanted) < 0)
-        end_link(connection, END_UNREACHABLE, errno);
+        end_connection(connection, END_UNREACHABLE, errno);
     return connection;
 }
 
@@ -163,6 +163,11 @@ void hub_watch(struct hub *hub, int fd, int tag)
     add(hub, fd, ROLE_WATCH, tag);
 }
 
+void hub_wake_on(struct hub *hub, int fd)
+{
+    epoll_ctl(hub->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {NULL}});
+}
+
 void hub_unwatch(struct hub *hub, int fd)
 {
     for (struct connection *connection = TAILQ_FIRST(&hub->connections); connection;
@@ -181,7 +186,7 @@ struct connection *hub_dial(struct hub *hub, const struct net_address *address, 
     int fd = net_connect(address), error = errno;
     struct connection *connection = add_session(hub, fd, ROLE_DIALLED, false, tag);
     if (fd < 0)
-        end_link(connection, END_UNREACHABLE, error);
+        end_connection(connection, END_UNREACHABLE, error);
     return connection;
 }
 
@@ -216,7 +221,7 @@ static void receive(struct connection *connection)
         text_append(&connection->session.input, chunk, (size_t)got);
         enqueue(connection);
     } else if (got == 0 || errno != EAGAIN) {
-        end_link(connection, END_CLOSED, got ? errno : ECONNRESET);
+        end_connection(connection, END_CLOSED, got ? errno : ECONNRESET);
     }
 }
 
@@ -232,7 +237,7 @@ static void serve(struct connection *connection, uint32_t events)
         int error = net_connect_error(connection->fd);
         connection->connecting = false;
         if (error)
-            end_link(connection, END_UNREACHABLE, error);
+            end_connection(connection, END_UNREACHABLE, error);
         flush(connection);
     } else {
         if (events & EPOLLOUT)
@@ -259,7 +264,7 @@ static void sweep(struct hub *hub, double now)
             if (!connection->connecting && !connection->queued)
                 receive(connection);
             if (!connection->queued)
-                end_link(connection, END_SILENT, ETIMEDOUT);
+                end_connection(connection, END_SILENT, ETIMEDOUT);
         } else if (connection->session.state == SESSION_OPEN && now - connection->spoke > beat) {
             connection_send(connection, NULL);
         }
@@ -338,8 +343,12 @@ struct hub_event hub_next(struct hub *hub, double deadline)
         if (waited && ms == 0)
             return (struct hub_event){.kind = HUB_IDLE};
         int count = epoll_wait(hub->epoll, events, COUNT_OF(events), ms);
-        for (int i = 0; i < count; i++)
-            serve(events[i].data.ptr, events[i].events);
+        for (int i = 0; i < count; i++) {
+            if (events[i].data.ptr)
+                serve(events[i].data.ptr, events[i].events);
+            else
+                deadline = now;
+        }
     }
     return event;
 }
@@ -364,7 +373,7 @@ void connection_send(struct connection *connection, const json_t *message)
     if (!connection || connection->fd < 0)
         return;
     if (!session_write(&connection->session, message))
-        end_link(connection, END_DAMAGED, EMSGSIZE);
+        end_connection(connection, END_DAMAGED, EMSGSIZE);
     connection->spoke = clock_awake();
     flush(connection);
 }

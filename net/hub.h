@@ -44,7 +44,7 @@ struct hub *hub_create(const struct key *key, double silence, size_t max_strange
 /* Closes all connections and listeners. Watched descriptors stay their owners'. */
 void hub_destroy(struct hub *hub);
 
-/* These take over `fd`. Links that come from a listener start with its tag. */
+/* These take over `fd`. Connections that come from a listener start with its tag. */
 void hub_listen(struct hub *hub, int fd, int tag);
 struct connection *hub_adopt(struct hub *hub, int fd, bool server, int tag);
 
@@ -56,6 +56,9 @@ struct connection *hub_dial(struct hub *hub, const struct net_address *address, 
 
 void hub_watch(struct hub *hub, int fd, int tag);
 void hub_unwatch(struct hub *hub, int fd);
+
+/* Has hub_next() return once when `fd` becomes readable. Closing `fd` undoes it. */
+void hub_wake_on(struct hub *hub, int fd);
 
 /* Returns by the clock_awake() `deadline`, and in any case within a quarter of a second. */
 struct hub_event hub_next(struct hub *hub, double deadline);

@@ -6,6 +6,7 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
+#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -92,6 +93,27 @@ void interfaces_resolve(const char *host, struct strlist *addresses)
             strlist_add(addresses, text);
     }
     freeaddrinfo(found);
+}
+
+struct lookup {
+    char host[NI_MAXHOST];
+    struct strlist addresses;
+};
+
+static void look_up(void *data)
+{
+    struct lookup *lookup = data;
+    interfaces_resolve(lookup->host, &lookup->addresses);
+}
+
+void interfaces_resolve_within(const char *host, double seconds, const struct event_loop *loop,
+                               struct strlist *addresses)
+{
+    struct lookup lookup = {0};
+    snprintf(lookup.host, sizeof(lookup.host), "%s", host);
+    worker_await(worker_start(look_up, &lookup, sizeof(lookup)), seconds, loop, &lookup);
+    strlist_add_all(addresses, &lookup.addresses);
+    strlist_clear(&lookup.addresses);
 }
 
 char *interfaces_host_name(void)

@@ -3,6 +3,7 @@
 #define DDP_NET_INTERFACES_H
 
 #include "common/strlist.h"
+#include "common/worker.h"
 
 /* Parallel lists: each address that other nodes might reach, IPv4 first, and its interface. */
 struct interfaces {
@@ -21,6 +22,10 @@ const char *interfaces_nccl_default(const struct interfaces *interfaces);
 
 /* Appends a host's numeric addresses, in the order that a client tries them. It can block. */
 void interfaces_resolve(const char *host, struct strlist *addresses);
+
+/* The same on a worker, for `seconds` at most. `loop` runs meanwhile, and may be NULL. */
+void interfaces_resolve_within(const char *host, double seconds, const struct event_loop *loop,
+                               struct strlist *addresses);
 
 /* A new string. */
 char *interfaces_host_name(void);

@@ -3,23 +3,25 @@ preflight_head_libhead_la_SOURCES = \
 	preflight/head/advice.c preflight/head/advice.h \
 	preflight/head/fleet.c preflight/head/fleet.h \
 	preflight/head/head.c preflight/head/head.h \
-	preflight/head/knock.c preflight/head/knock.h \
 	preflight/head/layout.c preflight/head/layout.h \
 	preflight/head/levels.c preflight/head/levels.h \
 	preflight/head/loss.c preflight/head/loss.h \
 	preflight/head/master.c preflight/head/master.h \
-	preflight/head/probe_round.c \
-	preflight/head/roll_call.c preflight/head/roll_call.h
+	preflight/head/nccl_id.c preflight/head/nccl_id.h \
+	preflight/head/probe_round.c preflight/head/probe_round.h \
+	preflight/head/reachability.c preflight/head/reachability.h \
+	preflight/head/roll_call.c preflight/head/roll_call.h \
+	preflight/head/roster.c preflight/head/roster.h
 
 noinst_LTLIBRARIES += preflight/leader/libleader.la
 preflight_leader_libleader_la_SOURCES = \
 	preflight/leader/binding.c preflight/leader/binding.h \
-	preflight/leader/contact.c preflight/leader/contact.h \
 	preflight/leader/dialer.c preflight/leader/dialer.h \
+	preflight/leader/events.c preflight/leader/events.h \
 	preflight/leader/inventory.c preflight/leader/inventory.h \
 	preflight/leader/leader.c preflight/leader/leader.h \
-	preflight/leader/memo.c preflight/leader/memo.h \
-	preflight/leader/state.h
+	preflight/leader/master_test.c preflight/leader/master_test.h \
+	preflight/leader/memo.c preflight/leader/memo.h
 
 noinst_LTLIBRARIES += preflight/member/libmember.la
 preflight_member_libmember_la_SOURCES = \
@@ -28,7 +30,6 @@ preflight_member_libmember_la_SOURCES = \
 
 noinst_LTLIBRARIES += preflight/verdict/libverdict.la
 preflight_verdict_libverdict_la_SOURCES = \
-	preflight/verdict/report.c preflight/verdict/report.h \
 	preflight/verdict/verdict.c preflight/verdict/verdict.h
 
 noinst_LTLIBRARIES += preflight/slurm/libslurm.la
@@ -39,9 +40,15 @@ preflight_slurm_libslurm_la_SOURCES = \
 noinst_LTLIBRARIES += preflight/task/libtask.la
 preflight_task_libtask_la_SOURCES = \
 	preflight/task/answer.c preflight/task/answer.h \
-	preflight/task/messages.h \
 	preflight/task/task.c preflight/task/task.h \
 	preflight/task/variables.c preflight/task/variables.h
+
+noinst_LTLIBRARIES += preflight/protocol/libprotocol.la
+preflight_protocol_libprotocol_la_SOURCES = \
+	preflight/protocol/arrival.c preflight/protocol/arrival.h \
+	preflight/protocol/messages.c preflight/protocol/messages.h
+
+probe_libprobe_la_SOURCES += probe/listing.c probe/listing.h
 
 pkglibexec_PROGRAMS += preflight/ddp-preflight
 preflight_ddp_preflight_SOURCES = preflight/main.c

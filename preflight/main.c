@@ -1,7 +1,7 @@
 /* main.c - ddp-preflight, the helper that the plugin and ddp-run start for each task.
  *
  * It reads one request and writes one reply; see common/request.h and common/reply.h. Its roles,
- * described in messages.h, each run on a thread of their own and share only the task. */
+ * described in protocol/messages.h, each run on a thread of their own and share only the task. */
 #include "common/process.h"
 #include "common/status.h"
 #include "gpu_bind/machine.h"
@@ -24,18 +24,16 @@ static struct task task;
 static int leader_listener = -1;
 static int head_channel[2] = {-1, -1}; /* between the head and its own node's leader */
 
-static json_t *run_leader(void *context, const json_t *input)
+static void run_leader(void *unused)
 {
-    (void)context, (void)input;
+    (void)unused;
     leader_run(&task, leader_listener, head_channel[0]);
-    return NULL;
 }
 
-static json_t *run_head(void *context, const json_t *input)
+static void run_head(void *unused)
 {
-    (void)context, (void)input;
+    (void)unused;
     head_run(&task, head_channel[1]);
-    return NULL;
 }
 
 /* No destructor runs, because a thread may have been left behind in a blocking call. */
@@ -47,8 +45,8 @@ static _Noreturn void finish(int status)
 
 static _Noreturn void give_up(const char *what, int error)
 {
-    print_line("error: the helper of rank %ld on %s could not %s: %s", task.request.rank,
-               task.request.node_name, what, strerror(error));
+    print_line("error: the helper of rank %ld on %s could not %s: %s", task.request.layout.rank,
+               task.request.layout.node_name, what, strerror(error));
     finish(task.request.options.on_fail == ON_FAIL_WARN ? 0 : STATUS_FAULT);
 }
 
@@ -61,29 +59,29 @@ static void read_request(void)
     close(HELPER_REQUEST_FD);
     if (valid)
         return;
-    if (task.request.local_id == 0)
-        print_line("%s: %s", task.request.by_default ? "warning" : "error",
+    if (task.request.layout.local_id == 0)
+        print_line("%s: %s", task.request.origin.by_default ? "warning" : "error",
                    bytes.length > REQUEST_MAX_BYTES
                        ? "the command and its environment are too large"
                        : "the layout that Slurm gave for this step does not add up");
-    finish(task.request.by_default ? 0 : STATUS_REFUSED);
+    finish(task.request.origin.by_default ? 0 : STATUS_REFUSED);
 }
 
-static size_t start_roles(struct job *roles[2])
+static size_t start_roles(struct worker *roles[2])
 {
     size_t count = 0;
-    if (task.request.local_id != 0)
+    if (task.request.layout.local_id != 0)
         return 0;
     struct net_address address = member_leader_address(&task);
     if ((leader_listener = net_listen_at(&address)) < 0)
         give_up("listen for the node's tasks", errno);
-    if (task.request.rank == 0 &&
+    if (task.request.layout.rank == 0 &&
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, head_channel) < 0)
         give_up("make a socket", errno);
     machine_prepare();
-    roles[count++] = job_start(run_leader, NULL, NULL);
-    if (task.request.rank == 0)
-        roles[count++] = job_start(run_head, NULL, NULL);
+    roles[count++] = worker_start(run_leader, NULL, 0);
+    if (task.request.layout.rank == 0)
+        roles[count++] = worker_start(run_head, NULL, 0);
     return count;
 }
 
@@ -98,15 +96,15 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], PACKAGE_VERSION) != 0 || sodium_init() < 0)
         finish(STATUS_REFUSED);
     read_request();
-    if (task.request.by_ddp_run)
-        print_set_reader(*task.request.job ? READER_DDP_RUN_IN_JOB : READER_WITHOUT_SLURM);
+    if (task.request.origin.by_ddp_run || task.request.origin.by_doctor)
+        catalogue_reader = *task.request.slurm.job ? READER_DDP_RUN_USER : READER_ADMINISTRATOR;
     json_object_seed(0);
     rlim_t open_files = process_raise_open_files(); /* rank 0 holds a socket for each node */
 
-    struct job *roles[2];
+    struct worker *roles[2];
     size_t count = start_roles(roles);
     int status = member_run(&task, open_files);
     for (size_t i = 0; i < count; i++)
-        answer_await(roles[i], HUGE_VAL); /* every wait in a role has its own deadline */
+        worker_await(roles[i], HUGE_VAL, &answer_loop, NULL); /* a role has its own deadlines */
     finish(status);
 }

@@ -15,7 +15,7 @@ spank_plugin_spank_ddp_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
 spank_plugin_spank_ddp_la_LIBADD = common/libcommon.la -ldl
 # Slurm's symbols come from the program that loads the plugin.
 spank_plugin_spank_ddp_la_LDFLAGS = $(DDP_LDFLAGS) -module -avoid-version -shared \
-	-Wl,--version-script=$(srcdir)/spank_plugin/spank_ddp.map
+	-Wl,--undefined=ddp_stamp,--version-script=$(srcdir)/spank_plugin/spank_ddp.map
 EXTRA_spank_plugin_spank_ddp_la_DEPENDENCIES = spank_plugin/spank_ddp.map
 
 # Slurm loads the .so itself, so libtool's .la is of no use.

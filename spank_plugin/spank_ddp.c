@@ -10,7 +10,7 @@
 
 SPANK_PLUGIN(ddp, 1)
 
-__attribute__((used)) static const char stamp[] = STAMP(SLURM_VERSION_NUMBER);
+const char ddp_stamp[] = STAMP(SLURM_VERSION_NUMBER);
 
 /* Everywhere, before options are parsed; as root in slurmd and slurmstepd. */
 int slurm_spank_init(spank_t spank, int argc, char **argv)

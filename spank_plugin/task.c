@@ -71,15 +71,15 @@ static void describe_layout(spank_t spank, struct request *request)
     uint32_t component_size = 0;
     spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &component_size);
     char *const *env = request->env.items;
-    request->rank = number_in(env, "SLURM_PROCID");
-    request->world_size = number_in(env, "SLURM_STEP_NUM_TASKS");
-    request->node = number_in(env, "SLURM_NODEID");
-    request->node_count = number_in(env, "SLURM_STEP_NUM_NODES");
-    request->local_id = number_in(env, "SLURM_LOCALID");
-    request->local_ranks = text_in(env, "SLURM_GTIDS");
-    request->node_list = text_in(env, "SLURM_STEP_NODELIST");
-    request->step = text_in(env, "SLURM_STEP_ID");
-    request->heterogeneous = component_size != request->world_size;
+    request->layout.rank = number_in(env, "SLURM_PROCID");
+    request->layout.world_size = number_in(env, "SLURM_STEP_NUM_TASKS");
+    request->layout.node = number_in(env, "SLURM_NODEID");
+    request->layout.node_count = number_in(env, "SLURM_STEP_NUM_NODES");
+    request->layout.local_id = number_in(env, "SLURM_LOCALID");
+    request->layout.local_ranks = text_in(env, "SLURM_GTIDS");
+    request->layout.node_list = text_in(env, "SLURM_STEP_NODELIST");
+    request->slurm.step = text_in(env, "SLURM_STEP_ID");
+    request->layout.heterogeneous = component_size != request->layout.world_size;
 }
 
 static void describe_batch_step(struct request *request)
@@ -88,21 +88,21 @@ static void describe_batch_step(struct request *request)
     unsigned long long random[2] = {0};
     if (getentropy(random, sizeof(random)) == 0)
         snprintf(secret, sizeof(secret), "%016llx%016llx", random[0], random[1]);
-    request->secret = secret;
-    request->world_size = request->node_count = 1;
-    request->local_ranks = "0";
-    request->node_list = request->node_name;
-    request->step = "batch";
+    request->rendezvous.secret = secret;
+    request->layout.world_size = request->layout.node_count = 1;
+    request->layout.local_ranks = "0";
+    request->layout.node_list = request->layout.node_name;
+    request->slurm.step = "batch";
 }
 
 static bool pmix_serves(const struct request *request)
 {
     /* To fetch from a rank, Slurm takes its node's number in the step for the number in the job. */
-    if (request->heterogeneous ||
-        strcmp(request->node_list, text_in(request->env.items, "SLURM_JOB_NODELIST")) != 0)
+    if (request->layout.heterogeneous ||
+        strcmp(request->layout.node_list, text_in(request->env.items, "SLURM_JOB_NODELIST")) != 0)
         return false;
     /* A nested srun inherits the outer step's PMIx variables. */
-    char *ending = must_format(".%s.%s", request->job, request->step);
+    char *ending = must_format(".%s.%s", request->slurm.job, request->slurm.step);
     const char *found = strstr(text_in(request->env.items, "PMIX_NAMESPACE"), ending);
     bool serves = found && strcmp(found, ending) == 0;
     free(ending);
@@ -121,29 +121,29 @@ static void describe(spank_t spank, const struct step *step, struct request *req
 
     char *const *env = request->env.items;
     request->options = step->settings.options;
-    request->secret = step->key;
-    request->job = text_in(env, "SLURM_JOB_ID");
-    request->node_name = text_in(env, "SLURMD_NODENAME");
-    request->node_cpus = number_in(env, "SLURM_CPUS_ON_NODE");
-    request->batch = step->batch;
+    request->rendezvous.secret = step->key;
+    request->slurm.job = text_in(env, "SLURM_JOB_ID");
+    request->layout.node_name = text_in(env, "SLURMD_NODENAME");
+    request->grant.node_cpus = number_in(env, "SLURM_CPUS_ON_NODE");
+    request->origin.batch = step->batch;
     if (step->batch)
         describe_batch_step(request);
     else
         describe_layout(spank, request);
 
     if (*step->gpus[GPU_IDS] && strcmp(step->gpus[GPU_CUDA], "NoDevFiles") != 0) {
-        request->step_gpus = step->gpus[GPU_CUDA];
-        request->gpu_ids = step->gpus[GPU_IDS];
+        request->grant.step_gpus = step->gpus[GPU_CUDA];
+        request->grant.gpu_ids = step->gpus[GPU_IDS];
     }
-    request->free_gpus = step->facts & FACT_FREE_GPUS;
-    request->fixed_cpus = step->facts & FACT_FIXED_CPUS;
-    request->utility = (step->facts & FACT_INHERITED) && request->world_size == 1;
-    request->by_default = !step->settings.asked;
-    request->use_pmix = (step->facts & FACT_PMIX) && pmix_serves(request);
-    request->kill_on_bad_exit = step->facts & FACT_KILL_ON_BAD_EXIT;
-    request->slurm_bin = step->slurm_bin;
+    request->grant.free_gpus = step->facts & FACT_FREE_GPUS;
+    request->grant.fixed_cpus = step->facts & FACT_FIXED_CPUS;
+    request->origin.utility = (step->facts & FACT_INHERITED) && request->layout.world_size == 1;
+    request->origin.by_default = !step->settings.asked;
+    request->rendezvous.use_pmix = (step->facts & FACT_PMIX) && pmix_serves(request);
+    request->slurm.kill_on_bad_exit = step->facts & FACT_KILL_ON_BAD_EXIT;
+    request->slurm.slurm_bin = step->slurm_bin;
     if ((step->facts & FACT_INSIDE_JOB) && step_memo_path(spank, memo_path))
-        request->memo_path = memo_path;
+        request->slurm.memo_path = memo_path;
 }
 
 static void apply_variables(spank_t spank, const struct reply *reply)
@@ -164,8 +164,8 @@ static void run_helper(spank_t spank, const struct step *step)
     describe(spank, step, &request);
     /* A step that did not ask goes on with the valid settings, as other nodes wait for this one. */
     if (*step->settings.error && step->settings.asked) {
-        if (request.local_id == 0)
-            dprintf(STDERR_FILENO, "ddp: error: on %s: %s\n", request.node_name,
+        if (request.layout.local_id == 0)
+            dprintf(STDERR_FILENO, "ddp: error: on %s: %s\n", request.layout.node_name,
                     step->settings.error);
         _exit(STATUS_REFUSED);
     }
@@ -175,8 +175,8 @@ static void run_helper(spank_t spank, const struct step *step)
             return;
     }
 
-    log_job = text_make_printable(must_format("%.16s", request.job));
-    log_step = text_make_printable(must_format("%.16s", request.step));
+    log_job = text_make_printable(must_format("%.16s", request.slurm.job));
+    log_step = text_make_printable(must_format("%.16s", request.slurm.step));
     /* proctrack/linuxproc sends no signal to a process that is still called slurmstepd. */
     prctl(PR_SET_NAME, "ddp-task");
     char *helper = find_helper();
@@ -190,7 +190,8 @@ static void run_helper(spank_t spank, const struct step *step)
     apply_variables(spank, &reply);
 
     /* PMIx 4 cannot serve a rank from a shared-memory store after the helper has used it. */
-    if (request.use_pmix && strstr(text_in(request.env.items, "PMIX_GDS_MODULE"), "ds21"))
+    if (request.rendezvous.use_pmix &&
+        strstr(text_in(request.env.items, "PMIX_GDS_MODULE"), "ds21"))
         spank_setenv(spank, "PMIX_MCA_gds", "hash", 0);
 }
 

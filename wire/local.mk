@@ -1,4 +1,4 @@
 noinst_LTLIBRARIES += wire/libwire.la
 wire_libwire_la_SOURCES = \
-	wire/job.c wire/job.h \
-	wire/json.c wire/json.h
+	wire/json.c wire/json.h \
+	wire/wire.c wire/wire.h

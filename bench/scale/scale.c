@@ -32,13 +32,13 @@ static bool describe_step(struct task *task, long leaders, const char *report)
 {
     char error[OPTION_ERROR_SIZE], *nodes = must_format("n[0-%ld]", leaders - 1);
     struct request request = {
-        .secret = "a benchmark has no secrets",
-        .world_size = leaders * RANKS_PER_LEADER,
-        .node_count = leaders,
-        .local_ranks = "0,1,2,3,4,5,6,7",
-        .node_name = "n0",
-        .node_list = nodes,
-        .head_port = free_port(),
+        .rendezvous.secret = "a benchmark has no secrets",
+        .layout.world_size = leaders * RANKS_PER_LEADER,
+        .layout.node_count = leaders,
+        .layout.local_ranks = "0,1,2,3,4,5,6,7",
+        .layout.node_name = "n0",
+        .layout.node_list = nodes,
+        .rendezvous.head_port = free_port(),
     };
     options_init(&request.options);
     struct text bytes = {0};

@@ -32,35 +32,27 @@ static const struct advice_node *first_that(const struct advice_input *input, no
     return NULL;
 }
 
-static enum severity refusal(const struct advice_input *input)
+static struct finding *refuse(const struct advice_input *input, struct finding *finding)
 {
-    return input->lenient ? SEVERITY_WARNING : SEVERITY_REFUSAL;
-}
-
-/* The flag that sets the tasks on each node, ready for its number. */
-static const char *layout_flag(const struct advice_input *input)
-{
-    return input->by_ddp_run ? "-n " : "--ntasks-per-node=";
+    if (input->lenient)
+        finding->severity = SEVERITY_WARNING;
+    return finding;
 }
 
 static void forgotten_srun(const struct advice_input *input, struct findings *out)
 {
     const char *name = input->nodes[0].name;
     long idle = input->job_nodes - 1;
-    struct finding *finding = NULL;
     if (idle > 0)
-        finding = findings_add(out, SEVERITY_WARNING, "forgotten_srun",
-                               "the script never calls srun, so it runs on %s alone and %ld "
-                               "node%s will sit idle",
-                               name, idle, text_plural(idle));
+        findings_raise(out, FINDING_FORGOTTEN_SRUN,
+                       "the script never calls srun, so it runs on %s alone and %ld "
+                       "node%s will sit idle",
+                       name, idle, text_plural(idle));
     else if (input->job_tasks > 1)
-        finding = findings_add(out, SEVERITY_WARNING, "forgotten_srun",
-                               "the job has %ld tasks, but the script never calls srun, so its "
-                               "program is started only once",
-                               input->job_tasks);
-    if (finding)
-        finding_set_cure(finding,
-                         "put srun in front of the training command: srun python train.py");
+        findings_raise(out, FINDING_FORGOTTEN_SRUN,
+                       "the job has %ld tasks, but the script never calls srun, so its "
+                       "program is started only once",
+                       input->job_tasks);
 }
 
 /* Several copies of a launcher on a node are fine if each was given a share and a place to meet. */
@@ -74,14 +66,12 @@ static bool launcher_per_task(const struct advice_input *input, struct findings 
                            : command->procs == 1 || command->standalone;
     if (command->own_rendezvous && command->procs > 0 && fits)
         return false;
-    struct finding *finding =
-        findings_add(out, refusal(input), "launcher_per_task",
-                     "%s starts a node's ranks itself, but %s runs %ld copies of it, one for each "
-                     "task",
-                     command->name, node->name, node->tasks);
-    finding_set_cure(finding,
-                     "run one task per node, with %s1; or leave %s out, and each task is a rank",
-                     layout_flag(input), command->name);
+    struct finding *finding = findings_raise(
+        out, FINDING_LAUNCHER_PER_TASK,
+        "%s starts a node's ranks itself, but %s runs %ld copies of it, one for each "
+        "task",
+        command->name, node->name, node->tasks);
+    finding_complete_cure(refuse(input, finding), "%s", command->name);
     return true;
 }
 
@@ -90,14 +80,11 @@ static void idle_gpus(const struct advice_input *input, struct findings *out)
     const struct advice_node *node = first_that(input, has_spare_gpus);
     if (!node || input->launch.command.kind != COMMAND_PROGRAM)
         return;
-    struct finding *finding =
-        findings_add(out, SEVERITY_WARNING, "one_task_many_gpus",
-                     "the one task on %s holds %ld GPUs, and most programs will use only the first",
-                     node->name, node->gpus);
-    finding_set_cure(finding,
-                     "for one rank per GPU, run with --ntasks-per-node=%ld, or put ddp-run in "
-                     "front of the program",
-                     node->gpus);
+    struct finding *finding = findings_raise(
+        out, FINDING_ONE_TASK_MANY_GPUS,
+        "the one task on %s holds %ld GPUs, and most programs will use only the first", node->name,
+        node->gpus);
+    finding_complete_cure(finding, "%ld", node->gpus);
 }
 
 static void unequal_nodes(const struct advice_input *input, struct findings *out)
@@ -108,13 +95,10 @@ static void unequal_nodes(const struct advice_input *input, struct findings *out
         other++;
     if (other == end)
         return;
-    struct finding *finding = findings_add(
-        out, SEVERITY_WARNING, "unequal_nodes",
-        "%s has %ld rank%s and %s has %ld; some frameworks, such as Lightning, need "
-        "equal nodes",
-        first->name, first->tasks, text_plural(first->tasks), other->name, other->tasks);
-    finding_set_cure(finding, "if yours does, ask for equal nodes with %s",
-                     input->by_ddp_run ? "-n" : "--ntasks-per-node");
+    findings_raise(out, FINDING_UNEQUAL_NODES,
+                   "%s has %ld rank%s and %s has %ld; some frameworks, such as Lightning, need "
+                   "equal nodes",
+                   first->name, first->tasks, text_plural(first->tasks), other->name, other->tasks);
 }
 
 static void rank_layout(const struct advice_input *input, struct findings *out)
@@ -123,22 +107,21 @@ static void rank_layout(const struct advice_input *input, struct findings *out)
     const struct advice_node *spare = first_that(input, has_spare_gpus);
     struct finding *finding;
     if (crowded && spare && !input->by_ddp_run) {
-        finding = findings_add(out, refusal(input), "uneven_layout",
-                               "Slurm put %ld tasks on the %ld GPU%s of %s, and only %ld on the "
-                               "%ld of %s",
-                               crowded->tasks, crowded->gpus, text_plural(crowded->gpus),
-                               crowded->name, spare->tasks, spare->gpus, spare->name);
-        finding_set_cure(finding, "run with --ntasks-per-node=%ld", crowded->gpus);
+        finding = findings_raise(out, FINDING_UNEVEN_LAYOUT,
+                                 "Slurm put %ld tasks on the %ld GPU%s of %s, and only %ld on the "
+                                 "%ld of %s",
+                                 crowded->tasks, crowded->gpus, text_plural(crowded->gpus),
+                                 crowded->name, spare->tasks, spare->gpus, spare->name);
+        finding_complete_cure(refuse(input, finding), "%ld", crowded->gpus);
         return;
     }
     if (crowded) {
-        finding =
-            findings_add(out, SEVERITY_WARNING, "shared_gpus",
-                         "%ld ranks share the %ld GPU%s of %s, so LOCAL_RANK is not a device "
-                         "number, and NCCL will refuse them",
-                         crowded->tasks, crowded->gpus, text_plural(crowded->gpus), crowded->name);
-        finding_set_cure(finding, "unless that is meant, run with %s%ld", layout_flag(input),
-                         crowded->gpus);
+        finding = findings_raise(
+            out, FINDING_SHARED_GPUS,
+            "%ld ranks share the %ld GPU%s of %s, so LOCAL_RANK is not a device "
+            "number, and NCCL will refuse them",
+            crowded->tasks, crowded->gpus, text_plural(crowded->gpus), crowded->name);
+        finding_complete_cure(finding, "%ld", crowded->gpus);
     }
     unequal_nodes(input, out);
 }
@@ -148,13 +131,11 @@ static void too_few_cpus(const struct advice_input *input, struct findings *out)
     const struct advice_node *node = first_that(input, is_short_of_cpus);
     if (!node)
         return;
-    struct finding *finding =
-        findings_add(out, SEVERITY_WARNING, "few_cpus",
-                     "%s has only %ld CPU%s for %ld GPUs, which will wait for their data",
-                     node->name, node->cpus, text_plural(node->cpus), node->gpus);
+    struct finding *finding = findings_raise(
+        out, FINDING_FEW_CPUS, "%s has only %ld CPU%s for %ld GPUs, which will wait for their data",
+        node->name, node->cpus, text_plural(node->cpus), node->gpus);
     long tasks = input->by_ddp_run ? 1 : node->tasks; /* Slurm's */
-    finding_set_cure(finding, "ask for a CPU or more for each GPU: --cpus-per-task=%ld at least",
-                     (node->gpus + tasks - 1) / tasks);
+    finding_complete_cure(finding, "%ld", (node->gpus + tasks - 1) / tasks);
 }
 
 void advice_give(const struct advice_input *input, struct findings *out)

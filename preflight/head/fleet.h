@@ -1,49 +1,28 @@
-/* fleet.h - the head's links to every node's leader, and its ways of asking them. */
+/* fleet.h - the head's connections to every node's leader, and its ways of asking them. */
 #ifndef DDP_PREFLIGHT_HEAD_FLEET_H
 #define DDP_PREFLIGHT_HEAD_FLEET_H
 
-#include "net/hub.h"
-#include "findings/findings.h"
-#include "checks/gpu/levels.h"
-#include "wire/job.h"
-#include "preflight/task/task.h"
-
-struct fleet_node {
-    const char *name;
-    struct connection *link;
-    json_t *hello, *missing, *inventory; /* NULL until each has come */
-    char address[NET_TEXT_SIZE];         /* its own, on the master's network */
-    char via[NET_TEXT_SIZE];             /* the head's, by which it came */
-    bool has_ids;                        /* PMIx has brought it the latest NCCL IDs */
-    bool awaited;
-    json_t **answer;
-    bool lost;
-    long lost_rank; /* the member that was lost, or -1 for the leader */
-    enum connection_end end;
-};
+#include "common/worker.h"
+#include "preflight/head/roster.h"
 
 typedef void fleet_watch_fn(void *context);
-enum { FLEET_WATCHES = 3 };
+enum { FLEET_WATCHES = 2 };
 
 struct fleet {
-    const struct task *task;
-    struct findings *findings;
+    struct roster roster;
     struct hub *hub;
-    struct fleet_node *nodes;
-    size_t count;
-    int *node_of_rank;       /* -1 until the rank's leader has come */
-    size_t complete;         /* nodes with all their tasks present */
-    struct bridge *bridge;   /* NULL unless the nodes have met through PMIx */
-    const char *nccl_id_via; /* NULL until a communicator is started */
-
-    size_t losses;
-    bool broken;    /* a loss or a timeout has been reported */
-    bool must_kill; /* some task may never hear the verdict */
-    bool mixed;     /* some node has another version, so nothing but the roll call is safe */
-
+    struct event_loop loop; /* runs fleet_pump(), for waiting on a worker */
+    struct fleet_peer {
+        struct connection *connection;
+        enum message_kind awaited;
+        struct message *answer; /* where that goes; NULL if into the roster */
+    } * peers;                  /* by node */
     size_t awaited;
-    struct probe_round *round;
-    int round_number;
+
+    /* Gets each probe's answer while it is set, and may take its reply. */
+    void (*probe_answered)(void *context, struct probe_answer *answer);
+    void *probe_context;
+
     struct {
         int fd;
         fleet_watch_fn *ready;
@@ -54,38 +33,30 @@ struct fleet {
 /* Takes over `own_leader`, and `listener` unless that is -1. */
 void fleet_init(struct fleet *fleet, const struct task *task, struct findings *findings,
                 int own_leader, int listener);
-void fleet_clear(struct fleet *fleet);
 
 /* Handles one event, or none by the deadline. */
 void fleet_pump(struct fleet *fleet, double deadline);
+
+/* Keeps the connections going for that long. */
+void fleet_pause(struct fleet *fleet, double seconds);
 
 /* True while no helper has been lost. Otherwise it reports the loss, once, having waited a moment
  * for others. */
 bool fleet_is_whole(struct fleet *fleet);
 
-/* Calls `ready` from fleet_pump() whenever `fd` is readable. `ready` may be NULL. */
+/* Calls `ready` from fleet_pump() whenever `fd` is readable. */
 void fleet_watch(struct fleet *fleet, int fd, fleet_watch_fn *ready, void *context);
 void fleet_unwatch(struct fleet *fleet, int fd);
 
-/* Keeps the links going until the job is done or `seconds` have passed, and then finishes it. */
-json_t *fleet_await(struct fleet *fleet, struct job *job, double seconds);
+/* To every node that is there. */
+void fleet_tell(struct fleet *fleet, const struct message *message);
 
-/* To every node that is there. Consumes the message. */
-void fleet_tell(struct fleet *fleet, json_t *message);
+/* Sends an order, unless it is NULL, and has the next fleet_wait() wait for a message of the kind
+ * `awaited`. That goes to `answer`, which the caller clears, or else into the roster. */
+void fleet_ask(struct fleet *fleet, size_t node, const struct message *order,
+               enum message_kind awaited, struct message *answer);
 
-/* Sends messages[n], unless it is NULL, to node n, and stores the answers. False, with a finding,
- * if a helper is lost or a node takes longer than `seconds`. */
-bool fleet_ask(struct fleet *fleet, json_t *const *messages, json_t **answers, double seconds,
-               const char *what);
-
-/* Waits in the same way for the nodes whose `awaited` the caller has set and counted. */
+/* False, with a finding, if a helper is lost or a node takes longer than `seconds`. */
 bool fleet_wait(struct fleet *fleet, double seconds, const char *what);
-
-/* A probe_ask_fn, with the fleet as its context. */
-bool fleet_ask_probes(void *fleet, struct probe_call *calls, size_t count, double seconds,
-                      double grace, const char *what);
-
-/* For fleet.c: takes a "probed" message. */
-void fleet_take_probe_reply(struct fleet *fleet, json_t *message);
 
 #endif

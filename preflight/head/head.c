@@ -6,12 +6,11 @@
 #include "net/ports.h"
 #include "preflight/head/levels.h"
 #include "preflight/head/roll_call.h"
-#include "wire/json.h"
 #include "findings/print.h"
-#include "preflight/verdict/report.h"
 #include "preflight/slurm/commands.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define REPORT_SECONDS 20
@@ -30,26 +29,27 @@ struct head {
 static int listen_for_leaders(struct head *head, int *port)
 {
     const struct request *request = &head->task->request;
-    *port = (int)request->head_port;
-    if (request->node_count == 1)
+    *port = (int)request->rendezvous.head_port;
+    if (request->layout.node_count == 1)
         return -1;
     int fd = *port ? net_listen(*port, true)
                    : ports_listen_for_control(request->options.ports, &head->task->key, port);
     if (fd < 0)
-        strlist_add(&findings_add(&head->verdict.findings, SEVERITY_FAULT, "no_free_port",
-                                  "rank 0 on %s cannot listen on port %d: %s", request->node_name,
-                                  *port, strerror(errno))
+        strlist_add(&findings_raise(&head->verdict.report.findings, FINDING_NO_FREE_PORT,
+                                    "rank 0 on %s cannot listen on port %d: %s",
+                                    request->layout.node_name, *port, strerror(errno))
                          ->nodes,
-                    request->node_name);
+                    request->layout.node_name);
     return fd;
 }
 
 /* A leader takes no order before it has its inventory, which waits for the driver. */
 static bool await_inventories(struct fleet *fleet)
 {
-    for (size_t n = 0; n < fleet->count; n++)
-        fleet->awaited += fleet->nodes[n].awaited = !fleet->nodes[n].inventory;
-    return fleet_wait(fleet, fleet->task->timeouts.gpu + TOPOLOGY_ALLOWANCE,
+    for (size_t n = 0; n < fleet->roster.count; n++)
+        if (!fleet->roster.nodes[n].inventoried)
+            fleet_ask(fleet, n, NULL, MESSAGE_INVENTORY, NULL);
+    return fleet_wait(fleet, fleet->roster.task->timeouts.gpu + TOPOLOGY_ALLOWANCE,
                       "listing GPUs and reading the topology");
 }
 
@@ -58,18 +58,19 @@ static bool meet(struct head *head, int own_leader)
 {
     const struct task *task = head->task;
     struct fleet *fleet = &head->fleet;
-    struct findings *findings = &head->verdict.findings;
-    if (task->request.use_pmix && task->request.node_count > 1)
+    struct findings *findings = &head->verdict.report.findings;
+    if (task->request.rendezvous.use_pmix && task->request.layout.node_count > 1)
         head->bridge = bridge_start();
     int port, listener = listen_for_leaders(head, &port);
     fleet_init(fleet, task, findings, own_leader, listener);
     bool reserved = master_reserve(&head->master, fleet);
 
     /* Even without a master port the others are awaited, so that all hear the same verdict. */
-    fleet->must_kill = listener < 0 && fleet->count > 1;
-    bool met = !fleet->must_kill && roll_call_run(fleet, &head->master, head->bridge, port);
-    bool listed = met && !fleet->mixed && await_inventories(fleet);
-    bool reached = listed && reserved && (task->request.batch || master_verify(&head->master));
+    fleet->roster.must_kill = listener < 0 && fleet->roster.count > 1;
+    bool met = !fleet->roster.must_kill && roll_call_run(fleet, &head->master, head->bridge, port);
+    bool listed = met && !fleet->roster.mixed && await_inventories(fleet);
+    bool reached =
+        listed && reserved && (task->request.origin.batch || master_verify(&head->master));
     master_release(&head->master);
 
     struct check_result *check = &head->verdict.checks[LEVEL_ROLL_CALL];
@@ -80,37 +81,41 @@ static bool meet(struct head *head, int own_leader)
     bool runs = reached || task->request.options.on_fail == ON_FAIL_WARN;
     if (!listed || !runs || !fleet_is_whole(fleet))
         return false;
-    for (size_t n = 0; n < fleet->count; n++)
-        findings_from_json(findings, json_object_get(fleet->nodes[n].inventory, "findings"));
+    for (size_t n = 0; n < fleet->roster.count; n++)
+        findings_move(findings, &fleet->roster.nodes[n].inventory.findings);
     return true;
 }
 
-static json_t *describe_nodes(const struct fleet *fleet, bool *by_pmix)
+static void describe_nodes(const struct roster *roster, struct report *report)
 {
-    json_t *nodes = json_array();
-    for (const struct fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->count; node++) {
-        *by_pmix |= json_flag(node->hello, "by_pmix");
-        json_array_append_new(nodes, json_pack("{so sb si}", "name", json_of_text(node->name),
-                                               "present", node->hello != NULL, "gpus",
-                                               json_int(node->inventory, "gpus", 0)));
+    report->nodes = must_calloc(roster->count, sizeof(*report->nodes));
+    report->node_count = roster->count;
+    for (size_t n = 0; n < roster->count; n++) {
+        const struct roster_node *node = &roster->nodes[n];
+        report->nodes[n] =
+            (struct report_node){node->name, node->joined, .gpus = node->inventory.gpus};
+        if (node->hello.by_pmix)
+            report->bootstrap = ROUTE_PMIX;
     }
-    return nodes;
 }
 
-static json_t *save_report(void *context, const json_t *unused)
+static void save_report(void *data)
 {
-    const struct head *head = context;
-    report_save(head->task, &head->verdict);
-    (void)unused;
-    return json_true();
+    struct head *head = *(struct head **)data;
+    verdict_save(head->task, &head->verdict);
 }
 
-static json_t *requeue(void *context, const json_t *unused)
+static void requeue(void *data)
 {
-    const struct head *head = context;
+    const struct head *head = *(struct head **)data;
     verdict_requeue(head->task, &head->verdict);
-    (void)unused;
-    return NULL;
+}
+
+/* Keeps the connections going meanwhile. False if the work is not done in time. */
+static bool run_on_worker(struct head *head, worker_fn *work, double seconds)
+{
+    return worker_await(worker_start(work, &head, sizeof(struct head *)), seconds,
+                        &head->fleet.loop, NULL);
 }
 
 static void announce(struct head *head, const struct layout *layout)
@@ -118,87 +123,85 @@ static void announce(struct head *head, const struct layout *layout)
     const struct task *task = head->task;
     struct fleet *fleet = &head->fleet;
     struct verdict *verdict = &head->verdict;
-    bool failed = findings_errors(&verdict->findings, 0) > 0;
+    bool failed = findings_errors(&verdict->report.findings, 0) > 0;
     if (!task->checks && !failed)
         return;
     verdict_announce(task, verdict);
     /* A batch script with nothing to check has nothing to be told. */
-    if (!failed && !task->request.quiet && (!task->request.batch || layout->gpus))
-        levels_print_summary(fleet, layout, verdict);
-    if (*task->request.options.text[OPTION_REPORT]) {
-        json_object_set_new(verdict->details, "ranks", layout_ranks(layout, fleet));
-        if (!fleet_await(fleet, job_start(save_report, head, NULL), REPORT_SECONDS))
-            print_line("warning: the report could not be written within %d s", REPORT_SECONDS);
-    }
+    if (!failed && !task->request.origin.quiet && (!task->request.origin.batch || layout->gpus))
+        levels_print_summary(&fleet->roster, layout, verdict);
+    if (*task->request.options.text[OPTION_REPORT] &&
+        !run_on_worker(head, save_report, REPORT_SECONDS))
+        print_line("warning: the report could not be written within %d s", REPORT_SECONDS);
 }
 
-/* Each leader closes its link when it has the verdict. */
-static void dismiss(struct fleet *fleet, json_t *final)
+/* Each leader closes its connection when it has the verdict. */
+static void dismiss(struct fleet *fleet, struct final final)
 {
-    fleet_tell(fleet, final);
+    fleet_tell(fleet, &(struct message){MESSAGE_FINAL, .final = final});
     double deadline = clock_awake() + FAREWELL_SECONDS;
-    for (size_t n = 0; n < fleet->count; n++)
-        while (fleet->nodes[n].link && clock_awake() < deadline)
+    for (size_t n = 0; n < fleet->roster.count; n++)
+        while (fleet->peers[n].connection && clock_awake() < deadline)
             fleet_pump(fleet, deadline);
 }
 
 /* If the step ends before this node's own leader has checked in, it still needs the verdict. */
 static void await_own_leader(struct fleet *fleet)
 {
-    const struct fleet_node *own = &fleet->nodes[fleet->task->request.node];
-    for (double deadline = clock_awake() + 1; !own->missing && clock_awake() < deadline;)
+    const struct roster_node *own = &fleet->roster.nodes[fleet->roster.task->request.layout.node];
+    for (double deadline = clock_awake() + 1; !own->counted && clock_awake() < deadline;)
         fleet_pump(fleet, deadline);
 }
 
-static void conclude(struct head *head, const struct layout *layout, json_t *memo)
+static void conclude(struct head *head, const struct layout *layout, struct passed_check memo)
 {
     struct fleet *fleet = &head->fleet;
     int status = verdict_status(head->task, &head->verdict);
     if (status != 0) {
-        answer("doomed");
-        fleet_tell(fleet, json_pack("{ss}", "op", "doomed"));
+        answer("failing");
+        fleet_tell(fleet, &(struct message){.kind = MESSAGE_FAILING});
     }
     announce(head, layout);
     if (status != 0)
-        fleet_await(fleet, job_start(requeue, head, NULL), REQUEUE_SECONDS);
-    bool tell_nodes = status != 0 && head->task->request.by_ddp_run;
-    json_t *findings = tell_nodes ? findings_to_json(&head->verdict.findings) : NULL;
-    dismiss(fleet, json_pack("{ss si so* so* sb}", "op", "final", "status", status, "memo", memo,
-                             "findings", findings, "forget",
-                             findings_errors(&head->verdict.findings, 0) > 0));
+        run_on_worker(head, requeue, REQUEUE_SECONDS);
+    const struct findings *findings = &head->verdict.report.findings;
+    struct final final = {status, memo, .forget = findings_errors(findings, 0) > 0};
+    if (status != 0 && head->task->request.origin.by_ddp_run)
+        final.findings = *findings;
+    dismiss(fleet, final);
     bridge_stop(head->bridge);
-    if (status != 0 && fleet->must_kill)
+    if (status != 0 && fleet->roster.must_kill)
         slurm_end_step(head->task);
 }
 
 void head_run(const struct task *task, int own_leader)
 {
-    static struct head head; /* a job that is stuck may outlive this call */
+    /* Never freed: the process is about to end, and a worker that was left behind may use it. */
+    static struct head head;
     struct fleet *fleet = &head.fleet;
-    struct verdict *verdict = &head.verdict;
+    struct report *report = &head.verdict.report;
     head.task = task;
 
     bool known = meet(&head, own_leader);
     await_own_leader(fleet);
-    struct layout layout = layout_describe(fleet);
-    verdict->details = json_pack("{so}", "nodes", describe_nodes(fleet, &verdict->by_pmix));
+    struct layout layout = layout_describe(&fleet->roster);
+    describe_nodes(&fleet->roster, report);
+    layout_report_ranks(&layout, &fleet->roster, report);
     if (known && task->checks)
-        layout_advise(&layout, fleet);
-    if (verdict_status(task, verdict) == 0)
+        layout_advise(&layout, &fleet->roster);
+    if (verdict_status(task, &head.verdict) == 0)
         layout_send_plans(&layout, fleet, &head.master);
     if (task->request.options.explain && task->checks)
-        layout_explain(&layout, fleet, &head.master);
-    if (verdict->by_pmix && layout.gpus && task_checks_gpus(task))
-        fleet->bridge = head.bridge;
-    else if (head.bridge)
+        layout_explain(&layout, report, &head.master);
+    bool carries_ids = report->bootstrap == ROUTE_PMIX && layout.gpus && task_checks_gpus(task);
+    if (head.bridge && !carries_ids)
         bridge_release(head.bridge);
 
-    json_t *memo = NULL;
-    if (known && task->checks && !findings_errors(&verdict->findings, 0))
-        memo = levels_run(fleet, &layout, verdict);
+    struct passed_check memo = {0};
+    if (known && task->checks && !findings_errors(&report->findings, 0))
+        memo = levels_run(fleet, carries_ids ? head.bridge : NULL, &layout, &head.verdict);
     conclude(&head, &layout, memo);
-
     layout_clear(&layout);
     master_clear(&head.master);
-    fleet_clear(fleet);
+    hub_destroy(fleet->hub);
 }

@@ -1,33 +1,22 @@
 /* layout.c - the step as a whole: its shape, each node's plan, and how both are shown. */
 #include "preflight/head/layout.h"
 #include "preflight/head/advice.h"
-#include "wire/json.h"
 #include "findings/print.h"
 
 #include <stdlib.h>
 
-static long tasks_on(const struct fleet_node *node)
-{
-    return (long)json_array_size(json_object_get(node->hello, "ranks"));
-}
-
-static long gpus_on(const struct fleet_node *node)
-{
-    return json_int(node->inventory, "gpus", 0);
-}
-
 /* Nodes that never came keep their own number, which is also what they will assume. */
-static size_t *order_nodes(const struct fleet *fleet)
+static size_t *order_nodes(const struct roster *roster)
 {
-    size_t *order = must_calloc(fleet->count, sizeof(size_t)), next = 0;
-    bool *placed = must_calloc(fleet->count, sizeof(bool));
-    for (size_t n = 0; n < fleet->count; n++)
+    size_t *order = must_calloc(roster->count, sizeof(size_t)), next = 0;
+    bool *placed = must_calloc(roster->count, sizeof(bool));
+    for (size_t n = 0; n < roster->count; n++)
         order[n] = n;
-    for (long rank = 0; rank < fleet->task->request.world_size; rank++) {
-        int node = fleet->node_of_rank[rank];
-        if (node < 0 || placed[node] || !fleet->nodes[node].hello)
+    for (long rank = 0; rank < roster->task->request.layout.world_size; rank++) {
+        int node = roster->node_of_rank[rank];
+        if (node < 0 || placed[node] || !roster->nodes[node].joined)
             continue;
-        while (!fleet->nodes[next].hello)
+        while (!roster->nodes[next].joined)
             next++;
         order[next++] = (size_t)node;
         placed[node] = true;
@@ -36,21 +25,22 @@ static size_t *order_nodes(const struct fleet *fleet)
     return order;
 }
 
-struct layout layout_describe(const struct fleet *fleet)
+struct layout layout_describe(const struct roster *roster)
 {
-    const struct task *task = fleet->task;
-    struct layout layout = {.launch = task->launch, .order = order_nodes(fleet)};
+    const struct task *task = roster->task;
+    struct layout layout = {.launch = task->launch, .order = order_nodes(roster)};
     struct shape_input *launch = &layout.launch;
-    launch->nodes = (long)fleet->count;
-    launch->most_tasks = (task->request.world_size + launch->nodes - 1) / launch->nodes;
-    for (const struct fleet_node *node = fleet->nodes; node < fleet->nodes + fleet->count; node++) {
-        if (tasks_on(node) > launch->most_tasks)
-            launch->most_tasks = tasks_on(node);
-        if (gpus_on(node) > launch->most_gpus)
-            launch->most_gpus = gpus_on(node);
-        layout.gpus += gpus_on(node);
+    launch->nodes = (long)roster->count;
+    launch->most_tasks = (task->request.layout.world_size + launch->nodes - 1) / launch->nodes;
+    for (const struct roster_node *node = roster->nodes; node < roster->nodes + roster->count;
+         node++) {
+        if ((long)node->hello.rank_count > launch->most_tasks)
+            launch->most_tasks = (long)node->hello.rank_count;
+        if (node->inventory.gpus > launch->most_gpus)
+            launch->most_gpus = node->inventory.gpus;
+        layout.gpus += node->inventory.gpus;
     }
-    if (launch->most_tasks * launch->nodes == task->request.world_size)
+    if (launch->most_tasks * launch->nodes == task->request.layout.world_size)
         layout.tasks_per_node = launch->most_tasks;
     layout.shape = shape_decide(launch);
     return layout;
@@ -61,80 +51,90 @@ void layout_clear(struct layout *layout)
     free(layout->order);
 }
 
-void layout_advise(const struct layout *layout, const struct fleet *fleet)
+void layout_advise(const struct layout *layout, const struct roster *roster)
 {
-    const struct task *task = fleet->task;
-    struct advice_node *nodes = must_calloc(fleet->count, sizeof(*nodes));
-    for (size_t i = 0; i < fleet->count; i++) {
-        const struct fleet_node *node = &fleet->nodes[layout->order[i]];
-        nodes[i] = (struct advice_node){node->name, tasks_on(node), gpus_on(node),
-                                        json_int(node->inventory, "cpus", 0)};
+    const struct task *task = roster->task;
+    struct advice_node *nodes = must_calloc(roster->count, sizeof(*nodes));
+    for (size_t i = 0; i < roster->count; i++) {
+        const struct roster_node *node = &roster->nodes[layout->order[i]];
+        nodes[i] = (struct advice_node){node->name, (long)node->hello.rank_count,
+                                        node->inventory.gpus, node->inventory.cpus};
     }
     struct advice_input input = {.launch = layout->launch,
                                  .nodes = nodes,
-                                 .node_count = fleet->count,
-                                 .by_ddp_run = task->request.by_ddp_run,
-                                 .lenient = task->request.by_default};
+                                 .node_count = roster->count,
+                                 .by_ddp_run = task->request.origin.by_ddp_run,
+                                 .lenient = task->request.origin.by_default};
     text_to_long(task_env(task, "SLURM_JOB_NUM_NODES"), 1, REQUEST_MAX_RANKS, &input.job_nodes);
     text_to_long(task_env(task, "SLURM_NTASKS"), 1, REQUEST_MAX_RANKS, &input.job_tasks);
-    advice_give(&input, fleet->findings);
+    advice_give(&input, roster->findings);
     free(nodes);
 }
 
 void layout_send_plans(const struct layout *layout, struct fleet *fleet,
                        const struct master *master)
 {
-    json_t *plan = json_pack("{ss si so si si sI sI sb}", "op", "plan", "groups",
-                             layout->shape.groups, "master_addr", json_of_text(master->address),
-                             "master_port", master->port, "jax_port", master->jax_port,
-                             "tasks_per_node", (json_int_t)layout->tasks_per_node, "gpu_total",
-                             (json_int_t)layout->gpus, "steer_nccl", master->steer_nccl);
-    long gpus_before = 0;
-    for (size_t node_rank = 0; node_rank < fleet->count; node_rank++) {
-        const struct fleet_node *node = &fleet->nodes[layout->order[node_rank]];
-        json_object_set_new(plan, "node_rank", json_integer((json_int_t)node_rank));
-        json_object_set_new(plan, "gpu_offset", json_integer(gpus_before));
-        connection_send(node->link, plan);
-        gpus_before += gpus_on(node);
+    struct message message = {MESSAGE_PLAN, .plan = {
+                                                .groups = layout->shape.groups,
+                                                .master_addr = master->address,
+                                                .master_port = master->port,
+                                                .jax_port = master->jax_port,
+                                                .tasks_per_node = layout->tasks_per_node,
+                                                .gpu_total = layout->gpus,
+                                                .steer_nccl = master->steer_nccl,
+                                                .binding = NO_BINDING,
+                                            }};
+    for (size_t i = 0; i < fleet->roster.count; i++) {
+        size_t node = layout->order[i];
+        message_send(fleet->peers[node].connection, &message);
+        message.plan.node_rank++;
+        message.plan.gpu_offset += fleet->roster.nodes[node].inventory.gpus;
     }
-    json_decref(plan);
 }
 
-static json_t *describe_rank(const struct layout *layout, long rank, json_t *name, json_t *binding)
+static struct report_rank describe_rank(const struct layout *layout, long rank,
+                                        const struct roster_node *node)
 {
+    struct binding binding = NO_BINDING;
+    for (size_t i = 0; i < node->inventory.rank_count; i++)
+        if (node->inventory.ranks[i].rank == rank)
+            binding = node->inventory.ranks[i];
     /* Only ranks are bound; any other task keeps what Slurm gave it. */
-    json_t *applied = layout->shape.groups & VARS_RANKS ? binding : NULL;
-    return json_pack("{sI sO sO? sO? sO? sO? sO? sO? sO?}", "rank", (json_int_t)rank, "node", name,
-                     "local_rank", json_object_get(applied, "local_rank"), "gpu_pci",
-                     json_object_get(binding, "gpu_pci"), "gpus", json_object_get(binding, "gpus"),
-                     "visible_devices", json_object_get(applied, "visible"), "cpus",
-                     json_object_get(applied, "cpus"), "numa_node",
-                     json_object_get(applied, "numa_node"), "nic", json_object_get(applied, "nic"));
+    struct binding applied = layout->shape.groups & VARS_RANKS ? binding : NO_BINDING;
+    return (struct report_rank){
+        .rank = rank,
+        .node = node->name,
+        .local_rank = applied.local_rank,
+        .numa_node = applied.numa_node,
+        .gpu_pci = binding.gpus.count ? binding.gpus.items[0] : NULL,
+        .visible_devices = applied.visible,
+        .cpus = applied.cpus,
+        .nic = applied.nic,
+        .gpus = binding.gpus,
+    };
 }
 
-json_t *layout_ranks(const struct layout *layout, const struct fleet *fleet)
+void layout_report_ranks(const struct layout *layout, const struct roster *roster,
+                         struct report *report)
 {
-    json_t *ranks = json_array();
-    for (long rank = 0; rank < fleet->task->request.world_size; rank++) {
-        if (fleet->node_of_rank[rank] < 0)
-            continue;
-        const struct fleet_node *node = &fleet->nodes[fleet->node_of_rank[rank]];
-        json_t *bindings = json_object_get(node->inventory, "ranks"), *binding = NULL;
-        for (size_t i = 0; !binding && i < json_array_size(bindings); i++)
-            if (json_int(json_array_get(bindings, i), "rank", -1) == rank)
-                binding = json_array_get(bindings, i);
-        json_array_append_new(
-            ranks, describe_rank(layout, rank, json_object_get(node->hello, "name"), binding));
-    }
-    return ranks;
+    long size = roster->task->request.layout.world_size;
+    report->ranks = must_calloc((size_t)size, sizeof(*report->ranks));
+    for (long rank = 0; rank < size; rank++)
+        if (roster->node_of_rank[rank] >= 0)
+            report->ranks[report->rank_count++] =
+                describe_rank(layout, rank, &roster->nodes[roster->node_of_rank[rank]]);
 }
 
-static void add_detail(struct text *line, const json_t *rank, const char *key, const char *label)
+static void add_text(struct text *line, const char *label, const char *value)
 {
-    if (json_int(rank, key, -1) >= 0)
-        text_printf(line, ", %s%d", label, json_int(rank, key, -1));
-    else if (*json_text(rank, key))
-        text_printf(line, ", %s%s", label, json_text(rank, key));
+    if (value && *value)
+        text_printf(line, ", %s%s", label, value);
+}
+
+static void add_number(struct text *line, const char *label, int value)
+{
+    if (value >= 0)
+        text_printf(line, ", %s%d", label, value);
 }
 
 static void explain_group(const struct layout *layout, unsigned group, const char *names)
@@ -142,7 +142,7 @@ static void explain_group(const struct layout *layout, unsigned group, const cha
     print_line("explain: %s %s", layout->shape.groups & group ? "set" : "withheld", names);
 }
 
-void layout_explain(const struct layout *layout, const struct fleet *fleet,
+void layout_explain(const struct layout *layout, const struct report *report,
                     const struct master *master)
 {
     char *meeting = must_format("MASTER_ADDR=%s MASTER_PORT=%d", master->address, master->port);
@@ -160,19 +160,17 @@ void layout_explain(const struct layout *layout, const struct fleet *fleet,
         print_line("explain: set NCCL_SOCKET_IFNAME to each node's interface towards rank 0");
     free(meeting);
 
-    json_t *ranks = layout_ranks(layout, fleet);
-    for (size_t i = 0; i < json_array_size(ranks); i++) {
-        const json_t *rank = json_array_get(ranks, i);
+    for (size_t i = 0; i < report->rank_count; i++) {
+        const struct report_rank *rank = &report->ranks[i];
         struct text line = {0};
-        text_printf(&line, "rank %d on %s", json_int(rank, "rank", 0), json_text(rank, "node"));
-        add_detail(&line, rank, "local_rank", "LOCAL_RANK=");
-        add_detail(&line, rank, "visible_devices", "CUDA_VISIBLE_DEVICES=");
-        add_detail(&line, rank, "gpu_pci", "GPU ");
-        add_detail(&line, rank, "cpus", "CPUs ");
-        add_detail(&line, rank, "numa_node", "memory node ");
-        add_detail(&line, rank, "nic", "NIC ");
+        text_printf(&line, "rank %ld on %s", rank->rank, rank->node);
+        add_number(&line, "LOCAL_RANK=", rank->local_rank);
+        add_text(&line, "CUDA_VISIBLE_DEVICES=", rank->visible_devices);
+        add_text(&line, "GPU ", rank->gpu_pci);
+        add_text(&line, "CPUs ", rank->cpus);
+        add_number(&line, "memory node ", rank->numa_node);
+        add_text(&line, "NIC ", rank->nic);
         print_line("explain: %s", line.data);
         free(line.data);
     }
-    json_decref(ranks);
 }

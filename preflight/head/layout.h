@@ -3,6 +3,7 @@
 #define DDP_PREFLIGHT_HEAD_LAYOUT_H
 
 #include "preflight/head/master.h"
+#include "findings/report.h"
 
 struct layout {
     struct shape_input launch;
@@ -13,20 +14,21 @@ struct layout {
 };
 
 /* From what has come so far; a node that is missing is taken to be like the others. */
-struct layout layout_describe(const struct fleet *fleet);
+struct layout layout_describe(const struct roster *roster);
 void layout_clear(struct layout *layout);
 
 /* Appends the findings of advice.h. */
-void layout_advise(const struct layout *layout, const struct fleet *fleet);
+void layout_advise(const struct layout *layout, const struct roster *roster);
 
 void layout_send_plans(const struct layout *layout, struct fleet *fleet,
                        const struct master *master);
 
-/* The report's "ranks", in order. */
-json_t *layout_ranks(const struct layout *layout, const struct fleet *fleet);
+/* Fills in the report's ranks, which borrow from the roster. */
+void layout_report_ranks(const struct layout *layout, const struct roster *roster,
+                         struct report *report);
 
-/* For --ddp-explain. */
-void layout_explain(const struct layout *layout, const struct fleet *fleet,
+/* For --ddp-explain, once the report has its ranks. */
+void layout_explain(const struct layout *layout, const struct report *report,
                     const struct master *master);
 
 #endif

@@ -4,13 +4,15 @@
 
 #include "preflight/head/layout.h"
 #include "preflight/verdict/verdict.h"
+#include "pmix_glue/bridge.h"
 
-/* Fills the verdict's checks and findings, and adds "nodes" and "software" to its details.
- * Returns what the nodes should remember for later steps, or NULL. */
-json_t *levels_run(struct fleet *fleet, const struct layout *layout, struct verdict *verdict);
+/* Fills in the verdict. `bridge` is NULL unless the nodes have met through PMIx. Returns what the
+ * nodes should remember for later steps, if anything. */
+struct passed_check levels_run(struct fleet *fleet, struct bridge *bridge,
+                               const struct layout *layout, struct verdict *verdict);
 
 /* The one line of a step that may run. */
-void levels_print_summary(const struct fleet *fleet, const struct layout *layout,
+void levels_print_summary(const struct roster *roster, const struct layout *layout,
                           const struct verdict *verdict);
 
 #endif

@@ -17,10 +17,10 @@ void loss_print_wait(const struct strlist *nodes, const char *what, int seconds)
     free(list);
 }
 
-static void name_ends(struct finding *finding, const struct fleet *fleet,
+static void name_ends(struct finding *finding, const struct roster *roster,
                       const struct strlist *nodes, size_t others)
 {
-    const char *head = fleet->task->request.node_name;
+    const char *head = roster->task->request.layout.node_name;
     bool head_is_bad = others == 0 && nodes->count > 1;
     if (head_is_bad)
         finding_blame(finding, head);
@@ -35,91 +35,91 @@ static void name_ends(struct finding *finding, const struct fleet *fleet,
 }
 
 /* A new string. */
-static char *conclusion(const struct fleet *fleet, const struct strlist *nodes, size_t others)
+static char *conclusion(const struct roster *roster, const struct strlist *nodes, size_t others)
 {
     if (others > 0)
         return must_format("%zu other node%s no such trouble", others,
                            others == 1 ? " has" : "s have");
     if (nodes->count > 1)
         return must_format("as no node is spared, the fault is with %s",
-                           fleet->task->request.node_name);
+                           roster->task->request.layout.node_name);
     return must_strdup("with no third node to compare, the fault may be at either end");
 }
 
-static void report_links(struct fleet *fleet, const struct strlist *nodes, size_t others,
+static void report_links(struct roster *roster, const struct strlist *nodes, size_t others,
                          enum connection_end end)
 {
-    char *list = hostlist_compress(nodes), *ending = conclusion(fleet, nodes, others);
-    const char *head = fleet->task->request.node_name;
+    char *list = hostlist_compress(nodes), *ending = conclusion(roster, nodes, others);
+    const char *head = roster->task->request.layout.node_name;
     struct finding *finding =
         end == END_DAMAGED
-            ? findings_add(fleet->findings, SEVERITY_FAULT, "lost_task",
-                           "messages from %s reach %s corrupted; %s", list, head, ending)
-            : findings_add(fleet->findings, SEVERITY_FAULT, "lost_task",
-                           "%s stopped answering rank 0 on %s for %.0f s; %s", list, head,
-                           fleet->task->timeouts.silence, ending);
-    name_ends(finding, fleet, nodes, others);
+            ? findings_raise(roster->findings, FINDING_LOST_TASK,
+                             "messages from %s reach %s corrupted; %s", list, head, ending)
+            : findings_raise(roster->findings, FINDING_LOST_TASK,
+                             "%s stopped answering rank 0 on %s for %.0f s; %s", list, head,
+                             roster->task->timeouts.silence, ending);
+    name_ends(finding, roster, nodes, others);
     free(list);
     free(ending);
 }
 
-void loss_report_lost(struct fleet *fleet)
+void loss_report_lost(struct roster *roster)
 {
     struct strlist cut_off = {0};
     enum connection_end end = END_SILENT;
     size_t others = 0;
-    for (size_t n = 0; n < fleet->count; n++) {
-        const struct fleet_node *node = &fleet->nodes[n];
-        bool by_link = node->lost && node->lost_rank < 0 && node->end != END_CLOSED;
-        others += node->hello && !by_link && n != (size_t)fleet->task->request.node;
-        fleet->must_kill |=
-            !node->hello || json_array_size(node->missing) ||
-            (node->lost && (node->end != END_CLOSED || !fleet->task->request.kill_on_bad_exit));
+    for (size_t n = 0; n < roster->count; n++) {
+        const struct roster_node *node = &roster->nodes[n];
+        bool by_link = node->lost && node->loss.rank < 0 && node->loss.end != END_CLOSED;
+        others += node->joined && !by_link && n != (size_t)roster->task->request.layout.node;
+        roster->must_kill |= !node->joined || node->presence.missing_count ||
+                             (node->lost && (node->loss.end != END_CLOSED ||
+                                             !roster->task->request.slurm.kill_on_bad_exit));
         if (by_link) {
             strlist_add(&cut_off, node->name);
-            end = node->end;
+            end = node->loss.end;
         } else if (node->lost) {
-            long leader =
-                (long)json_integer_value(json_array_get(json_object_get(node->hello, "ranks"), 0));
-            finding_blame(findings_add(fleet->findings, SEVERITY_FAULT, "lost_task",
-                                       "rank %ld on %s " LOST_HELPER,
-                                       node->lost_rank < 0 ? leader : node->lost_rank, node->name),
-                          node->name);
+            long leader = node->hello.ranks[0];
+            finding_blame(
+                findings_raise(roster->findings, FINDING_LOST_TASK, "rank %ld on %s " LOST_HELPER,
+                               node->loss.rank < 0 ? leader : node->loss.rank, node->name),
+                node->name);
         }
     }
     if (cut_off.count)
-        report_links(fleet, &cut_off, others, end);
+        report_links(roster, &cut_off, others, end);
     strlist_clear(&cut_off);
 }
 
-void loss_report_overdue(struct fleet *fleet, const struct strlist *nodes, const char *what,
+void loss_report_overdue(struct roster *roster, const struct strlist *nodes, const char *what,
                          double seconds)
 {
     char *list = hostlist_compress(nodes);
     struct finding *finding =
-        findings_add(fleet->findings, SEVERITY_FAULT, "lost_task",
-                     "%s did not finish within %.0f s: %s", list, seconds, what);
+        findings_raise(roster->findings, FINDING_LOST_TASK, "%s did not finish within %.0f s: %s",
+                       list, seconds, what);
     for (size_t i = 0; i < nodes->count; i++) {
-        if (nodes->count < fleet->count)
+        if (nodes->count < roster->count)
             finding_blame(finding, nodes->items[i]);
         else
             strlist_add(&finding->nodes, nodes->items[i]);
     }
-    fleet->must_kill = true;
+    roster->must_kill = true;
     free(list);
 }
 
-void loss_report_unreachable(struct fleet *fleet, const struct strlist *nodes, size_t others,
+void loss_report_unreachable(struct roster *roster, const struct strlist *nodes, size_t others,
                              int port, int error)
 {
-    const struct request *request = &fleet->task->request;
-    char *list = hostlist_compress(nodes), *ending = conclusion(fleet, nodes, others);
-    struct finding *finding = findings_add(fleet->findings, SEVERITY_FAULT, "master_unreachable",
-                                           "%s cannot reach rank 0 on %s, port %d: %s; %s", list,
-                                           request->node_name, port, strerror(error), ending);
-    name_ends(finding, fleet, nodes, others);
-    finding_set_cure(finding, "TCP ports %d-%d must be open between the nodes",
-                     request->options.ports.first, request->options.ports.last);
+    const struct request *request = &roster->task->request;
+    char *list = hostlist_compress(nodes), *ending = conclusion(roster, nodes, others);
+    struct finding *finding =
+        findings_raise(roster->findings, FINDING_MASTER_UNREACHABLE,
+                       "%s cannot reach rank 0 on %s, port %d: %s; %s", list,
+                       request->layout.node_name, port, strerror(error), ending);
+    name_ends(finding, roster, nodes, others);
+    finding_complete_cure(finding, "%d-%d", request->options.ports.first,
+                          request->options.ports.last);
     free(list);
     free(ending);
 }

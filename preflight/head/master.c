@@ -2,7 +2,6 @@
 #include "preflight/head/master.h"
 #include "net/ports.h"
 #include "preflight/head/loss.h"
-#include "wire/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,14 +36,14 @@ void master_release(struct master *master)
 
 static int listen_on_free_port(struct master *master, int *port)
 {
-    const struct task *task = master->fleet->task;
+    const struct task *task = master->fleet->roster.task;
     return ports_listen_for_program(task->request.options.ports, &task->key,
                                     HELPER_FIRST_CLAIM_FD + master->claims_used++, port);
 }
 
 static bool take_free_port(struct master *master)
 {
-    const struct request *request = &master->fleet->task->request;
+    const struct request *request = &master->fleet->roster.task->request;
     master->port_is_users = false;
     master->listener = listen_on_free_port(master, &master->port);
     if (master->listener >= 0) {
@@ -52,22 +51,23 @@ static bool take_free_port(struct master *master)
         return true;
     }
     master->port = -1;
-    finding_blame(findings_add(master->fleet->findings, SEVERITY_FAULT, "no_free_port",
-                               "%s has no free port in the range %d-%d", request->node_name,
-                               request->options.ports.first, request->options.ports.last),
-                  request->node_name);
+    finding_blame(findings_raise(master->fleet->roster.findings, FINDING_NO_FREE_PORT,
+                                 "%s has no free port in the range %d-%d",
+                                 request->layout.node_name, request->options.ports.first,
+                                 request->options.ports.last),
+                  request->layout.node_name);
     return false;
 }
 
 static void warn_replaced(struct master *master, const char *variable, const char *problem,
                           const char *replacement)
 {
-    const struct task *task = master->fleet->task;
+    const struct task *task = master->fleet->roster.task;
     struct finding *finding =
-        findings_add(master->fleet->findings, SEVERITY_WARNING, "master_replaced",
-                     "%s=%.100s %s, so this step gets %s", variable, task_env(task, variable),
-                     problem, replacement);
-    finding_set_cure(finding, "remove %s from your script; it is chosen for you", variable);
+        findings_raise(master->fleet->roster.findings, FINDING_MASTER_REPLACED,
+                       "%s=%.100s %s, so this step gets %s", variable, task_env(task, variable),
+                       problem, replacement);
+    finding_complete_cure(finding, "%s", variable);
 }
 
 static bool replace_users_port(struct master *master, const char *problem)
@@ -83,7 +83,7 @@ static bool replace_users_port(struct master *master, const char *problem)
 
 static const char *users_setting(const struct master *master, const char *variable)
 {
-    const struct task *task = master->fleet->task;
+    const struct task *task = master->fleet->roster.task;
     return shape_decide(&task->launch).groups & VARS_MASTER ? task_env(task, variable) : NULL;
 }
 
@@ -97,7 +97,8 @@ static bool reserve_master_port(struct master *master)
         return replace_users_port(master, "is not a port");
     master->listener = ports_listen_and_claim((int)port, HELPER_FIRST_CLAIM_FD);
     if (master->listener < 0) {
-        char *problem = must_format("is not free on %s", master->fleet->task->request.node_name);
+        char *problem =
+            must_format("is not free on %s", master->fleet->roster.task->request.layout.node_name);
         bool replaced = replace_users_port(master, problem);
         free(problem);
         return replaced;
@@ -111,12 +112,12 @@ static bool reserve_master_port(struct master *master)
 
 bool master_reserve(struct master *master, struct fleet *fleet)
 {
-    const struct request *request = &fleet->task->request;
+    const struct request *request = &fleet->roster.task->request;
     *master = (struct master){.fleet = fleet, .listener = -1, .port = -1, .jax_port = -1};
     master->interfaces = interfaces_read(request->options.text[OPTION_INTERFACE]);
     const struct strlist *addresses = &master->interfaces.addresses;
     master->address = must_strdup(addresses->count ? addresses->items[0] : "127.0.0.1");
-    if (request->batch)
+    if (request->origin.batch)
         return true;
     if (!reserve_master_port(master))
         return false;
@@ -131,7 +132,7 @@ bool master_reserve(struct master *master, struct fleet *fleet)
 static bool site_chose_interface(const struct master *master)
 {
     const struct fleet *fleet = master->fleet;
-    return *fleet->task->request.options.text[OPTION_INTERFACE] && fleet->count > 1;
+    return *fleet->roster.task->request.options.text[OPTION_INTERFACE] && fleet->roster.count > 1;
 }
 
 /* The head's addresses on the site's interfaces; or else those by which nodes came, the most used
@@ -150,14 +151,14 @@ static struct strlist addresses_in_use(const struct master *master)
         const char *best = NULL;
         size_t most = 0;
         struct strlist counted = {0};
-        for (size_t n = 0; n < fleet->count; n++) {
-            const char *via = fleet->nodes[n].via;
+        for (size_t n = 0; n < fleet->roster.count; n++) {
+            const char *via = fleet->roster.nodes[n].via;
             if (!*via || strlist_has(&ranked, via) || strlist_has(&counted, via))
                 continue;
             strlist_add(&counted, via);
             size_t votes = 0;
-            for (size_t other = n; other < fleet->count; other++)
-                votes += strcmp(fleet->nodes[other].via, via) == 0;
+            for (size_t other = n; other < fleet->roster.count; other++)
+                votes += strcmp(fleet->roster.nodes[other].via, via) == 0;
             if (votes > most) {
                 most = votes;
                 best = via;
@@ -173,60 +174,46 @@ static struct strlist addresses_in_use(const struct master *master)
     return ranked;
 }
 
-static json_t *make_order(const struct master *master, const char *address, const char *own_name)
-{
-    const char *users = users_setting(master, "MASTER_ADDR");
-    struct interfaces all = interfaces_read("");
-    const char *nccl = master->fleet->count > 1 ? interfaces_nccl_default(&all) : "";
-    json_t *names = json_pack("[o]", json_of_text(own_name));
-    if (users)
-        json_array_append_new(names, json_of_text(users));
-    json_t *order =
-        json_pack("{ss ss si so so ss}", "op", "master", "address", address, "port", master->port,
-                  "names", names, "addresses", json_of_strlist(&master->interfaces.addresses),
-                  "nccl_address", strcmp(nccl, address) == 0 ? "" : nccl);
-    interfaces_clear(&all);
-    return order;
-}
-
 static bool try_address(struct master *master, const char *address, const char *own_name,
                         struct trial *trial)
 {
-    struct fleet *fleet = master->fleet;
-    json_t *order = make_order(master, address, own_name);
-    json_t **orders = must_calloc(2 * fleet->count, sizeof(json_t *)),
-           **answers = orders + fleet->count;
-    for (size_t n = 0; n < fleet->count; n++)
-        orders[n] = order;
-    const struct timeouts *timeouts = &fleet->task->timeouts;
-    bool asked = fleet_ask(fleet, orders, answers, timeouts->link + timeouts->silence + 2,
-                           "connecting to the master port");
+    struct roster *roster = &master->fleet->roster;
+    struct interfaces all = interfaces_read("");
+    const char *nccl = roster->count > 1 ? interfaces_nccl_default(&all) : "";
+    struct message order = {
+        MESSAGE_MASTER_ORDER,
+        .master_order = {address, master->port, own_name, users_setting(master, "MASTER_ADDR"),
+                         strcmp(nccl, address) == 0 ? "" : nccl, master->interfaces.addresses}};
+    struct message *answers = must_calloc(roster->count, sizeof(*answers));
+    for (size_t n = 0; n < roster->count; n++)
+        fleet_ask(master->fleet, n, &order, MESSAGE_MASTER_ANSWER, &answers[n]);
+    const struct timeouts *timeouts = &roster->task->timeouts;
+    bool asked = fleet_wait(master->fleet, timeouts->link + timeouts->silence + 2,
+                            "connecting to the master port");
 
     strlist_clear(&trial->failed);
     *trial = (struct trial){.user_name_works = true, .own_name_works = true, .nccl_works = true};
-    for (size_t n = 0; n < fleet->count; n++) {
-        const json_t *names = json_object_get(answers[n], "names");
-        const json_t *own = json_array_get(names, 0), *users = json_array_get(names, 1);
-        if (json_int(answers[n], "error", 0)) {
-            trial->error = json_int(answers[n], "error", 0);
-            if (n != (size_t)fleet->task->request.node || fleet->count == 1)
-                strlist_add(&trial->failed, fleet->nodes[n].name);
+    for (size_t n = 0; n < roster->count; n++) {
+        const struct master_answer *answer = &answers[n].master_answer;
+        if (answer->error) {
+            trial->error = answer->error;
+            if (n != (size_t)roster->task->request.layout.node || roster->count == 1)
+                strlist_add(&trial->failed, roster->nodes[n].name);
         }
-        snprintf(fleet->nodes[n].address, NET_TEXT_SIZE, "%s", json_text(answers[n], "address"));
-        trial->own_name_works &= json_is_true(own);
-        trial->user_name_works &= json_is_true(users);
-        trial->nccl_works &= json_flag(answers[n], "nccl");
-        json_decref(answers[n]);
+        memcpy(roster->nodes[n].address, answer->address, NET_TEXT_SIZE);
+        trial->own_name_works &= answer->own_name_works;
+        trial->user_name_works &= answer->users_name_works;
+        trial->nccl_works &= answer->nccl_works;
     }
-    json_decref(order);
-    free(orders);
+    interfaces_clear(&all);
+    free(answers);
     return asked;
 }
 
 static void settle_address(struct master *master, const char *address, const char *own_name,
                            const struct trial *trial)
 {
-    const struct task *task = master->fleet->task;
+    const struct task *task = master->fleet->roster.task;
     const char *users = users_setting(master, "MASTER_ADDR");
     bool by_site = site_chose_interface(master);
     char *chosen = must_strdup(users && trial->user_name_works ? users
@@ -255,9 +242,9 @@ bool master_verify(struct master *master)
             if (!replace_users_port(master, "cannot be reached by every node"))
                 break;
         } else if (++i == addresses.count) {
-            size_t others = fleet->count - trial.failed.count;
-            loss_report_unreachable(fleet, &trial.failed, others - (others > 0), master->port,
-                                    trial.error);
+            size_t others = fleet->roster.count - trial.failed.count;
+            loss_report_unreachable(&fleet->roster, &trial.failed, others - (others > 0),
+                                    master->port, trial.error);
         }
     }
     free(own_name);

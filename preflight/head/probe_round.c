@@ -1,159 +1,130 @@
-/* probe_round.c - one round of calls from the head to the tasks' GPU probes. */
+/* probe_round.c - rounds of calls from the head to the tasks' GPU probes. */
+#include "preflight/head/probe_round.h"
 #include "common/clock.h"
-#include "net/card.h"
-#include "pmix_glue/bridge.h"
-#include "preflight/head/fleet.h"
-#include "preflight/head/loss.h"
-#include "preflight/task/messages.h"
+#include "common/timing.h"
 #include "findings/print.h"
+#include "preflight/head/loss.h"
+#include "wire/json.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-struct probe_round {
+enum { MOST_IN_A_MESSAGE = 12 }; /* calls, of up to 64 KiB each */
+
+struct round {
+    const struct roster *roster;
+    int number;
     struct probe_call **open; /* by rank; NULL once it is answered */
     size_t unanswered;
-    bool failed;
+    bool failed, crashed;
 };
 
-void fleet_take_probe_reply(struct fleet *fleet, json_t *message)
+static void take_answer(void *context, struct probe_answer *answer)
 {
-    struct probe_round *round = fleet->round;
-    json_t *reply = json_object_get(message, "reply");
-    int number = json_int(message, "number", 0), rank = json_int(message, "rank", -1);
-    if (!round || number != fleet->round_number || rank < 0 ||
-        rank >= fleet->task->request.world_size || !round->open[rank])
+    struct round *round = context;
+    if (answer->number != round->number || answer->rank < 0 ||
+        answer->rank >= round->roster->task->request.layout.world_size ||
+        !round->open[answer->rank])
         return;
-    struct probe_call *call = round->open[rank];
-    call->reply = json_incref(reply);
-    call->outcome = json_flag(message, "crashed") ? PROBE_CRASHED : PROBE_ANSWERED;
-    round->open[rank] = NULL;
+    struct probe_call *call = round->open[answer->rank];
+    call->reply = json_incref(answer->reply);
+    call->outcome = answer->crashed ? PROBE_CRASHED : PROBE_ANSWERED;
+    round->open[answer->rank] = NULL;
     round->unanswered--;
-    round->failed |= json_object_get(reply, "error") != NULL;
+    round->failed |= json_object_get(answer->reply, "error") != NULL;
+    round->crashed |= answer->crashed;
 }
 
-/* Returns once PMIx holds the IDs, since a node that asks too early must wait to ask again. */
-static bool publish_ids(struct fleet *fleet, const char *name, json_t *ids)
+/* A node that has `fetched` the IDs gets no second copy, and so uses what PMIx brought. */
+static struct probe_order order_for(const struct probe_call *call, bool fetched)
 {
-    json_t *content = json_pack("{si sO}", "number", fleet->round_number, "ids", ids);
-    char *sealed = card_seal(&fleet->task->key, content);
-    bool stored = false, alive = sealed;
-    if (sealed) {
-        bridge_put(fleet->bridge, name, sealed);
-        bridge_get(fleet->bridge, name, 0);
-    }
-    fleet_watch(fleet, bridge_fd(fleet->bridge), NULL, NULL);
-    double deadline = clock_awake() + fleet->task->timeouts.link;
-    while (alive && !stored && clock_awake() < deadline) {
-        fleet_pump(fleet, deadline);
-        alive = bridge_receive(fleet->bridge);
-        for (const char *text; (text = bridge_next(fleet->bridge));)
-            stored |= strcmp(text, sealed) == 0;
-    }
-    fleet_unwatch(fleet, bridge_fd(fleet->bridge));
-    json_decref(content);
-    free(sealed);
-    return stored;
-}
-
-/* PMIx must not fail a step, so a node that it leaves out gets the IDs with its calls. */
-static void share_ids(struct fleet *fleet, json_t *ids)
-{
-    char *name = must_format(NCCL_IDS_NAME "%d", fleet->round_number);
-    json_t **orders = must_calloc(2 * fleet->count, sizeof(json_t *)),
-           **answers = orders + fleet->count;
-    json_t *order = json_pack("{ss si}", "op", "fetch_ids", "number", fleet->round_number);
-    size_t own = (size_t)fleet->task->request.node, served = 0;
-    for (size_t n = 0; n < fleet->count; n++)
-        orders[n] = n == own ? NULL : order;
-    const struct timeouts *timeouts = &fleet->task->timeouts;
-    if (fleet->bridge && publish_ids(fleet, name, ids))
-        fleet_ask(fleet, orders, answers, timeouts->link + timeouts->silence, "fetching NCCL's ID");
-    for (size_t n = 0; n < fleet->count; n++)
-        served += fleet->nodes[n].has_ids = json_is_true(answers[n]);
-    fleet->nccl_id_via = served > 0 && served == fleet->count - 1 ? "pmix" : "control";
-    json_decref(order);
-    free(orders);
-    free(name);
-}
-
-static json_t *request_for(const struct fleet_node *node, json_t *request)
-{
-    if (!message_is(request, "nccl_init") || !node->has_ids)
-        return json_incref(request);
-    json_t *copy = json_copy(request);
-    json_object_set_new(copy, "ids", json_null());
-    return copy;
+    struct probe_order order = {call->rank, call->restart, fetched, json_copy(call->request)};
+    if (fetched)
+        json_object_del(order.request, "ids");
+    return order;
 }
 
 /* Adjacent calls to one node share a message. */
-static void send_calls(struct fleet *fleet, const struct probe_call *calls, size_t count)
+static void send_calls(struct probe_rounds *rounds, const struct probe_call *calls, size_t count)
 {
-    enum { MOST_IN_A_MESSAGE = 12 }; /* of up to 64 KiB each */
-    for (size_t i = 0; i < count;) {
-        int index = fleet->node_of_rank[calls[i].rank];
-        const struct fleet_node *node = &fleet->nodes[index];
-        json_t *batch = json_array();
-        for (; i < count && fleet->node_of_rank[calls[i].rank] == index &&
-               json_array_size(batch) < MOST_IN_A_MESSAGE;
-             i++)
-            json_array_append_new(batch, json_pack("{si so sb}", "rank", calls[i].rank, "request",
-                                                   request_for(node, calls[i].request), "restart",
-                                                   calls[i].restart));
-        connection_give(node->link, json_pack("{ss si so}", "op", "probe", "number",
-                                              fleet->round_number, "calls", batch));
+    struct fleet *fleet = rounds->fleet;
+    const int *node_of_rank = fleet->roster.node_of_rank;
+    bool *fetched = must_calloc(fleet->roster.count, sizeof(bool));
+    if (count > 0 && strcmp(json_text(calls->request, "op"), "nccl_init") == 0) {
+        struct nccl_ids ids = {.number = rounds->number};
+        json_to_strlist(json_object_get(calls->request, "ids"), &ids.ids);
+        bool by_pmix = rounds->bridge && nccl_id_share(fleet, rounds->bridge, &ids, fetched);
+        rounds->nccl_id_via = by_pmix ? ID_VIA_PMIX : ID_VIA_CONTROL;
+        strlist_clear(&ids.ids);
     }
+    for (size_t i = 0; i < count;) {
+        int node = node_of_rank[calls[i].rank];
+        struct probe_order batch[MOST_IN_A_MESSAGE];
+        struct probe_orders orders = {.number = rounds->number, .calls = batch};
+        for (; i < count && node_of_rank[calls[i].rank] == node && orders.count < COUNT_OF(batch);
+             i++)
+            batch[orders.count++] = order_for(&calls[i], fetched[node]);
+        message_send(fleet->peers[node].connection,
+                     &(struct message){MESSAGE_PROBE_ORDERS, .probe_orders = orders});
+        while (orders.count > 0)
+            json_decref(batch[--orders.count].request);
+    }
+    free(fetched);
 }
 
-static void print_wait(const struct fleet *fleet, const char *what, int waited)
+static void print_wait(const struct round *round, const char *what, int waited)
 {
+    const struct roster *roster = round->roster;
     struct strlist names = {0};
-    for (long rank = 0; rank < fleet->task->request.world_size; rank++)
-        if (fleet->round->open[rank])
-            strlist_add(&names, fleet->nodes[fleet->node_of_rank[rank]].name);
+    for (long rank = 0; rank < roster->task->request.layout.world_size; rank++)
+        if (round->open[rank])
+            strlist_add(&names, roster->nodes[roster->node_of_rank[rank]].name);
     loss_print_wait(&names, what, waited);
     strlist_clear(&names);
 }
 
-bool fleet_ask_probes(void *context, struct probe_call *calls, size_t count, double seconds,
-                      double grace, const char *what)
+/* Returns what the silence of the calls that are still open means. */
+static enum probe_outcome await_answers(struct fleet *fleet, struct round *round, double seconds,
+                                        double grace, const char *what)
 {
-    struct fleet *fleet = context;
-    if (count > 0 && message_is(calls[0].request, "nccl_init"))
-        share_ids(fleet, json_object_get(calls[0].request, "ids"));
-    struct probe_round round = {.unanswered = count};
-    round.open = must_calloc((size_t)fleet->task->request.world_size, sizeof(struct probe_call *));
-    for (size_t i = 0; i < count; i++) {
-        calls[i].reply = NULL;
-        round.open[calls[i].rank] = &calls[i];
-    }
-    fleet->round = &round;
-    fleet->round_number++;
-    send_calls(fleet, calls, count);
-
     struct notice notice = notice_start();
     double deadline = notice.started + seconds;
     enum probe_outcome silence = PROBE_TIMED_OUT;
-    while (round.unanswered && fleet_is_whole(fleet) && clock_awake() < deadline) {
+    fleet->probe_answered = take_answer;
+    fleet->probe_context = round;
+    while (round->unanswered && fleet_is_whole(fleet) && clock_awake() < deadline) {
         int waited = notice_due(&notice);
         if (waited)
-            print_wait(fleet, what, waited);
+            print_wait(round, what, waited);
         fleet_pump(fleet, deadline);
-        if (round.failed && clock_awake() + grace < deadline) {
+        if (round->failed && clock_awake() + grace < deadline) {
             deadline = clock_awake() + grace;
             silence = PROBE_ABANDONED;
         }
     }
+    fleet->probe_answered = NULL;
+    return silence;
+}
+
+bool probe_round_ask(void *context, struct probe_call *calls, size_t count, double seconds,
+                     double grace, const char *what)
+{
+    struct probe_rounds *rounds = context;
+    struct fleet *fleet = rounds->fleet;
+    struct round round = {&fleet->roster, ++rounds->number, .unanswered = count};
+    round.open = must_calloc((size_t)fleet->roster.task->request.layout.world_size,
+                             sizeof(struct probe_call *));
+    for (size_t i = 0; i < count; i++) {
+        calls[i].reply = NULL;
+        round.open[calls[i].rank] = &calls[i];
+    }
+    send_calls(rounds, calls, count);
+    enum probe_outcome silence = await_answers(fleet, &round, seconds, grace, what);
     for (size_t i = 0; i < count; i++)
         if (round.open[calls[i].rank])
             calls[i].outcome = silence;
-    fleet->round = NULL;
     free(round.open);
-
-    /* Cancelling a step kills probes a moment before it kills the head; no GPU is to blame. */
-    bool crashed = false;
-    for (size_t i = 0; i < count; i++)
-        crashed |= calls[i].outcome == PROBE_CRASHED;
-    for (double end = clock_awake() + (crashed ? 0.5 : 0); clock_awake() < end;)
-        fleet_pump(fleet, end);
+    if (round.crashed)
+        fleet_pause(fleet, SECONDS(HEAD_AFTER_CRASHED_PROBE_MS));
     return fleet_is_whole(fleet);
 }

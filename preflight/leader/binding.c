@@ -1,23 +1,12 @@
 /* binding.c - turn a node's placement into what each task sees, and who checks which GPU. */
 #include "preflight/leader/binding.h"
 #include "common/text.h"
-#include "wire/json.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Takes `list`. */
-static json_t *joined(struct strlist *list)
-{
-    char *text = strlist_join(list, ",");
-    json_t *string = json_of_text(text);
-    free(text);
-    strlist_clear(list);
-    return string;
-}
-
 /* The list that all ranks share: entry r is rank r's first GPU, and the rest follow. */
-static json_t *shared_list(const struct binding_input *input, const struct placement *placement)
+static char *shared_list(const struct binding_input *input, const struct placement *placement)
 {
     struct strlist list = {0};
     size_t gpus = input->place.gpu_count;
@@ -31,7 +20,9 @@ static json_t *shared_list(const struct binding_input *input, const struct place
         if (!listed[gpu])
             strlist_add(&list, input->entries[gpu]);
     free(listed);
-    return joined(&list);
+    char *joined = strlist_join(&list, ",");
+    strlist_clear(&list);
+    return joined;
 }
 
 /* Most drivers show a process only its first MIG instance, so such a list cannot be shared. */
@@ -44,44 +35,28 @@ static bool hides_mig_instances(const struct binding_input *input)
 }
 
 static void describe_gpus(const struct binding_input *input, const struct placement *placement,
-                          size_t local_id, json_t *shared, json_t *out)
+                          size_t local_id, struct binding *out)
 {
     const struct place_rank *rank = &placement->ranks[local_id];
     bool fixed = input->place.fixed_gpus;
     bool sliced = (rank->gpu_count > 1 && !input->keep_all_visible) || hides_mig_instances(input);
     bool narrowed = !fixed && (input->mode == BIND_SINGLE || (input->mode == BIND_AUTO && sliced));
     struct strlist own = {0};
-    json_t *addresses = json_array();
     for (size_t i = 0; i < rank->gpu_count; i++) {
         strlist_add(&own, input->entries[rank->gpus[i]]);
         if (*input->place.gpu_pci[rank->gpus[i]])
-            json_array_append_new(addresses, json_string(input->place.gpu_pci[rank->gpus[i]]));
+            strlist_add(&out->gpus, input->place.gpu_pci[rank->gpus[i]]);
     }
-    if (json_array_size(addresses))
-        json_object_set(out, "gpu_pci", json_array_get(addresses, 0));
-    json_object_set_new(out, "gpus", addresses);
 
     /* LOCAL_RANK must index a list of its own, on every rank of the node alike. */
     if ((fixed || narrowed) &&
         (rank->gpu_count < placement->rank_count || input->mode == BIND_SINGLE))
-        json_object_set_new(out, "local_rank", json_integer(0));
+        out->local_rank = 0;
     if (narrowed)
-        json_object_set_new(out, "visible", joined(&own));
+        out->visible = strlist_join(&own, ",");
     else if (!fixed && input->mode != BIND_NONE)
-        json_object_set(out, "visible", shared);
+        out->visible = shared_list(input, placement);
     strlist_clear(&own);
-}
-
-static void describe_cpus(const struct place_rank *rank, json_t *out)
-{
-    if (rank->cpus) {
-        json_object_set_new(out, "cpus", json_string(rank->cpus));
-        json_object_set_new(out, "threads", json_integer(rank->cores));
-    }
-    if (rank->numa_node >= 0)
-        json_object_set_new(out, "numa_node", json_integer(rank->numa_node));
-    if (*rank->nic)
-        json_object_set_new(out, "nic", json_of_text(rank->nic));
 }
 
 static bool same_gpu(const struct binding_input *input, int a, int b)
@@ -90,9 +65,10 @@ static bool same_gpu(const struct binding_input *input, int a, int b)
            (*input->identities[a] && strcmp(input->identities[a], input->identities[b]) == 0);
 }
 
-static json_t *list_slots(const struct binding_input *input, const struct placement *placement)
+static void list_slots(const struct binding_input *input, const struct placement *placement,
+                       struct inventory *out)
 {
-    json_t *slots = json_array();
+    out->slots = must_calloc(input->place.gpu_count, sizeof(*out->slots));
     int *taken = must_calloc(input->place.gpu_count, sizeof(int));
     size_t count = 0;
     for (size_t r = 0; r < placement->rank_count; r++) {
@@ -105,32 +81,35 @@ static json_t *list_slots(const struct binding_input *input, const struct placem
                 seen++;
             if (seen < count)
                 continue;
+            out->slots[count] = (struct gpu_assignment){(int)input->ranks[r], gpu - first,
+                                                        must_strdup(input->place.gpu_pci[gpu])};
             taken[count++] = gpu;
-            json_array_append_new(slots, json_pack("{sI si ss}", "rank",
-                                                   (json_int_t)input->ranks[r], "ordinal",
-                                                   gpu - first, "pci", input->place.gpu_pci[gpu]));
         }
     }
+    out->slot_count = count;
     free(taken);
-    return slots;
 }
 
-json_t *binding_decide(const struct machine *machine, const struct binding_input *input)
+struct inventory binding_decide(const struct machine *machine, const struct binding_input *input)
 {
     struct placement placement =
         place_ranks(input->mode == BIND_NONE ? NULL : machine, &input->place);
-    json_t *ranks = json_array();
-    json_t *shared = input->place.fixed_gpus ? NULL : shared_list(input, &placement);
+    struct inventory inventory = {.rank_count = placement.rank_count};
+    inventory.ranks = must_calloc(placement.rank_count, sizeof(*inventory.ranks));
     for (size_t r = 0; r < placement.rank_count; r++) {
-        json_t *rank =
-            json_pack("{sI si}", "rank", (json_int_t)input->ranks[r], "local_rank", (int)r);
-        if (placement.ranks[r].gpu_count > 0)
-            describe_gpus(input, &placement, r, shared, rank);
-        describe_cpus(&placement.ranks[r], rank);
-        json_array_append_new(ranks, rank);
+        const struct place_rank *rank = &placement.ranks[r];
+        inventory.ranks[r] = (struct binding){
+            .rank = input->ranks[r],
+            .local_rank = (int)r,
+            .cpus = rank->cpus ? must_strdup(rank->cpus) : NULL,
+            .threads = rank->cpus ? rank->cores : -1,
+            .numa_node = rank->numa_node,
+            .nic = must_strdup(rank->nic),
+        };
+        if (rank->gpu_count > 0)
+            describe_gpus(input, &placement, r, &inventory.ranks[r]);
     }
-    json_t *result = json_pack("{so so}", "ranks", ranks, "slots", list_slots(input, &placement));
-    json_decref(shared);
+    list_slots(input, &placement, &inventory);
     placement_clear(&placement);
-    return result;
+    return inventory;
 }

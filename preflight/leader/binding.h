@@ -3,10 +3,8 @@
 #define DDP_PREFLIGHT_LEADER_BINDING_H
 
 #include "common/options.h"
-#include "common/strlist.h"
 #include "gpu_bind/place.h"
-
-#include <jansson.h>
+#include "preflight/protocol/messages.h"
 
 struct binding_input {
     struct place_input place; /* with `fixed_gpus`, each task has a list of its own */
@@ -17,11 +15,8 @@ struct binding_input {
     bool keep_all_visible; /* never cut the list into slices */
 };
 
-/* A pure function. `machine` may be NULL. Returns
- *
- *     ranks[]  by local id: rank, local_rank, and where there is one: visible (a new
- *              CUDA_VISIBLE_DEVICES), gpu_pci (its first GPU), gpus[], cpus, threads, numa_node,
- * nic slots[]  each GPU once, in the order of its ranks: rank, ordinal, pci */
-json_t *binding_decide(const struct machine *machine, const struct binding_input *input);
+/* A pure function. `machine` may be NULL. The result has only its ranks and slots; the caller
+ * clears it. */
+struct inventory binding_decide(const struct machine *machine, const struct binding_input *input);
 
 #endif

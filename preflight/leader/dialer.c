@@ -11,29 +11,24 @@
 #include "net/card.h"
 #include "net/ports.h"
 #include "net/interfaces.h"
-#include "wire/job.h"
-#include "wire/json.h"
 #include "findings/print.h"
 #include "preflight/slurm/commands.h"
+#include "common/timing.h"
 
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
-#define PMIX_HEAD_START 2.0 /* before the direct route joins in */
-#define NOTE_AFTER 2.0      /* with the card but no link, tell rank 0 through PMIx */
-#define HEAD_SPEAKS_WITHIN 4.0
 #define STAGGER 0.1 /* between targets, so that all nodes tend to take the same one */
 #define MAX_TARGETS 2048
 #define MAX_HOSTS 256
-#define REJECTIONS 3
 
 enum { TAG_BRIDGE, TAG_LOOKUP, TAG_FIRST_TARGET };
 
 struct target {
     char address[NET_TEXT_SIZE];
     int port;
-    struct connection *link;
+    struct connection *connection;
     double added, due;
 };
 
@@ -47,13 +42,13 @@ struct dialer {
 
     struct bridge *bridge;
     bool bridge_ended;
-    json_t *card, *ids;
+    struct message card, ids; /* MESSAGE_NONE until each has come */
     double card_time;
     bool noted;
 
     double direct_time; /* when that route starts */
     int lookups;        /* the first by name, the second by asking Slurm */
-    struct job *lookup;
+    struct worker *lookup;
 
     struct target *targets;
     size_t target_count;
@@ -64,13 +59,13 @@ struct dialer {
 static void list_hosts(struct dialer *dialer)
 {
     const struct task *task = dialer->task;
-    bool anywhere = task->request.node == 0 || !task_head_is_first(task);
-    if (*task->request.head_host) {
-        strlist_add(&dialer->hosts, task->request.head_host);
+    bool anywhere = task->request.layout.node == 0 || !task_head_is_first(task);
+    if (*task->request.rendezvous.head_host) {
+        strlist_add(&dialer->hosts, task->request.rendezvous.head_host);
         return;
     }
-    for (long node = 0; node < (anywhere ? task->request.node_count : 1); node++)
-        if (node != task->request.node && dialer->hosts.count < MAX_HOSTS)
+    for (long node = 0; node < (anywhere ? task->request.layout.node_count : 1); node++)
+        if (node != task->request.layout.node && dialer->hosts.count < MAX_HOSTS)
             strlist_add(&dialer->hosts, task_node_name(task, node));
 }
 
@@ -83,10 +78,10 @@ struct dialer *dialer_create(const struct task *task, struct hub *hub, int first
     dialer->direct_time = clock_awake();
     dialer->last_error = ETIMEDOUT;
     list_hosts(dialer);
-    if (task->request.use_pmix && (dialer->bridge = bridge_start())) {
+    if (task->request.rendezvous.use_pmix && (dialer->bridge = bridge_start())) {
         bridge_get(dialer->bridge, CARD_NAME, 0);
         hub_watch(hub, bridge_fd(dialer->bridge), first_tag - TAG_BRIDGE);
-        dialer->direct_time += PMIX_HEAD_START;
+        dialer->direct_time += SECONDS(LEADER_TRIES_DIRECT_MS);
     }
     return dialer;
 }
@@ -110,56 +105,59 @@ static void add_target(struct dialer *dialer, const char *address, int port, dou
 }
 
 /* Our own addresses can be rank 0's only where two nodes share a host, so they come last. */
-static void add_targets(struct dialer *dialer, const json_t *addresses, int port, double delay)
+static void add_targets(struct dialer *dialer, const struct strlist *list, int port, double delay)
 {
-    struct strlist list = {0};
-    json_to_strlist(addresses, &list);
     for (int own = 0, turn = 0; own <= 1; own++)
-        for (size_t i = 0; i < list.count; i++)
-            if (strlist_has(&dialer->own.addresses, list.items[i]) == own)
-                add_target(dialer, list.items[i], port,
-                           delay +
-                               (dialer->hosts.count > 1 && !dialer->card ? 0 : STAGGER * turn++));
-    strlist_clear(&list);
+        for (size_t i = 0; i < list->count; i++)
+            if (strlist_has(&dialer->own.addresses, list->items[i]) == own)
+                add_target(
+                    dialer, list->items[i], port,
+                    delay + (dialer->hosts.count > 1 && !dialer->card.kind ? 0 : STAGGER * turn++));
 }
 
-static json_t *look_up(void *context, const json_t *input)
+struct lookup {
+    const struct task *task;
+    bool ask_slurm;
+    struct strlist hosts, addresses;
+};
+
+static void look_up(void *data)
 {
-    const struct task *task = context;
-    struct strlist hosts = {0}, addresses = {0};
-    json_to_strlist(json_object_get(input, "hosts"), &hosts);
-    if (json_flag(input, "ask_slurm")) {
-        char *list = strlist_join(&hosts, ",");
-        char *nodes =
-            slurm_command(task, (const char *const[]){"scontrol", "show", "node", list, NULL}, "");
-        strlist_clear(&hosts);
+    struct lookup *lookup = data;
+    if (lookup->ask_slurm) {
+        char *list = strlist_join(&lookup->hosts, ",");
+        char *nodes = slurm_command(
+            lookup->task, (const char *const[]){"scontrol", "show", "node", list, NULL}, "");
+        strlist_clear(&lookup->hosts);
         for (const char *at = nodes; at && (at = strstr(at, " NodeAddr=")); at++) {
             char *address = slurm_field(at, "NodeAddr");
-            strlist_add(&hosts, address);
+            strlist_add(&lookup->hosts, address);
             free(address);
         }
         free(nodes);
         free(list);
     }
-    for (size_t i = 0; i < hosts.count; i++)
-        interfaces_resolve(hosts.items[i], &addresses);
-    json_t *result = json_of_strlist(&addresses);
-    strlist_clear(&hosts);
-    strlist_clear(&addresses);
-    return result;
+    for (size_t i = 0; i < lookup->hosts.count; i++)
+        interfaces_resolve(lookup->hosts.items[i], &lookup->addresses);
+    strlist_clear(&lookup->hosts);
 }
 
-static void drop_lookup(struct dialer *dialer, json_t **addresses)
+/* Returns the addresses that it found, if it has ended. */
+static struct strlist finish_lookup(struct dialer *dialer)
 {
-    if (!dialer->lookup)
-        return;
-    hub_unwatch(dialer->hub, job_fd(dialer->lookup));
-    json_t *result = job_finish(dialer->lookup);
+    struct lookup lookup = {0};
+    if (dialer->lookup) {
+        hub_unwatch(dialer->hub, worker_fd(dialer->lookup));
+        worker_finish(dialer->lookup, &lookup);
+    }
     dialer->lookup = NULL;
-    if (addresses)
-        *addresses = result;
-    else
-        json_decref(result);
+    return lookup.addresses;
+}
+
+static void drop_lookup(struct dialer *dialer)
+{
+    struct strlist addresses = finish_lookup(dialer);
+    strlist_clear(&addresses);
 }
 
 /* A node's name need not be a host's. Slurm is asked only when the name leads nowhere, and else
@@ -168,39 +166,39 @@ static bool lookup_is_due(const struct dialer *dialer, double now)
 {
     const struct request *request = &dialer->task->request;
     double waited = now - dialer->direct_time;
-    if (dialer->card || waited < 0 || request->options.bootstrap == BOOTSTRAP_PMIX)
+    if (dialer->card.kind || waited < 0 || request->options.bootstrap == BOOTSTRAP_PMIX)
         return false;
     if (dialer->lookups == 0)
         return true;
     bool nowhere = !dialer->lookup && dialer->target_count == 0;
-    return dialer->lookups == 1 && *request->job && !*request->head_host &&
-           (nowhere || waited > (dialer->answered ? 10 + (double)request->node / 100 : 1));
+    return dialer->lookups == 1 && *request->slurm.job && !*request->rendezvous.head_host &&
+           (nowhere || waited > (dialer->answered ? 10 + (double)request->layout.node / 100 : 1));
 }
 
 static void start_lookup(struct dialer *dialer)
 {
-    drop_lookup(dialer, NULL);
-    json_t *input = json_pack("{so sb}", "hosts", json_of_strlist(&dialer->hosts), "ask_slurm",
-                              dialer->lookups++ > 0);
-    dialer->lookup = job_start(look_up, (void *)dialer->task, input);
-    hub_watch(dialer->hub, job_fd(dialer->lookup), dialer->first_tag - TAG_LOOKUP);
+    drop_lookup(dialer);
+    struct lookup lookup = {dialer->task, .ask_slurm = dialer->lookups++ > 0};
+    strlist_add_all(&lookup.hosts, &dialer->hosts);
+    dialer->lookup = worker_start(look_up, &lookup, sizeof(lookup));
+    hub_watch(dialer->hub, worker_fd(dialer->lookup), dialer->first_tag - TAG_LOOKUP);
 }
 
 static void take_lookup(struct dialer *dialer)
 {
     const struct task *task = dialer->task;
-    json_t *addresses = NULL;
-    drop_lookup(dialer, &addresses);
-    if (task->request.head_port)
-        add_targets(dialer, addresses, (int)task->request.head_port, 0);
-    for (int choice = 0; !task->request.head_port && choice < PORTS_CONTROL_CHOICES; choice++)
-        add_targets(dialer, addresses,
+    struct strlist addresses = finish_lookup(dialer);
+    if (task->request.rendezvous.head_port)
+        add_targets(dialer, &addresses, (int)task->request.rendezvous.head_port, 0);
+    for (int choice = 0; !task->request.rendezvous.head_port && choice < PORTS_CONTROL_CHOICES;
+         choice++)
+        add_targets(dialer, &addresses,
                     ports_control(task->request.options.ports, &task->key, choice),
                     choice * STAGGER);
-    json_decref(addresses);
+    strlist_clear(&addresses);
 }
 
-static void take_card(struct dialer *dialer)
+static void read_pmix(struct dialer *dialer)
 {
     if (!bridge_receive(dialer->bridge)) {
         dialer_release_pmix(dialer);
@@ -208,38 +206,33 @@ static void take_card(struct dialer *dialer)
             dialer->direct_time = clock_awake();
     }
     for (const char *text; (text = bridge_next(dialer->bridge));) {
-        json_t *content = card_open(&dialer->task->key, text);
-        if (json_object_get(content, "ids")) {
-            json_decref(dialer->ids);
-            dialer->ids = content;
-            continue;
+        struct message message = message_unseal(&dialer->task->key, text, MESSAGE_CARD);
+        if (message.kind == MESSAGE_NCCL_IDS) {
+            message_clear(&dialer->ids);
+            dialer->ids = message;
+        } else if (message.kind == MESSAGE_CARD && !dialer->card.kind) {
+            dialer->card = message;
+            dialer->card_time = clock_awake();
+            add_targets(dialer, &message.card.addresses, message.card.port, 0);
+        } else {
+            message_clear(&message);
         }
-        if (dialer->card || !content) {
-            json_decref(content);
-            continue;
-        }
-        dialer->card = content;
-        dialer->card_time = clock_awake();
-        add_targets(dialer, json_object_get(dialer->card, "addresses"),
-                    json_int(dialer->card, "port", 0), 0);
     }
 }
 
 static void leave_note(struct dialer *dialer)
 {
-    json_t *note = json_pack("{sI si}", "node", (json_int_t)dialer->task->request.node, "error",
-                             dialer->last_error);
-    char *sealed = card_seal(&dialer->task->key, note);
+    struct note note = {(int)dialer->task->request.layout.node, dialer->last_error};
+    char *sealed = message_seal(&dialer->task->key, &(struct message){MESSAGE_NOTE, .note = note});
     bridge_put(dialer->bridge, NOTE_NAME, sealed);
     free(sealed);
-    json_decref(note);
     dialer->noted = true;
 }
 
 static const char *head_name(const struct dialer *dialer)
 {
-    if (*json_text(dialer->card, "name"))
-        return json_text(dialer->card, "name");
+    if (dialer->card.kind)
+        return dialer->card.card.name;
     return dialer->hosts.count == 1 ? dialer->hosts.items[0] : "its node";
 }
 
@@ -248,20 +241,20 @@ double dialer_tick(struct dialer *dialer)
     double now = clock_awake(), next = now + STAGGER;
     if (lookup_is_due(dialer, now))
         start_lookup(dialer);
-    if (dialer->card && !dialer->noted && now > dialer->card_time + NOTE_AFTER)
-        leave_note(dialer);
-    int waited = dialer->task->request.node <= 1 && !dialer->card ? notice_due(&dialer->notice) : 0;
+    int waited = dialer->task->request.layout.node <= 1 && !dialer->card.kind
+                     ? notice_due(&dialer->notice)
+                     : 0;
     if (waited)
         print_line("waiting for rank 0 on %s to arrive (%d s so far)", head_name(dialer), waited);
 
     for (size_t i = 0; i < dialer->target_count; i++) {
         struct target *target = &dialer->targets[i];
         struct net_address address;
-        if (!target->link && target->due <= now &&
+        if (!target->connection && target->due <= now &&
             net_parse(target->address, target->port, &address))
-            target->link =
+            target->connection =
                 hub_dial(dialer->hub, &address, dialer->first_tag - TAG_FIRST_TARGET - (int)i);
-        else if (!target->link && target->due > now && target->due < next)
+        else if (!target->connection && target->due > now && target->due < next)
             next = target->due;
     }
     return next;
@@ -271,7 +264,7 @@ static void note_failure(struct dialer *dialer, struct target *target,
                          const struct hub_event *event)
 {
     double now = clock_awake(), pause = (now - target->added) / 10 + 0.003;
-    target->link = NULL;
+    target->connection = NULL;
     target->due = now + (pause < 1 ? pause : 1);
     dialer->rejections += event->end == END_REJECTED;
     if (!strlist_has(&dialer->own.addresses, target->address) || dialer->target_count == 1)
@@ -282,10 +275,10 @@ static void note_failure(struct dialer *dialer, struct target *target,
 static void stop_dialling(struct dialer *dialer, const struct connection *but)
 {
     for (size_t i = 0; i < dialer->target_count; i++)
-        if (dialer->targets[i].link != but)
-            connection_close(dialer->targets[i].link);
+        if (dialer->targets[i].connection != but)
+            connection_close(dialer->targets[i].connection);
     dialer->target_count = 0;
-    drop_lookup(dialer, NULL);
+    drop_lookup(dialer);
     if (dialer->bridge)
         bridge_cancel_gets(dialer->bridge);
 }
@@ -294,7 +287,7 @@ struct connection *dialer_event(struct dialer *dialer, const struct hub_event *e
 {
     int index = dialer->first_tag - event->tag;
     if (index == TAG_BRIDGE) {
-        take_card(dialer);
+        read_pmix(dialer);
     } else if (index == TAG_LOOKUP) {
         take_lookup(dialer);
     } else if (event->kind == HUB_LOST) {
@@ -309,71 +302,59 @@ struct connection *dialer_event(struct dialer *dialer, const struct hub_event *e
 static void report_unreachable(const struct dialer *dialer, struct findings *out)
 {
     const struct request *request = &dialer->task->request;
-    int port = json_int(dialer->card, "port", dialer->target_count ? dialer->targets[0].port : 0);
-    struct finding *finding =
-        findings_add(out, SEVERITY_FAULT, "master_unreachable",
-                     "%s cannot reach rank 0 on %s, port %d: %s; the fault may be at either end",
-                     request->node_name, head_name(dialer), port, strerror(dialer->last_error));
-    strlist_add(&finding->nodes, request->node_name);
+    int port = dialer->card.kind      ? dialer->card.card.port
+               : dialer->target_count ? dialer->targets[0].port
+                                      : 0;
+    struct finding *finding = findings_raise(
+        out, FINDING_MASTER_UNREACHABLE,
+        "%s cannot reach rank 0 on %s, port %d: %s; the fault may be at either end",
+        request->layout.node_name, head_name(dialer), port, strerror(dialer->last_error));
+    strlist_add(&finding->nodes, request->layout.node_name);
     strlist_add(&finding->nodes, head_name(dialer));
-    finding_set_cure(finding, "TCP ports %d-%d must be open between the nodes",
-                     request->head_port ? port : request->options.ports.first,
-                     request->head_port ? port : request->options.ports.last);
+    finding_complete_cure(finding, "%d-%d",
+                          request->rendezvous.head_port ? port : request->options.ports.first,
+                          request->rendezvous.head_port ? port : request->options.ports.last);
 }
 
-/* For how long rank 0's host has given no answer on the direct route. */
-static double unanswered_for(const struct dialer *dialer)
+static void report_overdue(const struct dialer *dialer, struct findings *out)
 {
-    bool silent = !dialer->card && !dialer->answered && dialer->target_count > 0;
-    return silent ? clock_awake() - dialer->direct_time : 0;
+    struct finding *finding = findings_raise(
+        out, FINDING_MISSING_TASK, "rank 0 on %s did not arrive within %.0f s%s", head_name(dialer),
+        dialer->task->timeouts.arrival,
+        dialer->lookups && !dialer->target_count ? ", and that name does not resolve" : "");
+    if (dialer->hosts.count == 1)
+        finding_blame(finding, head_name(dialer));
 }
 
-bool dialer_is_stranded(const struct dialer *dialer)
-{
-    return dialer->noted || unanswered_for(dialer) > NOTE_AFTER;
-}
-
-/* Slurm's nodes are up before a step starts; a machine of ddp-run's may still be booting. */
-static bool is_cut_off(const struct dialer *dialer, bool expired)
+struct leader_decision dialer_decide(struct dialer *dialer, struct findings *out)
 {
     const struct task *task = dialer->task;
-    if (dialer->card)
-        return clock_awake() > dialer->card_time + task->timeouts.link + HEAD_SPEAKS_WITHIN;
-    if (expired)
-        return unanswered_for(dialer) > 0;
-    return !*task->request.head_host && unanswered_for(dialer) > 2 * task->timeouts.link;
-}
-
-bool dialer_gives_up(const struct dialer *dialer, struct findings *out)
-{
-    const struct task *task = dialer->task;
-    const struct timeouts *timeouts = &task->timeouts;
-    bool expired = clock_awake() > task->started + timeouts->arrival;
-
-    if (task->request.head_port && dialer->rejections >= REJECTIONS) {
-        finding_set_cure(findings_add(out, SEVERITY_REFUSAL, "wrong_key",
-                                      "rank 0 on %s, port %ld, does not have the key that %s has",
-                                      head_name(dialer), task->request.head_port,
-                                      task->request.node_name),
-                         "give every machine the same key");
-    } else if (is_cut_off(dialer, expired)) {
+    double now = clock_awake();
+    struct leader_view view = {
+        .since_start = now - task->started,
+        .since_card = dialer->card.kind ? now - dialer->card_time : -1,
+        .silent_for = !dialer->answered && dialer->target_count > 0 ? now - dialer->direct_time : 0,
+        .rejections = dialer->rejections,
+        .host_is_given = *task->request.rendezvous.head_host,
+        .port_is_given = task->request.rendezvous.head_port,
+    };
+    struct leader_decision decision = arrival_at_leader(&view, &task->timeouts);
+    if (decision.outcome == ARRIVAL_WRONG_KEY)
+        findings_raise(
+            out, FINDING_WRONG_KEY, "rank 0 on %s, port %ld, does not have the key that %s has",
+            head_name(dialer), task->request.rendezvous.head_port, task->request.layout.node_name);
+    else if (decision.outcome == ARRIVAL_UNREACHABLE)
         report_unreachable(dialer, out);
-    } else if (expired && !dialer->card) {
-        struct finding *finding = findings_add(
-            out, SEVERITY_FAULT, "missing_task", "rank 0 on %s did not arrive within %.0f s%s",
-            head_name(dialer), timeouts->arrival,
-            dialer->lookups && !dialer->target_count ? ", and that name does not resolve" : "");
-        if (dialer->hosts.count == 1)
-            finding_blame(finding, head_name(dialer));
-    } else {
-        return false;
-    }
-    return true;
+    else if (decision.outcome == ARRIVAL_OVERDUE)
+        report_overdue(dialer, out);
+    else if (decision.leave_note && !dialer->noted)
+        leave_note(dialer);
+    return decision;
 }
 
-const json_t *dialer_card(const struct dialer *dialer)
+const struct card *dialer_card(const struct dialer *dialer)
 {
-    return dialer ? dialer->card : NULL;
+    return dialer && dialer->card.kind ? &dialer->card.card : NULL;
 }
 
 bool dialer_ask_for_ids(struct dialer *dialer, int number)
@@ -386,9 +367,9 @@ bool dialer_ask_for_ids(struct dialer *dialer, int number)
     return true;
 }
 
-const json_t *dialer_ids(const struct dialer *dialer)
+const struct nccl_ids *dialer_ids(const struct dialer *dialer)
 {
-    return dialer ? dialer->ids : NULL;
+    return dialer ? &dialer->ids.nccl_ids : NULL;
 }
 
 void dialer_release_pmix(struct dialer *dialer)
@@ -407,10 +388,10 @@ void dialer_destroy(struct dialer *dialer)
     stop_dialling(dialer, NULL);
     dialer_release_pmix(dialer);
     bridge_stop(dialer->bridge);
-    json_decref(dialer->ids);
+    message_clear(&dialer->ids);
     interfaces_clear(&dialer->own);
     strlist_clear(&dialer->hosts);
-    json_decref(dialer->card);
+    message_clear(&dialer->card);
     free(dialer->targets);
     free(dialer);
 }

@@ -2,9 +2,9 @@
 #ifndef DDP_PREFLIGHT_LEADER_DIALER_H
 #define DDP_PREFLIGHT_LEADER_DIALER_H
 
-#include "net/hub.h"
-#include "findings/findings.h"
 #include "preflight/task/task.h"
+#include "preflight/protocol/arrival.h"
+#include "preflight/protocol/messages.h"
 
 struct dialer;
 
@@ -18,20 +18,23 @@ double dialer_tick(struct dialer *dialer);
  * closed the others. */
 struct connection *dialer_event(struct dialer *dialer, const struct hub_event *event);
 
-/* Whether rank 0 seems to be out of reach, as opposed to late. */
-bool dialer_is_stranded(const struct dialer *dialer);
+/* Leaves the note in PMIx if that is due. Appends a finding once it is time to stop trying. */
+struct leader_decision dialer_decide(struct dialer *dialer, struct findings *out);
 
-/* Whether it is time to stop trying; if so it appends the finding. */
-bool dialer_gives_up(const struct dialer *dialer, struct findings *out);
+/* The rest is safe on NULL, as rank 0's node has no dialer. */
 
 /* The card that came through PMIx, or NULL. */
-const json_t *dialer_card(const struct dialer *dialer);
+const struct card *dialer_card(const struct dialer *dialer);
 
+/* Starts to fetch the NCCL IDs with that number. False if PMIx is not at hand. */
 bool dialer_ask_for_ids(struct dialer *dialer, int number);
-const json_t *dialer_ids(const struct dialer *dialer);
+
+/* The latest that came; their number is 0 until then. */
+const struct nccl_ids *dialer_ids(const struct dialer *dialer);
+
+/* Lets PMIx finish in the background, once nothing more will be fetched. */
 void dialer_release_pmix(struct dialer *dialer);
 
-/* Safe on NULL. */
 void dialer_destroy(struct dialer *dialer);
 
 #endif

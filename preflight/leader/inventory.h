@@ -2,10 +2,9 @@
 #ifndef DDP_PREFLIGHT_LEADER_INVENTORY_H
 #define DDP_PREFLIGHT_LEADER_INVENTORY_H
 
-#include "preflight/leader/state.h"
+#include "preflight/leader/events.h"
 
-/* Once all of the node's tasks are present. Returns what binding_decide() gives, and also
- * gpus (their count), gpu_name, cpus, foreign and findings. */
-json_t *inventory_take(struct leader *leader);
+/* Once all of the node's tasks are present. */
+struct inventory inventory_take(struct leader *leader);
 
 #endif

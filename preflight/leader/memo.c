@@ -3,17 +3,19 @@
  * One file for each job, which the plugin removes when a task fails and when the job ends. It is a
  * small hash table, so that steps which run side by side on other GPUs keep their own entries. */
 #include "preflight/leader/memo.h"
-#include "wire/json.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 enum { SLOT_BYTES = 4096, SLOTS = 251 };
+
+#define WIRE_OWNER struct memo
+WIRE_TYPE(memo_type, WIRE_NESTED(check, passed_check_type), WIRE_NESTED(list, gpu_listing_type),
+          WIRE(listed), WIRE(fingerprint), WIRE(time));
+#undef WIRE_OWNER
 
 static bool shapes_the_check(const char *entry)
 {
@@ -35,13 +37,13 @@ static bool shapes_the_check(const char *entry)
     return false;
 }
 
-static uint64_t fingerprint(const struct task *task)
+static long fingerprint(const struct task *task)
 {
     const struct request *request = &task->request;
     const struct options *options = &request->options;
-    const char *visible = request->free_gpus ? task_env(task, "CUDA_VISIBLE_DEVICES") : NULL;
+    const char *visible = request->grant.free_gpus ? task_env(task, "CUDA_VISIBLE_DEVICES") : NULL;
     char *facts =
-        must_format("%s\n%s\n%s\n%d\n%s\n%s\n%s", request->node_list, request->gpu_ids,
+        must_format("%s\n%s\n%s\n%d\n%s\n%s\n%s", request->layout.node_list, request->grant.gpu_ids,
                     visible ? visible : "", options_check_gpus(options), options->text[OPTION_NCCL],
                     options->text[OPTION_INTERFACE], options->text[OPTION_MIN_BUSBW]);
     struct key key = key_from_secret(facts);
@@ -51,14 +53,14 @@ static uint64_t fingerprint(const struct task *task)
     for (size_t i = 0; i < request->env.count; i++)
         if (shapes_the_check(request->env.items[i]))
             sum += key_number(&key, request->env.items[i]);
-    return sum;
+    return (long)(sum >> 1);
 }
 
 /* The folder is everyone's, so only a plain file that is ours alone will do. */
 static int open_memo(const struct task *task, int flags)
 {
     struct stat file;
-    int fd = open(task->request.memo_path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    int fd = open(task->request.slurm.memo_path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
     if (fd < 0 || (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid() &&
                    file.st_nlink == 1 && !(file.st_mode & 077)))
         return fd;
@@ -66,32 +68,31 @@ static int open_memo(const struct task *task, int flags)
     return -1;
 }
 
-json_t *memo_load(const struct task *task, double now)
+void memo_load(const struct task *task, double now, struct memo *memo)
 {
+    *memo = (struct memo){0};
     enum check_mode mode = task->request.options.check;
     int fd = mode == CHECKS_AUTO || mode == CHECKS_HOST ? open_memo(task, O_RDONLY) : -1;
     if (fd < 0)
-        return NULL;
-    uint64_t wanted = fingerprint(task);
+        return;
+    long wanted = fingerprint(task);
     char slot[SLOT_BYTES + 1] = "";
     ssize_t got = pread(fd, slot, SLOT_BYTES, (off_t)(wanted % SLOTS) * SLOT_BYTES);
     close(fd);
 
-    json_t *entry = got > 0 ? json_loads(slot, 0, NULL) : NULL, *content = NULL;
-    double age = now - json_double(entry, "time");
-    if (strtoull(json_text(entry, "fingerprint"), NULL, 16) == wanted && age >= 0 &&
-        age < MEMO_LIFE_SECONDS)
-        content = json_incref(json_object_get(entry, "content"));
+    json_t *entry = got > 0 ? json_loads(slot, 0, NULL) : NULL;
+    wire_decode(&memo_type, entry, memo);
     json_decref(entry);
-    return content;
+    if (memo->fingerprint != wanted || now < memo->time || now >= memo->time + MEMO_LIFE_SECONDS)
+        wire_clear(&memo_type, memo);
 }
 
-void memo_store(const struct task *task, const json_t *content, double now)
+void memo_store(const struct task *task, const struct memo *memo, double now)
 {
-    uint64_t number = fingerprint(task);
-    char slot[SLOT_BYTES] = "", digits[17];
-    snprintf(digits, sizeof(digits), "%016" PRIx64, number);
-    json_t *entry = json_pack("{ss sf sO}", "fingerprint", digits, "time", now, "content", content);
+    long number = fingerprint(task);
+    char slot[SLOT_BYTES] = "";
+    json_t *entry =
+        wire_encode(&memo_type, &(struct memo){memo->check, memo->list, memo->listed, number, now});
     size_t length = json_dumpb(entry, slot, sizeof(slot), JSON_COMPACT);
     json_decref(entry);
     int fd = length > 0 && length < sizeof(slot) ? open_memo(task, O_WRONLY | O_CREAT) : -1;
@@ -104,5 +105,5 @@ void memo_store(const struct task *task, const json_t *content, double now)
 
 void memo_forget(const struct task *task)
 {
-    unlink(task->request.memo_path);
+    unlink(task->request.slurm.memo_path);
 }

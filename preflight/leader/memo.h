@@ -3,16 +3,26 @@
 #define DDP_PREFLIGHT_LEADER_MEMO_H
 
 #include "preflight/task/task.h"
-
-#include <jansson.h>
+#include "preflight/protocol/messages.h"
+#include "probe/listing.h"
 
 enum { MEMO_LIFE_SECONDS = 600 };
 
-/* What was stored less than MEMO_LIFE_SECONDS before `now` by a step with the same nodes, GPUs and
- * NCCL settings; or NULL, as always with --ddp-check=full. */
-json_t *memo_load(const struct task *task, double now);
+struct memo {
+    struct passed_check check;
+    struct gpu_listing list; /* which spares a later step the start of the driver */
+    bool listed;
+    long fingerprint; /* memo_store() sets these two */
+    double time;
+};
 
-void memo_store(const struct task *task, const json_t *content, double now);
+extern const struct wire_type memo_type;
+
+/* Loads what was stored less than MEMO_LIFE_SECONDS before `now` by a step with the same nodes,
+ * GPUs and NCCL settings. Leaves `memo` zeroed otherwise, as always with --ddp-check=full. */
+void memo_load(const struct task *task, double now, struct memo *memo);
+
+void memo_store(const struct task *task, const struct memo *memo, double now);
 
 /* Drops all of the job's notes on this node. */
 void memo_forget(const struct task *task);

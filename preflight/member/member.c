@@ -4,19 +4,15 @@
 #include "common/affinity.h"
 #include "common/clock.h"
 #include "preflight/task/answer.h"
-#include "net/hub.h"
-#include "preflight/task/messages.h"
 #include "findings/print.h"
 #include "preflight/member/relay.h"
 #include "preflight/task/variables.h"
 #include "preflight/verdict/verdict.h"
+#include "common/timing.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-/* Long enough for rank 0 to report the loss and end the step. */
-#define LOST_LEADER_GRACE 2.5
 
 enum { TAG_LEADER, TAG_PROBE };
 
@@ -32,47 +28,45 @@ struct net_address member_leader_address(const struct task *task)
 {
     /* Anyone can list the name, so it must not give away that of a node which is still to come. */
     char purpose[32], name[64];
-    snprintf(purpose, sizeof(purpose), "leader %ld", task->request.node);
+    snprintf(purpose, sizeof(purpose), "leader %ld", task->request.layout.node);
     snprintf(name, sizeof(name), "spank-ddp/node/%016" PRIx64, key_number(&task->key, purpose));
     return net_abstract(name);
 }
 
-static void apply_plan(struct member *member, const json_t *plan)
+static void apply_plan(struct member *member, const struct plan *plan)
 {
     struct strlist set = {0}, unset = {0};
-    const json_t *binding = json_object_get(plan, "binding");
+    const struct binding *binding = &plan->binding;
     variables_decide(member->task, plan, &set, &unset);
     for (size_t i = 0; i < unset.count; i++)
         answer("unset %s", unset.items[i]);
     for (size_t i = 0; i < set.count; i++)
         answer("set %s", set.items[i]);
-    if (json_int(plan, "groups", 0) & VARS_RANKS) {
-        if (*json_text(binding, "cpus"))
-            answer("cpus %s", json_text(binding, "cpus"));
-        if (json_int(binding, "numa_node", -1) >= 0)
-            answer("memory %d", json_int(binding, "numa_node", -1));
+    if (plan->groups & VARS_RANKS) {
+        if (*binding->cpus)
+            answer("cpus %s", binding->cpus);
+        if (binding->numa_node >= 0)
+            answer("memory %d", binding->numa_node);
     }
     answer("planned");
     member->planned = true;
-    relay_set_interface(member->relay, json_text(plan, "nccl_interface"));
+    relay_set_interface(member->relay, plan->nccl_interface);
     strlist_clear(&set);
     strlist_clear(&unset);
 }
 
-static int alone(struct member *member, const char *kind, const char *what, double grace)
+static int alone(struct member *member, enum finding_id id, const char *what, int delay_ms)
 {
     const struct task *task = member->task;
     const struct request *request = &task->request;
-    struct verdict verdict = {0};
-    finding_blame(findings_add(&verdict.findings, SEVERITY_FAULT, kind, "rank %ld on %s %s",
-                               task->local_ranks[0], request->node_name, what),
-                  request->node_name);
-    int turn = verdict_turn(request->local_id);
-    if (request->node_count > 1)
-        turn += 1 + verdict_turn(request->node);
-    int status = verdict_alone(task, &verdict, grace, turn);
-    verdict_clear(&verdict);
-    return status;
+    static struct verdict verdict;
+    finding_blame(findings_raise(&verdict.report.findings, id, "rank %ld on %s %s",
+                                 task->local_ranks[0], request->layout.node_name, what),
+                  request->layout.node_name);
+    int turn = verdict_turn(request->layout.local_id);
+    if (request->layout.node_count > 1)
+        turn += 1 + verdict_turn(request->layout.node);
+    return verdict_alone(task, &verdict, SECONDS(delay_ms), turn);
 }
 
 static bool find_leader(struct member *member)
@@ -81,7 +75,7 @@ static bool find_leader(struct member *member)
     struct net_address address = member_leader_address(task);
     struct notice notice = notice_start();
     double deadline = task->started + task->timeouts.arrival;
-    bool spokesman = task->request.node_count == 1 && task->request.local_id == 1;
+    bool spokesman = task->request.layout.node_count == 1 && task->request.layout.local_id == 1;
     hub_dial(member->hub, &address, TAG_LEADER);
     while (clock_awake() < deadline) {
         struct hub_event event = hub_next(member->hub, deadline);
@@ -97,8 +91,8 @@ static bool find_leader(struct member *member)
         }
         int waited = spokesman ? notice_due(&notice) : 0;
         if (waited)
-            print_line("waiting for rank 0 on %s to arrive (%d s so far)", task->request.node_name,
-                       waited);
+            print_line("waiting for rank 0 on %s to arrive (%d s so far)",
+                       task->request.layout.node_name, waited);
     }
     return false;
 }
@@ -108,35 +102,44 @@ static void say_hello(struct member *member)
     const struct task *task = member->task;
     const char *gpus = task_env(task, "CUDA_VISIBLE_DEVICES");
     char *cpus = affinity_get_cpus();
-    connection_give(member->leader, json_pack("{ss si ss so}", "op", "hello", "local_id",
-                                              (int)task->request.local_id, "cpus", cpus, "gpus",
-                                              json_of_text(gpus ? gpus : "")));
+    struct member_hello hello = {(int)task->request.layout.local_id, cpus, gpus};
+    message_send(member->leader, &(struct message){MESSAGE_MEMBER_HELLO, .member_hello = hello});
     free(cpus);
+}
+
+/* Returns the exit status once there is one, or else -1. */
+static int obey(struct member *member, const struct message *message)
+{
+    const struct probe_orders *orders = &message->probe_orders;
+    if (message->kind == MESSAGE_PROBE_ORDERS && orders->count == 1)
+        relay_call(member->relay, orders->number, orders->calls, member->leader);
+    else if (message->kind == MESSAGE_PLAN && !member->planned)
+        apply_plan(member, &message->plan);
+    else if (message->kind == MESSAGE_JOINED)
+        answer("joined");
+    else if (message->kind == MESSAGE_FAILING)
+        answer("failing");
+    return message->kind == MESSAGE_FINAL ? message->final.status : -1;
 }
 
 static int serve(struct member *member)
 {
-    for (;;) {
+    int status = -1;
+    while (status < 0) {
         struct hub_event event = hub_next(member->hub, clock_awake() + 1);
-        const json_t *message = event.message;
         answer_beat();
         if (event.kind == HUB_READABLE) {
             relay_forward_replies(member->relay, member->leader);
         } else if (event.kind == HUB_LOST) {
             member->leader = NULL;
-            return alone(member, "lost_task", LOST_HELPER, LOST_LEADER_GRACE);
-        } else if (event.kind != HUB_MESSAGE) {
-            continue;
-        } else if (message_is(message, "probe")) {
-            relay_call(member->relay, message, member->leader);
-        } else if (message_is(message, "plan") && !member->planned) {
-            apply_plan(member, message);
-        } else if (message_is(message, "joined") || message_is(message, "doomed")) {
-            answer("%s", json_text(message, "op"));
-        } else if (message_is(message, "final")) {
-            return json_int(message, "status", 0);
+            status = alone(member, FINDING_LOST_TASK, LOST_HELPER, MEMBER_AFTER_LOST_LEADER_MS);
+        } else if (event.kind == HUB_MESSAGE) {
+            struct message message = message_decode(event.message);
+            status = obey(member, &message);
+            message_clear(&message);
         }
     }
+    return status;
 }
 
 int member_run(const struct task *task, rlim_t open_files)
@@ -152,19 +155,19 @@ int member_run(const struct task *task, rlim_t open_files)
     } else {
         char what[64];
         snprintf(what, sizeof(what), "did not arrive within %.0f s", task->timeouts.arrival);
-        status = alone(&member, "missing_task", what, 1);
+        status = alone(&member, FINDING_MISSING_TASK, what, MEMBER_AFTER_GIVING_UP_MS);
     }
     if (status != 0) {
-        answer("doomed");
+        answer("failing");
     } else if (!member.planned) {
-        json_t *plan = variables_guess_plan(task, NULL);
-        apply_plan(&member, plan);
-        json_decref(plan);
+        struct plan plan = variables_guess_plan(task, NULL);
+        apply_plan(&member, &plan);
+        wire_clear(&plan_type, &plan);
     }
     connection_close(member.leader);
     if (!relay_destroy(member.relay))
         print_line("warning: the GPU probe of rank %ld on %s is stuck in the kernel",
-                   task->request.rank, task->request.node_name);
+                   task->request.layout.rank, task->request.layout.node_name);
     hub_destroy(member.hub);
     return status;
 }

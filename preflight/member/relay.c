@@ -2,12 +2,13 @@
 #include "preflight/member/relay.h"
 #include "preflight/task/answer.h"
 #include "probe/client.h"
-#include "preflight/task/messages.h"
+#include "wire/json.h"
 
 #include <errno.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 struct relay {
     const struct task *task;
@@ -17,10 +18,11 @@ struct relay {
     struct process_limit limits[8];
     size_t limit_count;
     struct probe_client *probe;
-    struct job **endings; /* one for each probe that was stopped */
+    struct worker **endings; /* one for each probe that was stopped */
     size_t ending_count;
-    json_t *unanswered; /* the numbers of the calls, oldest first */
-    char death[200];    /* how the probe ended, or "" */
+    int *calls; /* the numbers of all so far */
+    size_t call_count, answered;
+    char death[200]; /* how the probe ended, or "" */
 };
 
 /* Slurm applies these only after the plugin has run. */
@@ -46,19 +48,23 @@ static void read_limits(struct relay *relay, rlim_t open_files)
 struct relay *relay_create(const struct task *task, rlim_t open_files, struct hub *hub, int tag)
 {
     struct relay *relay = must_calloc(1, sizeof(*relay));
-    *relay = (struct relay){.task = task, .hub = hub, .tag = tag, .unanswered = json_array()};
-    for (size_t i = 0; i < task->request.env.count; i++)
-        strlist_add(&relay->env, task->request.env.items[i]);
+    *relay = (struct relay){.task = task, .hub = hub, .tag = tag};
+    strlist_add_all(&relay->env, &task->request.env);
     if (task_orders_gpus(task))
         env_set(&relay->env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
     read_limits(relay, open_files);
     return relay;
 }
 
-static json_t *end_probe(void *probe, const json_t *unused)
+struct ending {
+    struct probe_client *probe;
+    bool gone;
+};
+
+static void end_probe(void *data)
 {
-    (void)unused;
-    return json_boolean(probe_client_stop(probe));
+    struct ending *ending = data;
+    ending->gone = probe_client_stop(ending->probe);
 }
 
 /* The driver can take many seconds to let a probe go, and heartbeats must go on meanwhile. */
@@ -67,15 +73,16 @@ static void stop(struct relay *relay)
     if (!relay->probe)
         return;
     hub_unwatch(relay->hub, probe_client_fd(relay->probe));
-    relay->endings = must_grow(relay->endings, relay->ending_count, sizeof(struct job *));
-    relay->endings[relay->ending_count++] = job_start(end_probe, relay->probe, NULL);
+    relay->endings = must_grow(relay->endings, relay->ending_count, sizeof(struct worker *));
+    relay->endings[relay->ending_count++] =
+        worker_start(end_probe, &(struct ending){.probe = relay->probe}, sizeof(struct ending));
     relay->probe = NULL;
 }
 
 static void forget_probe(struct relay *relay)
 {
     stop(relay);
-    json_array_clear(relay->unanswered);
+    relay->answered = relay->call_count;
     relay->death[0] = '\0';
 }
 
@@ -100,12 +107,11 @@ static void start(struct relay *relay)
 /* Answers the oldest call, and consumes `reply`. */
 static void answer_call(struct relay *relay, json_t *reply, bool crashed, struct connection *leader)
 {
-    json_t *number = json_array_get(relay->unanswered, 0);
-    if (number)
-        connection_give(leader, json_pack("{ss sO si sO sb}", "op", "probed", "number", number,
-                                          "rank", (int)relay->task->request.rank, "reply", reply,
-                                          "crashed", crashed));
-    json_array_remove(relay->unanswered, 0);
+    if (relay->answered < relay->call_count) {
+        struct probe_answer answer = {relay->calls[relay->answered++],
+                                      (int)relay->task->request.layout.rank, crashed, reply};
+        message_send(leader, &(struct message){MESSAGE_PROBE_ANSWER, .probe_answer = answer});
+    }
     json_decref(reply);
 }
 
@@ -118,18 +124,20 @@ void relay_forward_replies(struct relay *relay, struct connection *leader)
         answer_call(relay, reply, false, leader);
     if (got < 0)
         stop(relay);
-    while (!relay->probe && json_array_size(relay->unanswered))
+    while (!relay->probe && relay->answered < relay->call_count)
         answer_call(relay, json_pack("{so}", "error", json_of_text(relay->death)), true, leader);
 }
 
-void relay_call(struct relay *relay, const json_t *call, struct connection *leader)
+void relay_call(struct relay *relay, int number, const struct probe_order *call,
+                struct connection *leader)
 {
-    if (json_flag(call, "restart"))
+    if (call->restart)
         forget_probe(relay);
     if (!relay->probe && !*relay->death)
         start(relay);
-    json_array_append_new(relay->unanswered, json_integer(json_int(call, "number", 0)));
-    if (!relay->probe || !probe_client_send(relay->probe, json_object_get(call, "request")))
+    relay->calls = must_grow(relay->calls, relay->call_count, sizeof(int));
+    relay->calls[relay->call_count++] = number;
+    if (!relay->probe || !probe_client_send(relay->probe, call->request))
         relay_forward_replies(relay, leader);
 }
 
@@ -146,12 +154,13 @@ bool relay_destroy(struct relay *relay)
     bool gone = true;
     stop(relay);
     for (size_t i = 0; i < relay->ending_count; i++) {
-        json_t *ended = answer_await(relay->endings[i], HUGE_VAL); /* it has its own deadline */
-        gone &= json_is_true(ended);
+        struct ending ending = {0};
+        worker_await(relay->endings[i], HUGE_VAL, &answer_loop, &ending); /* it has a deadline */
+        gone &= ending.gone;
     }
     free(relay->endings);
     strlist_clear(&relay->env);
-    json_decref(relay->unanswered);
+    free(relay->calls);
     free(relay);
     return gone;
 }

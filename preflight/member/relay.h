@@ -2,8 +2,8 @@
 #ifndef DDP_PREFLIGHT_MEMBER_RELAY_H
 #define DDP_PREFLIGHT_MEMBER_RELAY_H
 
-#include "net/hub.h"
 #include "preflight/task/task.h"
+#include "preflight/protocol/messages.h"
 
 #include <sys/resource.h>
 
@@ -12,8 +12,9 @@ struct relay;
 /* While a probe runs, `hub` watches it under `tag`. */
 struct relay *relay_create(const struct task *task, rlim_t open_files, struct hub *hub, int tag);
 
-/* Takes a "probe" message. Once the probe has died, every call fails until one says "restart". */
-void relay_call(struct relay *relay, const json_t *call, struct connection *leader);
+/* Once the probe has died, every call fails until one says "restart". */
+void relay_call(struct relay *relay, int number, const struct probe_order *call,
+                struct connection *leader);
 
 void relay_forward_replies(struct relay *relay, struct connection *leader);
 

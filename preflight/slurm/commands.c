@@ -16,7 +16,7 @@
 
 static char *find_command(const struct task *task, const char *name)
 {
-    char *path = process_find(name, task->request.slurm_bin);
+    char *path = process_find(name, task->request.slurm.slurm_bin);
     return path ? path : process_find(name, task_env(task, "PATH"));
 }
 
@@ -67,12 +67,12 @@ char *slurm_field(const char *output, const char *name)
 void slurm_end_step(const struct task *task)
 {
     const struct request *request = &task->request;
-    struct bridge *bridge = request->use_pmix ? bridge_start() : NULL;
+    struct bridge *bridge = request->rendezvous.use_pmix ? bridge_start() : NULL;
     if (bridge) {
         bridge_abort_step(bridge, STATUS_FAULT);
         bridge_stop(bridge);
-    } else if (*request->job && !request->batch && !request->kill_on_bad_exit) {
-        char *step = must_format("%s.%s", request->job, request->step);
+    } else if (*request->slurm.job && !request->origin.batch && !request->slurm.kill_on_bad_exit) {
+        char *step = must_format("%s.%s", request->slurm.job, request->slurm.step);
         free(slurm_command(task, (const char *const[]){"scancel", step, NULL}, ""));
         free(step);
     }

@@ -70,7 +70,7 @@ void requeue_job(const struct task *task, const struct strlist *blamed)
     const char *array = task_env(task, "SLURM_ARRAY_JOB_ID");
     const char *index = task_env(task, "SLURM_ARRAY_TASK_ID");
     char *job =
-        array && index ? must_format("%s_%s", array, index) : must_strdup(task->request.job);
+        array && index ? must_format("%s_%s", array, index) : must_strdup(task->request.slurm.job);
     char *record =
         slurm_command(task, (const char *const[]){"scontrol", "show", "job", job, NULL}, "");
     char *exclusions = NULL;

@@ -43,11 +43,12 @@ void answer_pause(double seconds)
         clock_sleep(clock_poll_ms(deadline) / 1000.0);
 }
 
-json_t *answer_await(struct job *job, double seconds)
+static bool beat_while_waiting(void *unused, int fd, double deadline)
 {
-    struct pollfd done = {.fd = job_fd(job), .events = POLLIN};
-    double deadline = clock_awake() + seconds;
-    for (; !job_done(job) && clock_awake() < deadline; answer_beat())
-        poll(&done, 1, clock_poll_ms(deadline));
-    return job_finish(job);
+    (void)unused;
+    poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, clock_poll_ms(deadline));
+    answer_beat();
+    return true;
 }
+
+const struct event_loop answer_loop = {beat_while_waiting, NULL};

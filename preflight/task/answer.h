@@ -3,7 +3,7 @@
 #define DDP_PREFLIGHT_TASK_ANSWER_H
 
 #include "common/alloc.h"
-#include "wire/job.h"
+#include "common/worker.h"
 
 void answer(const char *format, ...) PRINTF_LIKE(1, 2);
 
@@ -13,7 +13,7 @@ void answer_beat(void);
 /* Waits, with heartbeats. */
 void answer_pause(double seconds);
 
-/* Waits, with heartbeats, until the job is done or `seconds` have passed, and then finishes it. */
-json_t *answer_await(struct job *job, double seconds);
+/* Sends the heartbeats while its thread waits for a worker. */
+extern const struct event_loop answer_loop;
 
 #endif

@@ -30,15 +30,17 @@ static bool read_local_ranks(struct task *task)
 {
     const struct request *request = &task->request;
     struct strlist ranks = {0};
-    strlist_split(&ranks, request->local_ranks, ",");
+    strlist_split(&ranks, request->layout.local_ranks, ",");
     task->local_count = (long)ranks.count;
     task->local_ranks = must_calloc(ranks.count, sizeof(long));
-    bool valid = request->local_id < task->local_count && ranks.count <= REQUEST_MAX_LOCAL_TASKS;
+    bool valid =
+        request->layout.local_id < task->local_count && ranks.count <= REQUEST_MAX_LOCAL_TASKS;
     for (size_t i = 0; valid && i < ranks.count; i++)
-        valid = text_to_long(ranks.items[i], 0, request->world_size - 1, &task->local_ranks[i]);
+        valid =
+            text_to_long(ranks.items[i], 0, request->layout.world_size - 1, &task->local_ranks[i]);
     strlist_clear(&ranks);
-    return valid && task->local_ranks[request->local_id] == request->rank &&
-           (request->rank != 0 || request->local_id == 0);
+    return valid && task->local_ranks[request->layout.local_id] == request->layout.rank &&
+           (request->layout.rank != 0 || request->layout.local_id == 0);
 }
 
 /* Slurm numbers the nodes of a heterogeneous job component by component. */
@@ -55,7 +57,7 @@ static void order_by_component(struct task *task)
         free(name);
         free(older);
     }
-    hostlist_expand(task->request.node_list, &components);
+    hostlist_expand(task->request.layout.node_list, &components);
     for (size_t i = 0; i < components.count; i++)
         if (strlist_has(&task->node_names, components.items[i]) &&
             !strlist_has(&ordered, components.items[i]))
@@ -69,17 +71,17 @@ static void name_nodes(struct task *task)
 {
     const struct request *request = &task->request;
     struct strlist *names = &task->node_names;
-    hostlist_expand(request->node_list, names);
-    if (request->heterogeneous)
+    hostlist_expand(request->layout.node_list, names);
+    if (request->layout.heterogeneous)
         order_by_component(task);
     /* A node may be in two components, and the list is then short. */
-    while (names->count < (size_t)request->node_count)
+    while (names->count < (size_t)request->layout.node_count)
         strlist_addf(names, "node-%zu", names->count);
-    for (size_t i = 0; request->heterogeneous && i < names->count; i++) {
+    for (size_t i = 0; request->layout.heterogeneous && i < names->count; i++) {
         char *name = names->items[i];
-        if (strcmp(name, request->node_name) == 0) {
-            names->items[i] = names->items[request->node];
-            names->items[request->node] = name;
+        if (strcmp(name, request->layout.node_name) == 0) {
+            names->items[i] = names->items[request->layout.node];
+            names->items[request->layout.node] = name;
         }
     }
 }
@@ -88,16 +90,16 @@ bool task_init(struct task *task)
 {
     const struct request *request = &task->request;
     task->started = clock_awake();
-    task->key = key_from_secret(request->secret);
+    task->key = key_from_secret(request->rendezvous.secret);
     task->timeouts = options_timeouts(&request->options);
     remove_inherited(task);
     task->launch = request_shape_input(request);
     task->checks = shape_decide(&task->launch).check;
 
     /* A step that was not refused for its lack of PMIx has only the direct route. */
-    if (!request->use_pmix)
+    if (!request->rendezvous.use_pmix)
         task->request.options.bootstrap = BOOTSTRAP_DIRECT;
-    if (request->local_id == 0)
+    if (request->layout.local_id == 0)
         name_nodes(task);
     return read_local_ranks(task);
 }
@@ -119,15 +121,16 @@ const char *task_env(const struct task *task, const char *name)
 
 const char *task_node_name(const struct task *task, long node)
 {
-    if (node == task->request.node || (size_t)node >= task->node_names.count)
-        return task->request.node_name;
+    if (node == task->request.layout.node || (size_t)node >= task->node_names.count)
+        return task->request.layout.node_name;
     return task->node_names.items[node];
 }
 
 bool task_head_is_first(const struct task *task)
 {
     const char *distribution = task_env(task, "SLURM_DISTRIBUTION");
-    return !task->request.heterogeneous && !(distribution && strstr(distribution, "arbitrary"));
+    return !task->request.layout.heterogeneous &&
+           !(distribution && strstr(distribution, "arbitrary"));
 }
 
 bool task_checks_gpus(const struct task *task)
@@ -138,6 +141,6 @@ bool task_checks_gpus(const struct task *task)
 bool task_orders_gpus(const struct task *task)
 {
     const struct request *request = &task->request;
-    return isdigit((unsigned char)*request->step_gpus) && !request->batch &&
+    return isdigit((unsigned char)*request->grant.step_gpus) && !request->origin.batch &&
            request->options.bind != BIND_NONE && !task_env(task, "CUDA_DEVICE_ORDER");
 }

@@ -2,7 +2,6 @@
 #include "preflight/task/variables.h"
 #include "net/ports.h"
 #include "common/hostlist.h"
-#include "wire/json.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -34,11 +33,11 @@ static void put_number_unless_set(const struct task *task, struct strlist *set, 
 }
 
 /* Left alone, JAX dials the step's first NodeName, which need not resolve, nor hold rank 0. */
-static void put_jax(const struct task *task, const json_t *plan, struct strlist *set)
+static void put_jax(const struct task *task, const struct plan *plan, struct strlist *set)
 {
-    const char *host = json_text(plan, "master_addr");
+    const char *host = plan->master_addr;
     const char *users_port = task_env(task, "JAX_COORDINATOR_PORT");
-    long port = json_int(plan, "jax_port", -1);
+    long port = plan->jax_port;
     put_number_unless_set(task, set, "JAX_COORDINATOR_PORT", port);
     if (users_port && !text_to_long(users_port, 1, 65535, &port))
         return;
@@ -49,22 +48,22 @@ static void put_jax(const struct task *task, const json_t *plan, struct strlist 
                      host, port);
 }
 
-static void put_node(const struct task *task, const json_t *plan, struct strlist *set,
+static void put_node(const struct task *task, const struct plan *plan, struct strlist *set,
                      struct strlist *unset)
 {
     const struct request *request = &task->request;
-    put_number(set, "NODE_RANK", json_int(plan, "node_rank", -1));
-    put_number(set, "GROUP_RANK", json_int(plan, "node_rank", -1));
-    put_number(set, "NNODES", request->node_count);
+    put_number(set, "NODE_RANK", plan->node_rank);
+    put_number(set, "GROUP_RANK", plan->node_rank);
+    put_number(set, "NNODES", request->layout.node_count);
     put_jax(task, plan, set);
-    put_unless_set(task, set, "GLOO_SOCKET_IFNAME", json_text(plan, "gloo_interface"));
-    put_unless_set(task, set, "NCCL_SOCKET_IFNAME", json_text(plan, "nccl_interface"));
+    put_unless_set(task, set, "GLOO_SOCKET_IFNAME", plan->gloo_interface);
+    put_unless_set(task, set, "NCCL_SOCKET_IFNAME", plan->nccl_interface);
     if (task_orders_gpus(task))
         put(set, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-    if (!*request->job)
+    if (!*request->slurm.job)
         return;
 
-    int tasks = json_int(plan, "tasks_per_node", -1);
+    long tasks = plan->tasks_per_node;
     if (tasks == 0)
         strlist_add(unset, "SLURM_NTASKS_PER_NODE");
     else
@@ -72,37 +71,39 @@ static void put_node(const struct task *task, const json_t *plan, struct strlist
 
     /* With these, ddp-run in the task can place its ranks without meeting again. */
     if (task->checks)
-        strlist_addf(set, "DDP_STEP=%s.%s", request->job, request->step);
-    if (json_int(plan, "gpu_total", 0) > 0 && task->local_count == 1) {
-        put_number(set, "DDP_GPU_OFFSET", json_int(plan, "gpu_offset", -1));
-        put_number(set, "DDP_GPU_TOTAL", json_int(plan, "gpu_total", -1));
+        strlist_addf(set, "DDP_STEP=%s.%s", request->slurm.job, request->slurm.step);
+    if (plan->gpu_total > 0 && task->local_count == 1) {
+        put_number(set, "DDP_GPU_OFFSET", plan->gpu_offset);
+        put_number(set, "DDP_GPU_TOTAL", plan->gpu_total);
     }
     if (request->options.bind != BIND_AUTO && task->local_count == 1)
         put(set, "DDP_STEP_BIND", request->options.text[OPTION_BIND]);
 }
 
-static void put_ranks(const struct task *task, const json_t *binding, struct strlist *set)
+static void put_ranks(const struct task *task, const struct binding *binding, struct strlist *set)
 {
     const struct request *request = &task->request;
-    put_number(set, "RANK", request->rank);
-    put_number(set, "WORLD_SIZE", request->world_size);
-    put_number(set, "LOCAL_RANK", json_int(binding, "local_rank", (int)request->local_id));
+    put_number(set, "RANK", request->layout.rank);
+    put_number(set, "WORLD_SIZE", request->layout.world_size);
+    put_number(set, "LOCAL_RANK",
+               binding->local_rank >= 0 ? binding->local_rank : request->layout.local_id);
     put_number(set, "LOCAL_WORLD_SIZE", task->local_count);
-    put(set, "DDP_GPU_PCI", json_text(binding, "gpu_pci"));
-    put_number(set, "DDP_NUMA_NODE", json_int(binding, "numa_node", -1));
-    put(set, "DDP_NIC", json_text(binding, "nic"));
+    if (binding->gpus.count > 0)
+        put(set, "DDP_GPU_PCI", binding->gpus.items[0]);
+    put_number(set, "DDP_NUMA_NODE", binding->numa_node);
+    put(set, "DDP_NIC", binding->nic);
     /* Some thread pools count the machine's cores, whatever the mask says. */
-    if (task->local_count > 1 && json_int(binding, "threads", 0) > 0)
-        put_number_unless_set(task, set, "OMP_NUM_THREADS", json_int(binding, "threads", 0));
+    if (task->local_count > 1 && binding->threads > 0)
+        put_number_unless_set(task, set, "OMP_NUM_THREADS", binding->threads);
 }
 
-static void put_pet(const struct task *task, const json_t *plan, struct strlist *set)
+static void put_pet(const struct task *task, const struct plan *plan, struct strlist *set)
 {
-    int gpus = json_int(plan, "gpus", 0);
-    put_number(set, "PET_NNODES", task->request.node_count);
-    put_number(set, "PET_NODE_RANK", json_int(plan, "node_rank", -1));
-    put(set, "PET_MASTER_ADDR", json_text(plan, "master_addr"));
-    put_number(set, "PET_MASTER_PORT", json_int(plan, "master_port", -1));
+    int gpus = plan->gpus;
+    put_number(set, "PET_NNODES", task->request.layout.node_count);
+    put_number(set, "PET_NODE_RANK", plan->node_rank);
+    put(set, "PET_MASTER_ADDR", plan->master_addr);
+    put_number(set, "PET_MASTER_PORT", plan->master_port);
     put_number_unless_set(task, set, "PET_NPROC_PER_NODE", gpus > 0 ? gpus : 1);
 }
 
@@ -119,18 +120,18 @@ static void put_marker(const struct task *task, struct strlist *set)
     strlist_clear(&ours);
 }
 
-void variables_decide(const struct task *task, const json_t *plan, struct strlist *set,
+void variables_decide(const struct task *task, const struct plan *plan, struct strlist *set,
                       struct strlist *unset)
 {
-    int groups = json_int(plan, "groups", 0);
-    const json_t *binding = json_object_get(plan, "binding");
+    unsigned groups = plan->groups;
+    const struct binding *binding = &plan->binding;
     if (groups == 0)
         return;
     for (size_t i = 0; i < task->inherited.count; i++)
         strlist_add(unset, task->inherited.items[i]);
     if (groups & VARS_MASTER) {
-        put(set, "MASTER_ADDR", json_text(plan, "master_addr"));
-        put_number(set, "MASTER_PORT", json_int(plan, "master_port", -1));
+        put(set, "MASTER_ADDR", plan->master_addr);
+        put_number(set, "MASTER_PORT", plan->master_port);
     }
     if (groups & VARS_NODE)
         put_node(task, plan, set, unset);
@@ -142,34 +143,41 @@ void variables_decide(const struct task *task, const json_t *plan, struct strlis
 
     /* Not in the marker: Slurm gives every step a list of its own. */
     if (groups & VARS_RANKS)
-        put(set, "CUDA_VISIBLE_DEVICES", json_text(binding, "visible"));
+        put(set, "CUDA_VISIBLE_DEVICES", binding->visible);
 }
 
-json_t *variables_guess_plan(const struct task *task, const json_t *card)
+struct plan variables_guess_plan(const struct task *task, const struct card *card)
 {
     const struct request *request = &task->request;
     struct strlist gpus = {0}, nodes = {0};
-    strlist_split(&gpus, request->step_gpus, ",");
-    hostlist_expand(request->node_list, &nodes);
+    strlist_split(&gpus, request->grant.step_gpus, ",");
+    hostlist_expand(request->layout.node_list, &nodes);
 
     struct shape_input launch = task->launch;
-    launch.nodes = request->node_count;
-    launch.most_tasks = request->world_size > request->node_count ? 2 : 1;
+    launch.nodes = request->layout.node_count;
+    launch.most_tasks = request->layout.world_size > request->layout.node_count ? 2 : 1;
     launch.most_gpus = (long)gpus.count;
     const char *master = task_env(task, "MASTER_ADDR");
+    if (!master && card && card->addresses.count > 0)
+        master = card->addresses.items[0];
     if (!master)
-        master = json_string_value(json_array_get(json_object_get(card, "addresses"), 0));
-    if (!master)
-        master = *request->head_host || !nodes.count ? request->head_host : nodes.items[0];
+        master = *request->rendezvous.head_host || !nodes.count ? request->rendezvous.head_host
+                                                                : nodes.items[0];
     long port = ports_first_for_program(request->options.ports, &task->key);
     text_to_long(task_env(task, "MASTER_PORT"), 1, 65535, &port);
-    bool even = request->world_size == request->node_count * task->local_count;
+    bool even = request->layout.world_size == request->layout.node_count * task->local_count;
 
-    json_t *plan =
-        json_pack("{si so si si si si si}", "groups", shape_decide(&launch).groups, "master_addr",
-                  json_of_text(master), "master_port", json_int(card, "master_port", (int)port),
-                  "jax_port", json_int(card, "jax_port", -1), "node_rank", (int)request->node,
-                  "tasks_per_node", even ? (int)task->local_count : 0, "gpus", (int)gpus.count);
+    struct plan plan, guess = {
+                          .groups = shape_decide(&launch).groups,
+                          .master_addr = master,
+                          .master_port = card ? card->master_port : (int)port,
+                          .jax_port = card ? card->jax_port : -1,
+                          .node_rank = (int)request->layout.node,
+                          .tasks_per_node = even ? task->local_count : 0,
+                          .gpus = (int)gpus.count,
+                          .binding = NO_BINDING,
+                      };
+    wire_copy(&plan_type, &guess, &plan);
     strlist_clear(&gpus);
     strlist_clear(&nodes);
     return plan;

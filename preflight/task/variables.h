@@ -3,21 +3,13 @@
 #define DDP_PREFLIGHT_TASK_VARIABLES_H
 
 #include "preflight/task/task.h"
+#include "preflight/protocol/messages.h"
 
-#include <jansson.h>
-
-/* A pure function: appends NAME=VALUE to `set` and names to `unset`. The plan has
- *
- *     from the head     groups (enum variable_group), master_addr, master_port, jax_port,
- *                       node_rank, tasks_per_node (0 if nodes differ), gpu_offset, gpu_total
- *     from the leader   gpus (the node's count), gloo_interface, nccl_interface,
- *                       binding (the task's entry from node/binding.h)
- *
- * and what is missing from it is left out. */
-void variables_decide(const struct task *task, const json_t *plan, struct strlist *set,
+/* A pure function: appends NAME=VALUE to `set` and names to `unset`. */
+void variables_decide(const struct task *task, const struct plan *plan, struct strlist *set,
                       struct strlist *unset);
 
-/* The best plan that can be had without the head. `card` may be NULL. */
-json_t *variables_guess_plan(const struct task *task, const json_t *card);
+/* The best plan that can be had without the head, for the caller to clear. `card` may be NULL. */
+struct plan variables_guess_plan(const struct task *task, const struct card *card);
 
 #endif

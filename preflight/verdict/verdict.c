@@ -4,18 +4,22 @@
 #include "common/status.h"
 #include "preflight/task/answer.h"
 #include "findings/print.h"
-#include "preflight/verdict/report.h"
 #include "preflight/slurm/requeue.h"
 #include "preflight/slurm/commands.h"
+#include "common/clock.h"
+#include "common/timing.h"
 
-#define TURN_SECONDS 2.5
-#define LAST_WORDS_SECONDS 60
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define CONCLUSION_SECONDS 60
 
 int verdict_status(const struct task *task, const struct verdict *verdict)
 {
     int status = 0;
-    for (size_t i = 0; i < verdict->findings.count && status != STATUS_REFUSED; i++) {
-        enum severity severity = verdict->findings.items[i]->severity;
+    for (size_t i = 0; i < verdict->report.findings.count && status != STATUS_REFUSED; i++) {
+        enum severity severity = verdict->report.findings.items[i]->severity;
         if (severity != SEVERITY_WARNING)
             status = severity == SEVERITY_REFUSAL ? STATUS_REFUSED : STATUS_FAULT;
     }
@@ -24,15 +28,51 @@ int verdict_status(const struct task *task, const struct verdict *verdict)
 
 void verdict_announce(const struct task *task, const struct verdict *verdict)
 {
-    const struct findings *findings = &verdict->findings;
+    const struct findings *findings = &verdict->report.findings;
     print_findings(findings);
     if (findings_errors(findings, 0) && verdict_status(task, verdict) == 0)
-        print_line("warning: the program runs all the same, because of --ddp-on-fail=warn");
+        print_line("warning: the program runs all the same, because of %son-fail=warn",
+                   catalogue_flag_prefix());
     for (size_t i = 0; i < findings->count && i < REPLY_MAX_LOGS; i++) {
         const struct finding *finding = findings->items[i];
         answer("log %s: %s: %.900s", finding->severity == SEVERITY_WARNING ? "warning" : "error",
                finding->kind, finding->message);
     }
+}
+
+const struct report *verdict_report(const struct task *task, struct verdict *verdict)
+{
+    static const char *const names[LEVEL_COUNT] = {"roll_call", "host", "gpu", "peer", "nccl"};
+    struct report *report = &verdict->report;
+    for (enum check_level level = 0; level < LEVEL_COUNT; level++) {
+        struct check_result *check = &verdict->checks[level];
+        check->name = names[level];
+        if (check->status == CHECK_SKIPPED && !*check->reason)
+            snprintf(check->reason, sizeof(check->reason), "the check ended before this level");
+    }
+    report->checks = verdict->checks;
+    report->check_count = LEVEL_COUNT;
+    report->world_size = task->request.layout.world_size;
+    report->job = task->request.slurm.job;
+    report->step = task->request.slurm.step;
+    report->partition = task_env(task, "SLURM_JOB_PARTITION");
+    report->seconds = clock_awake() - task->started;
+    report_stamp(report);
+    return report;
+}
+
+void verdict_save(const struct task *task, struct verdict *verdict)
+{
+    const struct request *request = &task->request;
+    const char *pattern = request->options.text[OPTION_REPORT];
+    if (!*pattern)
+        return;
+    char *path = report_path(pattern, request->slurm.job, request->slurm.step);
+    int error = report_write(path, verdict_report(task, verdict));
+    if (error)
+        print_line("warning: the report could not be written to %s on %s: %s", path,
+                   request->layout.node_name, strerror(error));
+    free(path);
 }
 
 void verdict_requeue(const struct task *task, const struct verdict *verdict)
@@ -41,7 +81,7 @@ void verdict_requeue(const struct task *task, const struct verdict *verdict)
         verdict_status(task, verdict) != STATUS_FAULT)
         return;
     struct strlist blamed = {0};
-    print_blamed_nodes(&verdict->findings, &blamed);
+    print_blamed_nodes(&verdict->report.findings, &blamed);
     requeue_job(task, &blamed);
     strlist_clear(&blamed);
 }
@@ -54,47 +94,33 @@ int verdict_turn(long position)
     return turn;
 }
 
-struct last_words {
+struct conclusion {
     const struct task *task;
-    const struct verdict *verdict;
+    struct verdict verdict;
 };
 
-static json_t *say_last_words(void *context, const json_t *input)
+static void conclude(void *data)
 {
-    const struct last_words *words = context;
-    (void)input;
-    verdict_announce(words->task, words->verdict);
-    report_save(words->task, words->verdict);
-    verdict_requeue(words->task, words->verdict);
-    if (verdict_status(words->task, words->verdict) != 0)
-        slurm_end_step(words->task);
-    return NULL;
+    struct conclusion *lone = data;
+    lone->verdict.checks[LEVEL_ROLL_CALL].status = CHECK_FAIL;
+    verdict_announce(lone->task, &lone->verdict);
+    verdict_save(lone->task, &lone->verdict);
+    verdict_requeue(lone->task, &lone->verdict);
+    if (verdict_status(lone->task, &lone->verdict) != 0)
+        slurm_end_step(lone->task);
 }
 
-int verdict_alone(const struct task *task, struct verdict *verdict, double grace, int turn)
+int verdict_alone(const struct task *task, const struct verdict *verdict, double delay, int turn)
 {
     int status = verdict_status(task, verdict);
     if (status == 0 && turn > 0)
         return 0;
     if (status != 0) {
-        answer("doomed");
-        answer_pause(grace + turn * TURN_SECONDS);
+        answer("failing");
+        answer_pause(delay + turn * SECONDS(TURN_MS));
     }
-    verdict->checks[LEVEL_ROLL_CALL].status = CHECK_FAIL;
-
-    /* Static, because a job that is stuck outlives this call. */
-    static struct verdict kept;
-    static struct last_words words;
-    kept = *verdict;
-    *verdict = (struct verdict){0};
-    words = (struct last_words){task, &kept};
-    answer_await(job_start(say_last_words, &words, NULL), LAST_WORDS_SECONDS);
+    struct conclusion lone = {task, *verdict};
+    worker_await(worker_start(conclude, &lone, sizeof(lone)), CONCLUSION_SECONDS, &answer_loop,
+                 NULL);
     return status;
-}
-
-void verdict_clear(struct verdict *verdict)
-{
-    findings_clear(&verdict->findings);
-    json_decref(verdict->details);
-    verdict->details = NULL;
 }

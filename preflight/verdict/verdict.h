@@ -3,17 +3,15 @@
 #define DDP_PREFLIGHT_VERDICT_VERDICT_H
 
 #include "checks/check.h"
-#include "findings/findings.h"
 #include "preflight/task/task.h"
 
 /* Follows "rank R on NODE". A task kills a helper that has stopped, so the two look alike. */
 #define LOST_HELPER "died or stopped answering during the check"
 
+/* Lives until the process ends, since a worker that is stuck on the report may still read it. */
 struct verdict {
-    struct findings findings;
     struct check_result checks[LEVEL_COUNT];
-    bool by_pmix;
-    json_t *details; /* further members of the report, such as "ranks"; may be NULL */
+    struct report report; /* its findings and details; verdict_report() adds the rest */
 };
 
 /* The task's exit status under its policy; 0 lets the program run. */
@@ -22,17 +20,21 @@ int verdict_status(const struct task *task, const struct verdict *verdict);
 /* Prints the findings, and passes them on to the node's log. */
 void verdict_announce(const struct task *task, const struct verdict *verdict);
 
+/* Completes the report, which borrows from the task. */
+const struct report *verdict_report(const struct task *task, struct verdict *verdict);
+
+/* Writes the report if the task wants one; a failure is only a warning. It can block. */
+void verdict_save(const struct task *task, struct verdict *verdict);
+
 /* Requeues the job if the policy says so. It can block for a while. */
 void verdict_requeue(const struct task *task, const struct verdict *verdict);
 
 /* For a helper that has lost rank 0, or never found it, and holds one finding that says so. Many
- * may be in that state, so each waits `grace` seconds and then its turn: whoever speaks first ends
+ * may be in that state, so each waits `delay` seconds and then its turn: whoever speaks first ends
  * the step, and with it the others. Turn 0 is the first. Returns the exit status. */
-int verdict_alone(const struct task *task, struct verdict *verdict, double grace, int turn);
+int verdict_alone(const struct task *task, const struct verdict *verdict, double delay, int turn);
 
 /* The turn of the helper at that position among nodes, or among a node's tasks. */
 int verdict_turn(long position);
-
-void verdict_clear(struct verdict *verdict);
 
 #endif

@@ -3,7 +3,8 @@
 VPATH = $(SOURCE)
 PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(SOURCE)/common/*.c $(SOURCE)/wire/*.c))) \
 	net/card net/key net/session checks/diagnosis/links checks/host/greeting checks/host/order \
-	findings/findings findings/print spank_plugin/srun_args
+	findings/catalogue findings/findings findings/print findings/report \
+	net/hub net/net preflight/protocol/messages spank_plugin/srun_args
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)
@@ -14,6 +15,7 @@ LIBS := $(shell pkg-config --libs jansson libsodium) -lm
 %.o: %.c
 	mkdir -p $(@D)
 	clang $(FLAGS) -fsanitize=fuzzer-no-link $(INCLUDES) -D_GNU_SOURCE -DDDP_LIBEXEC_DIR='""' \
+		-DPACKAGE='""' -DPACKAGE_VERSION='""' \
 		-MMD -MP -c $< -o $@
 
 fuzz-%: tests/fuzz/fuzz_%.o $(OBJECTS)

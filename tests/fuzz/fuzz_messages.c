@@ -1,8 +1,10 @@
-/* fuzz_messages.c - the JSON in control messages, as findings, as an order and as an answer. */
+/* fuzz_messages.c - the JSON in control messages, as each struct that it may become. */
 #include "findings/findings.h"
 #include "checks/host/greeting.h"
 #include "checks/host/order.h"
 #include "findings/print.h"
+#include "findings/report.h"
+#include "preflight/protocol/messages.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
@@ -85,9 +87,29 @@ static void try_answer(const json_t *json)
     free(answer.troubles.items);
 }
 
+/* Once it has been encoded, nothing changes on the way through a struct. */
+static void try_message(const json_t *json)
+{
+    struct message message = message_decode(json);
+    json_t *once = message_encode(&message);
+    message_clear(&message);
+    message = message_decode(once);
+    json_t *twice = message_encode(&message);
+    REQUIRE(json_equal(once, twice));
+    message_clear(&message);
+    json_decref(once);
+    json_decref(twice);
+
+    struct report report;
+    wire_decode(&report_type, json, &report);
+    json_decref(wire_encode(&report_type, &report));
+    wire_clear(&report_type, &report);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     json_t *json = json_loadb((const char *)data, size, 0, NULL);
+    try_message(json);
     try_findings(json);
     try_order(json);
     try_answer(json);

@@ -24,13 +24,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct request request;
     if (request_decode(&request, (const char *)data, size)) {
-        REQUIRE(*request.secret && request.rank >= 0 && request.rank < request.world_size);
-        REQUIRE(request.node >= 0 && request.node < request.node_count);
-        REQUIRE(request.node_count <= REQUEST_MAX_NODES);
-        REQUIRE(request.local_id >= 0 && request.local_id < REQUEST_MAX_LOCAL_TASKS);
+        REQUIRE(*request.rendezvous.secret && request.layout.rank >= 0 &&
+                request.layout.rank < request.layout.world_size);
+        REQUIRE(request.layout.node >= 0 && request.layout.node < request.layout.node_count);
+        REQUIRE(request.layout.node_count <= REQUEST_MAX_NODES);
+        REQUIRE(request.layout.local_id >= 0 && request.layout.local_id < REQUEST_MAX_LOCAL_TASKS);
         check_round_trip(&request);
     }
-    REQUIRE(request.node_name && request.job && request.memo_path);
+    REQUIRE(request.layout.node_name && request.slurm.job && request.slurm.memo_path);
     request_clear(&request);
     return 0;
 }

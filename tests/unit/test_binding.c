@@ -1,5 +1,4 @@
 /* test_binding.c - each task's GPU list and LOCAL_RANK, and who checks which GPU. */
-#include "wire/json.h"
 #include "preflight/leader/binding.h"
 #include "tests/unit/table.h"
 #include "tests/unit/test_place_machine.h"
@@ -15,7 +14,7 @@ struct node {
 };
 
 /* GPU n has the entry "GPU-n", and a task with a list of its own has an equal share of them. */
-static json_t *decide(const struct machine *machine, const struct node *node)
+static struct inventory decide(const struct machine *machine, const struct node *node)
 {
     struct strlist entries = {0}, addresses = {0};
     struct place_rank_input tasks[MOST];
@@ -41,7 +40,7 @@ static json_t *decide(const struct machine *machine, const struct node *node)
         .mode = node->mode,
         .keep_all_visible = node->keep_all_visible,
     };
-    json_t *result = binding_decide(machine, &input);
+    struct inventory result = binding_decide(machine, &input);
     strlist_clear(&entries);
     strlist_clear(&addresses);
     return result;
@@ -72,16 +71,16 @@ static void lists_follow_the_mode_and_the_counts(void **state)
         {{.ranks = 2, .gpus = 2, .fixed_gpus = true}, "0: 0:", "10/0 11/0"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        json_t *result = decide(NULL, &rows[i].node), *item;
+        struct inventory result = decide(NULL, &rows[i].node);
         struct strlist lists = {0}, slots = {0};
-        size_t index;
-        json_array_foreach(json_object_get(result, "ranks"), index, item) strlist_addf(
-            &lists, "%d:%s", json_int(item, "local_rank", -1), json_text(item, "visible"));
-        json_array_foreach(json_object_get(result, "slots"), index, item) strlist_addf(
-            &slots, "%d/%d", json_int(item, "rank", -1), json_int(item, "ordinal", -1));
+        for (const struct binding *rank = result.ranks; rank < result.ranks + result.rank_count;
+             rank++)
+            strlist_addf(&lists, "%d:%s", rank->local_rank, rank->visible ? rank->visible : "");
+        for (size_t k = 0; k < result.slot_count; k++)
+            strlist_addf(&slots, "%d/%d", result.slots[k].rank, result.slots[k].ordinal);
         assert_row_list("the lists", &lists, rows[i].lists);
         assert_row_list(rows[i].lists, &slots, rows[i].slots);
-        json_decref(result);
+        wire_clear(&inventory_type, &result);
     }
 }
 
@@ -94,10 +93,10 @@ static size_t draw(size_t below)
 
 /* Returns the GPU at entry LOCAL_RANK, having made sure that it is the rank's own, and that the
  * list holds only the step's GPUs, once each. */
-static long own_gpu(const json_t *rank, const struct node *node)
+static long own_gpu(const struct binding *rank, const struct node *node)
 {
     struct strlist list = {0};
-    strlist_split(&list, json_text(rank, "visible"), ",");
+    strlist_split(&list, rank->visible, ",");
     assert_int_equal(list.count, node->mode == BIND_SINGLE ? 1 : node->gpus);
     long own = -1, gpu;
     unsigned seen = 0;
@@ -105,13 +104,13 @@ static long own_gpu(const json_t *rank, const struct node *node)
         assert_true(text_to_long(text_after(list.items[i], "GPU-"), 0, (long)node->gpus - 1, &gpu));
         assert_false(seen >> gpu & 1);
         seen |= 1u << gpu;
-        if ((int)i == json_int(rank, "local_rank", -1))
+        if ((int)i == rank->local_rank)
             own = gpu;
     }
     assert_true(own >= 0);
     char address[PCI_TEXT_SIZE];
     generated_gpu_address((size_t)own, address);
-    assert_string_equal(json_text(rank, "gpu_pci"), address);
+    assert_string_equal(rank->gpus.items[0], address);
     strlist_clear(&list);
     return own;
 }
@@ -134,20 +133,19 @@ static void entry_local_rank_is_always_the_ranks_own_gpu(void **state)
         struct machine *machine =
             machine_generate(&(struct machine_shape){.cores = "4 4 4 4", .gpus = homes.data});
 
-        json_t *result = decide(machine, &node), *ranks = json_object_get(result, "ranks");
+        struct inventory result = decide(machine, &node);
         long taken = 0;
         for (size_t r = 0; r < node.ranks; r++) {
-            const json_t *rank = json_array_get(ranks, r);
+            const struct binding *rank = &result.ranks[r];
             long gpu = own_gpu(rank, &node);
             assert_false(taken >> gpu & 1);
             taken |= 1L << gpu;
             reordered += gpu != (long)r;
             if (node.mode == BIND_AUTO)
-                assert_string_equal(json_text(rank, "visible"),
-                                    json_text(json_array_get(ranks, 0), "visible"));
+                assert_string_equal(rank->visible, result.ranks[0].visible);
         }
-        assert_int_equal(json_array_size(json_object_get(result, "slots")), node.ranks);
-        json_decref(result);
+        assert_int_equal(result.slot_count, node.ranks);
+        wire_clear(&inventory_type, &result);
         machine_destroy(machine);
         strlist_clear(&cpus);
         free(homes.data);

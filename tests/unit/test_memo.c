@@ -14,9 +14,10 @@ static char path[64];
 
 static bool is_remembered(double now)
 {
-    json_t *content = memo_load(&task, now);
-    bool same = json_integer_value(content) == 42;
-    json_decref(content);
+    struct memo memo;
+    memo_load(&task, now, &memo);
+    bool same = memo.check.id == 42;
+    wire_clear(&memo_type, &memo);
     return same;
 }
 
@@ -28,16 +29,15 @@ static void set_environment(const char *words)
 
 static void store(void)
 {
-    json_t *content = json_integer(42);
-    memo_store(&task, content, STORED_AT);
-    json_decref(content);
+    memo_store(&task, &(struct memo){.check.id = 42}, STORED_AT);
 }
 
 static int store_first_step(void **state)
 {
     (void)state;
     snprintf(path, sizeof(path), "test_memo.%d.tmp", (int)getpid());
-    task.request = (struct request){.memo_path = path, .node_list = "n[1-2]", .gpu_ids = "0,1"};
+    task.request = (struct request){
+        .slurm.memo_path = path, .layout.node_list = "n[1-2]", .grant.gpu_ids = "0,1"};
     options_init(&task.request.options);
     set_environment("NCCL_ALGO=Ring NCCL_PROTO=LL TRIAL=1");
     store();
@@ -75,11 +75,11 @@ static void only_settings_that_shape_the_check_count(void **state)
 static void steps_on_other_gpus_keep_their_own(void **state)
 {
     (void)state;
-    task.request.gpu_ids = "2,3";
+    task.request.grant.gpu_ids = "2,3";
     assert_false(is_remembered(STORED_AT));
     store();
     assert_true(is_remembered(STORED_AT));
-    task.request.gpu_ids = "0,1";
+    task.request.grant.gpu_ids = "0,1";
     assert_true(is_remembered(STORED_AT));
 }
 

@@ -1,6 +1,6 @@
 /* test_outcome.c - what follows from findings: the lines printed, the report's name, a requeue. */
 #include "findings/print.h"
-#include "preflight/verdict/report.h"
+#include "findings/report.h"
 #include "preflight/slurm/requeue.h"
 #include "tests/unit/table.h"
 

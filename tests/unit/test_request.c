@@ -15,16 +15,16 @@ static struct text records(const char *text)
 static void a_request_survives_the_round_trip(void **state)
 {
     (void)state;
-    static struct request sent = {.secret = "key",
-                                  .rank = 5,
-                                  .world_size = 8,
-                                  .node = 1,
-                                  .node_count = 2,
-                                  .local_id = 1,
-                                  .local_ranks = "4,5,6,7",
-                                  .node_list = "n[1-2]",
-                                  .heterogeneous = true,
-                                  .use_pmix = true},
+    static struct request sent = {.rendezvous.secret = "key",
+                                  .layout.rank = 5,
+                                  .layout.world_size = 8,
+                                  .layout.node = 1,
+                                  .layout.node_count = 2,
+                                  .layout.local_id = 1,
+                                  .layout.local_ranks = "4,5,6,7",
+                                  .layout.node_list = "n[1-2]",
+                                  .layout.heterogeneous = true,
+                                  .rendezvous.use_pmix = true},
                           got;
     char error[OPTION_ERROR_SIZE];
     options_init(&sent.options);
@@ -37,8 +37,9 @@ static void a_request_survives_the_round_trip(void **state)
     struct text bytes = {0}, again = {0};
     request_encode(&sent, &bytes);
     assert_true(request_decode(&got, bytes.data, bytes.length));
-    assert_true(got.rank == 5 && got.heterogeneous && got.use_pmix && !got.batch);
-    assert_string_equal(got.job, "");
+    assert_true(got.layout.rank == 5 && got.layout.heterogeneous && got.rendezvous.use_pmix &&
+                !got.origin.batch);
+    assert_string_equal(got.slurm.job, "");
     assert_int_equal(got.argv.count, 4);
     assert_string_equal(got.argv.items[2], "a b\nc");
     assert_string_equal(env_get(got.env.items, "B"), "\xff");

@@ -31,21 +31,28 @@ static bool describe_task(const char *env, const char *changes)
     return task_init(&task);
 }
 
-static json_t *plan_for(int groups)
+static struct plan plan_for(int groups)
 {
-    return json_pack("{si ss si si si si si ss s{si ss ss si si}}", "groups", groups, "master_addr",
-                     "n1", "master_port", 25000, "jax_port", 25001, "node_rank", 1,
-                     "tasks_per_node", 2, "gpus", 2, "gloo_interface", "eth0", "binding",
-                     "local_rank", 0, "visible", "3,1", "gpu_pci", "0000:3b:00.0", "numa_node", 0,
-                     "threads", 6);
+    static char *gpus[] = {"0000:3b:00.0", NULL};
+    struct plan copy, plan = {(unsigned)groups,
+                              "n1",
+                              25000,
+                              25001,
+                              .node_rank = 1,
+                              .tasks_per_node = 2,
+                              .gpus = 2,
+                              .gloo_interface = "eth0",
+                              .binding = {.visible = "3,1", .gpus = {gpus, 1}, .threads = 6}};
+    wire_copy(&plan_type, &plan, &copy);
+    return copy;
 }
 
 /* Each of `expected` is NAME=VALUE for one that is set, -NAME for one that is removed, or NAME for
  * one that is left alone. Takes the plan. */
-static void assert_variables(json_t *plan, const char *expected)
+static void assert_variables(struct plan plan, const char *expected)
 {
     struct strlist set = {0}, unset = {0}, wanted = words_of(expected), found = {0};
-    variables_decide(&task, plan, &set, &unset);
+    variables_decide(&task, &plan, &set, &unset);
     for (size_t i = 0; i < wanted.count; i++) {
         char *name = wanted.items[i] + (wanted.items[i][0] == '-');
         name[strcspn(name, "=")] = '\0';
@@ -58,7 +65,7 @@ static void assert_variables(json_t *plan, const char *expected)
     strlist_clear(&set);
     strlist_clear(&unset);
     strlist_clear(&wanted);
-    json_decref(plan);
+    wire_clear(&plan_type, &plan);
 }
 
 enum { RANKS = VARS_BASE | VARS_RANKS, PET = VARS_BASE | VARS_PET };
@@ -105,8 +112,8 @@ static void each_group_sets_its_own_and_respects_the_user(void **state)
 static void unequal_nodes_have_no_count_of_tasks(void **state)
 {
     (void)state;
-    json_t *plan = plan_for(RANKS);
-    json_object_set_new(plan, "tasks_per_node", json_integer(0));
+    struct plan plan = plan_for(RANKS);
+    plan.tasks_per_node = 0;
     assert_true(describe_task("SLURM_NTASKS_PER_NODE=2", ""));
     assert_variables(plan, "-SLURM_NTASKS_PER_NODE");
 }
@@ -125,9 +132,9 @@ static void without_the_head_the_ranks_are_still_right(void **state)
     assert_variables(variables_guess_plan(&task, NULL),
                      "RANK=2 LOCAL_RANK=0 NODE_RANK=1 MASTER_ADDR=n1 MASTER_PORT=29500 "
                      "SLURM_NTASKS_PER_NODE=2");
-    json_t *card = json_pack("{s[s] si}", "addresses", "192.0.2.1", "master_port", 25007);
-    assert_variables(variables_guess_plan(&task, card), "MASTER_ADDR=192.0.2.1 MASTER_PORT=25007");
-    json_decref(card);
+    struct card card = {.addresses = words_of("192.0.2.1"), .master_port = 25007};
+    assert_variables(variables_guess_plan(&task, &card), "MASTER_ADDR=192.0.2.1 MASTER_PORT=25007");
+    strlist_clear(&card.addresses);
 }
 
 static void a_layout_that_contradicts_itself_is_refused(void **state)
@@ -152,7 +159,7 @@ static void nodes_are_named_in_slurms_order(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         assert_true(describe_task(rows[i][0], rows[i][1]));
-        assert_int_equal(task_head_is_first(&task), !task.request.heterogeneous);
+        assert_int_equal(task_head_is_first(&task), !task.request.layout.heterogeneous);
         assert_row_list(rows[i][1], &task.node_names, rows[i][2]);
     }
     assert_true(describe_task("SLURM_DISTRIBUTION=arbitrary", ""));

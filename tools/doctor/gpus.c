@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "gpu_bind/model.h"
 #include "probe/client.h"
-#include "wire/job.h"
+#include "common/worker.h"
 #include "wire/json.h"
 
 #include <errno.h>
@@ -62,16 +62,14 @@ struct gpu_listing gpus_list(const char *helpers, const char *nccl_path, double 
     return listing;
 }
 
-static json_t *find_on_bus(void *context, const json_t *input)
+static void find_on_bus(void *data)
 {
-    (void)context, (void)input;
     char error[256];
-    bool found = false;
+    bool *found = data;
     struct machine *machine = machine_load(NULL, true, error, sizeof(error));
     for (size_t i = 0; machine && i < machine->device_count; i++)
-        found |= machine->devices[i].kind == DEVICE_GPU;
+        *found |= machine->devices[i].kind == DEVICE_GPU;
     machine_destroy(machine);
-    return json_boolean(found);
 }
 
 bool gpus_are_fitted(void)
@@ -82,11 +80,8 @@ bool gpus_are_fitted(void)
     if (found)
         return true;
     machine_prepare();
-    struct job *job = job_start(find_on_bus, NULL, NULL);
-    for (double end = clock_awake() + TOPOLOGY_SECONDS; !job_done(job) && clock_awake() < end;)
-        clock_sleep(0.01);
-    json_t *answer = job_finish(job);
-    return json_is_true(answer);
+    worker_await(worker_start(find_on_bus, &found, sizeof(found)), TOPOLOGY_SECONDS, NULL, &found);
+    return found;
 }
 
 bool gpu_is_in_use(const json_t *gpu)

@@ -10,7 +10,7 @@
 #include "common/status.h"
 #include "probe/protocol.h"
 #include "wire/json.h"
-#include "preflight/verdict/report.h"
+#include "preflight/verdict/verdict.h"
 #include "tools/doctor/gpus.h"
 
 #include <fcntl.h>
@@ -48,6 +48,8 @@ struct examination {
     size_t shown;
     struct strlist idle; /* as entries of CUDA_VISIBLE_DEVICES */
     struct strlist notes;
+    struct report_node node;
+    struct report helpers_report;
     struct verdict verdict;
 };
 
@@ -107,13 +109,13 @@ static char *find_node_name(void)
 PRINTF_LIKE(3, 4)
 static void add_fault(struct examination *exam, const char *kind, const char *format, ...)
 {
-    const char *node = exam->task.request.node_name;
+    const char *node = exam->task.request.layout.node_name;
     va_list args;
     va_start(args, format);
     char *detail = must_vformat(format, args);
     va_end(args);
     struct finding *finding =
-        findings_add(&exam->verdict.findings, SEVERITY_FAULT, kind, "%s: %s", node, detail);
+        findings_add(&exam->verdict.report.findings, SEVERITY_FAULT, kind, "%s: %s", node, detail);
     finding_blame(finding, node);
     finding_set_cure(finding, DRIVER_CURE);
     exam->verdict.checks[LEVEL_GPU].status = CHECK_FAIL;
@@ -195,12 +197,12 @@ static char *launch_quietly(const struct launch *launch)
 /* A batch step gets no variables, ports or binding: only its node's GPUs are checked. */
 static void describe_step(struct request *request, const char *gpus, const char *secret)
 {
-    request->secret = secret;
-    request->batch = true;
-    request->node_count = 1;
-    request->local_ranks = "0";
-    request->node_list = request->node_name;
-    request->step_gpus = gpus;
+    request->rendezvous.secret = secret;
+    request->origin.batch = true;
+    request->layout.node_count = 1;
+    request->layout.local_ranks = "0";
+    request->layout.node_list = request->layout.node_name;
+    request->grant.step_gpus = gpus;
     for (char **entry = environ; *entry; entry++)
         strlist_add(&request->env, *entry);
     env_set(&request->env, "CUDA_VISIBLE_DEVICES", gpus);
@@ -225,19 +227,21 @@ static int test_idle_gpus(struct examination *exam, const char *helpers)
     char *words = launch_quietly(
         &(struct launch){.helper = helper, .request = &request, .claims = {-1, -1, -1}});
     close(channel[1]);
-    json_t *report = json_loadfd(channel[0], 0, NULL);
+    json_t *json = json_loadfd(channel[0], 0, NULL);
+    struct report *report = &exam->helpers_report;
+    wire_decode(&report_type, json, report);
+    json_decref(json);
     close(channel[0]);
 
     int status = 0;
-    if (report) {
-        findings_from_json(&exam->verdict.findings, json_object_get(report, "findings"));
-        json_object_set(exam->verdict.details, "checks", json_object_get(report, "checks"));
-        json_object_set(exam->verdict.details, "software", json_object_get(report, "software"));
+    if (report->check_count == LEVEL_COUNT) {
+        findings_move(&exam->verdict.report.findings, &report->findings);
+        memcpy(exam->verdict.checks, report->checks, sizeof(exam->verdict.checks));
+        exam->verdict.report.software = report->software;
     } else {
         fputs(words, stderr);
         status = doctor_refuse("the helper gave no report, so the GPUs were not checked");
     }
-    json_decref(report);
     request_clear(&request);
     free(words);
     free(helper);
@@ -247,7 +251,7 @@ static int test_idle_gpus(struct examination *exam, const char *helpers)
 
 static int judge(struct examination *exam)
 {
-    const struct findings *findings = &exam->verdict.findings;
+    const struct findings *findings = &exam->verdict.report.findings;
     bool blamed = false;
     for (size_t i = 0; i < findings->count; i++) {
         struct finding *finding = findings->items[i];
@@ -260,16 +264,15 @@ static int judge(struct examination *exam)
 
 static void print_levels(const struct examination *exam)
 {
-    const json_t *checks = json_object_get(exam->verdict.details, "checks");
-    printf("ok: %s has %zu GPU%s", exam->task.request.node_name, exam->shown,
+    printf("ok: %s has %zu GPU%s", exam->task.request.layout.node_name, exam->shown,
            text_plural((long)exam->shown));
     if (exam->shown)
         printf(", %zu of them opened", exam->idle.count);
-    for (size_t level = LEVEL_GPU; level < json_array_size(checks); level++) {
-        const json_t *check = json_array_get(checks, level);
-        printf("; %s: %s", json_text(check, "name"), json_text(check, "status"));
-        if (*json_text(check, "reason"))
-            printf(" (%s)", json_text(check, "reason"));
+    for (size_t level = LEVEL_GPU; level < exam->helpers_report.check_count; level++) {
+        const struct check_result *check = &exam->verdict.checks[level];
+        printf("; %s: %s", check->name, check_status_names[check->status]);
+        if (*check->reason)
+            printf(" (%s)", check->reason);
     }
     putchar('\n');
 }
@@ -277,7 +280,7 @@ static void print_levels(const struct examination *exam)
 /* Errors come first, so that the first line can serve as the reason for a drain. */
 static void print_text(const struct examination *exam)
 {
-    const struct findings *findings = &exam->verdict.findings;
+    const struct findings *findings = &exam->verdict.report.findings;
     if (!findings_errors(findings, 0))
         print_levels(exam);
     for (int errors = 1; errors >= 0; errors--) {
@@ -298,21 +301,23 @@ static void print_report(struct examination *exam)
 {
     for (enum check_level level = 0; level < LEVEL_COUNT; level++) {
         struct check_result *check = &exam->verdict.checks[level];
-        if (check->status == CHECK_SKIPPED)
+        if (check->status == CHECK_SKIPPED && !*check->reason)
             snprintf(check->reason, sizeof(check->reason), "no GPU was opened");
     }
-    json_object_update_new(
-        exam->verdict.details,
-        json_pack("{s[{ss sb sI}] so}", "nodes", "name", exam->task.request.node_name, "present",
-                  true, "gpus", (json_int_t)exam->shown, "notes", json_of_strlist(&exam->notes)));
-    doctor_print_json(report_build(&exam->task, &exam->verdict));
+    exam->node =
+        (struct report_node){exam->task.request.layout.node_name, true, .gpus = (int)exam->shown};
+    exam->verdict.report.nodes = &exam->node;
+    exam->verdict.report.node_count = 1;
+    json_t *json = wire_encode(&report_type, verdict_report(&exam->task, &exam->verdict));
+    json_object_set_new(json, "notes", json_of_strlist(&exam->notes));
+    doctor_print_json(json);
 }
 
 int doctor_node(int argc, char **argv)
 {
     static struct examination exam = {
         .expected = -1,
-        .task.request = {.world_size = 1, .job = "", .step = ""},
+        .task.request = {.layout.world_size = 1, .slurm.job = "", .slurm.step = ""},
     };
     options_init(&exam.task.request.options);
     int status = parse_arguments(argc, argv, &exam);
@@ -323,11 +328,10 @@ int doctor_node(int argc, char **argv)
 
     char *name = find_node_name(), *helpers = doctor_own_helpers();
     doctor_leave_job();
-    exam.task.request.node_name = name;
+    exam.task.request.layout.node_name = name;
     exam.task.started = clock_awake();
-    exam.verdict.details = json_object();
     status = count_gpus(&exam, helpers);
-    if (status == 0 && exam.verdict.findings.count == 0 && exam.idle.count > 0)
+    if (status == 0 && exam.verdict.report.findings.count == 0 && exam.idle.count > 0)
         status = test_idle_gpus(&exam, helpers);
     if (status == 0) {
         status = judge(&exam);
@@ -336,8 +340,6 @@ int doctor_node(int argc, char **argv)
         else
             print_text(&exam);
     }
-    verdict_clear(&exam.verdict);
-    strlist_clear(&exam.notes);
     strlist_clear(&exam.idle);
     free(helpers);
     free(name);

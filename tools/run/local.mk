@@ -9,6 +9,7 @@ tools_run_ddp_run_SOURCES = \
 	tools/run/labels.c tools/run/labels.h \
 	tools/run/main.c \
 	tools/run/meeting.c tools/run/meeting.h \
+	tools/run/meeting_messages.c tools/run/meeting_messages.h \
 	tools/run/rank.c tools/run/rank.h \
 	tools/run/run.h \
 	tools/run/shared_key.c tools/run/shared_key.h \

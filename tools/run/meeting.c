@@ -1,32 +1,26 @@
-/* meeting.c - the links between the machines of a run without Slurm.
+/* meeting.c - the connections between the machines of a run without Slurm.
  *
  * They settle what srun would have told each task: the names, the numbering of the ranks, and a key
  * for this run alone, from which come its ports and test data. Machine 0 is the host, and the
  * others its guests.
  *
- *     guest to host   hello      terms, node, name, ranks
- *     host to guest   world      secret, names, size, first_rank, even
- *                     cancel     status, text, cure
- *     either way      failed     status, text; later, and the host passes it on
- *
- * Once the ranks have started, a link that is lost or silent means nothing: the program may well
- * be healthy. */
+ * Once the ranks have started, a connection that is lost or silent means nothing: the program may
+ * well be healthy. */
 #include "tools/run/meeting.h"
 #include "common/clock.h"
 #include "common/request.h"
 #include "common/status.h"
 #include "net/hub.h"
 #include "net/interfaces.h"
-#include "wire/job.h"
-#include "preflight/task/messages.h"
+#include "tools/run/meeting_messages.h"
 #include "findings/print.h"
 #include "tools/run/complain.h"
 #include "tools/run/shared_key.h"
 
 #include <errno.h>
 #include <math.h>
-#include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 
 #define SPARE_STRANGERS 256
@@ -37,15 +31,15 @@
 #define MAX_LISTED 16
 #define SAME_COMMAND "give every machine the same options, but a --node-rank of its own"
 
-/* At the host, a guest's link is tagged with its node. */
+/* At the host, a guest's connection is tagged with its node. */
 enum { TAG_STRANGER = -1 };
 
 struct meeting {
     const struct arguments *arguments;
     double timeout;
     struct hub *hub;
-    struct connection **links; /* by node */
-    json_t **hellos;           /* by node; at the host */
+    struct connection **connections; /* by node */
+    struct meeting_message *hellos;  /* by node; at the host */
     long present;
     char *terms;
 };
@@ -62,26 +56,25 @@ static char *describe_terms(const struct arguments *arguments)
                        options->ports.last);
 }
 
-static json_t *make_hello(const struct meeting *meeting, const struct world *world)
+static struct meeting_message make_hello(const struct meeting *meeting, const struct world *world)
 {
-    return json_pack("{ss ss si so si}", "op", "hello", "terms", meeting->terms, "node",
-                     (int)world->node, "name", json_of_text(world->node_name), "ranks",
-                     (int)world->local_count);
+    return (struct meeting_message){MEETING_HELLO, meeting->terms, world->node_name,
+                                    (int)world->node, .ranks = (int)world->local_count};
 }
 
-static void tell_all(struct meeting *meeting, const json_t *message)
+static void tell_all(struct meeting *meeting, const struct meeting_message *message)
 {
     for (long node = 0; node < meeting->arguments->nodes; node++)
-        connection_send(meeting->links[node], message);
+        meeting_message_send(meeting->connections[node], message);
 }
 
-static void take_world(const json_t *message, struct world *world)
+static void take_world(const struct meeting_message *message, struct world *world)
 {
-    world->secret = must_strdup(json_text(message, "secret"));
-    world->node_list = must_strdup(json_text(message, "names"));
-    world->size = json_int(message, "size", 0);
-    world->first_rank = json_int(message, "first_rank", 0);
-    world->even = json_flag(message, "even");
+    world->secret = must_strdup(message->secret);
+    world->node_list = must_strdup(message->names);
+    world->size = message->size;
+    world->first_rank = message->first_rank;
+    world->even = message->even;
 }
 
 /* --- The host --- */
@@ -90,39 +83,40 @@ static void take_world(const json_t *message, struct world *world)
 static _Noreturn void cancel(struct meeting *meeting, struct connection *newcomer, int status,
                              const char *cure, const char *text)
 {
-    json_t *message = json_pack("{ss si so ss}", "op", "cancel", "status", status, "text",
-                                json_of_text(text), "cure", cure);
-    connection_send(newcomer, message);
+    const struct meeting_message *message =
+        &(struct meeting_message){MEETING_CANCEL, .status = status, .text = text, .cure = cure};
+    meeting_message_send(newcomer, message);
     tell_all(meeting, message);
     /* Guests leave when they have heard; any that come meanwhile hear it too. */
     for (double deadline = clock_awake() + FAREWELL_SECONDS; clock_awake() < deadline;) {
         struct hub_event event = hub_next(meeting->hub, deadline);
         if (event.kind == HUB_MESSAGE)
-            connection_send(event.connection, message);
+            meeting_message_send(event.connection, message);
     }
     complain(status, cure, "%s", text);
 }
 
 static void welcome(struct meeting *meeting, const struct hub_event *event)
 {
-    json_t *hello = event->message;
-    const char *name = json_text(hello, "name");
-    int node = json_int(hello, "node", -1), ranks = json_int(hello, "ranks", 0);
-    if (strcmp(json_text(hello, "terms"), meeting->terms) != 0)
+    struct meeting_message hello = meeting_message_read(event);
+    const char *name = hello.name;
+    int node = hello.node, ranks = hello.ranks;
+    if (strcmp(hello.terms, meeting->terms) != 0)
         cancel(meeting, event->connection, STATUS_REFUSED, SAME_COMMAND,
-               must_format("%.255s has %.200s, but %s has %s", name, json_text(hello, "terms"),
-                           json_text(meeting->hellos[0], "name"), meeting->terms));
+               must_format("%.255s has %.200s, but %s has %s", name, hello.terms,
+                           meeting->hellos[0].name, meeting->terms));
     if (node < 0 || node >= meeting->arguments->nodes || ranks < 1 ||
         ranks > REQUEST_MAX_LOCAL_TASKS) {
         connection_close(event->connection);
+        meeting_message_clear(&hello);
         return;
     }
-    if (meeting->hellos[node])
+    if (meeting->hellos[node].op)
         cancel(meeting, event->connection, STATUS_REFUSED, SAME_COMMAND,
-               must_format("%.255s and %.255s both have --node-rank=%d",
-                           json_text(meeting->hellos[node], "name"), name, node));
-    meeting->hellos[node] = json_incref(hello);
-    meeting->links[node] = event->connection;
+               must_format("%.255s and %.255s both have --node-rank=%d", meeting->hellos[node].name,
+                           name, node));
+    meeting->hellos[node] = hello;
+    meeting->connections[node] = event->connection;
     meeting->present++;
     connection_set_tag(event->connection, node);
 }
@@ -134,7 +128,7 @@ static char *describe_missing(const struct meeting *meeting)
     struct text text = {0};
     text_printf(&text, "the machine%s with --node-rank", text_plural(missing));
     for (long node = 0; node < meeting->arguments->nodes && listed < MAX_LISTED; node++)
-        if (!meeting->hellos[node])
+        if (!meeting->hellos[node].op)
             text_printf(&text, "%s%ld", listed++ ? ", " : " ", node);
     if (listed < missing)
         text_printf(&text, " and %ld more", missing - listed);
@@ -162,9 +156,8 @@ static void await_guests(struct meeting *meeting)
         if (event.kind == HUB_MESSAGE && event.tag == TAG_STRANGER) {
             welcome(meeting, &event);
         } else if (event.kind == HUB_LOST && event.tag > 0) { /* it may be started again */
-            json_decref(meeting->hellos[event.tag]);
-            meeting->hellos[event.tag] = NULL;
-            meeting->links[event.tag] = NULL;
+            meeting_message_clear(&meeting->hellos[event.tag]);
+            meeting->connections[event.tag] = NULL;
             meeting->present--;
         }
     }
@@ -173,24 +166,22 @@ static void await_guests(struct meeting *meeting)
 static void announce_world(struct meeting *meeting, struct world *world)
 {
     struct text names = {0};
-    int size = 0, first_rank = 0;
+    int size = 0;
     bool even = true;
     for (long node = 0; node < world->node_count; node++) {
-        int ranks = json_int(meeting->hellos[node], "ranks", 0);
-        text_printf(&names, "%s%s", node ? "," : "", json_text(meeting->hellos[node], "name"));
+        int ranks = meeting->hellos[node].ranks;
+        text_printf(&names, "%s%s", node ? "," : "", meeting->hellos[node].name);
         size += ranks;
         even &= ranks == world->local_count;
     }
     char *secret = shared_key_make_secret();
-    json_t *message = json_pack("{ss ss ss si sb}", "op", "world", "secret", secret, "names",
-                                names.data, "size", size, "even", even);
-    take_world(message, world);
+    struct meeting_message message = {MEETING_WORLD, .secret = secret, .names = names.data,
+                                      .size = size, .even = even};
+    take_world(&message, world);
     for (long node = 0; node < world->node_count; node++) {
-        json_object_set_new(message, "first_rank", json_integer(first_rank));
-        connection_send(meeting->links[node], message);
-        first_rank += json_int(meeting->hellos[node], "ranks", 0);
+        meeting_message_send(meeting->connections[node], &message);
+        message.first_rank += meeting->hellos[node].ranks;
     }
-    json_decref(message);
     free(secret);
     free(names.data);
 }
@@ -212,7 +203,7 @@ static void host(struct meeting *meeting, struct world *world)
         complain(STATUS_FAULT, "choose another port on every machine, with --master=HOST:PORT",
                  "%s cannot listen on port %ld: %s", world->node_name, port, strerror(errno));
     hub_listen(meeting->hub, listener, TAG_STRANGER);
-    meeting->hellos = must_calloc((size_t)world->node_count, sizeof(json_t *));
+    meeting->hellos = must_calloc((size_t)world->node_count, sizeof(*meeting->hellos));
     meeting->hellos[0] = make_hello(meeting, world);
     meeting->present = 1;
     await_guests(meeting);
@@ -222,40 +213,19 @@ static void host(struct meeting *meeting, struct world *world)
 
 /* --- A guest --- */
 
-static json_t *look_up(void *name, const json_t *unused)
-{
-    struct strlist addresses = {0};
-    interfaces_resolve(name, &addresses);
-    json_t *result = json_of_strlist(&addresses);
-    strlist_clear(&addresses);
-    (void)unused;
-    return result;
-}
-
-/* Appends nothing if the name does not resolve, or not by the deadline. */
-static void resolve(char *name, double deadline, struct strlist *addresses)
-{
-    struct job *job = job_start(look_up, name, NULL);
-    while (!job_done(job) && clock_awake() < deadline)
-        poll(&(struct pollfd){.fd = job_fd(job), .events = POLLIN}, 1, clock_poll_ms(deadline));
-    json_t *result = job_finish(job);
-    json_to_strlist(result, addresses);
-    json_decref(result);
-}
-
 /* The event is HUB_OPENED or HUB_LOST. */
 static struct hub_event dial(struct meeting *meeting, const char *numeric, double deadline)
 {
     struct net_address address;
     if (!net_parse(numeric, (int)meeting->arguments->master_port, &address))
         return (struct hub_event){.kind = HUB_LOST, .error = EINVAL};
-    struct connection *link = hub_dial(meeting->hub, &address, 0);
+    struct connection *connection = hub_dial(meeting->hub, &address, 0);
     for (deadline = fmin(deadline, clock_awake()) + DIAL_SECONDS; clock_awake() < deadline;) {
         struct hub_event event = hub_next(meeting->hub, deadline);
         if (event.kind != HUB_IDLE)
             return event;
     }
-    connection_close(link);
+    connection_close(connection);
     return (struct hub_event){.kind = HUB_LOST, .error = ETIMEDOUT};
 }
 
@@ -270,11 +240,11 @@ static void find_host(struct meeting *meeting, struct world *world)
     const char *trouble = "the name does not resolve";
     for (int rejections = 0; clock_awake() < deadline;) {
         if (addresses.count == 0)
-            resolve(name, deadline, &addresses);
+            interfaces_resolve_within(name, deadline - clock_awake(), NULL, &addresses);
         for (size_t i = 0; i < addresses.count && clock_awake() < deadline; i++) {
             struct hub_event event = dial(meeting, addresses.items[i], deadline);
             if (event.kind == HUB_OPENED) {
-                meeting->links[0] = event.connection;
+                meeting->connections[0] = event.connection;
                 world->head_host = must_strdup(addresses.items[i]);
                 strlist_clear(&addresses);
                 return;
@@ -303,23 +273,24 @@ static void visit(struct meeting *meeting, struct world *world)
 {
     const char *name = meeting->arguments->master_host;
     find_host(meeting, world);
-    connection_give(meeting->links[0], make_hello(meeting, world));
+    struct meeting_message hello = make_hello(meeting, world);
+    meeting_message_send(meeting->connections[0], &hello);
     struct notice notice = notice_start();
     double deadline = notice.started + meeting->timeout + HOST_SPEAKS_IN;
     while (clock_awake() < deadline) {
         struct hub_event event = hub_next(meeting->hub, deadline);
-        const json_t *message = event.message;
+        struct meeting_message message = meeting_message_read(&event);
         if (event.kind == HUB_LOST)
             complain(STATUS_FAULT, NULL, "the ddp-run on %s ended before all machines had come",
                      name);
-        if (message_is(message, "cancel"))
-            complain(json_int(message, "status", 0) == STATUS_REFUSED ? STATUS_REFUSED
-                                                                      : STATUS_FAULT,
-                     json_text(message, "cure"), "%s", json_text(message, "text"));
-        if (message_is(message, "world")) {
-            take_world(message, world);
+        if (message.op == MEETING_CANCEL)
+            complain(message.status == STATUS_REFUSED ? STATUS_REFUSED : STATUS_FAULT, message.cure,
+                     "%s", message.text);
+        if (message.op == MEETING_WORLD)
+            take_world(&message, world);
+        meeting_message_clear(&message);
+        if (world->secret)
             return;
-        }
         int waited = notice_due(&notice);
         if (waited)
             print_line("waiting for other machines to arrive at %s (%d s so far)", name, waited);
@@ -339,7 +310,7 @@ struct meeting *meeting_hold(const struct arguments *arguments, const struct key
     meeting.timeout = options_timeouts(&arguments->options).arrival;
     meeting.terms = describe_terms(arguments);
     meeting.hub = hub_create(key, HUGE_VAL, (size_t)arguments->nodes + SPARE_STRANGERS);
-    meeting.links = must_calloc((size_t)arguments->nodes, sizeof(struct connection *));
+    meeting.connections = must_calloc((size_t)arguments->nodes, sizeof(struct connection *));
     world->node = arguments->node_rank;
     world->node_count = arguments->nodes;
     if (world->node == 0)
@@ -351,7 +322,7 @@ struct meeting *meeting_hold(const struct arguments *arguments, const struct key
     struct port_range range = arguments->options.ports;
     if (arguments->master_port <= range.first || arguments->master_port > range.last)
         world->head_port = arguments->master_port;
-    /* The ranks get the limit that the user set, unless the links have used much of it. */
+    /* The ranks get the limit that the user set, unless the connections have used much of it. */
     if (open_files.rlim_cur > 4 * (rlim_t)arguments->nodes)
         setrlimit(RLIMIT_NOFILE, &open_files);
     return &meeting;
@@ -359,28 +330,26 @@ struct meeting *meeting_hold(const struct arguments *arguments, const struct key
 
 void meeting_tell_failure(struct meeting *meeting, int status, const char *text)
 {
-    if (!meeting)
-        return;
-    json_t *message =
-        json_pack("{ss si so}", "op", "failed", "status", status, "text", json_of_text(text));
-    tell_all(meeting, message);
-    json_decref(message);
+    if (meeting)
+        tell_all(meeting,
+                 &(struct meeting_message){MEETING_FAILED, .status = status, .text = text});
 }
 
 char *meeting_hear_failure(struct meeting *meeting, int *status)
 {
     struct hub_event event;
-    while (meeting && (event = hub_next(meeting->hub, 0)).kind != HUB_IDLE) {
+    char *text = NULL;
+    while (meeting && !text && (event = hub_next(meeting->hub, 0)).kind != HUB_IDLE) {
+        struct meeting_message message = meeting_message_read(&event);
         if (event.kind == HUB_LOST && event.tag >= 0)
-            meeting->links[event.tag] = NULL;
-        if (!message_is(event.message, "failed"))
-            continue;
-        if (meeting->arguments->node_rank == 0)
-            tell_all(meeting, event.message);
-        *status = json_int(event.message, "status", 0);
-        if (*status < 1 || *status > 255)
-            *status = STATUS_FAULT;
-        return must_format("%.600s", json_text(event.message, "text"));
+            meeting->connections[event.tag] = NULL;
+        if (message.op == MEETING_FAILED) {
+            if (meeting->arguments->node_rank == 0)
+                tell_all(meeting, &message);
+            *status = message.status < 1 || message.status > 255 ? STATUS_FAULT : message.status;
+            text = must_format("%.600s", message.text);
+        }
+        meeting_message_clear(&message);
     }
-    return NULL;
+    return text;
 }

@@ -58,17 +58,17 @@ static void describe_layout(const struct world *world, long local_id, struct req
     struct text ranks = {0};
     for (long i = 0; i < world->local_count; i++)
         text_printf(&ranks, "%s%ld", i ? "," : "", world->first_rank + i);
-    request->local_ranks = text_take(&ranks);
-    request->local_id = local_id;
-    request->rank = world->first_rank + local_id;
-    request->world_size = world->size;
-    request->node = world->node;
-    request->node_count = world->node_count;
-    request->node_name = world->node_name;
-    request->node_list = world->node_list;
-    request->secret = world->secret;
-    request->head_host = world->head_host;
-    request->head_port = world->head_port;
+    request->layout.local_ranks = text_take(&ranks);
+    request->layout.local_id = local_id;
+    request->layout.rank = world->first_rank + local_id;
+    request->layout.world_size = world->size;
+    request->layout.node = world->node;
+    request->layout.node_count = world->node_count;
+    request->layout.node_name = world->node_name;
+    request->layout.node_list = world->node_list;
+    request->rendezvous.secret = world->secret;
+    request->rendezvous.head_host = world->head_host;
+    request->rendezvous.head_port = world->head_port;
 }
 
 static void ask_only_for_placement(const struct run *run, struct request *request)
@@ -80,8 +80,8 @@ static void ask_only_for_placement(const struct run *run, struct request *reques
     options_set(&request->options, OPTION_ENV, "ranks", "", error);
     if (*bind)
         options_set(&request->options, OPTION_BIND, bind, "", error);
-    request->quiet = true;
-    request->node_cpus = 0; /* the plugin has warned if they are too few */
+    request->origin.quiet = true;
+    request->grant.node_cpus = 0; /* the plugin has warned if they are too few */
     env_set(&request->env, "MASTER_ADDR", NULL);
     env_set(&request->env, "MASTER_PORT", NULL);
 }
@@ -99,17 +99,17 @@ static void describe(const struct run *run, long local_id, struct request *reque
     request->argv = run->arguments.program;
     describe_layout(&world, local_id, request);
     describe_environment(run, request);
-    request->by_ddp_run = true;
-    request->kill_on_bad_exit = true;
-    request->free_gpus = run->free_gpus;
-    request->job = slurm->job;
-    request->step = slurm->place != SLURM_OUTSIDE && !*slurm->step ? "batch" : slurm->step;
-    request->node_cpus = slurm->cpus;
+    request->origin.by_ddp_run = true;
+    request->slurm.kill_on_bad_exit = true;
+    request->grant.free_gpus = run->free_gpus;
+    request->slurm.job = slurm->job;
+    request->slurm.step = slurm->place != SLURM_OUTSIDE && !*slurm->step ? "batch" : slurm->step;
+    request->grant.node_cpus = slurm->cpus;
     if (slurm->place == SLURM_CHECKED)
         ask_only_for_placement(run, request);
     if (slurm->gpu_ids) {
-        request->gpu_ids = slurm->gpu_ids;
-        request->step_gpus = env_get(request->env.items, "CUDA_VISIBLE_DEVICES");
+        request->grant.gpu_ids = slurm->gpu_ids;
+        request->grant.step_gpus = env_get(request->env.items, "CUDA_VISIBLE_DEVICES");
     }
 }
 

@@ -1,0 +1,52 @@
+/* timing.h - the waits that decide who reports a failure.
+ *
+ * A task, its member, its leader and the head may all notice one failure, and whoever speaks first
+ * ends the step. The one with the widest view should, so each waits longer than the one above it.
+ * The values are milliseconds, which lets the compiler check their order. */
+#ifndef DDP_COMMON_TIMING_H
+#define DDP_COMMON_TIMING_H
+
+#define SECONDS(milliseconds) ((milliseconds) / 1000.0)
+
+/* After a process or a connection is lost. */
+enum {
+    CANCEL_MS = 1000, /* the signal that cancels a step has reached all its processes */
+    HEAD_AFTER_CRASHED_PROBE_MS = 500, /* a cancellation kills probes just before the head */
+    HEAD_GATHERS_LOSSES_MS = 1500,     /* losses with one cause come this close together */
+    LEADER_AFTER_GONE_HEAD_MS = 1500,
+    MEMBER_AFTER_LOST_LEADER_MS = 2500,
+    LEADER_AFTER_SILENT_HEAD_MS = 4000, /* the head may be about to report this very node */
+    TURN_MS = 2500,                     /* between helpers of one role that have lost the head */
+    TASK_AFTER_LOST_HELPER_MS = 8000,
+};
+
+_Static_assert(CANCEL_MS < HEAD_GATHERS_LOSSES_MS && CANCEL_MS < LEADER_AFTER_GONE_HEAD_MS,
+               "a cancelled step must blame nobody");
+_Static_assert(HEAD_GATHERS_LOSSES_MS < MEMBER_AFTER_LOST_LEADER_MS &&
+                   HEAD_GATHERS_LOSSES_MS < LEADER_AFTER_SILENT_HEAD_MS,
+               "the head speaks before members and leaders");
+_Static_assert(LEADER_AFTER_GONE_HEAD_MS < MEMBER_AFTER_LOST_LEADER_MS,
+               "when rank 0 dies, other nodes speak before its own members");
+_Static_assert(MEMBER_AFTER_LOST_LEADER_MS + 2 * TURN_MS < TASK_AFTER_LOST_HELPER_MS,
+               "helpers speak before a task");
+
+/* While a node is missing from the roll call. */
+enum {
+    LEADER_TRIES_DIRECT_MS = 2000, /* PMIx has had its chance */
+    LEADER_LEAVES_NOTE_MS = 2000,  /* it has the card, but cannot connect */
+    HEAD_TESTS_REACH_MS = 2000,
+    HEAD_SEEKS_NOTES_MS = 2500,
+    LEADER_GIVES_UP_MS = 4000, /* beyond the link timeout, at which the head does */
+    LEADER_AFTER_GIVING_UP_MS = 500,
+    MEMBER_AFTER_GIVING_UP_MS = 1000,
+};
+
+_Static_assert(LEADER_LEAVES_NOTE_MS < HEAD_SEEKS_NOTES_MS &&
+                   HEAD_TESTS_REACH_MS < HEAD_SEEKS_NOTES_MS,
+               "a note is sought once it is there, and only from a node that answers");
+_Static_assert(HEAD_SEEKS_NOTES_MS < LEADER_GIVES_UP_MS,
+               "the head names a node that is cut off before that node names both ends");
+_Static_assert(LEADER_AFTER_GIVING_UP_MS < MEMBER_AFTER_GIVING_UP_MS,
+               "when rank 0 never comes, other nodes speak before its own members");
+
+#endif
