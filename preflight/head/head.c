@@ -200,6 +200,8 @@ void head_run(const struct task *task, int own_leader)
     struct passed_check memo = {0};
     if (known && task->checks && !findings_errors(&report->findings, 0))
         memo = levels_run(fleet, carries_ids ? head.bridge : NULL, &layout, &head.verdict);
+    if (task->request.options.explain)
+        levels_explain(task, &head.verdict);
     conclude(&head, &layout, memo);
     layout_clear(&layout);
     master_clear(&head.master);

@@ -151,6 +151,15 @@ static bool is_verified(const struct check_result *check)
     return has_run(check) && check->busbw_gbps > 0;
 }
 
+/* The GPUs may be as bad as any, so such a step is neither "ok" nor remembered. */
+static bool kernels_did_not_load(const struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (strcmp(findings->items[i]->kind, "gpu_kernels_unloadable") == 0)
+            return true;
+    return false;
+}
+
 static struct passed_check make_memo(const struct task *task, const struct verdict *verdict)
 {
     unsigned levels = 0;
@@ -159,8 +168,8 @@ static struct passed_check make_memo(const struct task *task, const struct verdi
             levels |= 1U << level;
     const struct check_result *host = &verdict->checks[LEVEL_HOST];
     bool unverified = has_run(host) && !is_verified(host);
-    if (!levels || unverified || !*task->request.slurm.memo_path ||
-        findings_errors(&verdict->report.findings, 0))
+    if (!levels || unverified || kernels_did_not_load(&verdict->report.findings) ||
+        !*task->request.slurm.memo_path || findings_errors(&verdict->report.findings, 0))
         return (struct passed_check){0};
     return (struct passed_check){
         (long)(key_number(&task->key, "memo") >> 1) | 1,
@@ -198,6 +207,19 @@ struct passed_check levels_run(struct fleet *fleet, struct bridge *bridge,
     else
         check_gpus(fleet, bridge, layout, verdict);
     return make_memo(fleet->roster.task, verdict);
+}
+
+void levels_explain(const struct task *task, const struct verdict *verdict)
+{
+    const struct check_result *check =
+        &verdict->checks[verdict->report.gpus_checked ? LEVEL_NCCL : LEVEL_HOST];
+    double floor = site_floor(task);
+    char *setting = floor > 0 ? must_format("%.3g GB/s", floor) : must_strdup("not set");
+    if (check->pair_gbps > 0)
+        print_line("explain: the slowest pair of nodes reached %.3g GB/s; min_busbw is held "
+                   "against that, and is %s",
+                   check->pair_gbps, setting);
+    free(setting);
 }
 
 static void describe_gpus(const struct roster *roster, const struct verdict *verdict,
@@ -260,6 +282,8 @@ void levels_print_summary(const struct roster *roster, const struct layout *layo
             text_printf(&line, ", %s skipped (%s)", has_run(&checks[LEVEL_GPU]) ? "NCCL" : "GPUs",
                         checks[has_run(&checks[LEVEL_GPU]) ? LEVEL_NCCL : LEVEL_GPU].reason);
     }
-    print_line("ok: %s, %.1f s", line.data, clock_awake() - task->started);
+    print_line("%s: %s, %.1f s",
+               kernels_did_not_load(&verdict->report.findings) ? "partly checked" : "ok", line.data,
+               clock_awake() - task->started);
     free(line.data);
 }

@@ -11,6 +11,9 @@
 struct passed_check levels_run(struct fleet *fleet, struct bridge *bridge,
                                const struct layout *layout, struct verdict *verdict);
 
+/* For --ddp-explain. */
+void levels_explain(const struct task *task, const struct verdict *verdict);
+
 /* The one line of a step that may run. */
 void levels_print_summary(const struct roster *roster, const struct layout *layout,
                           const struct verdict *verdict);
