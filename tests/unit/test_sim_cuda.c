@@ -212,6 +212,14 @@ static void slows_only_the_peer_traffic_of_gpu_3(void)
     assert_true(healthy > 0 && slow > 10 * healthy);
 }
 
+static void offers_cuda_12_4(void)
+{
+    int version = 0;
+
+    OK(cuDriverGetVersion(&version));
+    assert_int_equal(version, 12040);
+}
+
 static uint64_t self_test(int ordinal)
 {
     struct gpu gpu = gpu_open(ordinal);
@@ -369,6 +377,7 @@ int main(void)
         CASE(denies_peer_access, "mig@*:1", 0),
         CASE(corrupts_only_the_peer_traffic_of_gpu_3, "flip_peer@*:3", 0),
         CASE(slows_only_the_peer_traffic_of_gpu_3, "slow_link@*:3", 0),
+        CASE(offers_cuda_12_4, "driver=550.54", 0),
         CASE(faults_and_trace_go_by_host_and_physical_gpu, "", 0),
         CASE(a_handle_opens_in_another_process_only, "", 0),
         CASE(an_exclusive_gpu_takes_one_process, "exclusive", 0),
