@@ -64,3 +64,4 @@ include bench/local.mk
 include tests/unit/local.mk
 include tests/sim/local.mk
 include tests/gpu/local.mk
+include preflight/mistakes.mk
