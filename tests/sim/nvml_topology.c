@@ -87,3 +87,10 @@ nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo(nvmlDevice_t device, unsigned link
              other.bus, other.device);
     return NVML_SUCCESS;
 }
+
+nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned *generation)
+{
+    (void)device;
+    *generation = 5;
+    return NVML_SUCCESS;
+}

@@ -193,7 +193,7 @@ static const struct {
     {get_attribute, "cudaDeviceGetAttribute cuDeviceGetAttribute"},
     {get_properties, "cudaGetDeviceProperties"},
     {allocate_on_device, "cudaMalloc cudaMallocAsync cudaMallocFromPoolAsync"},
-    {allocate_on_host, "cudaHostAlloc cuMemAddressReserve"},
+    {allocate_on_host, "cudaHostAlloc cudaMallocHost cuMemAddressReserve"},
     {open_ipc_memory, "cudaIpcOpenMemHandle"},
     {make_handle, "cudaEventCreate cudaEventCreateWithFlags cudaMemPoolCreate "
                   "cudaStreamCreateWithFlags cuMemCreate cuMemImportFromShareableHandle "
