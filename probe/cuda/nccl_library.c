@@ -115,7 +115,7 @@ const char *nccl_library_load(void)
         while (chosen < candidates.count && !try_library(candidates.items[chosen]))
             chosen++;
     }
-    if (loaded_path)
+    if (nccl.GetUniqueId)
         return NULL;
     return passed_over ? passed_over : "there is no " NCCL_LIBRARY;
 }
