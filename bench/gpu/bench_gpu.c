@@ -68,7 +68,7 @@ static _Noreturn void run_bare(void)
     nccl_library_prepare(NULL);
     if (driver_init() || cuda.DeviceGetCount(&count) || count > PROBE_MAX_GPUS)
         give_up("the bare start", "no usable driver");
-    gpu_set.count = (size_t)count;
+    set.count = (size_t)count;
     for (int i = 0; i < count; i++)
         set.devices[i].ordinal = set.devices[i].slot = i;
     json_t *id = nccl_library_make_id();
