@@ -36,7 +36,7 @@ dist-hook:
 PREFLIGHT_LIBS = preflight/head/libhead.la preflight/leader/libleader.la \
 	preflight/member/libmember.la preflight/verdict/libverdict.la preflight/slurm/libslurm.la \
 	preflight/task/libtask.la preflight/protocol/libprotocol.la \
-	checks/gpu/libgpu.la checks/host/libhost.la \
+	checks/libchecks.la checks/gpu/libgpu.la checks/host/libhost.la \
 	checks/diagnosis/libdiagnosis.la probe/libprobe.la findings/libfindings.la net/libnet.la \
 	pmix_glue/libpmix_glue.la gpu_bind/libgpu_bind.la wire/libwire.la common/libcommon.la \
 	$(HWLOC_LIBS) $(JANSSON_LIBS) $(SODIUM_LIBS) -lm
@@ -45,6 +45,7 @@ UNIT_LIBS = $(PREFLIGHT_LIBS) $(CMOCKA_LIBS)
 include common/local.mk
 include gpu_bind/local.mk
 include net/local.mk
+include checks/local.mk
 include checks/diagnosis/local.mk
 include checks/host/local.mk
 include checks/gpu/local.mk

@@ -2,6 +2,8 @@
 #ifndef DDP_FINDINGS_CATALOGUE_H
 #define DDP_FINDINGS_CATALOGUE_H
 
+#include <stdbool.h>
+
 enum severity {
     SEVERITY_WARNING,
     SEVERITY_FAULT,   /* a node, GPU or link failed: exit 75 */
@@ -22,6 +24,9 @@ struct catalogue_entry {
     const char *kind;
     enum severity severity;
     const char *cures[READER_COUNT]; /* all NULL if there is none */
+    /* For findings that are gathered from many nodes or GPUs: */
+    bool about_gpus; /* otherwise about nodes */
+    bool excludes;   /* another node would do better */
 };
 
 extern const struct catalogue_entry catalogue[FINDING_COUNT];

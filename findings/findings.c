@@ -12,20 +12,6 @@ static void append(struct findings *list, struct finding *finding)
     list->items[list->count++] = finding;
 }
 
-struct finding *findings_add(struct findings *list, enum severity severity, const char *kind,
-                             const char *format, ...)
-{
-    struct finding *finding = must_calloc(1, sizeof(*finding));
-    finding->severity = severity;
-    finding->kind = text_make_printable(must_strdup(kind));
-    va_list args;
-    va_start(args, format);
-    finding->message = text_make_printable(must_vformat(format, args));
-    va_end(args);
-    append(list, finding);
-    return finding;
-}
-
 struct finding *findings_raise(struct findings *list, enum finding_id id, const char *format, ...)
 {
     const struct catalogue_entry *entry = &catalogue[id];
@@ -53,14 +39,9 @@ void finding_complete_cure(struct finding *finding, const char *format, ...)
     free(detail);
 }
 
-void finding_set_cure(struct finding *finding, const char *format, ...)
+bool finding_is(const struct finding *finding, enum finding_id id)
 {
-    va_list args;
-    va_start(args, format);
-    char *cure = text_make_printable(must_vformat(format, args));
-    va_end(args);
-    free(finding->cure);
-    finding->cure = cure;
+    return strcmp(finding->kind, catalogue[id].kind) == 0;
 }
 
 void finding_blame(struct finding *finding, const char *node)
@@ -124,10 +105,12 @@ void findings_from_json(struct findings *list, const json_t *array)
         if (!*kind)
             continue;
         bool error = strcmp(json_text(entry, "severity"), "error") == 0;
-        struct finding *finding = findings_add(list, error ? SEVERITY_FAULT : SEVERITY_WARNING,
-                                               kind, "%s", json_text(entry, "message"));
-        if (*cure)
-            finding_set_cure(finding, "%s", cure);
+        struct finding *finding = must_calloc(1, sizeof(*finding));
+        finding->severity = error ? SEVERITY_FAULT : SEVERITY_WARNING;
+        finding->kind = text_make_printable(must_strdup(kind));
+        finding->message = text_make_printable(must_strdup(json_text(entry, "message")));
+        finding->cure = *cure ? text_make_printable(must_strdup(cure)) : NULL;
+        append(list, finding);
         json_to_strlist(json_object_get(entry, "nodes"), &finding->nodes);
         json_to_strlist(json_object_get(entry, "gpus"), &finding->gpus);
         json_to_strlist(json_object_get(entry, "exclude"), &finding->exclude);

@@ -28,12 +28,7 @@ NEVER_NULL struct finding *findings_raise(struct findings *list, enum finding_id
 /* Gives the text for the %s in its cure. */
 void finding_complete_cure(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* The finding stays valid until findings_clear(). */
-NEVER_NULL struct finding *findings_add(struct findings *list, enum severity severity,
-                                        const char *kind, const char *format, ...)
-    PRINTF_LIKE(4, 5);
-
-void finding_set_cure(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
+bool finding_is(const struct finding *finding, enum finding_id id);
 
 /* Names a node as the culprit: adds it to `nodes` and to `exclude`. */
 void finding_blame(struct finding *finding, const char *node);

@@ -12,42 +12,11 @@
 #define FIRST_NOTICE_SECONDS 5.5
 #define NOTICE_SECONDS 60
 
-/* The first that fits is taken, by the reader named and those further from srun. */
-static const struct rewording {
-    enum audience reader;
-    const char *from, *to;
-} rewordings[] = {
-    {READER_DDP_RUN_USER, "--ddp-", "--"},
-    {READER_DDP_RUN_USER, "ask your administrator to set nccl=", "name it with --nccl"},
-    {READER_ADMINISTRATOR,
-     "ask your administrator for LimitMEMLOCK=infinity and PropagateResourceLimitsExcept=MEMLOCK",
-     "start the container with --ulimit memlock=-1"},
-    {READER_ADMINISTRATOR, "ask your administrator to ", ""},
-    {READER_ADMINISTRATOR, "ask your administrator whether", "see whether"},
-    {READER_ADMINISTRATOR, ", and to look for", ", and look for"},
-};
-
-/* Takes `text`, and returns a new string. */
-static char *reword(char *text)
-{
-    struct text out = {0};
-    for (const char *at = text; *at;) {
-        const struct rewording *found = NULL;
-        for (size_t i = 0; !found && i < COUNT_OF(rewordings); i++)
-            if (catalogue_reader >= rewordings[i].reader && text_after(at, rewordings[i].from))
-                found = &rewordings[i];
-        text_append(&out, found ? found->to : at, found ? strlen(found->to) : 1);
-        at += found ? strlen(found->from) : 1;
-    }
-    free(text);
-    return text_take(&out);
-}
-
 void print_line(const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    char *text = text_make_printable(reword(must_vformat(format, args)));
+    char *text = text_make_printable(must_vformat(format, args));
     va_end(args);
     char *line = must_format("ddp: %s\n", text);
     text_write_fd(STDERR_FILENO, line, strlen(line));
@@ -118,7 +87,7 @@ char *print_format_findings(const struct findings *findings)
         free(nodes);
     }
     strlist_clear(&exclude);
-    return reword(text_take(&out));
+    return text_take(&out);
 }
 
 void print_findings(const struct findings *findings)

@@ -11,44 +11,22 @@ enum { MOST_NAMES = 4 };
 enum scope { SCOPE_NODE, SCOPE_GPU, SCOPE_LINK, SCOPE_NETWORK, SCOPE_COUNT };
 
 static const struct {
-    const char *kinds[SCOPE_COUNT];
+    enum finding_id first;          /* of its rows in the catalogue */
     const char *one_does, *many_do; /* follows the culprit's name */
     const char *seen;               /* NULL where a rate says it */
-    const char *host_check, *nccl_check;
 } WORDS[SYMPTOM_COUNT] = {
-    [SYMPTOM_UNREACHABLE] = {{"node_unreachable", "gpu_link_unreachable", "link_unreachable",
-                              "network_unreachable"},
-                             "is cut off",
-                             "are cut off",
-                             "no message passes",
-                             "firewall rules, routes and cables",
-                             "adapters, cables and NCCL's network settings"},
-    [SYMPTOM_STALLED] = {{"node_mtu", "gpu_link_mtu", "link_mtu", "network_mtu"},
-                         "loses large packets",
-                         "lose large packets",
-                         "small messages pass, but large ones do not arrive",
-                         "the MTU of interfaces and switch ports",
-                         "the MTU and flow control of adapters and switch ports"},
-    [SYMPTOM_CORRUPT] = {{"node_corrupt", "gpu_link_corrupt", "link_corrupt", "network_corrupt"},
-                         "corrupts data",
-                         "corrupt data",
-                         "data arrives changed",
-                         "adapters, their offloads, cables and memory",
-                         "GPUs, adapters and cables"},
-    [SYMPTOM_BELOW_FLOOR] = {{"node_below_floor", "gpu_link_below_floor", "link_below_floor",
-                              "network_below_floor"},
-                             "is too slow",
-                             "are too slow",
-                             NULL,
-                             "link speeds, other traffic and the min_busbw setting",
-                             "link speeds, GPUDirect RDMA and the min_busbw setting"},
-    [SYMPTOM_SLOW] = {{"node_slow", "gpu_link_slow", "link_slow", "network_slow"},
-                      "is slow",
-                      "are slow",
-                      NULL,
-                      "link speeds, error counters and other traffic",
-                      "link speeds, PCIe widths and GPUDirect RDMA"},
+    [SYMPTOM_UNREACHABLE] = {FINDING_NODE_UNREACHABLE, "is cut off", "are cut off",
+                             "no message passes"},
+    [SYMPTOM_STALLED] = {FINDING_NODE_MTU, "loses large packets", "lose large packets",
+                         "small messages pass, but large ones do not arrive"},
+    [SYMPTOM_CORRUPT] = {FINDING_NODE_CORRUPT, "corrupts data", "corrupt data",
+                         "data arrives changed"},
+    [SYMPTOM_BELOW_FLOOR] = {FINDING_NODE_BELOW_FLOOR, "is too slow", "are too slow", NULL},
+    [SYMPTOM_SLOW] = {FINDING_NODE_SLOW, "is slow", "are slow", NULL},
 };
+
+_Static_assert(FINDING_NODE_SLOW + SCOPE_COUNT + SCOPE_NETWORK == FINDING_NETWORK_SLOW_NCCL,
+               "the catalogue has a row for each scope, twice");
 
 static const char *name_of(const struct bad_links *seen, int node)
 {
@@ -174,15 +152,12 @@ static void say_contrast(struct text *text, const struct bad_links *seen, const 
 static struct finding *add_finding(const struct bad_links *seen, enum scope scope,
                                    struct text *message, const char *where, struct findings *out)
 {
-    enum severity severity = seen->symptom == SYMPTOM_SLOW ? SEVERITY_WARNING : SEVERITY_FAULT;
+    enum finding_id id =
+        WORDS[seen->symptom].first + (seen->survey->nccl ? SCOPE_COUNT : 0) + scope;
     char *line = text_take(message);
-    struct finding *finding =
-        findings_add(out, severity, WORDS[seen->symptom].kinds[scope], "%s", line);
+    struct finding *finding = findings_raise(out, id, "%s", line);
     free(line);
-    finding_set_cure(finding, "ask your administrator to check %s %s",
-                     seen->survey->nccl ? WORDS[seen->symptom].nccl_check
-                                        : WORDS[seen->symptom].host_check,
-                     where);
+    finding_complete_cure(finding, "%s", where);
     return finding;
 }
 
@@ -347,8 +322,7 @@ void wording_recovered(const struct survey *survey, const struct link_results *l
         text_printf(&message, ", as did %zu more", links->count - 1);
 
     char *line = text_take(&message);
-    struct finding *finding = findings_add(out, SEVERITY_WARNING, "link_recovered", "%s", line);
+    struct finding *finding = findings_raise(out, FINDING_LINK_RECOVERED, "%s", line);
     free(line);
-    finding_set_cure(finding, "if this recurs, ask your administrator to look for packet loss");
     add_nodes(survey, links, &finding->nodes);
 }

@@ -42,7 +42,7 @@ static void judge_links(const struct gpu_facts *gpu, const struct model *best, s
     /* A PCIe card with no link up simply has no bridge. */
     bool wired = gpu->nvlinks > 0 || best->nvlinks >= BOARD_NVLINKS || gpu->on_board;
     if (gpu->nvlinks >= 0 && gpu->nvlinks < best->nvlinks && wired)
-        troubles_add(out, TROUBLE_NVLINKS_DOWN, slot,
+        troubles_add(out, FINDING_NVLINKS_DOWN, slot,
                      "%d NVLinks are up, where others of the model have %d", gpu->nvlinks,
                      best->nvlinks);
 
@@ -50,20 +50,20 @@ static void judge_links(const struct gpu_facts *gpu, const struct model *best, s
     int width = gpu->pcie_width;
     if (width > 0 && width < gpu->pcie_max_width &&
         (width < best->pcie_width || (width > 1 && 4 * width <= gpu->pcie_max_width)))
-        troubles_add(out, TROUBLE_PCIE_NARROW, slot, "the PCIe link has %d of %d lanes", width,
+        troubles_add(out, FINDING_PCIE_NARROW, slot, "the PCIe link has %d of %d lanes", width,
                      gpu->pcie_max_width);
 }
 
 static void judge_memory_use(const struct gpu_facts *gpu, size_t slot, struct troubles *out)
 {
     if (gpu->others == 1 && gpu->others_mib > gpu->total_mib / HELD_MEMORY_SHARE)
-        troubles_add(out, TROUBLE_MEMORY_HELD, slot, "another process (%d) holds %d of %d MiB",
+        troubles_add(out, FINDING_MEMORY_HELD, slot, "another process (%d) holds %d of %d MiB",
                      gpu->other_pid, gpu->others_mib, gpu->total_mib);
     else if (gpu->others_mib > gpu->total_mib / HELD_MEMORY_SHARE)
-        troubles_add(out, TROUBLE_MEMORY_HELD, slot, "%d other processes hold %d of %d MiB",
+        troubles_add(out, FINDING_MEMORY_HELD, slot, "%d other processes hold %d of %d MiB",
                      gpu->others, gpu->others_mib, gpu->total_mib);
     else if (gpu->used_mib > gpu->total_mib / HIDDEN_MEMORY_SHARE) /* outside our container */
-        troubles_add(out, TROUBLE_MEMORY_HELD, slot, "%d of %d MiB are in use already",
+        troubles_add(out, FINDING_MEMORY_HELD, slot, "%d of %d MiB are in use already",
                      gpu->used_mib, gpu->total_mib);
 }
 
@@ -79,37 +79,37 @@ static void judge_fabric(enum fabric_fault fault, size_t slot, struct troubles *
     else if (fault == FABRIC_MISCONFIGURED)
         how = "is configured wrongly";
     if (fault != FABRIC_SOUND)
-        troubles_add(out, fault == FABRIC_NOT_READY ? TROUBLE_FABRIC : TROUBLE_FABRIC_DEGRADED,
+        troubles_add(out, fault == FABRIC_NOT_READY ? FINDING_FABRIC : FINDING_FABRIC_DEGRADED,
                      slot, "the NVLink fabric %s", how);
 }
 
 static void judge_recovery(enum recovery recovery, size_t slot, struct troubles *out)
 {
     if (recovery == RECOVERY_RESET)
-        troubles_add(out, TROUBLE_RESET_REQUIRED, slot, "the driver requires a reset of the GPU");
+        troubles_add(out, FINDING_RESET_REQUIRED, slot, "the driver requires a reset of the GPU");
     else if (recovery == RECOVERY_REBOOT)
-        troubles_add(out, TROUBLE_REBOOT_REQUIRED, slot,
+        troubles_add(out, FINDING_REBOOT_REQUIRED, slot,
                      "the driver requires a reboot of the node");
     else if (recovery != RECOVERY_NONE)
-        troubles_add(out, TROUBLE_RECOVERY_PENDING, slot,
+        troubles_add(out, FINDING_RECOVERY_PENDING, slot,
                      "the driver asks for its work to be drained, so that it can recover");
 }
 
 static void judge_gpu(const struct gpu_facts *gpu, size_t slot, struct troubles *out)
 {
     if (gpu->ecc_errors > 0)
-        troubles_add(out, TROUBLE_ECC, slot, "%d uncorrected ECC error%s since the last reset",
+        troubles_add(out, FINDING_ECC, slot, "%d uncorrected ECC error%s since the last reset",
                      gpu->ecc_errors, gpu->ecc_errors == 1 ? "" : "s");
     if (gpu->remap_failed)
-        troubles_add(out, TROUBLE_REMAP_FAILED, slot, "a bad memory row could not be remapped");
+        troubles_add(out, FINDING_REMAP_FAILED, slot, "a bad memory row could not be remapped");
     else if (gpu->remap_pending)
-        troubles_add(out, TROUBLE_REMAP_PENDING, slot,
+        troubles_add(out, FINDING_REMAP_PENDING, slot,
                      "bad memory stays in use until a reset remaps it");
     if (gpu->slowdown)
-        troubles_add(out, TROUBLE_SLOWDOWN, slot,
+        troubles_add(out, FINDING_SLOWDOWN, slot,
                      "in hardware slowdown, which halves the clocks or worse");
     else if (gpu->hot)
-        troubles_add(out, TROUBLE_SLOWDOWN, slot,
+        troubles_add(out, FINDING_SLOWDOWN, slot,
                      "in thermal slowdown: too hot for its full clocks");
     judge_fabric(gpu->fabric_fault, slot, out);
     judge_recovery(gpu->recovery, slot, out);
@@ -129,7 +129,7 @@ void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubl
     for (size_t slot = 0; slot < count; slot++) {
         const struct model *best = find_model(&models, gpus[slot].name);
         if (gpus[slot].lost) {
-            troubles_add(out, TROUBLE_GPU_LOST, slot, "lost (fallen off the bus), as NVML reports");
+            troubles_add(out, FINDING_GPU_LOST, slot, "lost (fallen off the bus), as NVML reports");
             continue;
         }
         judge_gpu(&gpus[slot], slot, out);
@@ -143,13 +143,13 @@ static int by_text(const void *left, const void *right)
     return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
-static const char *version_of(const struct node_facts *node, enum trouble_kind kind)
+static const char *version_of(const struct node_facts *node, enum finding_id kind)
 {
-    return kind == TROUBLE_DRIVERS_DIFFER ? node->driver : node->nccl;
+    return kind == FINDING_DRIVERS_DIFFER ? node->driver : node->nccl;
 }
 
 /* Names the nodes that do not have the commonest version. */
-static void judge_versions(const struct node_facts *nodes, size_t count, enum trouble_kind kind,
+static void judge_versions(const struct node_facts *nodes, size_t count, enum finding_id kind,
                            const char *what, struct troubles *out)
 {
     const char **versions = must_calloc(count, sizeof(*versions)), *usual = "";
@@ -178,14 +178,14 @@ void health_judge_nodes(const struct node_facts *nodes, size_t count, struct tro
     for (size_t i = 0; i < count; i++) {
         const struct node_facts *node = &nodes[i];
         if (node->shm_mib >= 0 && node->shm_mib < LEAST_SHM_MIB)
-            troubles_add(out, TROUBLE_SHM_SMALL, node->slot,
+            troubles_add(out, FINDING_SHM_SMALL, node->slot,
                          "/dev/shm has only %d MiB free; NCCL and data loaders die of a bus error "
                          "when it is full",
                          node->shm_mib);
         if (node->uses_rdma && node->memlock_kib >= 0 && node->memlock_kib < LEAST_MEMLOCK_KIB)
-            troubles_add(out, TROUBLE_MEMLOCK_LOW, node->slot,
+            troubles_add(out, FINDING_MEMLOCK_LOW, node->slot,
                          "the memlock limit is %d KiB, too low for RDMA", node->memlock_kib);
     }
-    judge_versions(nodes, count, TROUBLE_DRIVERS_DIFFER, "the NVIDIA driver", out);
-    judge_versions(nodes, count, TROUBLE_NCCLS_DIFFER, "NCCL", out);
+    judge_versions(nodes, count, FINDING_DRIVERS_DIFFER, "the NVIDIA driver", out);
+    judge_versions(nodes, count, FINDING_NCCLS_DIFFER, "NCCL", out);
 }

@@ -142,10 +142,10 @@ static void judge_outcome(struct gpu_run *run, size_t slot)
     if (hidden_by_mig(run, gpu))
         skip = "shared through MIG";
     if (probe_result_cause(result) == CAUSE_KERNELS_UNLOADABLE)
-        troubles_add(&run->troubles, TROUBLE_KERNELS_UNLOADABLE, slot, "not checked, since %s",
+        troubles_add(&run->troubles, FINDING_KERNELS_UNLOADABLE, slot, "not checked, since %s",
                      skip);
     if (probe_result_cause(result) == CAUSE_NO_THREAD)
-        troubles_add(&run->troubles, TROUBLE_PROBE_LIMITED, slot, "GPUs are not checked, since %s",
+        troubles_add(&run->troubles, FINDING_PROBE_LIMITED, slot, "GPUs are not checked, since %s",
                      skip);
     if (*skip) {
         run_skip(run, "GPU %s%son %s: %s", gpu->pci, *gpu->pci ? " " : "",
@@ -155,38 +155,33 @@ static void judge_outcome(struct gpu_run *run, size_t slot)
     if (run_passed(run, slot) || json_flag(result, "lost") || (!probe->reply && run->ended))
         return;
 
-    enum trouble_kind kind = TROUBLE_GPU_FAILED;
+    enum finding_id kind = FINDING_GPU_FAILED;
     if (json_object_get(probe->reply, "driver_error"))
-        kind = TROUBLE_NO_DRIVER;
+        kind = FINDING_NO_DRIVER;
     else if (json_flag(result, "stuck"))
-        kind = TROUBLE_GPU_HUNG;
+        kind = FINDING_GPU_HUNG;
     else if (json_object_get(result, "wrong"))
-        kind = TROUBLE_GPU_WRONG;
+        kind = FINDING_GPU_WRONG;
     char *failure = run_failure(run, slot);
     troubles_add(&run->troubles, kind, slot, "%s%s",
-                 kind == TROUBLE_GPU_WRONG ? "a test kernel gave " : "", failure);
+                 kind == FINDING_GPU_WRONG ? "a test kernel gave " : "", failure);
     free(failure);
 }
 
-static void copy_member(json_t *to, const char *to_key, const json_t *from, const char *from_key)
-{
-    const char *text = json_text(from, from_key);
-    if (*text)
-        json_object_set_new(to, to_key, json_of_text(text));
-}
-
-static void fill_report(const struct gpu_run *run, json_t *report)
+static void describe_software(const struct gpu_run *run, struct report_software *software)
 {
     const json_t *reply = run->probes[0].reply;
-    copy_member(report, "gpu_name", run_result(run, 0), "name");
-    copy_member(report, "driver_version", reply, "driver");
-    copy_member(report, "cuda_version", reply, "cuda");
-    for (size_t i = 0; i < run->probe_count; i++)
-        copy_member(report, "health_skipped", run->probes[i].reply, "nvml_error");
+    software->gpu_name = must_strdup(json_text(run_result(run, 0), "name"));
+    software->driver_version = must_strdup(json_text(reply, "driver"));
+    software->cuda_version = must_strdup(json_text(reply, "cuda"));
+    for (size_t i = 0; i < run->probe_count && !software->health_skipped; i++)
+        if (*json_text(run->probes[i].reply, "nvml_error"))
+            software->health_skipped = must_strdup(json_text(run->probes[i].reply, "nvml_error"));
 }
 
-void level_gpu(struct gpu_run *run, json_t *report)
+void level_gpu(struct check *check)
 {
+    struct gpu_run *run = check->gpu_run;
     for (size_t i = 0; i < run->probe_count; i++)
         run->probes[i].request = run_open_request(run, &run->probes[i]);
     for (size_t n = 0; n < run->node_count; n++) {
@@ -211,5 +206,6 @@ void level_gpu(struct gpu_run *run, json_t *report)
     if (needs_network(run)) /* otherwise no node counts as having a port up */
         judge_rdma(run);
     judge_health(run);
-    fill_report(run, report);
+    describe_software(run, check->software);
+    run->ended |= *run->result->reason != '\0'; /* the later levels need every GPU open */
 }

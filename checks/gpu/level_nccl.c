@@ -59,15 +59,15 @@ static bool skip_if_unfair(struct gpu_run *run)
         char *error = run_failure(run, slot);
         /* NCCL assumes that it can open a GPU that it does not see, which a cgroup may forbid. */
         if (cause == CAUSE_CUDA_CALL && run->gpus_hidden) {
-            troubles_add(&run->troubles, TROUBLE_NCCL_CONFINED, slot,
+            troubles_add(&run->troubles, FINDING_NCCL_CONFINED, slot,
                          "NCCL cannot work, since " PROBE_SKIP_HIDDEN ": %s", error);
             run_skip(run, PROBE_SKIP_HIDDEN);
         } else if (cause == CAUSE_NO_THREAD) {
-            troubles_add(&run->troubles, TROUBLE_PROBE_LIMITED, slot,
+            troubles_add(&run->troubles, FINDING_PROBE_LIMITED, slot,
                          "NCCL is not checked, since %s", error);
             run_skip(run, "%s", error);
         } else if (cause == CAUSE_NO_MEMORY || (cause == CAUSE_NO_NETWORK && no_network)) {
-            troubles_add(&run->troubles, TROUBLE_NCCL_UNUSABLE, slot,
+            troubles_add(&run->troubles, FINDING_NCCL_UNUSABLE, slot,
                          "NCCL is not checked, since %s cannot run here: %s",
                          json_text(run->probes[run->probe_of[slot]].nccl, "path"), error);
             run_skip(run, "no usable NCCL: %s", error);
@@ -87,7 +87,7 @@ static bool blame_nvls_slots(struct gpu_run *run)
         bool shared = *run->nodes[run->levels->slots[slot].node].fabric ||
                       (nodes > 1 && nodes == run->node_count);
         if (probe_result_cause(result) == CAUSE_NVLS_SLOTS)
-            troubles_add(&run->troubles, shared ? TROUBLE_NVLS_SHARED : TROUBLE_NVLS_NODE, slot,
+            troubles_add(&run->troubles, shared ? FINDING_NVLS_SHARED : FINDING_NVLS_NODE, slot,
                          "the NVLink switches have no multicast (NVLS) slot left: %s",
                          json_text(result, "error"));
     }
@@ -101,7 +101,7 @@ static bool blame_shm(struct gpu_run *run)
     for (size_t slot = 0; slot < run->levels->slot_count; slot++)
         if (probe_result_cause(run_result(run, slot)) == CAUSE_NO_SHM)
             troubles_add(&run->troubles,
-                         nodes < run->node_count ? TROUBLE_SHM_NODE : TROUBLE_SHM_SHARED, slot,
+                         nodes < run->node_count ? FINDING_SHM_NODE : FINDING_SHM_SHARED, slot,
                          "NCCL cannot create its files in /dev/shm, which is full or not writable");
     return nodes > 0;
 }
@@ -113,10 +113,10 @@ static void note_fallbacks(struct gpu_run *run)
          probe++) {
         const struct run_node *node = &run->nodes[run->levels->slots[probe->first].node];
         if (node->rdma_up > 0 && json_flag(probe->reply, "sockets"))
-            troubles_add(&run->troubles, TROUBLE_SOCKETS, node->first,
+            troubles_add(&run->troubles, FINDING_SOCKETS, node->first,
                          "NCCL uses TCP sockets, though RDMA ports are up");
         if (json_flag(probe->reply, "no_nvls"))
-            troubles_add(&run->troubles, TROUBLE_NVLS_OFF, node->first,
+            troubles_add(&run->troubles, FINDING_NVLS_OFF, node->first,
                          "NCCL runs without NVLS, since it cannot bind multicast memory");
     }
 }
@@ -134,7 +134,7 @@ static void find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
     const char *shown = nccl_find_culprit(run, bytes, failure);
     for (size_t slot = 0; shown && slot < count; slot++)
         if (witness[slot] || !witnesses)
-            troubles_add(&run->troubles, TROUBLE_NCCL_UNEXPLAINED, slot,
+            troubles_add(&run->troubles, FINDING_NCCL_UNEXPLAINED, slot,
                          "NCCL failed across the step, and no culprit stands out (%s): %s", shown,
                          failure);
     free(witness);
@@ -145,7 +145,7 @@ static void explain_failure(struct gpu_run *run, const struct failure *failure)
     if (blame_nvls_slots(run) || blame_shm(run) || skip_if_unfair(run))
         return;
     if (run->levels->slot_count == 1)
-        troubles_add(&run->troubles, TROUBLE_NCCL_UNEXPLAINED, 0, "NCCL failed: %s", failure->text);
+        troubles_add(&run->troubles, FINDING_NCCL_UNEXPLAINED, 0, "NCCL failed: %s", failure->text);
     else
         find_culprit(run, failure->bytes, failure->text);
 }
@@ -269,7 +269,7 @@ static void check_rdma_counters(struct gpu_run *run)
         json_to_strlist(json_object_get(run->probes[i].reply, "risen"), &risen);
         char *names = strlist_join(&risen, ", ");
         if (risen.count > 0)
-            troubles_add(&run->troubles, TROUBLE_RDMA_ERRORS, run->probes[i].first,
+            troubles_add(&run->troubles, FINDING_RDMA_ERRORS, run->probes[i].first,
                          "RDMA error counters rose during the check: %s", names);
         free(names);
         strlist_clear(&risen);
@@ -284,12 +284,13 @@ static void excuse_lone_gpu(struct gpu_run *run)
         if (!trouble_is_fault(trouble->kind))
             continue;
         run_skip(run, "NCCL failed on the step's only GPU");
-        trouble->kind = TROUBLE_NCCL_LONE_GPU;
+        trouble->kind = FINDING_NCCL_LONE_GPU;
     }
 }
 
-void level_nccl(struct gpu_run *run)
+void level_nccl(struct check *check)
 {
+    struct gpu_run *run = check->gpu_run;
     bool lone = run->levels->slot_count == 1;
     struct troubles passed = {0};
     if (lone) {

@@ -122,7 +122,7 @@ static void judge_access(struct peer_level *level, const struct gpu_group *group
     for (size_t gpu = 0; gpu < group->count; gpu++)
         if (cut_off >> gpu & 1)
             troubles_add(
-                &run->troubles, TROUBLE_PEER_ACCESS, group_member(group, gpu),
+                &run->troubles, FINDING_PEER_ACCESS, group_member(group, gpu),
                 "no peer access to any other GPU, while those reach each other over NVLink");
 }
 
@@ -266,7 +266,7 @@ static void report_slow_gpus(struct peer_level *level, const struct gpu_group *g
     peer_links_find_slow(&level->nodes[group->node].links, gpus);
     for (size_t gpu = 0; gpu < group->count; gpu++)
         if (gpus[gpu].gbps > 0)
-            troubles_add(&level->run->troubles, TROUBLE_PEER_SLOW, group_member(group, gpu),
+            troubles_add(&level->run->troubles, FINDING_PEER_SLOW, group_member(group, gpu),
                          "peer memory is slow over %s: %.3g GB/s, where other pairs of the node "
                          "reach %.3g GB/s",
                          gpus[gpu].nvlink ? "NVLink" : "PCIe", gpus[gpu].gbps,
@@ -312,26 +312,27 @@ static bool excuse_pcie(struct peer_level *level)
     bool excused = false, standing = false;
     for (size_t i = 0; i < run->troubles.count; i++) {
         struct trouble *trouble = &run->troubles.items[i];
-        if (trouble->kind != TROUBLE_PEER_GPU && trouble->kind != TROUBLE_PEER_PAIR &&
-            trouble->kind != TROUBLE_PEER_NODE)
+        if (trouble->kind != FINDING_PEER_GPU && trouble->kind != FINDING_PEER_PAIR &&
+            trouble->kind != FINDING_PEER_NODE)
             continue;
         if (level->nodes[run->levels->slots[trouble->slot].node].all_nvlink) {
             standing = true;
             continue;
         }
         /* A broken path between sockets fails many pairs, which then share one finding. */
-        if (trouble->kind == TROUBLE_PEER_PAIR) {
+        if (trouble->kind == FINDING_PEER_PAIR) {
             free(trouble->detail);
             trouble->detail = must_strdup(PEER_WHAT " fails between some of them over PCIe");
         }
-        trouble->kind = TROUBLE_PEER_PCIE;
+        trouble->kind = FINDING_PEER_PCIE;
         excused = true;
     }
     return excused && !standing;
 }
 
-void level_peer(struct gpu_run *run)
+void level_peer(struct check *check)
 {
+    struct gpu_run *run = check->gpu_run;
     if (run->node_count == run->levels->slot_count) {
         run_skip(run, "one GPU per node");
         return;

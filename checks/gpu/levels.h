@@ -42,7 +42,6 @@ struct gpu_levels {
     size_t slot_count;
     const char *const *node_names;
     size_t node_count;
-    const char *shared_reason; /* Slurm says that the GPUs are shared (MPS, shards), or NULL */
     uint64_t seed;
     bool full;         /* every pair, larger buffers */
     double timeout;    /* seconds that any one phase may take */
@@ -51,10 +50,10 @@ struct gpu_levels {
     void *context;
 };
 
-/* Levels 3 to 5, up to the first that fails; fills their entries of `results`. Returns a new
- * object for the report: "gpu_name", "driver_version", "cuda_version", "nccl_version" and
- * "nccl_path" as far as they are known, and "health_skipped" with the reason if NVML is missing. */
-json_t *gpu_levels_run(const struct gpu_levels *levels, struct check_result results[LEVEL_COUNT],
-                       struct findings *out);
+/* For the driver: runs a level that needs GPUs, and turns its troubles into findings. */
+void gpu_levels_run_one(struct check *check, void (*level)(struct check *));
+
+/* Frees what those levels have shared, if any ran. */
+void gpu_levels_finish(struct check *check);
 
 #endif

@@ -33,7 +33,7 @@ struct narrowing {
     /* Has each group all-reduce, for run_passed() to judge. False if the run ended. */
     bool (*test)(struct gpu_run *run, const struct gpu_groups *groups);
     const char *what; /* the test, as the subject of a sentence */
-    enum trouble_kind gpu, pair, node;
+    enum finding_id gpu, pair, node;
     size_t most_rounds;       /* of pairs */
     const uint32_t *partners; /* by slot: bit i allows a pair with the node's GPU i; NULL for all */
 };

@@ -32,7 +32,7 @@ bool nccl_choice_is_usable(struct gpu_run *run, struct troubles *passed)
     for (struct run_probe *probe = run->probes; probe < run->probes + run->probe_count; probe++) {
         const char *version = json_text(probe->nccl, "version");
         if (first_try && *json_text(probe->nccl, "passed_over"))
-            troubles_add(passed, TROUBLE_NCCL_UNUSABLE, probe->first, "%s",
+            troubles_add(passed, FINDING_NCCL_UNUSABLE, probe->first, "%s",
                          json_text(probe->nccl, "passed_over"));
         if (!*version)
             run_skip(run, "no usable NCCL on %s: %s",
@@ -52,7 +52,7 @@ static bool list_unfit(struct gpu_run *run, struct strlist *paths, struct troubl
             continue;
         const char *path = json_text(nccl_of(run, slot), "path");
         const char *error = json_text(run_result(run, slot), "error");
-        troubles_add(passed, TROUBLE_NCCL_UNUSABLE, slot, "%s cannot run here: %s", path, error);
+        troubles_add(passed, FINDING_NCCL_UNUSABLE, slot, "%s cannot run here: %s", path, error);
         if (!strlist_has(paths, path))
             strlist_add(paths, path);
         if (!json_flag(nccl_of(run, slot), "more"))
@@ -93,10 +93,10 @@ void nccl_choice_report(struct gpu_run *run, struct troubles *passed)
     for (size_t i = 0; i < passed->count; i++) {
         const struct trouble *why = &passed->items[i];
         if (*run->result->reason || run->ended)
-            troubles_add(&run->troubles, TROUBLE_NCCL_UNUSABLE, why->slot,
+            troubles_add(&run->troubles, FINDING_NCCL_UNUSABLE, why->slot,
                          "NCCL is not checked, since %s", why->detail);
         else
-            troubles_add(&run->troubles, TROUBLE_NCCL_PASSED_OVER, why->slot,
+            troubles_add(&run->troubles, FINDING_NCCL_PASSED_OVER, why->slot,
                          "NCCL is checked with %s, since %s",
                          json_text(nccl_of(run, why->slot), "path"), why->detail);
     }

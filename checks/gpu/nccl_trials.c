@@ -49,8 +49,8 @@ static bool retract_if_universal(struct gpu_run *run, size_t first, bool refused
     struct troubles *troubles = &run->troubles;
     size_t nodes = 0, gpus = 0;
     for (size_t i = first; i < troubles->count; i++) {
-        nodes += troubles->items[i].kind == TROUBLE_NCCL_NODE;
-        gpus += troubles->items[i].kind == TROUBLE_NCCL_GPU;
+        nodes += troubles->items[i].kind == FINDING_NCCL_NODE;
+        gpus += troubles->items[i].kind == FINDING_NCCL_GPU;
     }
     bool universal = (nodes == run->node_count && (nodes > 1 || refused)) ||
                      (gpus == run->levels->slot_count && (gpus > 1 || refused));
@@ -62,7 +62,7 @@ static bool retract_if_universal(struct gpu_run *run, size_t first, bool refused
 const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
 {
     static const struct narrowing how = {
-        try_allreduce, "NCCL", TROUBLE_NCCL_GPU, TROUBLE_NCCL_PAIR, TROUBLE_NCCL_NODE,
+        try_allreduce, "NCCL", FINDING_NCCL_GPU, FINDING_NCCL_PAIR, FINDING_NCCL_NODE,
         PAIR_ROUNDS,   NULL,
     };
     char **failures = must_calloc(run->node_count, sizeof(*failures));

@@ -15,7 +15,7 @@ bool peer_blame_broken(struct gpu_run *run, const struct gpu_group *group)
         if (json_flag(result, "ok") || json_object_get(result, "skip"))
             continue;
         char *failure = run_failure(run, slot);
-        troubles_add(&run->troubles, TROUBLE_PEER_GPU, slot, PEER_WHAT " failed: %s", failure);
+        troubles_add(&run->troubles, FINDING_PEER_GPU, slot, PEER_WHAT " failed: %s", failure);
         free(failure);
         broken = true;
     }
@@ -86,9 +86,9 @@ bool peer_check_results(struct gpu_run *run, const struct gpu_groups *groups,
     const struct narrowing how = {
         retest,
         PEER_WHAT,
-        TROUBLE_PEER_GPU,
-        TROUBLE_PEER_PAIR,
-        TROUBLE_PEER_NODE,
+        FINDING_PEER_GPU,
+        FINDING_PEER_PAIR,
+        FINDING_PEER_NODE,
         PEER_LINKS_MOST_GPUS,
         partners,
     };

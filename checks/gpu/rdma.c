@@ -28,7 +28,7 @@ static void report_down(const struct rdma_node *node, struct troubles *out)
     for (size_t i = 0; i < node->count; i++)
         if (node->ports[i].state != PORT_UP && down++ < MOST_PORTS_NAMED)
             text_printf(&names, "%s%s", names.data ? ", " : "", node->ports[i].name);
-    troubles_add(out, TROUBLE_RDMA_DOWN, node->slot, "%zu of %zu RDMA ports are down: %s", down,
+    troubles_add(out, FINDING_RDMA_DOWN, node->slot, "%zu of %zu RDMA ports are down: %s", down,
                  node->count, names.data);
     free(names.data);
 }
@@ -94,7 +94,7 @@ static void judge_group(const struct rated_port *group, size_t count, struct tro
                           : usual_rate_within(group->node, group->port->model);
     for (size_t i = 0; i < count; i++)
         if (group[i].port->gbps < usual)
-            troubles_add(out, TROUBLE_RDMA_SLOW, group[i].node->slot,
+            troubles_add(out, FINDING_RDMA_SLOW, group[i].node->slot,
                          "RDMA port %s runs at %d Gb/s, but at %d Gb/s %s", group[i].port->name,
                          group[i].port->gbps, usual,
                          count > 1 ? "on other nodes" : "on adapters of its model");

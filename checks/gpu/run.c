@@ -117,14 +117,14 @@ static void take_outcome(struct gpu_run *run, struct run_probe *probe, struct pr
     if (call->outcome == PROBE_ANSWERED) {
         probe->reply = json_incref(call->reply);
     } else if (call->outcome == PROBE_TIMED_OUT) {
-        troubles_add(&run->troubles, TROUBLE_PROBE_SILENT, probe->first,
+        troubles_add(&run->troubles, FINDING_PROBE_SILENT, probe->first,
                      "the GPU probe gave no answer in %.0f s, during %s", seconds, what);
     } else if (call->outcome == PROBE_CRASHED && text_after(error, PROBE_COULD_NOT_START)) {
-        troubles_add(&run->troubles, TROUBLE_PROBE_ABSENT, probe->first,
+        troubles_add(&run->troubles, FINDING_PROBE_ABSENT, probe->first,
                      "GPUs are not checked, since the probe %s", error);
         run_skip(run, "the GPU probe " PROBE_COULD_NOT_START);
     } else if (call->outcome == PROBE_CRASHED) {
-        troubles_add(&run->troubles, TROUBLE_PROBE_CRASHED, probe->first,
+        troubles_add(&run->troubles, FINDING_PROBE_CRASHED, probe->first,
                      "during %s, the GPU probe %s", what, error);
     }
     run->ended |= call->outcome == PROBE_TIMED_OUT || call->outcome == PROBE_CRASHED;
@@ -174,7 +174,7 @@ bool run_restart(struct gpu_run *run, const char *what)
         if (!run->probes[run->probe_of[slot]].reply || run_passed(run, slot))
             continue;
         char *failure = run_failure(run, slot);
-        troubles_add(&run->troubles, TROUBLE_GPU_FAILED, slot,
+        troubles_add(&run->troubles, FINDING_GPU_FAILED, slot,
                      "unusable after an all-reduce failed: %s", failure);
         free(failure);
         run->ended = true;

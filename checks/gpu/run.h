@@ -85,10 +85,4 @@ void run_skip(struct gpu_run *run, const char *format, ...) PRINTF_LIKE(2, 3);
 /* As nccl-tests defines it for an all-reduce, in GB/s. */
 double run_busbw(size_t bytes, double seconds, size_t ranks);
 
-/* The levels. Each leaves its troubles, its findings, or a reason in `result`. The peer level
- * reads the replies that the GPU level leaves. */
-void level_gpu(struct gpu_run *run, json_t *report);
-void level_peer(struct gpu_run *run);
-void level_nccl(struct gpu_run *run);
-
 #endif

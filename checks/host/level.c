@@ -11,7 +11,6 @@
 
 #include <limits.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #define MIB 1048576.0
@@ -181,14 +180,12 @@ static void suspect_all_links(const struct run *run, struct link_results *out)
 static void report_wrong_sums(const struct run *run, const struct outcome *outcome)
 {
     char *names = hostlist_compress(&outcome->wrong_nodes);
-    struct finding *finding = findings_add(
-        run->out, SEVERITY_FAULT, "allreduce_corrupt",
+    struct finding *finding = findings_raise(
+        run->out, FINDING_ALLREDUCE_CORRUPT,
         "the all-reduce over TCP gave wrong sums on %s (%zu of %zu nodes; at most %d of %.0f "
         "elements); each link carried data intact when tested again, so the fault is not localised",
         names, outcome->wrong_nodes.count, run->level->node_count, outcome->most_wrong,
         outcome->bytes / sizeof(uint32_t));
-    finding_set_cure(finding, "run again with --ddp-check=full, and ask your administrator to "
-                              "check the memory and adapters of the step's nodes");
     for (size_t i = 0; i < outcome->wrong_nodes.count; i++)
         strlist_add(&finding->nodes, outcome->wrong_nodes.items[i]);
     free(names);
@@ -196,17 +193,15 @@ static void report_wrong_sums(const struct run *run, const struct outcome *outco
 
 static void report_unfinished(const struct run *run, const struct outcome *outcome)
 {
-    struct finding *finding =
-        outcome->ran_out
-            ? findings_add(run->out, SEVERITY_WARNING, "allreduce_unfinished",
-                           "the all-reduce over TCP was still making progress when its time ran "
-                           "out, so it is not verified; each link works when tested alone")
-            : findings_add(run->out, SEVERITY_FAULT, "allreduce_stalled",
-                           "the all-reduce over TCP stalled %d times; each link works when tested "
-                           "alone, so the fault is not localised",
-                           ALLREDUCE_ATTEMPTS);
-    finding_set_cure(finding, "raise --ddp-timeout, and ask your administrator to look for packet "
-                              "loss under load");
+    if (outcome->ran_out)
+        findings_raise(run->out, FINDING_ALLREDUCE_UNFINISHED,
+                       "the all-reduce over TCP was still making progress when its time ran "
+                       "out, so it is not verified; each link works when tested alone");
+    else
+        findings_raise(run->out, FINDING_ALLREDUCE_STALLED,
+                       "the all-reduce over TCP stalled %d times; each link works when tested "
+                       "alone, so the fault is not localised",
+                       ALLREDUCE_ATTEMPTS);
 }
 
 /* Finds out why an all-reduce failed. Returns true if it should be tried again. */
@@ -242,14 +237,10 @@ static double run_allreduce(struct run *run)
     return busbw_gbps;
 }
 
-struct check_result host_level_run(const struct host_level *level, struct findings *out)
+void level_host(struct check *check)
 {
-    struct check_result result = {.status = CHECK_SKIPPED};
-    if (level->node_count < 2) {
-        snprintf(result.reason, sizeof(result.reason), "the step has one node");
-        return result;
-    }
-    double started = clock_now();
+    const struct host_level *level = check->network;
+    struct findings *out = check->findings;
     size_t first = out->count;
     struct survey_node *nodes = must_calloc(level->node_count, sizeof(*nodes));
     for (size_t node = 0; node < level->node_count; node++)
@@ -269,13 +260,8 @@ struct check_result host_level_run(const struct host_level *level, struct findin
     struct survey_rates rates = {.node_gbps = level->node_gbps};
     if (survey_run(&run.survey, SURVEY_REACH, out, NULL) && !findings_errors(out, first) &&
         survey_run(&run.survey, SURVEY_TIME, out, &rates) && !findings_errors(out, first))
-        result.busbw_gbps = run_allreduce(&run);
-    result.pair_gbps = rates.pair_gbps;
-
-    result.status = run.lost || findings_errors(out, first) ? CHECK_FAIL
-                    : out->count > first                    ? CHECK_WARN
-                                                            : CHECK_PASS;
-    result.seconds = clock_now() - started;
+        check->result->busbw_gbps = run_allreduce(&run);
+    check->result->pair_gbps = rates.pair_gbps;
+    check->helper_lost = run.lost;
     free(nodes);
-    return result;
 }

@@ -19,6 +19,8 @@ struct host_node {
 typedef bool host_ask_fn(void *context, json_t *const *orders, json_t **answers, double seconds,
                          const char *what);
 
+/* What level_host() needs: two nodes or more. It tests reach, times pairs, and then verifies an
+ * all-reduce. */
 struct host_level {
     const struct host_node *nodes;
     size_t node_count;
@@ -30,8 +32,5 @@ struct host_level {
     void *context;
     double *node_gbps; /* NULL, or receives for each node the median GB/s of its timed links */
 };
-
-/* Level 2: reach, then timed pairs, then a verified all-reduce. Needs two nodes or more. */
-struct check_result host_level_run(const struct host_level *level, struct findings *out);
 
 #endif

@@ -30,11 +30,9 @@ void round_add_peer(struct round *round, int node, int peer)
 static void report_unable(const char *node, const json_t *answer, struct findings *out)
 {
     const char *reason = json_text(answer, "error");
-    struct finding *finding = findings_add(out, SEVERITY_FAULT, "host_check_failed",
-                                           "%s cannot take part in the network check: %.200s", node,
-                                           *reason ? reason : "its answer is malformed");
-    finding_set_cure(finding, "ask your administrator to check that node's limits on threads and "
-                              "open files, and that all nodes have the same version of spank-ddp");
+    struct finding *finding = findings_raise(out, FINDING_HOST_CHECK_FAILED,
+                                             "%s cannot take part in the network check: %.200s",
+                                             node, *reason ? reason : "its answer is malformed");
     finding_blame(finding, node);
 }
 

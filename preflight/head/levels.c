@@ -1,5 +1,6 @@
 /* levels.c - run levels 2 to 5 over the fleet, or reuse an earlier step's result. */
 #include "preflight/head/levels.h"
+#include "checks/driver.h"
 #include "common/clock.h"
 #include "checks/host/level.h"
 #include "findings/print.h"
@@ -8,14 +9,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-static void skip(struct verdict *verdict, enum check_level first, enum check_level last,
-                 const char *reason)
-{
-    for (enum check_level level = first; level <= last; level++)
-        snprintf(verdict->checks[level].reason, sizeof(verdict->checks[level].reason), "%s",
-                 reason);
-}
 
 static double site_floor(const struct task *task)
 {
@@ -40,20 +33,22 @@ static bool ask_hosts(void *context, json_t *const *orders, json_t **bodies, dou
     return answered;
 }
 
-static void check_hosts(struct fleet *fleet, const struct layout *layout, struct verdict *verdict)
+/* Returns why there can be no host check, or NULL. */
+static const char *offer_network(struct fleet *fleet, const struct layout *layout,
+                                 struct host_level *level)
 {
-    const struct task *task = fleet->roster.task;
-    struct host_node *nodes = must_calloc(fleet->roster.count, sizeof(*nodes));
-    double *rates = must_calloc(fleet->roster.count, sizeof(double));
+    const struct roster *roster = &fleet->roster;
+    const struct task *task = roster->task;
+    struct host_node *nodes = must_calloc(roster->count, sizeof(*nodes));
     bool listening = true;
-    for (size_t n = 0; n < fleet->roster.count; n++) {
-        const struct roster_node *node = &fleet->roster.nodes[n];
+    for (size_t n = 0; n < roster->count; n++) {
+        const struct roster_node *node = &roster->nodes[n];
         nodes[n] = (struct host_node){node->name, node->address, node->hello.port};
         listening &= nodes[n].port > 0;
     }
-    struct host_level level = {
+    *level = (struct host_level){
         .nodes = nodes,
-        .node_count = fleet->roster.count,
+        .node_count = roster->count,
         .seed = key_number(&task->key, "host data"),
         .full = task->request.options.check == CHECKS_FULL,
         .patience = task->timeouts.link,
@@ -61,65 +56,92 @@ static void check_hosts(struct fleet *fleet, const struct layout *layout, struct
         .floor_gbps = layout->gpus ? 0 : site_floor(task),
         .ask = ask_hosts,
         .context = fleet,
-        .node_gbps = rates,
+        .node_gbps = must_calloc(roster->count, sizeof(double)),
     };
-    if (listening)
-        verdict->checks[LEVEL_HOST] = host_level_run(&level, &verdict->report.findings);
-    else
-        skip(verdict, LEVEL_HOST, LEVEL_HOST, "a node has no free port for it");
-    for (size_t n = 0; n < fleet->roster.count; n++)
-        verdict->report.nodes[n].host_gbps = rates[n];
-    free(rates);
-    free(nodes);
+    return roster->count == 1 ? "the step has one node"
+           : !listening       ? "a node has no free port for it"
+                              : NULL;
 }
 
-static const char *sharing(const struct task *task)
+static const char *why_no_gpu_levels(const struct roster *roster, const struct layout *layout)
 {
+    const struct task *task = roster->task;
+    if (!task_checks_gpus(task))
+        return "--ddp-check=host";
+    for (size_t n = 0; !layout->gpus && n < roster->count; n++)
+        if (roster->nodes[n].inventory.foreign)
+            return "the GPUs are not NVIDIA's";
+    if (!layout->gpus)
+        return "the step has no GPUs";
     if (task_env(task, "SLURM_SHARDS_ON_NODE"))
         return "the GPUs are shared, as shards";
-    if (task_env(task, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"))
-        return "the GPUs are shared, through MPS";
-    return NULL;
+    return task_env(task, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") ? "the GPUs are shared, through MPS"
+                                                               : NULL;
 }
 
-static void check_gpus(struct fleet *fleet, struct bridge *bridge, const struct layout *layout,
-                       struct verdict *verdict)
+/* Returns why there can be no GPU levels, or NULL. */
+static const char *offer_gpus(struct probe_rounds *rounds, const struct layout *layout,
+                              struct gpu_levels *levels)
 {
-    const struct task *task = fleet->roster.task;
+    const struct roster *roster = &rounds->fleet->roster;
+    const struct task *task = roster->task;
     struct gpu_slot *slots = must_calloc((size_t)layout->gpus, sizeof(*slots));
-    const char **names = must_calloc(fleet->roster.count, sizeof(char *));
-    struct probe_rounds rounds = {.fleet = fleet, .bridge = bridge};
-    struct gpu_levels levels = {
+    const char **names = must_calloc(roster->count, sizeof(char *));
+    *levels = (struct gpu_levels){
         .slots = slots,
         .node_names = names,
-        .shared_reason = sharing(task),
         .seed = key_number(&task->key, "GPU data"),
         .full = task->request.options.check == CHECKS_FULL,
         .timeout = task->timeouts.gpu,
         .floor_gbps = site_floor(task),
         .ask = probe_round_ask,
-        .context = &rounds,
+        .context = rounds,
     };
-    for (size_t i = 0; i < fleet->roster.count; i++) {
-        const struct roster_node *node = &fleet->roster.nodes[layout->order[i]];
-        size_t before = levels.slot_count;
+    for (size_t i = 0; i < roster->count; i++) {
+        const struct roster_node *node = &roster->nodes[layout->order[i]];
+        size_t before = levels->slot_count;
         for (size_t k = 0;
-             k < node->inventory.slot_count && levels.slot_count < (size_t)layout->gpus; k++) {
+             k < node->inventory.slot_count && levels->slot_count < (size_t)layout->gpus; k++) {
             const struct gpu_assignment *gpu = &node->inventory.slots[k];
             if (gpu->rank >= 0 && gpu->rank < task->request.layout.world_size)
-                slots[levels.slot_count++] =
-                    (struct gpu_slot){(int)levels.node_count, gpu->rank, gpu->ordinal, gpu->pci};
+                slots[levels->slot_count++] =
+                    (struct gpu_slot){(int)levels->node_count, gpu->rank, gpu->ordinal, gpu->pci};
         }
-        if (levels.slot_count > before)
-            names[levels.node_count++] = node->name;
+        if (levels->slot_count > before)
+            names[levels->node_count++] = node->name;
     }
-    json_t *software = gpu_levels_run(&levels, verdict->checks, &verdict->report.findings);
-    wire_decode(&report_software_type, software, &verdict->report.software);
-    json_decref(software);
-    verdict->report.gpus_checked = levels.slot_count;
-    verdict->report.nccl_id_via = rounds.nccl_id_via;
-    free(names);
-    free(slots);
+    const char *reason = why_no_gpu_levels(roster, layout);
+    return reason || levels->slot_count ? reason : "no GPUs";
+}
+
+static void run_levels(struct fleet *fleet, struct bridge *bridge, const struct layout *layout,
+                       struct verdict *verdict)
+{
+    struct report *report = &verdict->report;
+    struct probe_rounds rounds = {.fleet = fleet, .bridge = bridge};
+    struct host_level network;
+    struct gpu_levels gpus;
+    struct check check = {
+        .lacking[NEEDS_NETWORK] = offer_network(fleet, layout, &network),
+        .lacking[NEEDS_GPUS] = offer_gpus(&rounds, layout, &gpus),
+        .network = &network,
+        .gpus = &gpus,
+        .findings = &report->findings,
+        .software = &report->software,
+    };
+    for (size_t i = 0; fleet->roster.task->request.options.check == CHECKS_OFF && i < NEEDS_COUNT;
+         i++)
+        check.lacking[i] = "--ddp-check=off";
+    checks_run(&check, verdict->checks);
+
+    for (size_t n = 0; n < network.node_count; n++)
+        report->nodes[n].host_gbps = network.node_gbps[n];
+    report->gpus_checked = rounds.number > 0 ? gpus.slot_count : 0;
+    report->nccl_id_via = rounds.nccl_id_via;
+    free((void *)network.nodes);
+    free(network.node_gbps);
+    free((void *)gpus.slots);
+    free((void *)gpus.node_names);
 }
 
 /* Only if every node remembers the very same check. */
@@ -129,13 +151,7 @@ static bool reuse(const struct roster *roster, struct verdict *verdict)
     for (size_t n = 0; n < roster->count; n++)
         if (!memo->id || roster->nodes[n].hello.memo.id != memo->id)
             return false;
-    for (enum check_level level = LEVEL_HOST; level < LEVEL_COUNT; level++) {
-        struct check_result *check = &verdict->checks[level];
-        bool ran = memo->levels >> level & 1;
-        check->status = ran ? CHECK_REUSED : CHECK_SKIPPED;
-        snprintf(check->reason, sizeof(check->reason), "%s in step %s", ran ? "checked" : "skipped",
-                 memo->step);
-    }
+    checks_reuse(memo->levels, memo->step, verdict->checks);
     verdict->report.reused_step = memo->step;
     return true;
 }
@@ -155,17 +171,14 @@ static bool is_verified(const struct check_result *check)
 static bool kernels_did_not_load(const struct findings *findings)
 {
     for (size_t i = 0; i < findings->count; i++)
-        if (strcmp(findings->items[i]->kind, "gpu_kernels_unloadable") == 0)
+        if (finding_is(findings->items[i], FINDING_KERNELS_UNLOADABLE))
             return true;
     return false;
 }
 
 static struct passed_check make_memo(const struct task *task, const struct verdict *verdict)
 {
-    unsigned levels = 0;
-    for (enum check_level level = LEVEL_HOST; level < LEVEL_COUNT; level++)
-        if (verdict->checks[level].status != CHECK_SKIPPED)
-            levels |= 1U << level;
+    unsigned levels = checks_levels_run(verdict->checks);
     const struct check_result *host = &verdict->checks[LEVEL_HOST];
     bool unverified = has_run(host) && !is_verified(host);
     if (!levels || unverified || kernels_did_not_load(&verdict->report.findings) ||
@@ -176,36 +189,12 @@ static struct passed_check make_memo(const struct task *task, const struct verdi
         must_format("%s.%s", task->request.slurm.job, task->request.slurm.step), levels};
 }
 
-static const char *why_no_gpu_levels(const struct roster *roster, const struct layout *layout)
-{
-    if (!task_checks_gpus(roster->task))
-        return "--ddp-check=host";
-    for (size_t n = 0; !layout->gpus && n < roster->count; n++)
-        if (roster->nodes[n].inventory.foreign)
-            return "the GPUs are not NVIDIA's";
-    return layout->gpus ? NULL : "the step has no GPUs";
-}
-
 struct passed_check levels_run(struct fleet *fleet, struct bridge *bridge,
                                const struct layout *layout, struct verdict *verdict)
 {
-    if (fleet->roster.task->request.options.check == CHECKS_OFF) {
-        skip(verdict, LEVEL_HOST, LEVEL_NCCL, "--ddp-check=off");
-        return (struct passed_check){0};
-    }
     if (reuse(&fleet->roster, verdict))
         return (struct passed_check){0};
-    if (fleet->roster.count > 1)
-        check_hosts(fleet, layout, verdict);
-    else
-        skip(verdict, LEVEL_HOST, LEVEL_HOST, "the step has one node");
-    if (findings_errors(&verdict->report.findings, 0))
-        return (struct passed_check){0};
-    const char *reason = why_no_gpu_levels(&fleet->roster, layout);
-    if (reason)
-        skip(verdict, LEVEL_GPU, LEVEL_NCCL, reason);
-    else
-        check_gpus(fleet, bridge, layout, verdict);
+    run_levels(fleet, bridge, layout, verdict);
     return make_memo(fleet->roster.task, verdict);
 }
 

@@ -1,5 +1,6 @@
 /* verdict.c - how a check turned out, and what follows from it. */
 #include "preflight/verdict/verdict.h"
+#include "checks/driver.h"
 #include "common/reply.h"
 #include "common/status.h"
 #include "preflight/task/answer.h"
@@ -42,11 +43,10 @@ void verdict_announce(const struct task *task, const struct verdict *verdict)
 
 const struct report *verdict_report(const struct task *task, struct verdict *verdict)
 {
-    static const char *const names[LEVEL_COUNT] = {"roll_call", "host", "gpu", "peer", "nccl"};
     struct report *report = &verdict->report;
     for (enum check_level level = 0; level < LEVEL_COUNT; level++) {
         struct check_result *check = &verdict->checks[level];
-        check->name = names[level];
+        check->name = checks_level_name(level);
         if (check->status == CHECK_SKIPPED && !*check->reason)
             snprintf(check->reason, sizeof(check->reason), "the check ended before this level");
     }

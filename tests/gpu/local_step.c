@@ -2,6 +2,7 @@
 #include "tests/gpu/local_step.h"
 #include "common/clock.h"
 #include "wire/json.h"
+#include "tests/unit/run_check.h"
 
 #include <errno.h>
 #include <math.h>
@@ -177,7 +178,9 @@ void local_step_run(struct local_step *step)
         .ask = ask,
         .context = &tasks,
     };
-    step->report = gpu_levels_run(&levels, step->results, &step->findings);
+    struct report_software software = run_gpu_levels(&levels, step->results, &step->findings);
+    step->report = wire_encode(&report_software_type, &software);
+    wire_clear(&report_software_type, &software);
 
     for (size_t rank = 0; rank < tasks.count; rank++)
         probe_client_stop(tasks.probes[rank]);

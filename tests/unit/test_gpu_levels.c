@@ -3,6 +3,7 @@
 #include "checks/gpu/levels.h"
 #include "probe/protocol.h"
 #include "wire/json.h"
+#include "tests/unit/run_check.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -104,7 +105,8 @@ static void run(struct world *world)
         .ask = ask,
         .context = world,
     };
-    json_decref(gpu_levels_run(&levels, world->results, &world->findings));
+    struct report_software software = run_gpu_levels(&levels, world->results, &world->findings);
+    wire_clear(&report_software_type, &software);
     strlist_clear(&names);
     strlist_clear(&addresses);
     free(slots);
@@ -406,8 +408,9 @@ static void shared_gpus_are_left_alone(void **state)
     (void)state;
     struct check_result results[LEVEL_COUNT];
     struct findings findings = {0};
-    struct gpu_levels levels = {&(struct gpu_slot){.pci = "g0"}, 1, .shared_reason = "shards"};
-    json_decref(gpu_levels_run(&levels, results, &findings));
+    checks_run(&(struct check){.lacking = {NULL, "one node", "shards"}, .findings = &findings},
+               results);
+    assert_int_equal(results[LEVEL_HOST].status, CHECK_SKIPPED);
     for (int level = LEVEL_GPU; level < LEVEL_COUNT; level++) {
         assert_int_equal(results[level].status, CHECK_SKIPPED);
         assert_string_equal(results[level].reason, "shards");

@@ -1,6 +1,7 @@
 /* test_host_floor.c - the host level's pair rate against min_busbw, with scripted nodes. */
 #include "checks/host/level.h"
 #include "checks/host/order.h"
+#include "tests/unit/run_check.h"
 #include "tests/unit/table.h"
 
 enum { NODES = 4 };
@@ -31,7 +32,7 @@ static void the_pair_rate_is_the_highest_floor_that_passes(void **state)
         struct host_level level = {nodes, NODES, .patience = 5, .floor_gbps = rows[i].floor_gbps,
                                    .ask = ask};
         struct findings found = {0};
-        struct check_result result = host_level_run(&level, &found);
+        struct check_result result = run_host_level(&level, &found);
         assert_int_equal(result.status, rows[i].status);
         assert_float_equal(result.pair_gbps, 3, 1e-6);
         if (result.status == CHECK_FAIL)

@@ -6,6 +6,7 @@
 #include "checks/host/server.h"
 #include "wire/json.h"
 #include "tests/unit/test_hostnet_relay.h"
+#include "tests/unit/run_check.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -137,7 +138,7 @@ static int end_step(void **state)
 /* A loaded machine may earn a warning of slowness, so only faults count. */
 static void assert_passes(void)
 {
-    struct check_result result = host_level_run(&step.level, &step.found);
+    struct check_result result = run_host_level(&step.level, &step.found);
     if (findings_errors(&step.found, 0))
         fail_msg("%s", step.found.items[step.found.count - 1]->message);
     assert_int_equal(result.status, step.found.count ? CHECK_WARN : CHECK_PASS);
@@ -148,7 +149,7 @@ static void assert_passes(void)
 
 static const struct finding *assert_fails(const char *kind, const char *excluded)
 {
-    assert_int_equal(host_level_run(&step.level, &step.found).status, CHECK_FAIL);
+    assert_int_equal(run_host_level(&step.level, &step.found).status, CHECK_FAIL);
     assert_int_equal(findings_errors(&step.found, 0), 1);
     const struct finding *finding = step.found.items[step.found.count - 1];
     assert_string_equal(finding->kind, kind);
@@ -174,13 +175,6 @@ static void a_full_check_passes_over_ipv6(void **state)
     start_step(3, "::1");
     step.level.full = true;
     assert_passes();
-}
-
-static void one_node_is_skipped(void **state)
-{
-    (void)state;
-    start_step(1, "127.0.0.1");
-    assert_int_equal(host_level_run(&step.level, &step.found).status, CHECK_SKIPPED);
 }
 
 static void a_floor_out_of_reach_fails(void **state)
@@ -370,7 +364,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         STEP_TEST(healthy_steps_of_any_size_pass),
         STEP_TEST(a_full_check_passes_over_ipv6),
-        STEP_TEST(one_node_is_skipped),
         STEP_TEST(a_floor_out_of_reach_fails),
         STEP_TEST(a_closed_port_is_named),
         STEP_TEST(a_node_with_another_key_gets_nowhere),

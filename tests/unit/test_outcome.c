@@ -4,14 +4,22 @@
 #include "preflight/slurm/requeue.h"
 #include "tests/unit/table.h"
 
+static struct finding *warn(struct findings *findings, const char *message, const char *cure)
+{
+    struct finding *finding = findings_raise(findings, FINDING_SHM_SMALL, "%s", message);
+    free(finding->cure);
+    finding->cure = must_strdup(cure);
+    return finding;
+}
+
 static void warnings_come_first_and_one_exclude_last(void **state)
 {
     (void)state;
     struct findings findings = {0};
     assert_row("no findings", print_format_findings(&findings), "");
-    finding_blame(findings_add(&findings, SEVERITY_FAULT, "cut", "n3 is cut\noff"), "n3");
-    finding_set_cure(findings_add(&findings, SEVERITY_WARNING, "few", "too few"), "ask for more");
-    finding_blame(findings_add(&findings, SEVERITY_FAULT, "lost", "n2 is lost"), "n2");
+    finding_blame(findings_raise(&findings, FINDING_NO_FREE_PORT, "n3 is cut\noff"), "n3");
+    warn(&findings, "too few", "ask for more");
+    finding_blame(findings_raise(&findings, FINDING_LOST_TASK, "n2 is lost"), "n2");
     assert_row("three kinds", print_format_findings(&findings),
                "ddp: warning: too few\n"
                "ddp:   ask for more\n"
@@ -27,9 +35,9 @@ static void many_of_a_kind_are_summed_up(void **state)
     (void)state;
     struct findings findings = {0};
     for (int n = 1; n <= 6; n++) {
-        struct finding *finding = findings_add(&findings, SEVERITY_WARNING, "shm", "on n%d", n);
-        strlist_addf(&finding->nodes, "n%d", n);
-        finding_set_cure(finding, n == 1 ? "mend it" : "enlarge it");
+        char message[] = "on n?";
+        message[4] = (char)('0' + n);
+        strlist_addf(&warn(&findings, message, n == 1 ? "mend it" : "enlarge it")->nodes, "n%d", n);
     }
     assert_row("six alike", print_format_findings(&findings),
                "ddp: warning: on n1\n"

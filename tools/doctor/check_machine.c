@@ -56,7 +56,7 @@ static void check_limits(struct results *results)
     troubles_report(&troubles, &node, &findings);
     for (size_t i = 0; i < findings.count; i++) {
         results_add(results, RESULT_WARNING, "limits", "%s", findings.items[i]->message);
-        results_cure(results, "%s", doctor_own_cure(findings.items[i]->cure));
+        results_cure(results, "%s", findings.items[i]->cure);
     }
     if (findings.count == 0)
         results_add(results, RESULT_OK, "limits", "/dev/shm has room, and %s",

@@ -57,28 +57,6 @@ void doctor_print_table(const struct strlist *cells, size_t columns)
     free(widths);
 }
 
-char *doctor_own_cure(char *cure)
-{
-    static const struct {
-        const char *from, *to; /* which is the shorter */
-    } phrases[] = {
-        {"ask your administrator to ", ""},
-        {"ask your administrator for ", "set "},
-        {"ask your administrator whether ", "see whether "},
-        {", and to look", ", and look"},
-        {"--ddp-timeout", "--timeout"},
-    };
-    for (size_t i = 0; i < COUNT_OF(phrases); i++) {
-        size_t from = strlen(phrases[i].from), to = strlen(phrases[i].to);
-        char *at = strstr(cure, phrases[i].from);
-        if (!at)
-            continue;
-        memmove(at + to, at + from, strlen(at + from) + 1);
-        memcpy(at, phrases[i].to, to);
-    }
-    return cure;
-}
-
 int doctor_read_file(const char *path, size_t limit, struct text *out)
 {
     int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : STDIN_FILENO;

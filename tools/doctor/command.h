@@ -25,9 +25,6 @@ void doctor_print_json(json_t *document);
 /* Prints `cells`, row by row, in aligned columns. */
 void doctor_print_table(const struct strlist *cells, size_t columns);
 
-/* Rewords, in place, a cure that was written for a job's user. Returns `cure`. */
-char *doctor_own_cure(char *cure);
-
 /* Reads a whole file, or standard input if `path` is NULL, and never waits for a named pipe to be
  * opened. Returns 0, with `out->data` a string, or an errno value. */
 int doctor_read_file(const char *path, size_t limit, struct text *out);

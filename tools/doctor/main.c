@@ -1,4 +1,5 @@
 /* main.c - ddp-doctor: choose the subcommand. */
+#include "findings/catalogue.h"
 #include "tools/doctor/command.h"
 
 #include <errno.h>
@@ -54,6 +55,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    catalogue_reader = READER_ADMINISTRATOR;
     int status = dispatch(argc, argv);
     if (fflush(stdout) != 0 || ferror(stdout))
         return doctor_refuse("cannot write the output: %s", strerror(errno));

@@ -23,8 +23,6 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#define DRIVER_CURE "see whether nvidia-smi works, and look for Xid errors in dmesg"
-
 enum { REPORT_PIPE_BYTES = 1 << 20 };
 
 static const char usage[] =
@@ -107,7 +105,7 @@ static char *find_node_name(void)
 }
 
 PRINTF_LIKE(3, 4)
-static void add_fault(struct examination *exam, const char *kind, const char *format, ...)
+static void add_fault(struct examination *exam, enum finding_id id, const char *format, ...)
 {
     const char *node = exam->task.request.layout.node_name;
     va_list args;
@@ -115,9 +113,8 @@ static void add_fault(struct examination *exam, const char *kind, const char *fo
     char *detail = must_vformat(format, args);
     va_end(args);
     struct finding *finding =
-        findings_add(&exam->verdict.report.findings, SEVERITY_FAULT, kind, "%s: %s", node, detail);
+        findings_raise(&exam->verdict.report.findings, id, "%s: %s", node, detail);
     finding_blame(finding, node);
-    finding_set_cure(finding, DRIVER_CURE);
     exam->verdict.checks[LEVEL_GPU].status = CHECK_FAIL;
     free(detail);
 }
@@ -132,8 +129,8 @@ static bool choose_idle(struct examination *exam, const json_t *reply)
         const json_t *gpu = json_array_get(gpus, i);
         const char *pci = json_text(gpu, "pci"), *uuid = json_text(gpu, "uuid");
         if (json_flag(gpu, "lost")) {
-            add_fault(exam, "gpu_lost", "GPU %s is lost (fallen off the bus), as NVML reports",
-                      pci);
+            add_fault(exam, FINDING_GPU_LOST,
+                      "GPU %s is lost (fallen off the bus), as NVML reports", pci);
         } else if (json_flag(gpu, "mig") || text_after(uuid, "MIG")) {
             countable = false;
             strlist_addf(&exam->notes, "GPU %s is split by MIG, and was not opened", pci);
@@ -160,16 +157,18 @@ static int count_gpus(struct examination *exam, const char *helpers)
     const char *error = json_text(listing.reply, "error");
     int status = 0;
     if (listing.outcome == LISTING_HUNG || listing.outcome == LISTING_CRASHED)
-        add_fault(exam, listing.outcome == LISTING_HUNG ? "driver_hang" : "probe_crashed",
+        add_fault(exam,
+                  listing.outcome == LISTING_HUNG ? FINDING_DRIVER_HANG : FINDING_LISTING_CRASHED,
                   "the probe that starts the CUDA driver %s", listing.error);
     else if (wanted && listing.outcome == LISTING_NO_PROBE)
         status = doctor_refuse("%s/ddp-gpu-probe %s", helpers, listing.error);
     else if (json_flag(listing.reply, "foreign"))
         strlist_add(&exam->notes, "the GPUs are not NVIDIA's");
     else if (wanted && !exam->shown)
-        add_fault(exam, "gpu_no_driver", "the driver shows no GPU%s%s", *error ? ": " : "", error);
+        add_fault(exam, FINDING_NO_DRIVER, "the driver shows no GPU%s%s", *error ? ": " : "",
+                  error);
     else if (countable && (long)exam->shown < exam->expected)
-        add_fault(exam, "gpu_missing", "the driver shows %zu of its %ld GPUs", exam->shown,
+        add_fault(exam, FINDING_GPU_MISSING, "the driver shows %zu of its %ld GPUs", exam->shown,
                   exam->expected);
     json_decref(listing.reply);
     return status;
@@ -198,7 +197,7 @@ static char *launch_quietly(const struct launch *launch)
 static void describe_step(struct request *request, const char *gpus, const char *secret)
 {
     request->rendezvous.secret = secret;
-    request->origin.batch = true;
+    request->origin.batch = request->origin.by_doctor = true;
     request->layout.node_count = 1;
     request->layout.local_ranks = "0";
     request->layout.node_list = request->layout.node_name;
@@ -255,7 +254,7 @@ static int judge(struct examination *exam)
     bool blamed = false;
     for (size_t i = 0; i < findings->count; i++) {
         struct finding *finding = findings->items[i];
-        if (exam->strict && finding->exclude.count && strcmp(finding->kind, "gpu_memory_held") != 0)
+        if (exam->strict && finding->exclude.count && !finding_is(finding, FINDING_MEMORY_HELD))
             finding->severity = SEVERITY_FAULT;
         blamed |= finding->severity != SEVERITY_WARNING && finding->exclude.count;
     }
@@ -290,7 +289,7 @@ static void print_text(const struct examination *exam)
                 continue;
             printf("%s: %s\n", errors ? "error" : "warning", finding->message);
             if (finding->cure)
-                printf("  -> %s\n", doctor_own_cure(finding->cure));
+                printf("  -> %s\n", finding->cure);
         }
     }
     for (size_t i = 0; i < exam->notes.count; i++)

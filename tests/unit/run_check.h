@@ -1,0 +1,30 @@
+/* run_check.h - run only the host level, or only the GPU levels, through the real driver. */
+#ifndef DDP_TESTS_UNIT_RUN_CHECK_H
+#define DDP_TESTS_UNIT_RUN_CHECK_H
+
+#include "checks/driver.h"
+
+static inline struct check_result run_host_level(const struct host_level *level,
+                                                 struct findings *out)
+{
+    struct check_result results[LEVEL_COUNT];
+    checks_run(&(struct check){.lacking[NEEDS_GPUS] = "none", .network = level, .findings = out},
+               results);
+    return results[LEVEL_HOST];
+}
+
+/* The caller clears what it returns. */
+static inline struct report_software run_gpu_levels(const struct gpu_levels *levels,
+                                                    struct check_result results[LEVEL_COUNT],
+                                                    struct findings *out)
+{
+    struct report_software software = {0};
+    checks_run(&(struct check){.lacking[NEEDS_NETWORK] = "none",
+                               .gpus = levels,
+                               .findings = out,
+                               .software = &software},
+               results);
+    return software;
+}
+
+#endif
