@@ -18,7 +18,7 @@ static const struct option_names names[OPTION_COUNT] = {
                       "network, or every pair with larger buffers."},
     [OPTION_BIND] = {"ddp-bind", "SLURM_DDP_BIND", "bind", "auto|single|none",
                      "Place each rank next to its GPU; single also hides the other GPUs."},
-    [OPTION_ENV] = {"ddp-env", "SLURM_DDP_ENV", "env", "auto|ranks|node|torchrun",
+    [OPTION_ENV] = {"ddp-env", "SLURM_DDP_ENV", "env", "auto|ranks|node|torchrun|none",
                     "Which variables to set; auto goes by the shape of the launch."},
     [OPTION_ON_FAIL] = {"ddp-on-fail", "SLURM_DDP_ON_FAIL", "on_fail", "abort|warn|requeue",
                         "After a failed check: exit 75, run all the same, or requeue the batch "

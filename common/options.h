@@ -41,7 +41,7 @@ const struct option_names *option_names(enum option_id id);
 
 enum check_mode { CHECKS_AUTO, CHECKS_OFF, CHECKS_HOST, CHECKS_FULL };
 enum bind_mode { BIND_AUTO, BIND_SINGLE, BIND_NONE };
-enum env_mode { ENV_AUTO, ENV_RANKS, ENV_NODE, ENV_TORCHRUN };
+enum env_mode { ENV_AUTO, ENV_RANKS, ENV_NODE, ENV_TORCHRUN, ENV_NONE };
 enum fail_mode { ON_FAIL_ABORT, ON_FAIL_WARN, ON_FAIL_REQUEUE };
 enum bootstrap_mode { BOOTSTRAP_AUTO, BOOTSTRAP_PMIX, BOOTSTRAP_DIRECT };
 

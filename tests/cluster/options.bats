@@ -72,7 +72,7 @@ srun --ddp=maybe --ddp=on or --ddp=off
 srun --ddp= --ddp=on
 srun --ddp-check=all auto, off, host or full
 srun --ddp-bind=gpu auto, single or none
-srun --ddp-env=mpi auto, ranks, node or torchrun
+srun --ddp-env=mpi auto, ranks, node, torchrun or none
 srun --ddp-on-fail=retry abort, warn or requeue
 srun --ddp-timeout=0 a whole number of seconds
 srun --ddp-timeout=5m a whole number of seconds
