@@ -32,14 +32,24 @@ dist-hook:
 	tar -C $(distdir) -xf $(distdir)/tracked.tar --no-same-owner
 	rm $(distdir)/tracked.tar
 
-# What a unit test links: the helper's modules and all that they use.
-PREFLIGHT_LIBS = preflight/head/libhead.la preflight/leader/libleader.la \
-	preflight/member/libmember.la preflight/verdict/libverdict.la preflight/slurm/libslurm.la \
-	preflight/task/libtask.la preflight/protocol/libprotocol.la \
-	checks/libchecks.la checks/gpu/libgpu.la checks/host/libhost.la \
-	checks/diagnosis/libdiagnosis.la probe/libprobe.la findings/libfindings.la net/libnet.la \
-	pmix_glue/libpmix_glue.la gpu_bind/libgpu_bind.la wire/libwire.la common/libcommon.la \
-	$(HWLOC_LIBS) $(JANSSON_LIBS) $(SODIUM_LIBS) -lm
+# Each folder is a library, and may use only those after it. tests/unit/test_layers.sh has the
+# linker hold each of them to that.
+LAYERS = \
+	preflight/head/libhead.la preflight/leader/libleader.la preflight/member/libmember.la \
+	preflight/verdict/libverdict.la \
+	preflight/slurm/libslurm.la \
+	preflight/task/libtask.la \
+	preflight/protocol/libprotocol.la \
+	checks/libchecks.la \
+	checks/gpu/libgpu.la checks/host/libhost.la \
+	checks/diagnosis/libdiagnosis.la \
+	probe/libprobe.la \
+	findings/libfindings.la \
+	net/libnet.la pmix_glue/libpmix_glue.la gpu_bind/libgpu_bind.la \
+	wire/libwire.la \
+	common/libcommon.la
+SYSTEM_LIBS = $(HWLOC_LIBS) $(JANSSON_LIBS) $(SODIUM_LIBS) -lm
+PREFLIGHT_LIBS = $(LAYERS) $(SYSTEM_LIBS)
 UNIT_LIBS = $(PREFLIGHT_LIBS) $(CMOCKA_LIBS)
 
 include common/local.mk
@@ -63,6 +73,7 @@ include man/local.mk
 include tools/run/local.mk
 include bench/local.mk
 include tests/unit/local.mk
+include tests/unit/structure.mk
 include tests/sim/local.mk
 include tests/gpu/local.mk
 include preflight/mistakes.mk

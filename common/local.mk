@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += common/libcommon.la
 common_libcommon_la_SOURCES = \
 	common/affinity.c common/affinity.h \
 	common/alloc.c common/alloc.h \
+	common/capture.c common/capture.h \
 	common/clock.c common/clock.h \
 	common/command.c common/command.h \
 	common/hostlist.c common/hostlist.h \

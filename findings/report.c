@@ -16,7 +16,7 @@
 #define OR_NULL .if_default = WIRE_NULL
 
 const char *const check_status_names[] = {"skipped", "pass", "warn", "fail", "reused", NULL};
-static const char *const verdicts[] = {"", "pass", "warn", "fail", NULL};
+const char *const report_verdict_names[] = {"", "pass", "warn", "fail", NULL};
 static const char *const routes[] = {"direct", "pmix", NULL};
 static const char *const id_routes[] = {"", "control", "pmix", NULL};
 
@@ -43,7 +43,7 @@ WIRE_TYPE(report_software_type, WIRE(gpu_name), WIRE(driver_version), WIRE(cuda_
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct report
-WIRE_TYPE(report_type, WIRE(schema), WIRE(verdict, .names = verdicts),
+WIRE_TYPE(report_type, WIRE(schema), WIRE(verdict, .names = report_verdict_names),
           WIRE(bootstrap, .names = routes, KEEP), WIRE(world_size, KEEP), WIRE(version),
           WIRE(job, KEEP), WIRE(step, KEEP), WIRE(partition), WIRE(time), WIRE(seconds, KEEP),
           WIRE_NESTED_ARRAY(checks, check_count, check_type, KEEP),

@@ -40,6 +40,7 @@ struct report_software {
 };
 
 enum report_verdict { VERDICT_UNKNOWN, VERDICT_PASS, VERDICT_WARN, VERDICT_FAIL };
+extern const char *const report_verdict_names[];
 enum report_route { ROUTE_DIRECT, ROUTE_PMIX };
 enum report_id_route { ID_NOT_MADE, ID_VIA_CONTROL, ID_VIA_PMIX };
 

@@ -2,17 +2,15 @@
  *
  * The commands are a steadier interface than libslurm, which the helper does not link. */
 #include "preflight/slurm/commands.h"
-#include "common/process.h"
+#include "common/capture.h"
 #include "common/status.h"
 #include "pmix_glue/bridge.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define COMMAND_SECONDS 20
-#define MAX_OUTPUT (1 << 20)
 
 static char *find_command(const struct task *task, const char *name)
 {
@@ -30,26 +28,16 @@ char *slurm_command(const struct task *task, const char *const *argv, const char
     while (*++argv)
         strlist_add(&words, *argv);
 
-    int in = memfd_create("ddp-input", MFD_CLOEXEC), out = memfd_create("ddp-output", MFD_CLOEXEC);
-    pid_t pid = -1;
-    if (text_write_fd(in, input, strlen(input)) && lseek(in, 0, SEEK_SET) == 0)
-        pid = process_start(&(struct process_spec){
-            .argv = words.items,
-            .env = task->request.env.items ? task->request.env.items : environ,
-            .fds = {in, out, out},
-            .fd_count = 3,
-            .ignore_sigterm = true, /* a requeue signals the step that asked for it */
-        });
-    if (pid > 0 && process_wait(pid, COMMAND_SECONDS, NULL)) {
-        struct text text = {0};
-        lseek(out, 0, SEEK_SET);
-        text_read_fd(out, MAX_OUTPUT, &text);
-        output = text_take(&text);
-    } else if (pid > 0) {
-        process_kill(pid, 1);
-    }
-    close(in);
-    close(out);
+    struct process_spec spec = {
+        .argv = words.items,
+        .env = task->request.env.items ? task->request.env.items : environ,
+        .ignore_sigterm = true, /* a requeue signals the step that asked for it */
+    };
+    struct capture capture = capture_command(spec, input, COMMAND_SECONDS);
+    if (capture.status >= 0)
+        output = capture.output;
+    else
+        free(capture.output);
     strlist_clear(&words);
     free(path);
     return output;

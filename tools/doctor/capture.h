@@ -1,15 +1,9 @@
-/* capture.h - run a short command under a deadline, and keep what it prints. */
+/* capture.h - run one of the site's commands, and pick a line of what it prints. */
 #ifndef DDP_TOOLS_DOCTOR_CAPTURE_H
 #define DDP_TOOLS_DOCTOR_CAPTURE_H
 
 #include "common/alloc.h"
-
-enum { CAPTURE_NOT_STARTED = -1, CAPTURE_TIMED_OUT = -2 };
-
-struct capture {
-    int status;   /* as a shell would give it, or one of the above */
-    char *output; /* stdout and stderr, or why it did not end; the caller frees it */
-};
+#include "common/capture.h"
 
 /* `argv[0]` is a path. The command has our environment and no input. */
 struct capture capture_run(char *const *argv, double seconds);

@@ -35,26 +35,21 @@ static const char *level_of(int gpus)
     return gpus ? "nccl" : "host";
 }
 
-static int most_gpus(const json_t *nodes)
+static int most_gpus(const struct report *report)
 {
     int most = 0;
-    for (size_t i = 0; i < json_array_size(nodes); i++) {
-        int gpus = json_int(json_array_get(nodes, i), "gpus", 0);
-        if (gpus > most)
-            most = gpus;
-    }
+    for (size_t i = 0; i < report->node_count; i++)
+        if (report->nodes[i].gpus > most)
+            most = report->nodes[i].gpus;
     return most;
 }
 
 /* 0 unless the level ran in this very step, and passed. */
-static double pair_rate(const json_t *checks, const char *level)
+static double pair_rate(const struct report *report, const char *level)
 {
-    for (size_t i = 0; i < json_array_size(checks); i++) {
-        const json_t *check = json_array_get(checks, i);
-        if (strcmp(json_text(check, "name"), level) == 0 &&
-            strcmp(json_text(check, "status"), "pass") == 0)
-            return json_double(check, "pair_gbps");
-    }
+    for (size_t i = 0; i < report->check_count; i++)
+        if (strcmp(report->checks[i].name, level) == 0 && report->checks[i].status == CHECK_PASS)
+            return report->checks[i].pair_gbps;
     return 0;
 }
 
@@ -94,14 +89,13 @@ static void merge(struct floors *floors, struct floor_group step)
     free(step.gpu_name);
 }
 
-void floors_add(struct floors *floors, const json_t *report)
+void floors_add(struct floors *floors, const struct report *report)
 {
-    const char *partition = json_text(report, "partition");
-    const char *gpu_name = json_text(json_object_get(report, "software"), "gpu_name");
-    int gpus = most_gpus(json_object_get(report, "nodes"));
-    double rate = pair_rate(json_object_get(report, "checks"), level_of(gpus));
-    if (strcmp(json_text(report, "verdict"), "pass") != 0 || rate < LEAST_GBPS ||
-        rate > MOST_GBPS || !fits_setting(partition))
+    const char *partition = report->partition, *gpu_name = report->software.gpu_name;
+    int gpus = most_gpus(report);
+    double rate = pair_rate(report, level_of(gpus));
+    if (report->verdict != VERDICT_PASS || rate < LEAST_GBPS || rate > MOST_GBPS ||
+        !fits_setting(partition))
         return;
     merge(floors, (struct floor_group){.partition = must_strdup(partition),
                                        .gpu_name = text_make_printable(must_strdup(gpu_name)),

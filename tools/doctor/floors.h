@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_FLOORS_H
 #define DDP_TOOLS_DOCTOR_FLOORS_H
 
-#include <jansson.h>
+#include "findings/report.h"
 
 /* Start with all zeros. */
 struct floors {
@@ -12,7 +12,7 @@ struct floors {
 
 /* Passes over a report unless its verdict is "pass" and it has the rate that min_busbw is held
  * against. A report is its job's word, and may hold anything. */
-void floors_add(struct floors *floors, const json_t *report);
+void floors_add(struct floors *floors, const struct report *report);
 
 /* A new object with "min_busbw", "reports" and "groups"; NULL if no report had the rate. */
 json_t *floors_to_json(const struct floors *floors);

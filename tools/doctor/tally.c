@@ -3,7 +3,6 @@
 
 #include "common/text.h"
 #include "wire/json.h"
-#include "preflight/verdict/report.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -55,11 +54,11 @@ static void count_once(struct tally *tally, json_t *node, const char *group, con
 }
 
 /* The node's entry, with the report at hand counted; NULL if `name` is no name. */
-static json_t *see_node(struct tally *tally, const json_t *name)
+static json_t *see_node(struct tally *tally, const char *name)
 {
-    if (json_string_length(name) == 0)
+    if (!*name)
         return NULL;
-    char *key = text_make_printable(must_strdup(json_string_value(name)));
+    char *key = text_make_printable(must_strdup(name));
     json_t *node = json_object_get(tally->nodes, key);
     if (!node) {
         node = json_pack("{ss si si si si s{} s{} sn}", "name", key, "reports", 0, "blamed", 0,
@@ -71,32 +70,25 @@ static json_t *see_node(struct tally *tally, const json_t *name)
     return node;
 }
 
-static void see_nodes(struct tally *tally, const json_t *list, const char *member)
+static void count_for(struct tally *tally, const struct strlist *names, const char *column,
+                      const struct finding *finding, const char *time)
 {
-    for (size_t i = 0; i < json_array_size(list); i++)
-        see_node(tally, json_object_get(json_array_get(list, i), member));
-}
-
-static void count_for(struct tally *tally, const json_t *names, const char *column,
-                      const json_t *finding, const char *time)
-{
-    for (size_t i = 0; i < json_array_size(names); i++) {
-        json_t *node = see_node(tally, json_array_get(names, i));
+    for (size_t i = 0; i < names->count; i++) {
+        json_t *node = see_node(tally, names->items[i]);
         if (!node)
             continue;
         count_once(tally, node, "", column);
-        if (*json_text(finding, "kind"))
-            count_once(tally, node, "kinds", json_text(finding, "kind"));
+        count_once(tally, node, "kinds", finding->kind);
         if (strcmp(time, json_text(node, "last")) > 0)
             json_object_set_new(node, "last", json_of_text(time));
     }
 }
 
 /* Each is NODE:PCI_ADDRESS. */
-static void count_gpus(struct tally *tally, const json_t *gpus)
+static void count_gpus(struct tally *tally, const struct strlist *gpus)
 {
     struct strlist list = {0};
-    json_to_strlist(gpus, &list);
+    strlist_add_all(&list, gpus);
     for (size_t i = 0; i < list.count; i++) {
         char *address = text_make_printable(list.items[i]), *name = strsep(&address, ":");
         json_t *node = json_object_get(tally->nodes, name);
@@ -106,38 +98,45 @@ static void count_gpus(struct tally *tally, const json_t *gpus)
     strlist_clear(&list);
 }
 
-static void count_finding(struct tally *tally, const json_t *finding, const char *time)
+static void count_finding(struct tally *tally, const struct finding *finding, const char *time)
 {
-    bool error = strcmp(json_text(finding, "severity"), "error") == 0;
-    const json_t *blamed = json_object_get(finding, "exclude");
-    const json_t *concerned = json_object_get(finding, "nodes");
     /* To exclude one end of a bad link is a way around it, and says nothing against that end. */
-    if (json_array_size(blamed) > 0 && json_array_size(blamed) >= json_array_size(concerned))
-        count_for(tally, blamed, error ? "blamed" : "warned", finding, time);
+    if (finding->exclude.count > 0 && finding->exclude.count >= finding->nodes.count)
+        count_for(tally, &finding->exclude,
+                  finding->severity == SEVERITY_WARNING ? "warned" : "blamed", finding, time);
     else
-        count_for(tally, concerned, "named", finding, time);
-    count_gpus(tally, json_object_get(finding, "gpus"));
+        count_for(tally, &finding->nodes, "named", finding, time);
+    count_gpus(tally, &finding->gpus);
 }
 
-const char *tally_add(struct tally *tally, const json_t *report)
+static void count_report(struct tally *tally, const struct report *report)
 {
-    const json_t *findings = json_object_get(report, "findings");
-    const char *verdict = json_text(report, "verdict");
-    int schema = json_int(report, "schema", 0);
-    if (schema > REPORT_SCHEMA && *verdict)
-        return "its schema is of a later release: use that release's ddp-doctor";
-    if (schema < 1 || !json_object_get(tally->verdicts, verdict) || !json_is_array(findings))
-        return "not a report of spank-ddp, which has a schema, a verdict and findings";
-
     tally->reports++;
-    increment(tally->verdicts, verdict);
+    increment(tally->verdicts, report_verdict_names[report->verdict]);
     json_object_clear(tally->marks);
-    see_nodes(tally, json_object_get(report, "nodes"), "name");
-    see_nodes(tally, json_object_get(report, "ranks"), "node");
-    for (size_t i = 0; i < json_array_size(findings); i++)
-        count_finding(tally, json_array_get(findings, i), json_text(report, "time"));
+    for (size_t i = 0; i < report->node_count; i++)
+        see_node(tally, report->nodes[i].name);
+    for (size_t i = 0; i < report->rank_count; i++)
+        see_node(tally, report->ranks[i].node);
+    for (size_t i = 0; i < report->findings.count; i++)
+        count_finding(tally, report->findings.items[i], report->time);
     floors_add(&tally->floors, report);
-    return NULL;
+}
+
+const char *tally_add(struct tally *tally, const json_t *json)
+{
+    struct report report;
+    const char *refusal = NULL;
+    wire_decode(&report_type, json, &report);
+    if (report.schema > REPORT_SCHEMA && *json_text(json, "verdict"))
+        refusal = "its schema is of a later release: use that release's ddp-doctor";
+    else if (report.schema < 1 || report.verdict == VERDICT_UNKNOWN ||
+             !json_is_array(json_object_get(json, "findings")))
+        refusal = "not a report of spank-ddp, which has a schema, a verdict and findings";
+    else
+        count_report(tally, &report);
+    wire_clear(&report_type, &report);
+    return refusal;
 }
 
 const struct floors *tally_floors(const struct tally *tally)

@@ -1,1 +1,0 @@
-#include "findings/report.h"
