@@ -78,6 +78,8 @@ static pid_t start_helper(const struct launch *launch, int reply_fd)
             .exec_seconds = (int)options_timeouts(&launch->request->options).arrival,
         };
         memcpy(&spec.fds[HELPER_FIRST_CLAIM_FD], launch->claims, sizeof(launch->claims));
+        if (launch->request->rendezvous.use_pmix)
+            spec.fds[spec.fd_count++] = launch->pmix_holder;
         pid = process_start(&spec);
     }
     int error = errno;

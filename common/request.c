@@ -41,6 +41,7 @@ static const struct field {
     FIELD(origin, by_ddp_run, FLAG),
     FIELD(origin, quiet, FLAG),
     FIELD(origin, by_doctor, FLAG),
+    FIELD(origin, inside_job, FLAG),
     FIELD(slurm, job, TEXT),
     FIELD(slurm, step, TEXT),
     FIELD(slurm, slurm_bin, TEXT),

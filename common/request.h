@@ -18,6 +18,9 @@ enum {
  * live as long as the step; the helper binds them to reserve the step's ports. */
 enum { HELPER_REQUEST_FD = 3, HELPER_REPLY_FD, HELPER_FIRST_CLAIM_FD, HELPER_CLAIMS = 3 };
 
+/* With `use_pmix` there is one more such socket; see pmix_glue/holder.h. */
+enum { HELPER_PMIX_HOLDER_FD = HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS };
+
 /* Lists the variables that the plugin set, with their values, for a nested step to recognise. */
 #define EXPORTED_VARIABLE "DDP_EXPORTED"
 
@@ -55,7 +58,8 @@ struct request_origin {
     bool by_default;     /* only the site's default=on */
     bool by_ddp_run;     /* its flags differ from srun's, and each node has a terminal of its own */
     bool by_doctor;
-    bool quiet; /* no line for a healthy step */
+    bool inside_job; /* srun did not make the allocation itself */
+    bool quiet;      /* no line for a healthy step */
 };
 
 struct request_slurm {

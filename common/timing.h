@@ -35,6 +35,7 @@ enum {
     LEADER_TRIES_DIRECT_MS = 2000, /* PMIx has had its chance */
     LEADER_LEAVES_NOTE_MS = 2000,  /* it has the card, but cannot connect */
     HEAD_TESTS_REACH_MS = 2000,
+    HEAD_BROADCASTS_MS = 2000,
     HEAD_SEEKS_NOTES_MS = 2500,
     LEADER_GIVES_UP_MS = 4000, /* beyond the link timeout, at which the head does */
     LEADER_AFTER_GIVING_UP_MS = 500,

@@ -1,10 +1,17 @@
-dnl Finds Slurm's headers: sets HAVE_SLURM, SLURM_CPPFLAGS, SLURM_RELEASE and slurm_summary.
+dnl Finds Slurm: sets HAVE_SLURM, SLURM_CPPFLAGS, SLURM_LIBS, SLURM_RELEASE and slurm_summary.
 
 AC_DEFUN([DDP_SLURM], [
     AC_ARG_WITH([slurm], [AS_HELP_STRING([--with-slurm=DIR],
         [Slurm's prefix; --without-slurm builds only ddp-run and ddp-doctor])],
         [], [with_slurm=yes])
-    AS_CASE([$with_slurm], [yes|no], [], [SLURM_CPPFLAGS="-I$with_slurm/include"])
+    SLURM_LIBS=-lslurm
+    AS_CASE([$with_slurm], [yes|no], [], [
+        SLURM_CPPFLAGS="-I$with_slurm/include"
+        for slurm_libdir in "$with_slurm/lib" "$with_slurm/lib64"; do
+            AS_IF([test "$with_slurm" != /usr && test -e "$slurm_libdir/libslurm.so"],
+                [SLURM_LIBS="-L$slurm_libdir -R$slurm_libdir -lslurm"])
+        done
+    ])
     slurm_summary="left out (--without-slurm)"
     AS_IF([test "$with_slurm" != no], [
         saved_CPPFLAGS=$CPPFLAGS
@@ -18,5 +25,6 @@ libslurm-dev or slurm-devel, or pass --with-slurm=DIR or --without-slurm])])
     ])
     AM_CONDITIONAL([HAVE_SLURM], [test "$with_slurm" != no])
     AC_SUBST([SLURM_CPPFLAGS])
+    AC_SUBST([SLURM_LIBS])
     AC_SUBST([SLURM_RELEASE])
 ])

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += net/libnet.la
 net_libnet_la_SOURCES = \
+	net/beacon.c net/beacon.h \
 	net/card.c net/card.h \
 	net/hub.c net/hub.h \
 	net/interfaces.c net/interfaces.h \

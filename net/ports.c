@@ -62,7 +62,7 @@ int ports_listen_for_data(struct port_range range, const struct key *key, int *p
     return listen_in(part, key, "data port", size_of(part), port);
 }
 
-int ports_listen_and_claim(int port, int claim)
+int ports_listen_and_claim(int port, bool reuse, int claim)
 {
     char name[32];
     snprintf(name, sizeof(name), "spank-ddp/port/%d", port);
@@ -72,7 +72,7 @@ int ports_listen_and_claim(int port, int claim)
     int trial = net_listen_at(&address);
     if (trial < 0)
         return -1;
-    int fd = net_listen(port, false), error = errno;
+    int fd = net_listen(port, reuse), error = errno;
     close(trial);
     if (fd >= 0 && bind(claim, &address.any, address.length) < 0 && errno == EADDRINUSE) {
         close(fd);
@@ -102,7 +102,7 @@ int ports_listen_for_program(struct port_range range, const struct key *key, int
     for (int n = 0; n < size_of(part) && fd < 0; n++) {
         *port = nth_port(part, key, "program port", n);
         if (!avoidable || *port < ephemeral.first || *port > ephemeral.last)
-            fd = ports_listen_and_claim(*port, claim);
+            fd = ports_listen_and_claim(*port, false, claim);
     }
     return fd;
 }

@@ -21,9 +21,10 @@ int ports_listen_for_control(struct port_range range, const struct key *key, int
 int ports_listen_for_data(struct port_range range, const struct key *key, int *port);
 int ports_listen_for_program(struct port_range range, const struct key *key, int claim, int *port);
 
-/* Listens on `port` if a plain bind() can and no other live step has claimed it. It then binds the
- * Unix socket `claim` to a name for the port, which is taken for as long as that socket lives. */
-int ports_listen_and_claim(int port, int claim);
+/* Listens on `port` if bind() can, with SO_REUSEADDR or without, and no other live step has claimed
+ * it. It then binds the Unix socket `claim` to a name for the port, which is taken for as long as
+ * that socket lives. */
+int ports_listen_and_claim(int port, bool reuse, int claim);
 
 /* The kernel's range for outgoing connections; 0-0 if it cannot be read. */
 struct port_range ports_ephemeral(void);

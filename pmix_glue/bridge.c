@@ -2,14 +2,17 @@
 #include "pmix_glue/bridge.h"
 #include "common/alloc.h"
 #include "common/process.h"
+#include "common/request.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define FINALIZE_SECONDS 3
+#define FINALIZE_SECONDS 1
 
 struct bridge {
     pid_t pid;
@@ -40,6 +43,9 @@ const char *bridge_lines_next(struct bridge_lines *lines)
 
 struct bridge *bridge_start(void)
 {
+    /* What we opened ourselves closes on exec, and what we were given does not. */
+    int holder =
+        fcntl(HELPER_PMIX_HOLDER_FD, F_GETFD) == 0 ? HELPER_PMIX_HOLDER_FD : PROCESS_DEV_NULL;
     int channel[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
         return NULL;
@@ -47,8 +53,8 @@ struct bridge *bridge_start(void)
     pid_t pid = process_start(&(struct process_spec){
         .argv = (char *const[]){path, NULL},
         .env = environ,
-        .fds = {channel[1], channel[1], PROCESS_DEV_NULL},
-        .fd_count = 3,
+        .fds = {channel[1], channel[1], PROCESS_DEV_NULL, [BRIDGE_HOLDER_FD] = holder},
+        .fd_count = BRIDGE_HOLDER_FD + 1,
     });
     free(path);
     close(channel[1]);
@@ -116,6 +122,7 @@ const char *bridge_next(struct bridge *bridge)
 void bridge_release(struct bridge *bridge)
 {
     shutdown(bridge->fd, SHUT_WR);
+    kill(bridge->pid, SIGCONT);
 }
 
 void bridge_stop(struct bridge *bridge)

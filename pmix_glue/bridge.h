@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-enum { BRIDGE_MAX_LINE = 16384 };
+enum { BRIDGE_MAX_LINE = 16384, BRIDGE_HOLDER_FD = 3 };
 
 struct bridge;
 
@@ -31,7 +31,7 @@ const char *bridge_next(struct bridge *bridge);
 /* Lets the child finish in the background. */
 void bridge_release(struct bridge *bridge);
 
-/* Waits a few seconds at most for that, and frees the bridge. Safe on NULL. */
+/* Waits a second at most for that, kills it otherwise, and frees the bridge. Safe on NULL. */
 void bridge_stop(struct bridge *bridge);
 
 /* The reader of lines that both ends use. Starts zeroed. */

@@ -9,20 +9,25 @@
  *     cancel                  repeat none of the fetches so far
  *     abort STATUS            have Slurm end the step with that status
  *
- * At the end of its input it finalizes and exits; Slurm would kill the step if it just went away.
+ * At the end of its input it finalizes and exits. Nothing that happens here may harm the step: see
+ * holder.c and presence.c.
  */
 #include "common/clock.h"
 #include "common/strlist.h"
 #include "common/text.h"
 #include "pmix_glue/bridge.h"
+#include "pmix_glue/holder.h"
+#include "pmix_glue/presence.h"
 
 #include <pmix.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -30,18 +35,20 @@
 #define RETRY_SECONDS 1
 #define FINALIZE_SECONDS 2
 
-enum fetch_state { FETCH_DUE, FETCH_PENDING, FETCH_DONE };
+enum fetch_state { FETCH_AWAITS_NODE, FETCH_DUE, FETCH_PENDING, FETCH_DONE };
 
 /* PMIx keeps pointers to these until it answers. */
 static struct fetch {
     pmix_proc_t owner;
     pmix_key_t name;
+    char node[256]; /* the owner's */
     _Atomic enum fetch_state state;
     double not_before;
 } fetches[MAX_FETCHES];
 static size_t fetch_count, first_wanted;
 
 static pmix_proc_t self;
+static int node_came; /* an eventfd */
 
 /* Runs on PMIx's thread. */
 static void on_value(pmix_status_t status, pmix_value_t *value, void *context)
@@ -67,6 +74,34 @@ static void start_due_fetches(void)
     }
 }
 
+static void *await_node(void *data)
+{
+    struct fetch *fetch = data;
+    presence_await(fetch->node);
+    fetch->state = FETCH_DUE;
+    eventfd_write(node_came, 1);
+    return NULL;
+}
+
+static bool is_known_present(const struct fetch *fetch)
+{
+    for (const struct fetch *earlier = fetches; earlier < fetch; earlier++)
+        if (earlier->owner.rank == fetch->owner.rank && earlier->state != FETCH_AWAITS_NODE)
+            return true;
+    return fetch->owner.rank == self.rank;
+}
+
+static bool name_node(struct fetch *fetch)
+{
+    pmix_value_t *value = NULL;
+    if (PMIx_Get(&fetch->owner, PMIX_HOSTNAME, NULL, 0, &value) != PMIX_SUCCESS)
+        return false;
+    if (value->type == PMIX_STRING)
+        snprintf(fetch->node, sizeof(fetch->node), "%s", value->data.string);
+    PMIX_VALUE_RELEASE(value);
+    return *fetch->node;
+}
+
 static void add_fetch(const char *name, long rank)
 {
     if (fetch_count == MAX_FETCHES || rank < 0)
@@ -75,6 +110,10 @@ static void add_fetch(const char *name, long rank)
     fetch->owner = self;
     fetch->owner.rank = (pmix_rank_t)rank;
     snprintf(fetch->name, sizeof(fetch->name), "%s", name);
+    pthread_t thread;
+    if (is_known_present(fetch) || !name_node(fetch) ||
+        pthread_create(&thread, NULL, await_node, fetch) != 0)
+        fetch->state = FETCH_DUE;
 }
 
 static long lowest_rank_on(const char *host)
@@ -100,13 +139,19 @@ static void put(const char *name, char *text)
         PMIx_Commit();
 }
 
+/* A late put would answer nodes that have met by other means, and whose step may be over. */
+static bool helper_still_waits(void)
+{
+    return poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLRDHUP}, 1, 0) <= 0;
+}
+
 static void obey(const char *line)
 {
     struct strlist words = {0};
     long number;
     strlist_split(&words, line, " ");
     char **word = words.items;
-    if (words.count == 3 && strcmp(word[0], "put") == 0)
+    if (words.count == 3 && strcmp(word[0], "put") == 0 && helper_still_waits())
         put(word[1], word[2]);
     else if (words.count == 3 && strcmp(word[0], "get-from") == 0)
         add_fetch(word[1], lowest_rank_on(word[2]));
@@ -139,18 +184,22 @@ static void outlive_the_helper(void)
 int main(void)
 {
     outlive_the_helper();
+    node_came = eventfd(0, EFD_NONBLOCK);
+    holder_take_next_connection(BRIDGE_HOLDER_FD);
     if (PMIx_Init(&self, NULL, 0) != PMIX_SUCCESS)
         return EXIT_FAILURE;
 
     static struct bridge_lines input;
-    struct pollfd commands = {.fd = STDIN_FILENO, .events = POLLIN};
+    struct pollfd events[] = {{STDIN_FILENO, POLLIN, 0}, {node_came, POLLIN, 0}};
     for (bool open = true; open;) {
         start_due_fetches();
-        if (poll(&commands, 1, 250) > 0)
-            open = bridge_lines_fill(&input, STDIN_FILENO);
+        poll(events, COUNT_OF(events), 250);
+        eventfd_read(node_came, &(eventfd_t){0});
+        open = bridge_lines_fill(&input, STDIN_FILENO);
         for (const char *line; (line = bridge_lines_next(&input));)
             obey(line);
     }
     PMIx_Finalize(NULL, 0);
+    holder_release();
     _exit(EXIT_SUCCESS);
 }

@@ -18,6 +18,9 @@ enum { HANDOVER_KEY_DIGITS = 64 };
 /* The one variable that a PMIx server adds under another name than its own. */
 #define PMIX_FABRIC_KEY "OMPI_MCA_orte_precondition_transports"
 
+/* Where Slurm's PMIx plugin makes a folder for the step. */
+#define PMIX_FOLDER_VARIABLE "SLURM_PMIX_TMPDIR"
+
 /* srun and slurmstepd may be of different releases during an upgrade: only ever add to this. */
 enum step_fact {
     FACT_PMIX = 1 << 0,

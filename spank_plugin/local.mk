@@ -4,6 +4,7 @@ slurmplugin_LTLIBRARIES = spank_plugin/spank_ddp.la
 spank_plugin_spank_ddp_la_SOURCES = \
 	spank_plugin/cluster.c spank_plugin/cluster.h \
 	spank_plugin/handover.h \
+	spank_plugin/nested.c spank_plugin/nested.h \
 	spank_plugin/settings.c spank_plugin/settings.h \
 	spank_plugin/spank_ddp.c \
 	spank_plugin/srun.c spank_plugin/srun.h \

@@ -2,6 +2,7 @@
  *
  * No hook ever returns an error: that can drain a node or stop slurmd. A step that must not run
  * is ended by exiting from srun, or from the task's own process. */
+#include "spank_plugin/nested.h"
 #include "spank_plugin/settings.h"
 #include "spank_plugin/srun.h"
 #include "spank_plugin/stamp.h"
@@ -18,10 +19,13 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
     settings_init(spank, argc, argv);
     if (spank_context() == S_CTX_LOCAL)
         srun_prepare();
+    else if (spank_context() == S_CTX_ALLOCATOR)
+        nested_forget_outer_job();
     return ESPANK_SUCCESS;
 }
 
-/* After options are parsed; in srun, once for each component of a heterogeneous step. */
+/* After options are parsed; in srun, once for each component of a heterogeneous step. In
+ * slurmstepd, as root, before PMIx starts. */
 int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 {
     (void)spank, (void)argc, (void)argv;
@@ -29,6 +33,8 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
         srun_confirm();
     else if (spank_context() == S_CTX_ALLOCATOR)
         settings_confirm_job();
+    else if (spank_context() == S_CTX_REMOTE)
+        step_prepare_pmix(spank);
     return ESPANK_SUCCESS;
 }
 

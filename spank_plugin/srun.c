@@ -1,11 +1,12 @@
 /* srun.c - the plugin's part in srun. It starts no thread and opens no socket of its own. */
 #include "spank_plugin/srun.h"
 #include "common/process.h"
-#include "common/request.h"
+#include "common/shape.h"
 #include "common/strlist.h"
 #include "common/text.h"
 #include "spank_plugin/cluster.h"
 #include "spank_plugin/handover.h"
+#include "spank_plugin/nested.h"
 #include "spank_plugin/settings.h"
 #include "spank_plugin/srun_args.h"
 
@@ -92,6 +93,8 @@ static void choose_route(const struct cluster *cluster)
         add_variable("SLURM_MPI_TYPE", "pmix");
         /* Through slurmd, which is the one port that every firewall leaves open. */
         add_variable("SLURM_PMIX_DIRECT_CONN", "false");
+        /* A fetch that is never answered would be logged among the user's output at this time. */
+        add_variable("SLURM_PMIX_TIMEOUT", "2000000000");
         srun.facts |= FACT_PMIX | FACT_PMIX_IS_OURS;
     }
 }
@@ -143,22 +146,6 @@ static void note_job(void)
         srun.facts |= FACT_FIXED_CPUS;
 }
 
-/* What the plugin gave an outer step's task is wrong for every task of this one, --ddp or not, and
- * srun would take its SLURM_NTASKS_PER_NODE for a request. */
-static void forget_outer_step(void)
-{
-    struct strlist exported = {0};
-    strlist_split(&exported, getenv(EXPORTED_VARIABLE), " ");
-    for (size_t i = 0; i < exported.count; i++) {
-        char *value = exported.items[i];
-        const char *name = strsep(&value, "="), *current = getenv(name);
-        if (value && current && strcmp(value, current) == 0)
-            unsetenv(name);
-    }
-    unsetenv(EXPORTED_VARIABLE);
-    strlist_clear(&exported);
-}
-
 static struct shape_input launch_so_far(void)
 {
     return (struct shape_input){
@@ -177,7 +164,7 @@ static bool has_one_task(void)
 void srun_prepare(void)
 {
     read_command_line();
-    forget_outer_step();
+    nested_forget_outer_step();
     note_job();
     settings_resolve(&srun.settings, environ, srun.args.own);
     if (!settings_active(&srun.settings) || *srun.settings.error || !srun.args.command)
@@ -277,20 +264,6 @@ static void write_handover(void)
     }
 }
 
-static void erase_handover(void)
-{
-    for (char **entry = environ; *entry;) {
-        if (!text_after(*entry, HANDOVER_PREFIX) || !strchr(*entry, '=')) {
-            entry++;
-            continue;
-        }
-        char *name = must_format("%.*s", (int)strcspn(*entry, "="), *entry);
-        unsetenv(name);
-        free(name);
-        entry = environ;
-    }
-}
-
 void srun_confirm(void)
 {
     settle_options();
@@ -298,7 +271,7 @@ void srun_confirm(void)
     if (is_heterogeneous() && srun.active)
         write_handover();
     else
-        erase_handover();
+        nested_forget_prefix(HANDOVER_PREFIX);
 }
 
 void srun_hand_over(void)

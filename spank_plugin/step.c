@@ -1,6 +1,6 @@
 /* step.c - the plugin's part in slurmstepd itself, where it has or can regain root.
  *
- * It copies bounded strings, makes three sockets, and removes one file whose name holds only
+ * It copies bounded strings, makes four sockets, and removes one file whose name holds only
  * numbers. It allocates nothing, opens no file and starts no process. */
 #include "spank_plugin/step.h"
 #include "common/clock.h"
@@ -9,6 +9,9 @@
 
 #include <slurm/slurm.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,6 +30,13 @@ const struct step *step_current(void)
     return &step;
 }
 
+bool step_fd_listens(int fd)
+{
+    int listens = 0;
+    getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof(listens)});
+    return listens;
+}
+
 /* A value that is absent or too long reads as "". */
 static void copy_variable(spank_t spank, const char *name, char *value, size_t size)
 {
@@ -40,10 +50,36 @@ static void take_variable(spank_t spank, const char *name, char *value, size_t s
     spank_unsetenv(spank, name);
 }
 
+static unsigned read_facts(spank_t spank)
+{
+    char value[16];
+    long facts = 0;
+    copy_variable(spank, HANDOVER_FACTS, value, sizeof(value));
+    text_to_long(value, 0, 1L << 30, &facts);
+    return (unsigned)facts;
+}
+
+/* Slurm kills the step if its PMIx plugin cannot make a folder in TmpFS. The one folder that any
+ * step must be able to write to is slurmd's spool, and slurmstepd's own socket tells where it is.
+ */
+void step_prepare_pmix(spank_t spank)
+{
+    if (!(read_facts(spank) & FACT_PMIX_IS_OURS))
+        return;
+    for (int fd = STDERR_FILENO + 1; fd < STEPD_EARLY_FDS; fd++) {
+        struct sockaddr_un name = {0};
+        getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name) - 1});
+        if (name.sun_family == AF_UNIX && name.sun_path[0] == '/' && step_fd_listens(fd)) {
+            *strrchr(name.sun_path, '/') = '\0';
+            spank_setenv(spank, PMIX_FOLDER_VARIABLE, name.sun_path, 1);
+            return;
+        }
+    }
+}
+
 static bool take_handover(spank_t spank)
 {
     char name[64], value[OPTION_MAX_VALUE + 1], error[OPTION_ERROR_SIZE];
-    long facts = 0;
     copy_variable(spank, HANDOVER_KEY, step.key, sizeof(step.key));
     if (!*step.key)
         return false;
@@ -51,9 +87,8 @@ static bool take_handover(spank_t spank)
     take_variable(spank, HANDOVER_BIN, step.slurm_bin, sizeof(step.slurm_bin));
     take_variable(spank, HANDOVER_ADDED, step.added, sizeof(step.added));
     take_variable(spank, HANDOVER_KEPT, step.kept, sizeof(step.kept));
-    take_variable(spank, HANDOVER_FACTS, value, sizeof(value));
-    text_to_long(value, 0, 1L << 30, &facts);
-    step.facts = (unsigned)facts;
+    step.facts = read_facts(spank);
+    spank_unsetenv(spank, HANDOVER_FACTS);
 
     settings_of_site(&step.settings);
     for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
@@ -87,6 +122,7 @@ void step_begin(spank_t spank)
         copy_variable(spank, name, step.gpus[i], sizeof(step.gpus[i]));
     }
     launch_make_claims(step.claims);
+    step.pmix_holder = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 }
 
 bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE])
@@ -108,12 +144,25 @@ void step_forget_checks(spank_t spank)
         unlink(path);
 }
 
+/* The job's next step can start before this slurmstepd has gone, and may want the same port. */
+static void free_ports_after_last_task(spank_t spank)
+{
+    static uint32_t ended;
+    uint32_t count = 0;
+    spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &count);
+    if (++ended == count)
+        for (int i = 0; i < HELPER_CLAIMS; i++)
+            close(step.claims[i]);
+}
+
 void step_task_ended(spank_t spank)
 {
     static bool waited;
     int status;
-    if (!step.active || spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS ||
-        status == 0)
+    if (!step.active)
+        return;
+    free_ports_after_last_task(spank);
+    if (spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS || status == 0)
         return;
     step_forget_checks(spank);
 

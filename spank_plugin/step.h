@@ -8,6 +8,8 @@
 
 enum { STEP_MAX_VALUE = 4096, STEP_MEMO_PATH_SIZE = 64 };
 
+enum { STEPD_EARLY_FDS = 64 }; /* covers what slurmstepd opens before the pipes of its tasks */
+
 /* The variables in which Slurm names a task's GPUs. */
 enum step_gpu_variable {
     GPU_CUDA,
@@ -28,12 +30,15 @@ struct step {
     char key[HANDOVER_KEY_DIGITS + 1];
     char slurm_bin[STEP_MAX_VALUE], added[STEP_MAX_VALUE], kept[STEP_MAX_VALUE];
     char gpus[GPU_VARIABLES][STEP_MAX_VALUE]; /* for the whole step; each task later gets its own */
-    int claims[HELPER_CLAIMS];
+    int claims[HELPER_CLAIMS], pmix_holder;
 };
 
+void step_prepare_pmix(spank_t spank);
 void step_begin(spank_t spank);
 const struct step *step_current(void);
 void step_task_ended(spank_t spank);
+
+bool step_fd_listens(int fd);
 
 /* Where the job's steps note a passed check on this node. */
 bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE]);

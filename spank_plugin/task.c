@@ -17,8 +17,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#define STEPD_EARLY_FDS 64 /* covers what slurmstepd opens before the pipes of its tasks */
-
 static const char *log_job = "", *log_step = "";
 
 static void log_finding(const char *text)
@@ -142,7 +140,8 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     request->rendezvous.use_pmix = (step->facts & FACT_PMIX) && pmix_serves(request);
     request->slurm.kill_on_bad_exit = step->facts & FACT_KILL_ON_BAD_EXIT;
     request->slurm.slurm_bin = step->slurm_bin;
-    if ((step->facts & FACT_INSIDE_JOB) && step_memo_path(spank, memo_path))
+    request->origin.inside_job = step->facts & FACT_INSIDE_JOB;
+    if (request->origin.inside_job && step_memo_path(spank, memo_path))
         request->slurm.memo_path = memo_path;
 }
 
@@ -180,7 +179,10 @@ static void run_helper(spank_t spank, const struct step *step)
     /* proctrack/linuxproc sends no signal to a process that is still called slurmstepd. */
     prctl(PR_SET_NAME, "ddp-task");
     char *helper = find_helper();
-    struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
+    struct launch launch = {.helper = helper,
+                            .request = &request,
+                            .pmix_holder = step->pmix_holder,
+                            .log = log_finding};
     memcpy(launch.claims, step->claims, sizeof(launch.claims));
     int status = launch_preflight(&launch, &reply);
     free(helper);
@@ -199,9 +201,8 @@ static void run_helper(spank_t spank, const struct step *step)
 static void hide_pmix_listener(void)
 {
     for (int fd = STDERR_FILENO + 1; fd < STEPD_EARLY_FDS; fd++) {
-        int listens = 0, protocol = 0;
-        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof(int)});
-        if (listens)
+        int protocol = 0;
+        if (step_fd_listens(fd))
             getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(int)});
         if (protocol == IPPROTO_TCP)
             fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -215,6 +216,7 @@ static void remove_what_srun_added(spank_t spank, const struct step *step)
     strlist_split(&kept, step->kept, " ");
     if (step->facts & FACT_PMIX_IS_OURS) {
         hide_pmix_listener();
+        strlist_add(&names, PMIX_FOLDER_VARIABLE);
         copy_environment(spank, &env);
     }
     for (size_t i = 0; i < env.count; i++) {

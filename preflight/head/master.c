@@ -95,7 +95,8 @@ static bool reserve_master_port(struct master *master)
         return take_free_port(master);
     if (!text_to_long(wanted, 1, 65535, &port))
         return replace_users_port(master, "is not a port");
-    master->listener = ports_listen_and_claim((int)port, HELPER_FIRST_CLAIM_FD);
+    /* The job's previous step may have left it in TIME_WAIT, which no framework minds. */
+    master->listener = ports_listen_and_claim((int)port, true, HELPER_FIRST_CLAIM_FD);
     if (master->listener < 0) {
         char *problem =
             must_format("is not free on %s", master->fleet->roster.task->request.layout.node_name);

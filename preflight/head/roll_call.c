@@ -5,7 +5,9 @@
 #include "common/hostlist.h"
 #include "common/timing.h"
 #include "findings/print.h"
+#include "net/beacon.h"
 #include "net/card.h"
+#include "net/ports.h"
 #include "pmix_glue/bridge.h"
 #include "preflight/head/loss.h"
 #include "preflight/head/reachability.h"
@@ -17,12 +19,14 @@
 
 #define OWN_NAME_SECONDS 0.5
 #define MAX_ADDRESSES 16
+#define BROADCAST_SECONDS 1
 
 struct roll_call {
     struct fleet *fleet;
     struct bridge *bridge;
     int port;
-    double began;
+    char *card; /* sealed; NULL if it is not needed */
+    double began, next_broadcast;
     struct reach_tests tests;
     struct head_decision done; /* the actions that have been taken */
     double *cut_off_since;     /* by node; 0 without evidence */
@@ -48,17 +52,26 @@ static struct strlist card_addresses(struct fleet *fleet, const struct strlist *
     return ordered;
 }
 
-static void publish(struct roll_call *call, const struct master *master)
+static char *seal_card(const struct roll_call *call, const struct master *master)
 {
     const struct task *task = call->fleet->roster.task;
     struct card card = {task->request.layout.node_name,
                         card_addresses(call->fleet, &master->interfaces.addresses), call->port,
                         master->port, master->jax_port};
     char *sealed = message_seal(&task->key, &(struct message){MESSAGE_CARD, .card = card});
-    if (sealed)
-        bridge_put(call->bridge, CARD_NAME, sealed);
-    free(sealed);
     strlist_clear(&card.addresses);
+    return sealed;
+}
+
+static void broadcast_card(struct roll_call *call)
+{
+    const struct task *task = call->fleet->roster.task;
+    const struct options *options = &task->request.options;
+    if (!call->card || !task_has_beacon(task) || clock_awake() < call->next_broadcast)
+        return;
+    beacon_send(options->text[OPTION_INTERFACE], ports_control(options->ports, &task->key, 0),
+                call->card);
+    call->next_broadcast = clock_awake() + BROADCAST_SECONDS;
 }
 
 static void add_evidence(struct roll_call *call, size_t node, double seconds, int error)
@@ -201,6 +214,7 @@ static bool wait_for_all(struct roll_call *call)
         if (decision.outcome != ARRIVAL_PENDING)
             return decision.outcome == ARRIVAL_COMPLETE;
         investigate(call, &decision, view.since_card);
+        broadcast_card(call);
         int waited = notice_due(&notice);
         if (waited && !call->evidence)
             tell_of_missing(roster, waited);
@@ -214,11 +228,14 @@ bool roll_call_run(struct fleet *fleet, const struct master *master, struct brid
 {
     struct roll_call call = {.fleet = fleet, .bridge = bridge, .port = control_port};
     call.cut_off_since = must_calloc(fleet->roster.count, sizeof(double));
-    if (bridge) {
-        publish(&call, master);
+    if (bridge || task_has_beacon(fleet->roster.task))
+        call.card = seal_card(&call, master);
+    if (bridge && call.card)
+        bridge_put(bridge, CARD_NAME, call.card);
+    if (bridge)
         fleet_watch(fleet, bridge_fd(bridge), read_notes, &call);
-    }
     call.began = clock_awake();
+    call.next_broadcast = call.began + SECONDS(HEAD_BROADCASTS_MS);
     bool all_there = wait_for_all(&call);
     reach_tests_clear(&call.tests);
     if (bridge) {
@@ -226,5 +243,6 @@ bool roll_call_run(struct fleet *fleet, const struct master *master, struct brid
         bridge_cancel_gets(bridge);
     }
     free(call.cut_off_since);
+    free(call.card);
     return all_there;
 }

@@ -3,11 +3,14 @@
  * Both routes only supply targets, which are dialled again and again until one proves the key.
  * PMIx supplies the addresses on rank 0's card. The direct route supplies rank 0's host with each
  * port that the key allows; it starts at once without PMIx, and otherwise when PMIx is slow.
+ * Both need the network of the nodes' names. Where only another one joins them, the user's
+ * MASTER_ADDR leads to rank 0, or the card that it broadcasts on the site's interfaces.
  *
  * A refused connection means that rank 0 is merely late. Silence means a firewall or a cut. */
 #include "preflight/leader/dialer.h"
 #include "common/clock.h"
 #include "pmix_glue/bridge.h"
+#include "net/beacon.h"
 #include "net/card.h"
 #include "net/ports.h"
 #include "net/interfaces.h"
@@ -18,12 +21,14 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define STAGGER 0.1 /* between targets, so that all nodes tend to take the same one */
 #define MAX_TARGETS 2048
 #define MAX_HOSTS 256
+#define USERS_ADDRESS_DELAY 0.5 /* so that the names come first */
 
-enum { TAG_BRIDGE, TAG_LOOKUP, TAG_FIRST_TARGET };
+enum { TAG_BRIDGE, TAG_LOOKUP, TAG_USERS_LOOKUP, TAG_BEACON, TAG_FIRST_TARGET };
 
 struct target {
     char address[NET_TEXT_SIZE];
@@ -48,7 +53,9 @@ struct dialer {
 
     double direct_time; /* when that route starts */
     int lookups;        /* the first by name, the second by asking Slurm */
-    struct worker *lookup;
+    struct worker *lookup, *users_lookup;
+    const char *users_address; /* until it is looked up */
+    int beacon;
 
     struct target *targets;
     size_t target_count;
@@ -78,6 +85,12 @@ struct dialer *dialer_create(const struct task *task, struct hub *hub, int first
     dialer->direct_time = clock_awake();
     dialer->last_error = ETIMEDOUT;
     list_hosts(dialer);
+    if (!*task->request.rendezvous.head_host && task->request.options.bootstrap != BOOTSTRAP_PMIX)
+        dialer->users_address = task_env(task, "MASTER_ADDR");
+    int beacon_port = ports_control(task->request.options.ports, &task->key, 0);
+    dialer->beacon = task_has_beacon(task) ? beacon_listen(beacon_port) : -1;
+    if (dialer->beacon >= 0)
+        hub_watch(hub, dialer->beacon, first_tag - TAG_BEACON);
     if (task->request.rendezvous.use_pmix && (dialer->bridge = bridge_start())) {
         bridge_get(dialer->bridge, CARD_NAME, 0);
         hub_watch(hub, bridge_fd(dialer->bridge), first_tag - TAG_BRIDGE);
@@ -143,20 +156,20 @@ static void look_up(void *data)
 }
 
 /* Returns the addresses that it found, if it has ended. */
-static struct strlist finish_lookup(struct dialer *dialer)
+static struct strlist finish_lookup(struct dialer *dialer, struct worker **worker)
 {
     struct lookup lookup = {0};
-    if (dialer->lookup) {
-        hub_unwatch(dialer->hub, worker_fd(dialer->lookup));
-        worker_finish(dialer->lookup, &lookup);
+    if (*worker) {
+        hub_unwatch(dialer->hub, worker_fd(*worker));
+        worker_finish(*worker, &lookup);
     }
-    dialer->lookup = NULL;
+    *worker = NULL;
     return lookup.addresses;
 }
 
-static void drop_lookup(struct dialer *dialer)
+static void drop_lookup(struct dialer *dialer, struct worker **worker)
 {
-    struct strlist addresses = finish_lookup(dialer);
+    struct strlist addresses = finish_lookup(dialer, worker);
     strlist_clear(&addresses);
 }
 
@@ -177,17 +190,38 @@ static bool lookup_is_due(const struct dialer *dialer, double now)
 
 static void start_lookup(struct dialer *dialer)
 {
-    drop_lookup(dialer);
+    drop_lookup(dialer, &dialer->lookup);
     struct lookup lookup = {dialer->task, .ask_slurm = dialer->lookups++ > 0};
     strlist_add_all(&lookup.hosts, &dialer->hosts);
     dialer->lookup = worker_start(look_up, &lookup, sizeof(lookup));
     hub_watch(dialer->hub, worker_fd(dialer->lookup), dialer->first_tag - TAG_LOOKUP);
 }
 
-static void take_lookup(struct dialer *dialer)
+static void start_users_lookup(struct dialer *dialer)
+{
+    struct lookup lookup = {.task = dialer->task};
+    strlist_add(&lookup.hosts, dialer->users_address);
+    dialer->users_address = NULL;
+    dialer->users_lookup = worker_start(look_up, &lookup, sizeof(lookup));
+    hub_watch(dialer->hub, worker_fd(dialer->users_lookup), dialer->first_tag - TAG_USERS_LOOKUP);
+}
+
+/* A refusal from this very node would pass for one from rank 0's. */
+static bool leads_elsewhere(const struct dialer *dialer, const struct strlist *addresses)
+{
+    for (size_t i = 0; i < addresses->count; i++)
+        if (net_is_loopback(addresses->items[i]) ||
+            strlist_has(&dialer->own.addresses, addresses->items[i]))
+            return false;
+    return true;
+}
+
+static void take_lookup(struct dialer *dialer, struct worker **worker)
 {
     const struct task *task = dialer->task;
-    struct strlist addresses = finish_lookup(dialer);
+    struct strlist addresses = finish_lookup(dialer, worker);
+    if (worker == &dialer->users_lookup && !leads_elsewhere(dialer, &addresses))
+        strlist_clear(&addresses);
     if (task->request.rendezvous.head_port)
         add_targets(dialer, &addresses, (int)task->request.rendezvous.head_port, 0);
     for (int choice = 0; !task->request.rendezvous.head_port && choice < PORTS_CONTROL_CHOICES;
@@ -220,6 +254,27 @@ static void read_pmix(struct dialer *dialer)
     }
 }
 
+static void close_beacon(struct dialer *dialer)
+{
+    if (dialer->beacon < 0)
+        return;
+    hub_unwatch(dialer->hub, dialer->beacon);
+    close(dialer->beacon);
+    dialer->beacon = -1;
+}
+
+static void read_beacon(struct dialer *dialer)
+{
+    char *text = beacon_receive(dialer->beacon);
+    struct message message = message_unseal(&dialer->task->key, text ? text : "", MESSAGE_CARD);
+    if (message.kind == MESSAGE_CARD) {
+        add_targets(dialer, &message.card.addresses, message.card.port, 0);
+        close_beacon(dialer);
+    }
+    message_clear(&message);
+    free(text);
+}
+
 static void leave_note(struct dialer *dialer)
 {
     struct note note = {(int)dialer->task->request.layout.node, dialer->last_error};
@@ -241,6 +296,8 @@ double dialer_tick(struct dialer *dialer)
     double now = clock_awake(), next = now + STAGGER;
     if (lookup_is_due(dialer, now))
         start_lookup(dialer);
+    if (dialer->users_address && now > dialer->direct_time + USERS_ADDRESS_DELAY)
+        start_users_lookup(dialer);
     int waited = dialer->task->request.layout.node <= 1 && !dialer->card.kind
                      ? notice_due(&dialer->notice)
                      : 0;
@@ -278,7 +335,9 @@ static void stop_dialling(struct dialer *dialer, const struct connection *but)
         if (dialer->targets[i].connection != but)
             connection_close(dialer->targets[i].connection);
     dialer->target_count = 0;
-    drop_lookup(dialer);
+    drop_lookup(dialer, &dialer->lookup);
+    drop_lookup(dialer, &dialer->users_lookup);
+    close_beacon(dialer);
     if (dialer->bridge)
         bridge_cancel_gets(dialer->bridge);
 }
@@ -288,8 +347,10 @@ struct connection *dialer_event(struct dialer *dialer, const struct hub_event *e
     int index = dialer->first_tag - event->tag;
     if (index == TAG_BRIDGE) {
         read_pmix(dialer);
-    } else if (index == TAG_LOOKUP) {
-        take_lookup(dialer);
+    } else if (index == TAG_LOOKUP || index == TAG_USERS_LOOKUP) {
+        take_lookup(dialer, index == TAG_LOOKUP ? &dialer->lookup : &dialer->users_lookup);
+    } else if (index == TAG_BEACON) {
+        read_beacon(dialer);
     } else if (event->kind == HUB_LOST) {
         note_failure(dialer, &dialer->targets[index - TAG_FIRST_TARGET], event);
     } else if (event->kind == HUB_OPENED) {

@@ -133,6 +133,13 @@ bool task_head_is_first(const struct task *task)
            !(distribution && strstr(distribution, "arbitrary"));
 }
 
+bool task_has_beacon(const struct task *task)
+{
+    const struct request *request = &task->request;
+    return *request->options.text[OPTION_INTERFACE] && request->layout.node_count > 1 &&
+           !*request->rendezvous.head_host && request->options.bootstrap != BOOTSTRAP_PMIX;
+}
+
 bool task_checks_gpus(const struct task *task)
 {
     return task->checks && options_check_gpus(&task->request.options);

@@ -32,6 +32,9 @@ const char *task_node_name(const struct task *task, long node);
 /* Whether rank 0 is sure to be on the first of those nodes. */
 bool task_head_is_first(const struct task *task);
 
+/* Whether rank 0 broadcasts its card on the site's interfaces while nodes are missing. */
+bool task_has_beacon(const struct task *task);
+
 /* Whether levels 3 to 5 are wanted, should there be GPUs. */
 bool task_checks_gpus(const struct task *task);
 

@@ -1,0 +1,43 @@
+/* nested.c - keep what an outer step or job was given from the steps and jobs that it starts. */
+#include "spank_plugin/nested.h"
+#include "common/request.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+void nested_forget_prefix(const char *prefix)
+{
+    for (char **entry = environ; *entry;) {
+        if (!text_after(*entry, prefix) || !strchr(*entry, '=')) {
+            entry++;
+            continue;
+        }
+        char *name = must_format("%.*s", (int)strcspn(*entry, "="), *entry);
+        unsetenv(name);
+        free(name);
+        entry = environ;
+    }
+}
+
+void nested_forget_outer_step(void)
+{
+    struct strlist exported = {0};
+    strlist_split(&exported, getenv(EXPORTED_VARIABLE), " ");
+    for (size_t i = 0; i < exported.count; i++) {
+        char *value = exported.items[i];
+        const char *name = strsep(&value, "="), *current = getenv(name);
+        if (value && current && strcmp(value, current) == 0)
+            unsetenv(name);
+    }
+    unsetenv(EXPORTED_VARIABLE);
+    strlist_clear(&exported);
+}
+
+void nested_forget_outer_job(void)
+{
+    nested_forget_outer_step();
+    /* Under these names Slurm hands our flags down. */
+    nested_forget_prefix("_SLURM_SPANK_OPTION_ddp_");
+    nested_forget_prefix("SLURM_SPANK__SLURM_SPANK_OPTION_ddp_");
+}
