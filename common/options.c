@@ -8,6 +8,15 @@
 #include <strings.h>
 
 #define LONGEST_TIMEOUT 86400
+#define EXTENSION 4 /* enough for one more try to settle whether time was lacking */
+#define WHOLE_SECONDS "a whole number of seconds from 1 to 86400"
+#define QUOTES "\"'"
+
+static const struct {
+    const char *name;
+    long seconds;
+} phases[PHASE_COUNT] = {
+    [PHASE_ARRIVAL] = {"arrival", 600}, [PHASE_LINK] = {"link", 5}, [PHASE_GPU] = {"gpu", 180}};
 
 static const struct option_names names[OPTION_COUNT] = {
     [OPTION_DDP] = {"ddp", "SLURM_DDP", "default", "on|off",
@@ -23,13 +32,15 @@ static const struct option_names names[OPTION_COUNT] = {
     [OPTION_ON_FAIL] = {"ddp-on-fail", "SLURM_DDP_ON_FAIL", "on_fail", "abort|warn|requeue",
                         "After a failed check: exit 75, run all the same, or requeue the batch "
                         "job without the bad nodes."},
-    [OPTION_TIMEOUT] = {"ddp-timeout", "SLURM_DDP_TIMEOUT", "timeout", "SECONDS",
-                        "How long any one phase may wait. By default 600 for tasks to arrive, "
-                        "180 for NCCL and 5 for a stalled link."},
+    [OPTION_TIMEOUT] = {"ddp-timeout", "SLURM_DDP_TIMEOUT", "timeout", "[PHASE:]SECONDS,...",
+                        "How long to wait for tasks, a stalled link and the GPUs; by default "
+                        "arrival:600,link:5,gpu:180. A bare number sets all three."},
     [OPTION_REPORT] = {"ddp-report", "SLURM_DDP_REPORT", "report", "FILE",
                        "Write a JSON report; %j is the job and %s the step."},
     [OPTION_EXPLAIN] = {"ddp-explain", "SLURM_DDP_EXPLAIN", "explain", NULL,
                         "Print each rank's placement, and what was set or withheld and why."},
+    [OPTION_IGNORE] = {"ddp-ignore", "SLURM_DDP_IGNORE", "ignore", "KIND,...",
+                       "Do not print these kinds of warning. The report keeps them."},
     [OPTION_BOOTSTRAP] = {.setting = "bootstrap", .value = "auto|pmix|direct"},
     [OPTION_PORTS] = {.setting = "ports"},
     [OPTION_INTERFACE] = {.setting = "interface"},
@@ -37,6 +48,7 @@ static const struct option_names names[OPTION_COUNT] = {
     [OPTION_MIN_BUSBW] = {.setting = "min_busbw"},
     [OPTION_MAX_TIMEOUT] = {.setting = "max_timeout"},
     [OPTION_ENABLED] = {.setting = "enabled"},
+    [OPTION_FATAL] = {.setting = "fatal"},
 };
 
 const struct option_names *option_names(enum option_id id)
@@ -125,15 +137,18 @@ static bool parse_decimal(const char *text, size_t length, double *number)
     return digits > 0;
 }
 
-/* "[PARTITION:]N,...": the partition's own entry beats one without a name. */
+/* "[PARTITION:]N,...": the partition's own entry beats one without a name. Two without a name
+ * are a number with a decimal comma. */
 static bool parse_floors(const char *list, const char *partition, double *floor)
 {
     bool named = false;
+    int nameless = 0;
     do {
         size_t length = strcspn(list, ",");
         const char *colon = memchr(list, ':', length), *digits = colon ? colon + 1 : list;
         double number;
-        if (colon == list || !parse_decimal(digits, (size_t)(list + length - digits), &number))
+        if (colon == list || (!colon && ++nameless > 1) ||
+            !parse_decimal(digits, (size_t)(list + length - digits), &number))
             return false;
         bool mine = colon && partition && strlen(partition) == (size_t)(colon - list) &&
                     text_after(list, partition);
@@ -149,17 +164,70 @@ static bool valid_interfaces(const char *list)
 {
     do {
         size_t length = strcspn(list, ",");
-        if (length == 0 || length > 15 || strcspn(list, "/ \t\n") < length)
+        if (length == 0 || length > 15 || strcspn(list, "/ \t\n" QUOTES) < length)
             return false;
         list += length;
     } while (*list++);
     return true;
 }
 
+static bool valid_kinds(const char *list)
+{
+    do {
+        size_t length = strspn(list, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
+                                     "0123456789_-");
+        if (length == 0 || length != strcspn(list, ","))
+            return false;
+        list += length;
+    } while (*list++);
+    return true;
+}
+
+/* One "[PHASE:]N", into that phase's element of `seconds`, or else into the one after the last. */
+static bool parse_timeout(char *entry, long seconds[PHASE_COUNT + 1])
+{
+    const char *name = strchr(entry, ':') ? strsep(&entry, ":") : NULL;
+    enum phase phase = 0;
+    while (phase < PHASE_COUNT && (!name || strcasecmp(name, phases[phase].name) != 0))
+        phase++;
+    return (!name || phase < PHASE_COUNT) && !seconds[phase] &&
+           text_to_long(entry, 1, LONGEST_TIMEOUT, &seconds[phase]);
+}
+
+/* A bare number is for the phases that the list does not name. */
+static bool parse_timeouts(const char *value, long timeout[PHASE_COUNT])
+{
+    char copy[OPTION_MAX_VALUE + 1], *rest = copy;
+    long seconds[PHASE_COUNT + 1] = {0};
+    snprintf(copy, sizeof(copy), "%s", value);
+    while (rest)
+        if (!parse_timeout(strsep(&rest, ","), seconds))
+            return false;
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
+        if (seconds[phase] || seconds[PHASE_COUNT])
+            timeout[phase] = seconds[phase] ? seconds[phase] : seconds[PHASE_COUNT];
+    return true;
+}
+
+/* All alike, they are a bare number, which nodes with the first release can read too. */
+static void spell_timeouts(struct options *options)
+{
+    const long *timeout = options->timeout;
+    char *text = memset(options->text[OPTION_TIMEOUT], 0, OPTION_MAX_VALUE + 1);
+    bool alike = true;
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
+        alike &= timeout[phase] && timeout[phase] == timeout[0];
+    if (alike)
+        snprintf(text, OPTION_MAX_VALUE, "%ld", timeout[0]);
+    for (enum phase phase = 0; phase < PHASE_COUNT && !alike; phase++)
+        if (timeout[phase])
+            snprintf(text + strlen(text), OPTION_MAX_VALUE - strlen(text), "%s%s:%ld",
+                     *text ? "," : "", phases[phase].name, timeout[phase]);
+}
+
 /* Returns NULL, or what a valid value looks like. */
 static const char *parse(struct options *options, enum option_id id, const char *value)
 {
-    static const char seconds[] = "a whole number of seconds from 1 to 86400";
     double floor;
     switch (id) {
     case OPTION_DDP:
@@ -169,9 +237,15 @@ static const char *parse(struct options *options, enum option_id id, const char 
     case OPTION_ENABLED:
         return parse_switch(value, &options->enabled) ? NULL : "yes|no";
     case OPTION_TIMEOUT:
-        return text_to_long(value, 1, LONGEST_TIMEOUT, &options->timeout) ? NULL : seconds;
+        return parse_timeouts(value, options->timeout) ? NULL
+                                                       : WHOLE_SECONDS
+                   ", or one for each phase to change, as in arrival:600,link:5,gpu:180";
+    case OPTION_IGNORE:
+    case OPTION_FATAL:
+        return valid_kinds(value) ? NULL : "kinds of warning, as in few_cpus,shm_small; or none";
     case OPTION_MAX_TIMEOUT:
-        return text_to_long(value, 1, LONGEST_TIMEOUT, &options->max_timeout) ? NULL : seconds;
+        return text_to_long(value, 1, LONGEST_TIMEOUT, &options->max_timeout) ? NULL
+                                                                              : WHOLE_SECONDS;
     case OPTION_REPORT:
         /* Standard output is the program's alone. */
         return *value && strcmp(value, "/dev/stdout") != 0 ? NULL : "a file name, or /dev/stderr";
@@ -184,7 +258,9 @@ static const char *parse(struct options *options, enum option_id id, const char 
                    ? NULL
                    : "FIRST-LAST, with at least 16 ports between 1024 and 65535";
     case OPTION_MIN_BUSBW:
-        return parse_floors(value, NULL, &floor) ? NULL : "GB/s, as in 10 or gpu:40,debug:0.5";
+        return parse_floors(value, NULL, &floor) ? NULL
+                                                 : "GB/s with a decimal point, as in 0.5; or by "
+                                                   "partition, as in gpu:40,debug:0.5";
     default:
         return parse_choice(options, id, value) ? NULL : names[id].value;
     }
@@ -202,6 +278,17 @@ static void append_valid(char error[OPTION_ERROR_SIZE], const char *valid)
     }
 }
 
+/* A bare --ddp takes the next word for its value. If that is a flag, a program probably wrote the
+ * line, from YAML in which an unquoted `on` means true. */
+static void append_switch(char error[OPTION_ERROR_SIZE], const char *label, const char *value)
+{
+    size_t used = strlen(error);
+    snprintf(error + used, OPTION_ERROR_SIZE - used, "%.40s=on or %.40s=off%s", label, label,
+             *label == '-' && *value == '-'
+                 ? ", not a bare --ddp; in YAML, as for Hydra, write ddp: \"on\" with the quotes"
+                 : "");
+}
+
 bool options_set(struct options *options, enum option_id id, const char *value, const char *label,
                  char error[OPTION_ERROR_SIZE])
 {
@@ -214,30 +301,50 @@ bool options_set(struct options *options, enum option_id id, const char *value, 
         strlen(value) > OPTION_MAX_VALUE ? "at most 1023 characters" : parse(options, id, value);
     if (!valid) {
         memmove(options->text[id], value, strlen(value) + 1);
+        if (id == OPTION_TIMEOUT)
+            spell_timeouts(options);
         return true;
     }
     snprintf(error, OPTION_ERROR_SIZE, "%.40s=%.80s is not valid: write ", label, value);
     if (id == OPTION_DDP)
-        snprintf(error + strlen(error), OPTION_ERROR_SIZE - strlen(error), "%.40s=on or %.40s=off",
-                 label, label);
+        append_switch(error, label, value);
     else
         append_valid(error, valid);
     text_make_printable(error);
     return false;
 }
 
+void options_inherit_timeouts(struct options *options, const char *value)
+{
+    long inherited[PHASE_COUNT] = {0};
+    if (!value || !parse_timeouts(value, inherited))
+        return;
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
+        if (!options->timeout[phase])
+            options->timeout[phase] = inherited[phase];
+    spell_timeouts(options);
+}
+
+static char *unquote(char *text)
+{
+    size_t length = strlen(text);
+    if (length < 2 || !strchr(QUOTES, *text) || text[length - 1] != *text)
+        return text;
+    text[length - 1] = '\0';
+    return text + 1;
+}
+
 bool options_set_site(struct options *options, const char *argument, char error[OPTION_ERROR_SIZE])
 {
-    char name[32];
-    size_t length = strcspn(argument, "=");
-    snprintf(name, sizeof(name), "%.*s", (int)length, argument);
+    char copy[2 * OPTION_MAX_VALUE];
+    snprintf(copy, sizeof(copy), "%s", argument);
+    char *value = unquote(copy), *name = strsep(&value, "=");
     for (char *dash; (dash = strchr(name, '-'));)
         *dash = '_';
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
-        if (strcasecmp(name, names[id].setting) == 0) {
-            const char *value = argument[length] ? argument + length + 1 : NULL;
-            return options_set(options, id, value, names[id].setting, error);
-        }
+        if (strcasecmp(name, names[id].setting) == 0)
+            return options_set(options, id, value ? unquote(value) : NULL, names[id].setting,
+                               error);
     }
     snprintf(error, OPTION_ERROR_SIZE, "%.80s is not a setting; the settings are", argument);
     for (enum option_id id = 0; id < OPTION_COUNT; id++)
@@ -257,18 +364,40 @@ bool options_read_site(struct options *options, int argc, char *const argv[],
     return valid;
 }
 
-static double one_timeout(const struct options *options, long usual)
+static long capped(const struct options *options, long seconds)
 {
-    long seconds = options->timeout ? options->timeout : usual;
-    return (double)(options->max_timeout && seconds > options->max_timeout ? options->max_timeout
-                                                                           : seconds);
+    long most = options->max_timeout ? options->max_timeout : LONGEST_TIMEOUT;
+    return seconds < most ? seconds : most;
+}
+
+static long one_timeout(const struct options *options, enum phase phase)
+{
+    return capped(options,
+                  options->timeout[phase] ? options->timeout[phase] : phases[phase].seconds);
 }
 
 struct timeouts options_timeouts(const struct options *options)
 {
-    double link = one_timeout(options, 5);
+    double link = (double)one_timeout(options, PHASE_LINK);
     /* A heartbeat may be a second old when the trouble starts. */
-    return (struct timeouts){one_timeout(options, 600), one_timeout(options, 180), link, link + 1};
+    return (struct timeouts){(double)one_timeout(options, PHASE_ARRIVAL),
+                             (double)one_timeout(options, PHASE_GPU), link, link + 1};
+}
+
+const char *options_phase_name(enum phase phase)
+{
+    return phases[phase].name;
+}
+
+bool options_extend(struct options *options, enum phase phase)
+{
+    long now = one_timeout(options, phase), usual = phases[phase].seconds;
+    long longer = capped(options, EXTENSION * now > usual ? EXTENSION * now : usual);
+    if (longer == now)
+        return false;
+    options->timeout[phase] = longer;
+    spell_timeouts(options);
+    return true;
 }
 
 double options_floor(const struct options *options, const char *partition)

@@ -16,6 +16,7 @@ enum option_id {
     OPTION_TIMEOUT,
     OPTION_REPORT,
     OPTION_EXPLAIN,
+    OPTION_IGNORE,
     USER_OPTION_COUNT, /* the rest are the site's alone */
     OPTION_BOOTSTRAP = USER_OPTION_COUNT,
     OPTION_PORTS,
@@ -24,6 +25,7 @@ enum option_id {
     OPTION_MIN_BUSBW,
     OPTION_MAX_TIMEOUT,
     OPTION_ENABLED,
+    OPTION_FATAL,
     OPTION_COUNT,
 };
 
@@ -44,6 +46,7 @@ enum bind_mode { BIND_AUTO, BIND_SINGLE, BIND_NONE };
 enum env_mode { ENV_AUTO, ENV_RANKS, ENV_NODE, ENV_TORCHRUN, ENV_NONE };
 enum fail_mode { ON_FAIL_ABORT, ON_FAIL_WARN, ON_FAIL_REQUEUE };
 enum bootstrap_mode { BOOTSTRAP_AUTO, BOOTSTRAP_PMIX, BOOTSTRAP_DIRECT };
+enum phase { PHASE_ARRIVAL, PHASE_LINK, PHASE_GPU, PHASE_COUNT };
 
 struct port_range {
     int first, last;
@@ -58,19 +61,23 @@ struct options {
     bool explain;
     enum bootstrap_mode bootstrap;
     struct port_range ports;
-    long timeout, max_timeout; /* seconds; 0 if not set */
+    long timeout[PHASE_COUNT], max_timeout; /* seconds; 0 if not set */
     bool enabled;
-    char text[OPTION_COUNT][OPTION_MAX_VALUE + 1]; /* as given; "" if not set */
+    char text[OPTION_COUNT][OPTION_MAX_VALUE + 1]; /* sets the same again; "" if not set */
 };
 
 void options_init(struct options *options);
 
 /* Sets one option. A bad value changes nothing; `error` then names it as `label` and says what is
- * valid. NULL stands for a flag without a value. */
+ * valid. NULL stands for a flag without a value. A timeout leaves the phases that it does not name
+ * as they were. Lists of kinds are checked only for their form; see findings/kinds.h. */
 bool options_set(struct options *options, enum option_id id, const char *value, const char *label,
                  char error[OPTION_ERROR_SIZE]);
 
-/* Applies one NAME=VALUE of plugstack.conf. */
+/* Takes the timeouts of a `value` that has less say than what is set: only for the other phases. */
+void options_inherit_timeouts(struct options *options, const char *value);
+
+/* Applies one NAME=VALUE of plugstack.conf. Slurm leaves quotes in, so this takes them off. */
 bool options_set_site(struct options *options, const char *argument, char error[OPTION_ERROR_SIZE]);
 
 /* Applies them all, also after a bad one; `error` tells of the first. */
@@ -86,6 +93,11 @@ struct timeouts {
 };
 
 struct timeouts options_timeouts(const struct options *options);
+
+const char *options_phase_name(enum phase phase);
+
+/* Gives that phase several times as long. False if max_timeout allows no more. */
+bool options_extend(struct options *options, enum phase phase);
 
 /* The site's floor for that partition, in GB/s, or 0. `partition` may be NULL. */
 double options_floor(const struct options *options, const char *partition);

@@ -1,6 +1,7 @@
 /* findings.c - what the checks found, as values on their way to the terminal and the report. */
 #include "findings/findings.h"
 #include "common/text.h"
+#include "findings/policy.h"
 #include "wire/json.h"
 
 #include <stdlib.h>
@@ -17,9 +18,9 @@ struct finding *findings_raise(struct findings *list, enum finding_id id, const 
     const struct catalogue_entry *entry = &catalogue[id];
     const char *cure = entry->cures[catalogue_reader];
     struct finding *finding = must_calloc(1, sizeof(*finding));
-    finding->severity = entry->severity;
+    finding->severity = policy_severity(id);
     finding->kind = must_strdup(entry->kind);
-    finding->cure = cure ? must_strdup(cure) : NULL;
+    finding->cure = cure ? policy_spell_cure(cure) : NULL;
     va_list args;
     va_start(args, format);
     finding->message = text_make_printable(must_vformat(format, args));

@@ -4,8 +4,11 @@ findings_libfindings_la_SOURCES = \
 	findings/catalogue.c findings/catalogue.def findings/catalogue.h \
 	findings/findings.c findings/findings.h \
 	findings/gpu.def \
+	findings/kinds.c findings/kinds.h \
 	findings/launch.def \
 	findings/links.def \
+	findings/output.c findings/output.h \
+	findings/policy.c findings/policy.h \
 	findings/print.c findings/print.h \
 	findings/report.c findings/report.h \
 	findings/roll_call.def \

@@ -3,10 +3,11 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "common/hostlist.h"
+#include "findings/output.h"
+#include "findings/policy.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define SHOWN_OF_A_KIND 3
 #define FIRST_NOTICE_SECONDS 5.5
@@ -19,7 +20,7 @@ void print_line(const char *format, ...)
     char *text = text_make_printable(must_vformat(format, args));
     va_end(args);
     char *line = must_format("ddp: %s\n", text);
-    text_write_fd(STDERR_FILENO, line, strlen(line));
+    output_write(line);
     free(line);
     free(text);
 }
@@ -60,7 +61,7 @@ static void format_kind(const struct findings *findings, size_t first, struct te
     strlist_clear(&others);
 }
 
-char *print_format_findings(const struct findings *findings)
+static char *format_all(const struct findings *findings)
 {
     struct text out = {0};
     struct strlist exclude = {0};
@@ -90,10 +91,21 @@ char *print_format_findings(const struct findings *findings)
     return text_take(&out);
 }
 
+char *print_format_findings(const struct findings *findings)
+{
+    struct findings shown = {must_calloc(findings->count, sizeof(struct finding *)), 0};
+    for (size_t i = 0; i < findings->count; i++)
+        if (policy_shows(findings->items[i]))
+            shown.items[shown.count++] = findings->items[i];
+    char *lines = format_all(&shown);
+    free(shown.items);
+    return lines;
+}
+
 void print_findings(const struct findings *findings)
 {
     char *lines = print_format_findings(findings);
-    text_write_fd(STDERR_FILENO, lines, strlen(lines));
+    output_write(lines);
     free(lines);
 }
 
@@ -107,7 +119,8 @@ void print_blamed_nodes(const struct findings *findings, struct strlist *nodes)
 struct notice notice_start(void)
 {
     double now = clock_awake();
-    return (struct notice){now, now + FIRST_NOTICE_SECONDS};
+    return (struct notice){now,
+                           now + (policy_is_discreet() ? NOTICE_SECONDS : FIRST_NOTICE_SECONDS)};
 }
 
 int notice_due(struct notice *notice)

@@ -8,14 +8,15 @@
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* A new string of whole lines: warnings, then errors, a few of each kind, each with its cure, and
- * one --exclude= for them all. */
+ * one --exclude= for them all. It leaves out what the policy does not show. */
 char *print_format_findings(const struct findings *findings);
 void print_findings(const struct findings *findings);
 
 /* Appends the nodes that the errors blame. */
 void print_blamed_nodes(const struct findings *findings, struct strlist *nodes);
 
-/* A wait that the user is told about after five seconds, and then every minute. */
+/* A wait that the user is told about after five seconds, and then every minute. A step that did
+ * not ask for the check is not told of the first. */
 struct notice {
     double started, due;
 };

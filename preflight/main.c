@@ -9,6 +9,8 @@
 #include "preflight/head/head.h"
 #include "preflight/member/member.h"
 #include "preflight/leader/leader.h"
+#include "findings/output.h"
+#include "findings/policy.h"
 #include "findings/print.h"
 
 #include <errno.h>
@@ -39,6 +41,7 @@ static void run_head(void *unused)
 /* No destructor runs, because a thread may have been left behind in a blocking call. */
 static _Noreturn void finish(int status)
 {
+    output_await(&answer_loop);
     answer("exit %d", status);
     _exit(EXIT_SUCCESS);
 }
@@ -92,12 +95,14 @@ int main(int argc, char **argv)
         return STATUS_REFUSED;
     }
     signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    output_never_block();
     answer("version " PACKAGE_VERSION);
     if (strcmp(argv[1], PACKAGE_VERSION) != 0 || sodium_init() < 0)
         finish(STATUS_REFUSED);
     read_request();
-    if (task.request.origin.by_ddp_run || task.request.origin.by_doctor)
-        catalogue_reader = *task.request.slurm.job ? READER_DDP_RUN_USER : READER_ADMINISTRATOR;
+    policy_adopt(&task.request.options, task.request.origin, *task.request.slurm.job);
+    task.request.origin.quiet |= policy_is_discreet();
     json_object_seed(0);
     rlim_t open_files = process_raise_open_files(); /* rank 0 holds a socket for each node */
 

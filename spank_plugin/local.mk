@@ -2,6 +2,7 @@ if HAVE_SLURM
 slurmplugindir = $(libdir)/slurm
 slurmplugin_LTLIBRARIES = spank_plugin/spank_ddp.la
 spank_plugin_spank_ddp_la_SOURCES = \
+	findings/kinds.c findings/kinds.h \
 	spank_plugin/cluster.c spank_plugin/cluster.h \
 	spank_plugin/handover.h \
 	spank_plugin/nested.c spank_plugin/nested.h \

@@ -2,6 +2,7 @@
 #include "spank_plugin/settings.h"
 #include "common/status.h"
 #include "common/strlist.h"
+#include "findings/kinds.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,12 +21,20 @@ void settings_refuse(const char *message)
     exit(STATUS_REFUSED);
 }
 
+/* Kinds are checked where the user typed them. A node may run a release that knows fewer. */
+static bool set_option(struct options *options, enum option_id id, const char *value,
+                       const char *label, char error[OPTION_ERROR_SIZE])
+{
+    return options_set(options, id, value, label, error) &&
+           (spank_context() == S_CTX_REMOTE || kinds_confirm(options, id, label, error));
+}
+
 static bool set_flag(struct options *options, enum option_id id, const char *value,
                      char error[OPTION_ERROR_SIZE])
 {
     char label[32];
     snprintf(label, sizeof(label), "--%s", option_names(id)->flag);
-    return options_set(options, id, value, label, error);
+    return set_option(options, id, value, label, error);
 }
 
 static int on_flag(int id, const char *value, int remote)
@@ -49,6 +58,8 @@ void settings_init(spank_t spank, int argc, char **argv)
         if (context == S_CTX_SLURMD)
             slurm_error("ddp: in plugstack.conf, %s; steps that ask for --ddp are refused", error);
     }
+    if (context == S_CTX_SLURMD && !kinds_confirm_site(&site.options, error))
+        slurm_error("ddp: in plugstack.conf, %s; that entry is passed over", error);
     if (context != S_CTX_LOCAL && context != S_CTX_ALLOCATOR && context != S_CTX_REMOTE)
         return;
     for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
@@ -77,19 +88,35 @@ void settings_of_site(struct settings *settings)
 
 /* Slurm has not yet parsed the job's flags when srun starts, and with --export=NONE some releases
  * never show them to the batch step. */
-static const char *job_flag(enum option_id id, char *const *env)
+static const char *exported_flag(enum option_id id, char *const *env)
 {
     char name[96];
     snprintf(name, sizeof(name), JOB_FLAG_PREFIX "%s", option_names(id)->flag);
     for (char *dash; (dash = strchr(name, '-'));)
         *dash = '_';
-    return settings_flag(id) ? settings_flag(id) : env_get(env, name);
+    return env_get(env, name);
+}
+
+static const char *job_flag(enum option_id id, char *const *env)
+{
+    return settings_flag(id) ? settings_flag(id) : exported_flag(id, env);
+}
+
+/* Timeouts are overridden phase by phase, so the values that lose still count for the others. */
+static void set_outranked_timeouts(struct options *options, char *const *env)
+{
+    char unused[OPTION_ERROR_SIZE];
+    const char *values[] = {exported_flag(OPTION_TIMEOUT, env), settings_flag(OPTION_TIMEOUT),
+                            env_get(env, option_names(OPTION_TIMEOUT)->variable)};
+    for (size_t i = 0; i < COUNT_OF(values); i++)
+        options_set(options, OPTION_TIMEOUT, values[i], "", unused);
 }
 
 void settings_resolve(struct settings *settings, char *const *env,
                       const char *const own[USER_OPTION_COUNT])
 {
     settings_of_site(settings);
+    set_outranked_timeouts(&settings->options, env);
     for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
         const char *name = option_names(id)->variable, *variable = env_get(env, name);
         const char *flag = own && own[id] ? own[id] : job_flag(id, env);
@@ -97,7 +124,7 @@ void settings_resolve(struct settings *settings, char *const *env,
         if (!by_variable && !flag)
             continue;
         char error[OPTION_ERROR_SIZE];
-        bool valid = by_variable ? options_set(&settings->options, id, variable, name, error)
+        bool valid = by_variable ? set_option(&settings->options, id, variable, name, error)
                                  : set_flag(&settings->options, id, flag, error);
         if (!valid)
             memcpy(settings->error, error, sizeof(error));

@@ -14,7 +14,7 @@ static bool same_options(const void *a, const void *b)
 static void check_ranges(const struct options *options)
 {
     REQUIRE(options->check <= CHECKS_FULL && options->bind <= BIND_NONE);
-    REQUIRE(options->env <= ENV_TORCHRUN && options->on_fail <= ON_FAIL_REQUEUE);
+    REQUIRE(options->env <= ENV_NONE && options->on_fail <= ON_FAIL_REQUEUE);
     REQUIRE(options->bootstrap <= BOOTSTRAP_DIRECT);
     REQUIRE(options->ports.first >= 1024 && options->ports.last <= 65535);
     REQUIRE(options->ports.last - options->ports.first + 1 >= OPTION_MIN_PORTS);

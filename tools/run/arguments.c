@@ -2,6 +2,7 @@
 #include "tools/run/arguments.h"
 #include "common/request.h"
 #include "common/status.h"
+#include "findings/kinds.h"
 #include "tools/run/complain.h"
 #include "tools/run/shared_key.h"
 
@@ -45,6 +46,8 @@ static const struct option flags[] = {
     {"timeout", required_argument, NULL, FLAG_SHARED + OPTION_TIMEOUT},
     {"report", required_argument, NULL, FLAG_SHARED + OPTION_REPORT},
     {"explain", optional_argument, NULL, FLAG_SHARED + OPTION_EXPLAIN},
+    {"ignore", required_argument, NULL, FLAG_SHARED + OPTION_IGNORE},
+    {"fatal", required_argument, NULL, FLAG_SHARED + OPTION_FATAL},
     {"ports", required_argument, NULL, FLAG_SHARED + OPTION_PORTS},
     {"interface", required_argument, NULL, FLAG_SHARED + OPTION_INTERFACE},
     {"nccl", required_argument, NULL, FLAG_SHARED + OPTION_NCCL},
@@ -64,10 +67,12 @@ static const char help[] =
     "As in the Slurm plugin, with variables SLURM_DDP_CHECK and so on; default first:\n"
     "      --check=auto|off|host|full      what to check\n"
     "      --bind=auto|single|none         single: each rank sees only its own GPU\n"
-    "      --env=auto|ranks|node|torchrun  which variables to set\n"
+    "      --env=auto|ranks|node|torchrun|none  which variables to set\n"
     "      --on-fail=abort|warn|requeue    what follows a failed check\n"
-    "      --timeout=SECONDS  for any one wait (600 for machines, 180 for NCCL,\n"
-    "                         5 for a stalled link)\n"
+    "      --timeout=[PHASE:]SECONDS,...   how long to wait for machines, a stalled\n"
+    "                         link and the GPUs (arrival:600,link:5,gpu:180)\n"
+    "      --ignore=KIND,...  do not print these warnings\n"
+    "      --fatal=KIND,...   make these warnings errors\n"
     "      --report=FILE      write a JSON report, on machine 0\n"
     "      --explain          print each rank's placement and variables\n"
     "      --nccl=PATH        the libnccl.so.2 to check with\n"
@@ -106,7 +111,7 @@ static void set_option(struct options *options, enum option_id id, const char *v
                        const char *label)
 {
     char error[OPTION_ERROR_SIZE];
-    if (!options_set(options, id, value, label, error))
+    if (!options_set(options, id, value, label, error) || !kinds_confirm(options, id, label, error))
         complain(STATUS_REFUSED, NULL, "%s", error);
 }
 
@@ -193,12 +198,14 @@ static void read_variables(struct options *options)
         for (char *dash; (dash = strchr(job_flag, '-'));)
             *dash = '_';
         const char *variable = getenv(names->variable), *of_job = getenv(job_flag);
-        if (*options->text[id])
-            continue;
-        if (variable && *variable)
+        if (!*options->text[id] && variable && *variable)
             set_option(options, id, variable, names->variable);
-        else if (of_job)
+        if (!*options->text[id] && of_job)
             set_option(options, id, of_job, job_flag);
+        if (id == OPTION_TIMEOUT) {
+            options_inherit_timeouts(options, variable);
+            options_inherit_timeouts(options, of_job);
+        }
     }
 }
 

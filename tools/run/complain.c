@@ -1,8 +1,7 @@
 /* complain.c - end ddp-run with one message, before any rank has started. */
 #include "tools/run/complain.h"
+#include "findings/output.h"
 #include "findings/print.h"
-
-#include <unistd.h>
 
 void complain(int status, const char *cure, const char *format, ...)
 {
@@ -13,5 +12,5 @@ void complain(int status, const char *cure, const char *format, ...)
     if (cure && *cure)
         print_line("  %s", cure);
     /* A thread may have been left behind in a name lookup. */
-    _exit(status);
+    output_exit(status);
 }

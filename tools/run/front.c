@@ -3,6 +3,7 @@
  * There are two processes so that either can be killed, and the other still ends the ranks. */
 #include "tools/run/front.h"
 #include "common/status.h"
+#include "findings/output.h"
 #include "findings/print.h"
 #include "tools/run/complain.h"
 #include "tools/run/descendants.h"
@@ -81,12 +82,12 @@ static _Noreturn void serve(pid_t keeper, int channel, const sigset_t *watched)
         descendants_kill();
         print_line("error: " KEEPER_NAME " was ended by signal %d (%s), and the ranks with it",
                    WTERMSIG(status), strsignal(WTERMSIG(status)));
-        _exit(128 + WTERMSIG(status));
+        output_exit(128 + WTERMSIG(status));
     }
     int number = WEXITSTATUS(status) - 128;
     if (front_is_interrupt(number) && sigismember(&seen, number))
         die_of(number);
-    _exit(WEXITSTATUS(status));
+    output_exit(WEXITSTATUS(status));
 }
 
 struct front front_start_keeper(int argc, char **argv)

@@ -8,6 +8,7 @@
 #include "common/clock.h"
 #include "common/launch.h"
 #include "common/status.h"
+#include "findings/output.h"
 #include "findings/print.h"
 #include "tools/run/descendants.h"
 #include "tools/run/labels.h"
@@ -70,6 +71,7 @@ static _Noreturn void become_rank(struct keeper *keeper, long local_id, pid_t pa
     int status = rank_prepare(run, local_id, keeper->claims, &env);
     if (status != 0)
         _exit(status);
+    output_await(NULL);
 
     int nothing = local_id > 0 ? open("/dev/null", O_RDONLY | O_CLOEXEC) : -1;
     if (nothing >= 0)
@@ -86,7 +88,7 @@ static _Noreturn void become_rank(struct keeper *keeper, long local_id, pid_t pa
         print_line("error: cannot run %s: %s", argv[0],
                    error == ENOENT ? "it, or the interpreter that it names, is missing"
                                    : strerror(error));
-    _exit(rank_exec_status(error));
+    output_exit(rank_exec_status(error));
 }
 
 /* Has all descendants ended after `delay`, unless that is due sooner. */
@@ -320,7 +322,8 @@ int keeper_run(const struct run *run, const struct front *front, struct meeting 
         meeting_tell_failure(meeting, keeper.status, text);
     free(text);
     descendants_kill();
-    if (started)
-        labels_finish(keeper.labels, front->channel);
-    return keeper.status;
+    int error = started ? labels_finish(keeper.labels, front->channel) : 0;
+    if (error)
+        print_line("error: the ranks' output could not be written: %s", strerror(error));
+    return keeper.status || !error ? keeper.status : EXIT_FAILURE;
 }

@@ -38,6 +38,7 @@ struct labels {
     int width;
     bool one_file;                                      /* stdout and stderr go to the same place */
     const struct stream *unfinished[STDERR_FILENO + 1]; /* by output: whose line is open there */
+    atomic_int error;                                   /* why some of stdout was lost */
     atomic_bool finishing;
     int finished; /* an eventfd */
 };
@@ -93,6 +94,16 @@ static void close_stream(struct stream *stream)
     stream->from = -1;
 }
 
+/* If our reader is gone, the rank finds out at its next write, as it would without us. Few programs
+ * mind a stderr that is full, so they are not ended for that. */
+static void note_failure(struct labels *labels, struct stream *stream, int error)
+{
+    if (error != EPIPE && stream->output == STDOUT_FILENO)
+        labels->error = error;
+    if (error == EPIPE || stream->output == STDOUT_FILENO)
+        close_stream(stream);
+}
+
 /* Writes the first `length` bytes of what is held. */
 static void release(struct labels *labels, struct stream *stream, size_t length)
 {
@@ -111,9 +122,8 @@ static void release(struct labels *labels, struct stream *stream, size_t length)
         *unfinished = newline ? NULL : stream;
         at = next;
     }
-    /* If our reader is gone, the rank finds out at its next write, as it would without us. */
     if (!write_all(stream->output, &out))
-        close_stream(stream);
+        note_failure(labels, stream, errno);
     free(out.data);
     stream->held.length -= length;
     memmove(stream->held.data, stream->held.data + length, stream->held.length);
@@ -178,13 +188,14 @@ bool labels_start(struct labels *labels)
     return errno == 0 && pthread_detach(thread) == 0;
 }
 
-void labels_finish(struct labels *labels, int cancel)
+int labels_finish(struct labels *labels, int cancel)
 {
     if (!labels)
-        return;
+        return 0;
     labels->finishing = true;
     struct pollfd ends[] = {{.fd = labels->finished, .events = POLLIN},
                             {.fd = cancel, .events = POLLIN}};
     while (poll(ends, COUNT_OF(ends), -1) < 0 && errno == EINTR)
         continue;
+    return labels->error;
 }

@@ -17,7 +17,8 @@ void labels_attach(const struct labels *labels, long local_id);
 /* In the parent, after the last fork: starts copying, on a thread. */
 bool labels_start(struct labels *labels);
 
-/* Once the ranks are gone: waits until what they wrote is out, or `cancel` is readable. */
-void labels_finish(struct labels *labels, int cancel);
+/* Once the ranks are gone: waits until what they wrote is out, or `cancel` is readable. Returns
+ * 0, or the errno value with which some of their stdout was lost. */
+int labels_finish(struct labels *labels, int cancel);
 
 #endif

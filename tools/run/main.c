@@ -8,6 +8,8 @@
 #include "common/status.h"
 #include "common/text.h"
 #include "net/interfaces.h"
+#include "findings/output.h"
+#include "findings/policy.h"
 #include "findings/print.h"
 #include "tools/run/complain.h"
 #include "tools/run/front.h"
@@ -197,14 +199,17 @@ int main(int argc, char **argv)
     static struct run run;
     open_standard_descriptors();
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, children leave no status */
+    output_never_block();
     arguments_read(&run.arguments, argc, argv);
     confirm_program(run.arguments.program.items[0]);
     run.slurm = slurm_describe(environ);
+    policy_adopt(&run.arguments.options, (struct request_origin){.by_ddp_run = true},
+                 run.slurm.place != SLURM_OUTSIDE);
     confirm_place(&run);
     run.helper = find_helper();
     if (sodium_init() < 0)
         complain(STATUS_REFUSED, NULL, "libsodium does not start");
     struct meeting *meeting = settle_world(&run);
     struct front front = front_start_keeper(argc, argv);
-    _exit(keeper_run(&run, &front, meeting));
+    output_exit(keeper_run(&run, &front, meeting));
 }

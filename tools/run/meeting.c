@@ -13,6 +13,7 @@
 #include "net/hub.h"
 #include "net/interfaces.h"
 #include "tools/run/meeting_messages.h"
+#include "findings/policy.h"
 #include "findings/print.h"
 #include "tools/run/complain.h"
 #include "tools/run/shared_key.h"
@@ -142,8 +143,8 @@ static void await_guests(struct meeting *meeting)
     while (meeting->present < meeting->arguments->nodes) {
         if (clock_awake() >= deadline)
             cancel(meeting, NULL, STATUS_FAULT,
-                   "see that ddp-run is running there, with the same key and --master; if it is "
-                   "only late, raise --timeout",
+                   policy_spell_cure("see that ddp-run is running there, with the same key and "
+                                     "--master; if it is only late, {more arrival time}"),
                    must_format("%s did not arrive within %.0f s", describe_missing(meeting),
                                meeting->timeout));
         int waited = notice_due(&notice);
@@ -263,8 +264,8 @@ static void find_host(struct meeting *meeting, struct world *world)
         clock_sleep(fmin((clock_awake() - notice.started) / 10 + 0.005, 0.5));
     }
     complain(STATUS_FAULT,
-             "see that ddp-run is running there and that the port is open; if it is only late, "
-             "raise --timeout",
+             policy_spell_cure("see that ddp-run is running there and that the port is open; if it "
+                               "is only late, {more arrival time}"),
              "the machine with --node-rank 0 did not answer at %s, port %ld, within %.0f s: %s",
              name, port, meeting->timeout, trouble);
 }
@@ -295,7 +296,9 @@ static void visit(struct meeting *meeting, struct world *world)
         if (waited)
             print_line("waiting for other machines to arrive at %s (%d s so far)", name, waited);
     }
-    complain(STATUS_FAULT, "the ddp-run there names them; if they are only late, raise --timeout",
+    complain(STATUS_FAULT,
+             policy_spell_cure(
+                 "the ddp-run there names them; if they are only late, {more arrival time}"),
              "other machines did not arrive at %s within %.0f s", name, meeting->timeout);
 }
 

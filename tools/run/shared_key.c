@@ -16,6 +16,8 @@
     "make one with (umask 077; head -c 32 /dev/urandom | base64 >ddp.key), copy it to each " \
     "machine, and give --key-file=ddp.key"
 
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
 enum { SHORTEST_KEY = 16, LONGEST_KEY = 4096 };
 
 static char *to_hex(const void *bytes, size_t length)
@@ -31,6 +33,20 @@ static void read_file(const char *file, struct text *out)
     close(fd);
 }
 
+/* Editors, pasting and the shell add or drop such bytes unseen, on one machine and not another. */
+static const char *trim(const char *key, size_t *length)
+{
+    if (*length > 0 && text_after(key, BYTE_ORDER_MARK)) {
+        key += strlen(BYTE_ORDER_MARK);
+        *length -= strlen(BYTE_ORDER_MARK);
+    }
+    for (; *length > 0 && isspace((unsigned char)*key); --*length)
+        key++;
+    while (*length > 0 && isspace((unsigned char)key[*length - 1]))
+        --*length;
+    return key;
+}
+
 struct key shared_key_read(const char *file)
 {
     const char *variable = getenv(SHARED_KEY_VARIABLE);
@@ -43,15 +59,13 @@ struct key shared_key_read(const char *file)
         complain(STATUS_REFUSED, HOW_TO_MAKE,
                  "several machines need a shared key, from --key-file or " SHARED_KEY_VARIABLE);
 
-    /* A file's last newline is lost when the shell reads it into the variable. */
     size_t length = text.length;
-    while (length > 0 && isspace((unsigned char)text.data[length - 1]))
-        length--;
+    const char *start = trim(text.data, &length);
     if (length < SHORTEST_KEY || text.length > LONGEST_KEY)
         complain(STATUS_REFUSED, HOW_TO_MAKE, "the key in %s is too %s: it needs %d to %d bytes",
                  file ? file : SHARED_KEY_VARIABLE, length < SHORTEST_KEY ? "short" : "long",
                  SHORTEST_KEY, LONGEST_KEY);
-    char *hex = to_hex(text.data, length);
+    char *hex = to_hex(start, length);
     struct key key = key_from_secret(hex);
     free(hex);
     free(text.data);
