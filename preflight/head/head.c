@@ -6,6 +6,7 @@
 #include "net/ports.h"
 #include "preflight/head/levels.h"
 #include "preflight/head/roll_call.h"
+#include "findings/output.h"
 #include "findings/print.h"
 #include "preflight/slurm/commands.h"
 
@@ -162,8 +163,10 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
         fleet_tell(fleet, &(struct message){.kind = MESSAGE_FAILING});
     }
     announce(head, layout);
-    if (status != 0)
+    if (status != 0) {
         run_on_worker(head, requeue, REQUEUE_SECONDS);
+        output_await(&fleet->loop); /* the first task to exit ends the step */
+    }
     const struct findings *findings = &head->verdict.report.findings;
     struct final final = {status, memo, .forget = findings_errors(findings, 0) > 0};
     if (status != 0 && head->task->request.origin.by_ddp_run)

@@ -4,6 +4,7 @@
 #include "common/reply.h"
 #include "common/status.h"
 #include "preflight/task/answer.h"
+#include "findings/output.h"
 #include "findings/print.h"
 #include "preflight/slurm/requeue.h"
 #include "preflight/slurm/commands.h"
@@ -106,6 +107,7 @@ static void conclude(void *data)
     verdict_announce(lone->task, &lone->verdict);
     verdict_save(lone->task, &lone->verdict);
     verdict_requeue(lone->task, &lone->verdict);
+    output_await(NULL);
     if (verdict_status(lone->task, &lone->verdict) != 0)
         slurm_end_step(lone->task);
 }
