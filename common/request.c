@@ -42,6 +42,7 @@ static const struct field {
     FIELD(origin, quiet, FLAG),
     FIELD(origin, by_doctor, FLAG),
     FIELD(origin, inside_job, FLAG),
+    FIELD(origin, attached, FLAG),
     FIELD(slurm, job, TEXT),
     FIELD(slurm, step, TEXT),
     FIELD(slurm, slurm_bin, TEXT),

@@ -59,6 +59,7 @@ struct request_origin {
     bool by_ddp_run;     /* its flags differ from srun's, and each node has a terminal of its own */
     bool by_doctor;
     bool inside_job; /* srun did not make the allocation itself */
+    bool attached;   /* nor did it run in the job's script or shell, as with --jobid */
     bool quiet;      /* no line for a healthy step */
 };
 

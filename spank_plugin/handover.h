@@ -33,6 +33,7 @@ enum step_fact {
     FACT_INHERITED = 1 << 7, /* a job of several tasks asked for --ddp=on, and this srun did not */
     FACT_BY_DEFAULT = 1 << 8,
     FACT_INSIDE_JOB = 1 << 9, /* so other steps may follow */
+    FACT_ATTACHED = 1 << 10,  /* srun did not run in the job's script or shell */
 };
 
 #endif

@@ -134,10 +134,18 @@ static void end_with_first_failure(const struct cluster *cluster, bool wanted)
     }
 }
 
+/* Whoever attaches from outside may have set SLURM_JOB_ID, but has no reason to set the rest. */
+static bool runs_within(const char *job)
+{
+    const char *own = getenv("SLURM_JOB_ID");
+    return own && strcmp(own, job) == 0 && getenv("SLURM_JOB_NODELIST");
+}
+
 static void note_job(void)
 {
-    if (flag_or_variable(srun.args.job_id, "SLURM_JOB_ID"))
-        srun.facts |= FACT_INSIDE_JOB;
+    const char *job = flag_or_variable(srun.args.job_id, "SLURM_JOB_ID");
+    if (job)
+        srun.facts |= FACT_INSIDE_JOB | (runs_within(job) ? 0 : FACT_ATTACHED);
     if (!srun.args.own[OPTION_DDP] && (srun.facts & FACT_INSIDE_JOB) &&
         (more_than_one("SLURM_JOB_NUM_NODES") || more_than_one("SLURM_NTASKS") ||
          more_than_one("SLURM_HET_SIZE")))

@@ -141,6 +141,7 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     request->slurm.kill_on_bad_exit = step->facts & FACT_KILL_ON_BAD_EXIT;
     request->slurm.slurm_bin = step->slurm_bin;
     request->origin.inside_job = step->facts & FACT_INSIDE_JOB;
+    request->origin.attached = step->facts & FACT_ATTACHED;
     if (request->origin.inside_job && step_memo_path(spank, memo_path))
         request->slurm.memo_path = memo_path;
 }

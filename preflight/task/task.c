@@ -93,6 +93,9 @@ bool task_init(struct task *task)
     task->key = key_from_secret(request->rendezvous.secret);
     task->timeouts = options_timeouts(&request->options);
     remove_inherited(task);
+    /* Under --gpu-bind=none Slurm 22.05 gives a task no list, and it may use the whole grant. */
+    if (*request->grant.step_gpus && !env_get(request->env.items, "CUDA_VISIBLE_DEVICES"))
+        env_set(&task->request.env, "CUDA_VISIBLE_DEVICES", request->grant.step_gpus);
     task->launch = request_shape_input(request);
     task->checks = shape_decide(&task->launch).check;
 
