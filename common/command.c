@@ -19,9 +19,22 @@
 #define MPI_DAEMONS " orted prted "
 #define STEP_STARTERS \
     " srun mpirun mpiexec mpiexec.hydra orterun prterun horovodrun deepspeed pdsh ssh "
-#define TORCHRUN_SWITCHES " standalone module no-python run-path use-env virtual-local-rank "
+#define SRUN_VALUE_FLAGS                                                                       \
+    " -N -n -c -w -x -r -G -t -o -e -J -D --nodes --ntasks --ntasks-per-node --cpus-per-task " \
+    "--nodelist --exclude --gres --gpus --gpus-per-node --jobid --mem --time --output "
+/* true, env and printenv are in neither set: people try out a launch with them. */
+#define DISPLAYS                                                                                \
+    " hostname echo printf date sleep uname uptime whoami id pwd which ls df du free ps nproc " \
+    "lscpu lspci lstopo ip ifconfig ibstat ibstatus ibv_devinfo getent nvidia-smi rocm-smi nvcc "
+#define CHORES                                                                                    \
+    " mkdir rmdir rm cp mv ln touch chmod chown chgrp install mktemp stat find sync dd cat head " \
+    "tail wc grep sed tee tar zip unzip gzip gunzip pigz unpigz bzip2 bunzip2 xz unxz zstd "      \
+    "unzstd "                                                                                     \
+    "lz4 7z unsquashfs md5sum sha1sum sha256sum rsync scp rclone wget curl aws gsutil s5cmd "     \
+    "git pip pip3 lfs sbcast kill pkill killall "
+#define MAX_SRUN_LINE 1024
 
-static bool among(const char *word, const char *set)
+bool word_among(const char *word, const char *set)
 {
     char spaced[64];
     return *word && !strchr(word, ' ') &&
@@ -35,55 +48,25 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static void read_torchrun_flag(struct command *command, const char *name, const char *value)
+static struct command classify_word(char *const *word)
 {
-    if (strcmp(name, "nnodes") == 0) {
-        if (!text_to_long(value, 1, 1 << 20, &command->nodes))
-            command->own_rendezvous = true;
-    } else if (text_after(name, "nproc")) {
-        if (!text_to_long(value, 1, 1 << 20, &command->procs))
-            command->procs = 0;
-    } else if (text_after(name, "rdzv") || text_after(name, "master") ||
-               among(name, " node-rank standalone ")) {
-        command->own_rendezvous = true;
-        command->standalone |= name[0] == 's';
-    }
-}
-
-/* torchrun's flags end at the script, whose own flags may look the same. */
-static void read_torchrun_flags(struct command *command, char *const *argv)
-{
-    command->procs = 1;
-    while (*argv && (*argv)[0] == '-') {
-        const char *word = *argv++, *flag = word + strspn(word, "-");
-        char name[32];
-        size_t length = strcspn(flag, "=");
-        snprintf(name, sizeof(name), "%.*s", (int)length, flag);
-        for (char *bar; (bar = strchr(name, '_'));)
-            *bar = '-';
-        const char *value = flag[length] ? flag + length + 1 : NULL;
-        if (!value && *argv && strcmp(word, "-m") != 0 && !among(name, TORCHRUN_SWITCHES))
-            value = *argv++;
-        read_torchrun_flag(command, name, value);
-    }
-    /* Under `sh -c`, a variable may hold any flags. */
-    if (*argv && (*argv)[0] == '$')
-        command->own_rendezvous = true;
-}
-
-static struct command classify_word(const char *name, char *const *rest)
-{
-    struct command command = {.kind = COMMAND_PROGRAM};
+    const char *name = base_name(*word);
+    struct command command = {.kind = COMMAND_PROGRAM, .argv = word};
     snprintf(command.name, sizeof(command.name), "%s", name);
-    if (among(name, TORCHRUNS)) {
+    if (word_among(name, TORCHRUNS)) {
         command.kind = COMMAND_TORCHRUN;
-        read_torchrun_flags(&command, rest);
-    } else if (among(name, LAUNCHERS)) {
+    } else if (word_among(name, LAUNCHERS)) {
         command.kind = COMMAND_LAUNCHER;
-    } else if (among(name, MPI_DAEMONS) || text_after(name, "hydra_") ||
+    } else if (word_among(name, SHELLS)) {
+        command.kind = COMMAND_SHELL;
+    } else if (word_among(name, MPI_DAEMONS) || text_after(name, "hydra_") ||
                strcmp(name, "hydra") == 0) {
         /* A script called hydra_train.py is not MPICH's. */
         command.kind = strchr(name, '.') ? COMMAND_PROGRAM : COMMAND_MPI_DAEMON;
+    } else {
+        command.purpose = word_among(name, CHORES)     ? PURPOSE_CHORE
+                          : word_among(name, DISPLAYS) ? PURPOSE_DISPLAY
+                                                       : PURPOSE_WORK;
     }
     return command;
 }
@@ -91,34 +74,21 @@ static struct command classify_word(const char *name, char *const *rest)
 static struct command classify_python(char *const *argv)
 {
     while (*argv && (*argv)[0] == '-' && strcmp(*argv, "-c") != 0)
-        argv += 1 + (argv[1] && among(*argv, " -W -X "));
-    struct command command = {.kind = COMMAND_PROGRAM};
-    if (*argv)
-        command = classify_word(base_name(*argv), argv + 1);
-    return command_is_launcher(&command) ? command : (struct command){.kind = COMMAND_PROGRAM};
-}
-
-static struct command classify(char *const *argv, bool enter_shell);
-
-static struct command classify_shell(char *const *argv)
-{
-    struct command command = {.kind = COMMAND_SHELL};
-    if (!argv[0] || !argv[1] || !among(argv[0], " -c -lc -ec ") || strpbrk(argv[1], ";&|\n"))
+        argv += 1 + (argv[1] && word_among(*argv, " -W -X "));
+    struct command command = *argv ? classify_word(argv) : (struct command){0};
+    if (command_is_launcher(&command))
         return command;
-    struct strlist words = {0};
-    strlist_split(&words, argv[1], " \t");
-    size_t settings = 0;
-    while (settings < words.count && strchr(words.items[settings], '='))
-        settings++;
-    struct command inner = words.count ? classify(words.items + settings, false) : command;
-    strlist_clear(&words);
-    return command_is_launcher(&inner) ? inner : command;
+    bool chore = *argv && word_among(*argv, " pip venv tarfile zipfile compileall ");
+    return (struct command){.kind = COMMAND_PROGRAM,
+                            .purpose = chore ? PURPOSE_CHORE : PURPOSE_WORK,
+                            .python = true,
+                            .argv = *argv ? argv : NULL};
 }
 
 static bool is_script(const char *name)
 {
     const char *dot = strrchr(name, '.');
-    return dot && among(dot, " .py .sh ");
+    return dot && word_among(dot, " .py .sh ");
 }
 
 /* A wrapper's flags are not known, so a name after one may be its value: `conda run -n deepspeed`.
@@ -129,7 +99,7 @@ static bool may_be_value(char *const *word, const struct command *command)
            strcmp(word[-1], "--") != 0;
 }
 
-static struct command classify(char *const *argv, bool enter_shell)
+struct command command_unwrap(char *const *argv)
 {
     bool wrapped = false;
     for (; argv && *argv; argv++) {
@@ -138,21 +108,69 @@ static struct command classify(char *const *argv, bool enter_shell)
             continue;
         if (text_after(name, "python"))
             return classify_python(argv + 1);
-        if (among(name, SHELLS))
-            return enter_shell ? classify_shell(argv + 1) : (struct command){.kind = COMMAND_SHELL};
-        struct command command = classify_word(name, argv + 1);
+        struct command command = classify_word(argv);
+        if (command.kind == COMMAND_SHELL)
+            return command;
         if (wrapped && !is_script(name) && may_be_value(argv, &command))
             continue;
-        wrapped |= among(name, WRAPPERS);
-        if (command.kind != COMMAND_PROGRAM || !wrapped || is_script(name))
+        wrapped |= word_among(name, WRAPPERS);
+        if (command.kind != COMMAND_PROGRAM || command.purpose != PURPOSE_WORK || !wrapped ||
+            is_script(name))
             return command;
     }
     return (struct command){.kind = COMMAND_PROGRAM};
 }
 
+/* The text that follows a shell's -c, or NULL. */
+static const char *inline_script(const struct command *command)
+{
+    char *const *shell = command->argv;
+    return command->kind == COMMAND_SHELL && shell[1] && word_among(shell[1], " -c -lc -ec ")
+               ? shell[2]
+               : NULL;
+}
+
+static bool is_brief_word(char *const *word)
+{
+    const char *name = base_name(*word);
+    return word_among(name, " true printenv cd awk cut tr sort ") ||
+           (classify_word(word).purpose != PURPOSE_WORK && strcmp(name, "sleep") != 0);
+}
+
+bool command_is_brief(const struct command *command)
+{
+    const char *script = command->argv ? inline_script(command) : NULL;
+    if (!script)
+        return command->python ? command->purpose == PURPOSE_CHORE
+                               : command->argv && is_brief_word(command->argv);
+    struct strlist parts = {0};
+    bool brief = true;
+    strlist_split(&parts, script, ";&|\n(`");
+    for (size_t i = 0; i < parts.count; i++) {
+        char *word = parts.items[i] + strspn(parts.items[i], " \t");
+        word[strcspn(word, " \t)")] = '\0';
+        /* The rest of a redirection such as 2>&1. */
+        brief &= !word[strspn(word, "12\"")] || is_brief_word(&word);
+    }
+    strlist_clear(&parts);
+    return brief;
+}
+
 struct command command_classify(char *const *argv)
 {
-    return classify(argv, true);
+    struct command command = command_unwrap(argv);
+    const char *script = inline_script(&command);
+    if (!script || strpbrk(script, ";&|\n"))
+        return command;
+    struct strlist words = {0};
+    strlist_split(&words, script, " \t");
+    size_t settings = 0;
+    while (settings < words.count && strchr(words.items[settings], '='))
+        settings++;
+    struct command inner = words.count ? command_unwrap(words.items + settings) : command;
+    strlist_clear(&words);
+    inner.argv = command.argv;
+    return command_is_launcher(&inner) ? inner : command;
 }
 
 bool command_is_launcher(const struct command *command)
@@ -167,30 +185,67 @@ bool command_is_shell_script(const char *head)
     char *line = must_format("%.*s", (int)strcspn(head + 2, "\r\n"), head + 2);
     struct strlist words = {0};
     strlist_split(&words, line, " \t");
-    bool shell = classify(words.items, false).kind == COMMAND_SHELL;
+    bool shell = command_unwrap(words.items).kind == COMMAND_SHELL;
     strlist_clear(&words);
     free(line);
     return shell;
 }
 
+/* Whether the rest of an srun's line starts a utility. In doubt it does not. */
+static bool starts_utility(const char *rest)
+{
+    char *line = must_format("%.*s", (int)strnlen(rest, MAX_SRUN_LINE), rest);
+    for (char *joint = line; (joint = strstr(joint, "\\\n"));)
+        joint[0] = joint[1] = ' ';
+    line[strcspn(line, "\n;&|)`<>")] = '\0';
+    struct strlist words = {0};
+    strlist_split(&words, line, " \t\r\"'");
+    size_t at = 0;
+    while (at < words.count && words.items[at][0] == '-') {
+        const char *flag = words.items[at];
+        at += 1 + (word_among(flag, SRUN_VALUE_FLAGS) || flag[strlen(flag) - 1] == '=');
+    }
+    bool utility = at < words.count && (classify_word(&words.items[at]).purpose != PURPOSE_WORK ||
+                                        word_among(base_name(words.items[at]), " true printenv "));
+    strlist_clear(&words);
+    free(line);
+    return utility;
+}
+
+/* Whether a word of a batch script looks like the start of its real work. */
+static bool starts_work(const char *at, const char *name, bool first_of_line)
+{
+    return text_after(name, "python") || word_among(name, TORCHRUNS) ||
+           word_among(name, LAUNCHERS) || (first_of_line && text_after(at, "./"));
+}
+
 enum script_kind command_scan_script(const char *script)
 {
     static const char breaks[] = " \t\r\n;&|()`'\"=<>{}[],\\";
-    enum script_kind kind = SCRIPT_PLAIN;
-    for (const char *at = script; *(at += strspn(at, breaks));) {
+    bool ddp_run = false, utilities = false, work_follows = false, first_of_line = true;
+    for (const char *at = script; *at;) {
         size_t length = strcspn(at, breaks);
-        if (*at == '#' && (at == script || strchr(" \t\n", at[-1]))) {
-            length = strcspn(at, "\n");
-        } else {
-            const char *slash = memrchr(at, '/', length), *start = slash ? slash + 1 : at;
-            char word[32];
-            snprintf(word, sizeof(word), "%.*s", (int)(at + length - start), start);
-            if (among(word, STEP_STARTERS))
-                return SCRIPT_STEPS;
-            if (strcmp(word, "ddp-run") == 0)
-                kind = SCRIPT_DDP_RUN;
+        if (length == 0) {
+            first_of_line |= strchr("\n;&", *at++) != NULL;
+            continue;
         }
+        if (*at == '#' && (at == script || strchr(" \t\n", at[-1]))) {
+            at += strcspn(at, "\n");
+            continue;
+        }
+        const char *slash = memrchr(at, '/', length), *start = slash ? slash + 1 : at;
+        char word[32];
+        snprintf(word, sizeof(word), "%.*s", (int)(at + length - start), start);
+        bool utility = strcmp(word, "srun") == 0 && starts_utility(at + length);
+        if (word_among(word, STEP_STARTERS) && !utility)
+            return SCRIPT_STEPS;
+        utilities |= utility;
+        work_follows |= utilities && starts_work(at, word, first_of_line);
+        ddp_run |= strcmp(word, "ddp-run") == 0;
+        first_of_line = false;
         at += length;
     }
-    return kind;
+    if (ddp_run)
+        return SCRIPT_DDP_RUN;
+    return !utilities ? SCRIPT_PLAIN : work_follows ? SCRIPT_UTILITY_STEPS : SCRIPT_STEPS;
 }

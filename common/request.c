@@ -150,13 +150,14 @@ struct shape_input request_shape_input(const struct request *request)
         .mode = request->options.env,
         .batch = request->origin.batch,
         .utility = request->origin.utility,
+        .holds_gpus =
+            (request->grant.gpu_ids && *request->grant.gpu_ids) || request->grant.free_gpus,
         .submitit = env_get(env, "SUBMITIT_EXECUTOR") != NULL,
     };
     if (request->argv.count == 0)
         return input;
     input.command = command_classify(request->argv.items);
-    if (env_get(env, "PET_RDZV_ENDPOINT") || env_get(env, "PET_STANDALONE"))
-        input.command.own_rendezvous = true;
+    input.brief = command_is_brief(&input.command);
 
     char *path = process_find(request->argv.items[0], env_get(env, "PATH"));
     char *head = path ? text_read_file(path, request->origin.batch ? MAX_SCRIPT_BYTES : 256) : NULL;

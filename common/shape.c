@@ -6,8 +6,17 @@ static struct shape checked(unsigned groups, const char *why)
     return (struct shape){groups, true, why};
 }
 
-static struct shape by_mode(enum env_mode mode)
+static bool holds_several_gpus(const struct shape_input *input)
 {
+    return input->most_tasks == 1 && input->most_gpus > 1;
+}
+
+static struct shape by_mode(const struct shape_input *input)
+{
+    enum env_mode mode = input->mode;
+    if (mode == ENV_NONE)
+        return checked(VARS_DEVICES | (holds_several_gpus(input) ? 0 : VARS_BINDING),
+                       "--ddp-env=none");
     if (mode == ENV_RANKS)
         return checked(VARS_BASE | VARS_RANKS, "--ddp-env=ranks");
     if (mode == ENV_NODE)
@@ -17,14 +26,14 @@ static struct shape by_mode(enum env_mode mode)
 
 static struct shape by_layout(const struct shape_input *input)
 {
-    const struct command *command = &input->command;
     if (input->submitit)
         return checked(VARS_NODE, "submitit sets the master and the ranks itself");
-    /* PET variables would hang a torchrun that is told to form some other world. */
-    if (command->kind == COMMAND_TORCHRUN && input->most_tasks == 1 && !command->own_rendezvous &&
-        (command->nodes == 0 || command->nodes == input->nodes))
-        return checked(VARS_BASE | VARS_PET, "torchrun has no rendezvous flags of its own");
-    if (input->most_tasks == 1 && input->most_gpus > 1)
+    /* The rest of a script may want the ranks that it would have had without its torchrun. */
+    bool scripted = input->command.kind != COMMAND_TORCHRUN && !holds_several_gpus(input);
+    if (input->bare_torchrun && input->most_tasks == 1)
+        return checked(VARS_BASE | VARS_PET | (scripted ? VARS_RANKS : 0),
+                       "torchrun has no rendezvous flags of its own");
+    if (holds_several_gpus(input))
         return checked(VARS_BASE, "each node's one task holds several GPUs, so it is not a rank");
     return checked(VARS_BASE | VARS_RANKS, "each task is a rank");
 }
@@ -36,9 +45,11 @@ struct shape shape_decide(const struct shape_input *input)
     if (input->interactive)
         return (struct shape){0, false, "the step is interactive"};
     if (input->batch)
-        return (struct shape){0, input->script == SCRIPT_PLAIN, "a batch script is not a rank"};
-    struct shape shape = input->mode == ENV_AUTO ? by_layout(input) : by_mode(input->mode);
-    shape.check = !input->utility;
+        return (struct shape){
+            0, input->script == SCRIPT_PLAIN || input->script == SCRIPT_UTILITY_STEPS,
+            "a batch script is not a rank"};
+    struct shape shape = input->mode == ENV_AUTO ? by_layout(input) : by_mode(input);
+    shape.check = !input->utility || (input->holds_gpus && !input->brief);
     return shape;
 }
 

@@ -10,7 +10,10 @@ enum variable_group {
     VARS_NODE = 2,   /* the rest of BASE */
     VARS_RANKS = 4,
     VARS_PET = 8,
+    VARS_DEVICES = 16, /* that part of NODE which chooses interfaces and orders GPUs */
+    VARS_BINDING = 32, /* that part of RANKS which gives a task its GPU and CPUs */
     VARS_BASE = VARS_MASTER | VARS_NODE,
+    VARS_BOUND = VARS_RANKS | VARS_BINDING, /* either binds the tasks */
 };
 
 struct shape_input {
@@ -19,8 +22,10 @@ struct shape_input {
     bool interactive; /* --pty, or salloc's shell */
     bool batch;
     enum script_kind script;
-    bool utility; /* one task, in a larger job that alone asked for --ddp=on */
+    bool utility;           /* one task, in a larger job that alone asked for --ddp=on */
+    bool holds_gpus, brief; /* such a task is checked if it holds GPUs and is not brief */
     bool submitit;
+    bool bare_torchrun; /* see program_is_bare_torchrun() */
     long nodes;
     long most_tasks, most_gpus; /* on any one node */
 };
@@ -32,7 +37,8 @@ struct shape {
 };
 
 /* A pure function. Whether it checks, and whether it sets anything at all, does not depend on
- * `nodes`, `most_tasks` or `most_gpus`, so those may be 0 where they are not yet known. */
+ * `bare_torchrun`, `nodes`, `most_tasks` or `most_gpus`, so those may be 0 where they are not yet
+ * known. */
 struct shape shape_decide(const struct shape_input *input);
 
 /* Whether there is nothing to do for the step. */

@@ -1,26 +1,20 @@
-/* advice.h - the mistakes in a launch that hang in silence or waste GPUs. */
+/* advice.h - the mistakes in a launch that hang in silence or waste GPUs.
+ *
+ * Only what is sure to hang is refused, and what is not known for certain gets no finding. */
 #ifndef DDP_PREFLIGHT_HEAD_ADVICE_H
 #define DDP_PREFLIGHT_HEAD_ADVICE_H
 
-#include "common/shape.h"
-#include "findings/findings.h"
-
-struct advice_node {
-    const char *name;
-    long tasks, gpus;
-    long cpus; /* 0 if that is not known */
-};
-
-struct advice_input {
-    struct shape_input launch;
-    const struct advice_node *nodes;
-    size_t node_count;
-    long job_nodes, job_tasks; /* for a batch step */
-    bool by_ddp_run;           /* its -n sets the layout */
-    bool lenient;              /* a refusal becomes a warning */
-};
+#include "preflight/head/advice_input.h"
 
 /* A pure function: appends one finding for each mistake, with the flag that cures it. */
 void advice_give(const struct advice_input *input, struct findings *out);
+
+/* The launcher whose place of meeting should be tried first, or NULL. */
+const struct launcher *advice_endpoint_to_try(const struct advice_input *input);
+
+/* The parts of advice_give(). The first is true if it has refused the layout. */
+bool advice_on_launchers(const struct advice_input *input, struct findings *out);
+void advice_on_interfaces(const struct advice_input *input, struct findings *out);
+void advice_on_variables(const struct advice_input *input, struct findings *out);
 
 #endif

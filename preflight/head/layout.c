@@ -1,6 +1,8 @@
 /* layout.c - the step as a whole: its shape, each node's plan, and how both are shown. */
 #include "preflight/head/layout.h"
 #include "preflight/head/advice.h"
+#include "preflight/head/endpoint.h"
+#include "preflight/task/variables.h"
 #include "findings/print.h"
 
 #include <stdlib.h>
@@ -42,12 +44,14 @@ struct layout layout_describe(const struct roster *roster)
     }
     if (launch->most_tasks * launch->nodes == task->request.layout.world_size)
         layout.tasks_per_node = launch->most_tasks;
+    layout.program = variables_read_program(task, launch);
     layout.shape = shape_decide(launch);
     return layout;
 }
 
 void layout_clear(struct layout *layout)
 {
+    program_clear(&layout->program);
     free(layout->order);
 }
 
@@ -57,16 +61,32 @@ void layout_advise(const struct layout *layout, const struct roster *roster)
     struct advice_node *nodes = must_calloc(roster->count, sizeof(*nodes));
     for (size_t i = 0; i < roster->count; i++) {
         const struct roster_node *node = &roster->nodes[layout->order[i]];
-        nodes[i] = (struct advice_node){node->name, (long)node->hello.rank_count,
-                                        node->inventory.gpus, node->inventory.cpus};
+        nodes[i] = (struct advice_node){.name = node->name,
+                                        .tasks = (long)node->hello.rank_count,
+                                        .gpus = node->inventory.gpus,
+                                        .cpus = node->inventory.cpus,
+                                        .address = *node->address ? node->address : NULL};
     }
-    struct advice_input input = {.launch = layout->launch,
-                                 .nodes = nodes,
-                                 .node_count = roster->count,
-                                 .by_ddp_run = task->request.origin.by_ddp_run,
-                                 .lenient = task->request.origin.by_default};
+    const struct request *request = &task->request;
+    struct advice_input input = {
+        .launch = layout->launch,
+        .program = layout->program,
+        .env = request->env.items,
+        .nodes = nodes,
+        .node_count = roster->count,
+        .tasks = request->layout.world_size,
+        .inside_job =
+            request->origin.inside_job || (request->origin.by_ddp_run && *request->slurm.job),
+        .checks_nccl = task_checks_gpus(task),
+        .by_ddp_run = request->origin.by_ddp_run,
+        .advised = request->origin.by_ddp_run && request->origin.quiet,
+        .lenient = request->origin.by_default,
+    };
     text_to_long(task_env(task, "SLURM_JOB_NUM_NODES"), 1, REQUEST_MAX_RANKS, &input.job_nodes);
     text_to_long(task_env(task, "SLURM_NTASKS"), 1, REQUEST_MAX_RANKS, &input.job_tasks);
+    const struct launcher *launcher = advice_endpoint_to_try(&input);
+    if (launcher)
+        input.endpoint = endpoint_try(launcher, &input, task->timeouts.link);
     advice_give(&input, roster->findings);
     free(nodes);
 }
@@ -100,11 +120,11 @@ static struct report_rank describe_rank(const struct layout *layout, long rank,
         if (node->inventory.ranks[i].rank == rank)
             binding = node->inventory.ranks[i];
     /* Only ranks are bound; any other task keeps what Slurm gave it. */
-    struct binding applied = layout->shape.groups & VARS_RANKS ? binding : NO_BINDING;
+    struct binding applied = layout->shape.groups & VARS_BOUND ? binding : NO_BINDING;
     return (struct report_rank){
         .rank = rank,
         .node = node->name,
-        .local_rank = applied.local_rank,
+        .local_rank = layout->shape.groups & VARS_RANKS ? binding.local_rank : -1,
         .numa_node = applied.numa_node,
         .gpu_pci = binding.gpus.count ? binding.gpus.items[0] : NULL,
         .visible_devices = applied.visible,

@@ -3,10 +3,12 @@
 #define DDP_PREFLIGHT_HEAD_LAYOUT_H
 
 #include "preflight/head/master.h"
+#include "common/program.h"
 #include "findings/report.h"
 
 struct layout {
     struct shape_input launch;
+    struct program program;
     struct shape shape;
     long tasks_per_node; /* 0 if nodes differ */
     long gpus;           /* in all */

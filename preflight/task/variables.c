@@ -48,6 +48,14 @@ static void put_jax(const struct task *task, const struct plan *plan, struct str
                      host, port);
 }
 
+static void put_devices(const struct task *task, const struct plan *plan, struct strlist *set)
+{
+    put_unless_set(task, set, "GLOO_SOCKET_IFNAME", plan->gloo_interface);
+    put_unless_set(task, set, "NCCL_SOCKET_IFNAME", plan->nccl_interface);
+    if (task_orders_gpus(task))
+        put(set, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+}
+
 static void put_node(const struct task *task, const struct plan *plan, struct strlist *set,
                      struct strlist *unset)
 {
@@ -56,10 +64,7 @@ static void put_node(const struct task *task, const struct plan *plan, struct st
     put_number(set, "GROUP_RANK", plan->node_rank);
     put_number(set, "NNODES", request->layout.node_count);
     put_jax(task, plan, set);
-    put_unless_set(task, set, "GLOO_SOCKET_IFNAME", plan->gloo_interface);
-    put_unless_set(task, set, "NCCL_SOCKET_IFNAME", plan->nccl_interface);
-    if (task_orders_gpus(task))
-        put(set, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+    put_devices(task, plan, set);
     if (!*request->slurm.job)
         return;
 
@@ -88,6 +93,10 @@ static void put_ranks(const struct task *task, const struct binding *binding, st
     put_number(set, "LOCAL_RANK",
                binding->local_rank >= 0 ? binding->local_rank : request->layout.local_id);
     put_number(set, "LOCAL_WORLD_SIZE", task->local_count);
+}
+
+static void put_binding(const struct task *task, const struct binding *binding, struct strlist *set)
+{
     if (binding->gpus.count > 0)
         put(set, "DDP_GPU_PCI", binding->gpus.items[0]);
     put_number(set, "DDP_NUMA_NODE", binding->numa_node);
@@ -135,15 +144,31 @@ void variables_decide(const struct task *task, const struct plan *plan, struct s
     }
     if (groups & VARS_NODE)
         put_node(task, plan, set, unset);
+    if (groups & VARS_DEVICES)
+        put_devices(task, plan, set);
     if (groups & VARS_RANKS)
         put_ranks(task, binding, set);
+    if (groups & VARS_BOUND)
+        put_binding(task, binding, set);
     if (groups & VARS_PET)
         put_pet(task, plan, set);
     put_marker(task, set);
 
     /* Not in the marker: Slurm gives every step a list of its own. */
-    if (groups & VARS_RANKS)
+    if (groups & VARS_BOUND)
         put(set, "CUDA_VISIBLE_DEVICES", binding->visible);
+}
+
+struct program variables_read_program(const struct task *task, struct shape_input *launch)
+{
+    const struct request *request = &task->request;
+    long nodes = request->layout.node_count;
+    struct program program = program_read(request->argv.items, request->env.items, nodes);
+    /* The script of a user who has not asked for us keeps its worlds as they were. */
+    launch->bare_torchrun =
+        program_is_bare_torchrun(&program, nodes) &&
+        (launch->command.kind == COMMAND_TORCHRUN || !request->origin.by_default);
+    return program;
 }
 
 struct plan variables_guess_plan(const struct task *task, const struct card *card)
@@ -157,6 +182,8 @@ struct plan variables_guess_plan(const struct task *task, const struct card *car
     launch.nodes = request->layout.node_count;
     launch.most_tasks = request->layout.world_size > request->layout.node_count ? 2 : 1;
     launch.most_gpus = (long)gpus.count;
+    struct program program = variables_read_program(task, &launch);
+    program_clear(&program);
     const char *master = task_env(task, "MASTER_ADDR");
     if (!master && card && card->addresses.count > 0)
         master = card->addresses.items[0];

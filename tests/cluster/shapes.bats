@@ -59,7 +59,7 @@ step() {
 @test "a torchrun with rendezvous flags of its own is not" {
     step -N2 -c2 --gres=gpu:2 ./torchrun --standalone --nproc-per-node=2 train.py
     assert_lines '- 0 - - - -' '- 1 - - - -'
-    assert_healthy
+    assert_count "$stderr" '^ddp: warning: torchrun is told --standalone' 1
 }
 
 @test "a launcher started once for each GPU is refused" {

@@ -1,5 +1,5 @@
 /* fuzz_command.c - srun's command line, a task's command, and a batch script. */
-#include "common/command.h"
+#include "common/launcher.h"
 #include "spank_plugin/srun_args.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -12,8 +12,26 @@ static void check_command(char *const *argv)
     REQUIRE(command.kind <= COMMAND_MPI_DAEMON);
     REQUIRE(memchr(command.name, '\0', sizeof(command.name)));
     REQUIRE(!command_is_launcher(&command) || fuzz_is_printable(command.name));
-    REQUIRE(command.nodes >= 0 && command.procs >= 0);
-    REQUIRE(command.kind == COMMAND_TORCHRUN || (!command.nodes && !command.own_rendezvous));
+}
+
+static char *read_no_file(const struct shell *shell, const char *path)
+{
+    (void)shell;
+    (void)path;
+    return NULL;
+}
+
+static void check_launcher(void *context, struct shell *shell, char *const *argv,
+                           enum shell_reach reach)
+{
+    (void)context;
+    REQUIRE(argv[0] && reach <= REACH_SOME_NODES);
+    struct command command = command_unwrap(argv);
+    if (!command_is_launcher(&command))
+        return;
+    struct launcher launcher = launcher_describe(&command, shell, read_no_file);
+    REQUIRE(memchr(launcher.host, '\0', sizeof(launcher.host)));
+    REQUIRE(launcher.procs.number >= -1 && launcher.nodes.number <= launcher.most_nodes);
 }
 
 static void check_srun(struct strlist *words)
@@ -36,12 +54,15 @@ static void check_srun(struct strlist *words)
 static void check_script(const char *script)
 {
     REQUIRE(!command_is_shell_script(script) || strncmp(script, "#!", 2) == 0);
+    struct shell shell = {0};
+    shell_read(&shell, script, REACH_ALWAYS, check_launcher, NULL);
+    shell_clear(&shell);
     enum script_kind kind = command_scan_script(script);
     REQUIRE(kind != SCRIPT_DDP_RUN || strstr(script, "ddp-run"));
 
     /* Nothing that comes before it hides an srun, and a comment adds none. */
-    char *with_step = must_format("%s\nsrun true\n", script);
-    char *with_comment = must_format("%s\n# srun true\n", script);
+    char *with_step = must_format("%s\nsrun work\n", script);
+    char *with_comment = must_format("%s;\n# srun work\n", script);
     REQUIRE(command_scan_script(with_step) == SCRIPT_STEPS);
     REQUIRE(command_scan_script(with_comment) == kind);
     free(with_step);

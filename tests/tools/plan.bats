@@ -159,6 +159,15 @@ refuses() {
     HWLOC_XMLFILE=$xml refuses "HWLOC_XMLFILE=$xml" plan
 }
 
+@test "the XML of NCCL, or of a later hwloc, is refused with the way to a file that loads" {
+    echo '<system version="1"><cpu numaid="0" arch="x86_64"/></system>' >"$xml"
+    refuses "NCCL's XML; for hwloc's, run \`lstopo machine.xml" plan --topology "$xml"
+    describe --node 0-3
+    sed -i 's/<topology version="2.0"/<topology version="3.0"/' "$xml"
+    "$doctor" plan --topology "$xml" && skip "this hwloc reads version 3"
+    refuses "hwloc 3 wrote it; with that lstopo, run \`lstopo -i $xml --export-xml-flags v2" plan --topology "$xml"
+}
+
 @test "bad arguments are refused" {
     for count in 0 -1 two 4097 ""; do
         refuses "--ranks takes a number from 1 to 4096" plan --ranks "$count"

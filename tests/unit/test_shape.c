@@ -1,4 +1,5 @@
 /* test_shape.c - what a command line and a script are taken for, and what each launch gets. */
+#include "common/program.h"
 #include "common/shape.h"
 #include "tests/unit/table.h"
 
@@ -52,36 +53,89 @@ static void commands_are_recognised_through_wrappers(void **state)
         assert_row(rows[i][0], must_strdup(kinds[classify(rows[i][0]).kind]), rows[i][1]);
 }
 
+static void utilities_are_told_from_work(void **state)
+{
+    (void)state;
+    static const char *const purposes[] = {"work", "display", "chore"};
+    static const char *const rows[][2] = {
+        {"/bin/mkdir -p x", "chore"},
+        {"nice -n 5 tar xf a.tar", "chore"},
+        {"python -m pip install x", "chore"},
+        {"nvidia-smi", "display"},
+        {"python cp", "work"},
+        {"./tar.py", "work"},
+        {"true", "work"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++)
+        assert_row(rows[i][0], must_strdup(purposes[classify(rows[i][0]).purpose]), rows[i][1]);
+}
+
+static void a_command_is_brief_only_if_all_of_it_is(void **state)
+{
+    (void)state;
+    static const char *const rows[][2] = {
+        {"hostname -i", "brief"},
+        {"true", "brief"},
+        {"sh -c hostname~-i~2>&1|awk~'{print~$1}'", "brief"},
+        {"sleep 60", "long"},
+        {"ray start", "long"},
+        {"python true", "long"},
+        {"bash job.sh", "long"},
+        {"sh -c cd~x~&&~ray~start", "long"},
+        {"sh -c echo~$(./serve)", "long"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct strlist words = words_of(rows[i][0]);
+        struct command command = command_classify(words.items);
+        assert_row(rows[i][0], must_strdup(command_is_brief(&command) ? "brief" : "long"),
+                   rows[i][1]);
+        strlist_clear(&words);
+    }
+}
+
+static struct program read_program(const char *line, long nodes)
+{
+    struct strlist words = words_of(line);
+    struct program program = program_read(words.items, NULL, nodes);
+    strlist_clear(&words);
+    return program;
+}
+
 static void torchruns_flags_end_at_its_script(void **state)
 {
     (void)state;
     static const char *const rows[][2] = {
-        {"torchrun train.py --standalone --nnodes=3", "0 x 1"},
+        {"torchrun train.py --standalone --nnodes=3", "1 x 1"},
         {"torchrun --nnodes 2 --nproc_per_node=4 train.py", "2 x 4"},
-        {"torchrun --nproc-per-node gpu -m train --master-port 1", "0 x 0"},
-        {"torchrun --no-python ./train --rdzv-id 1", "0 x 1"},
-        {"torchrun --max-restarts 3 --standalone train.py", "0 x 1, own, standalone"},
-        {"torchrun --rdzv_endpoint=n1:1 train.py", "0 x 1, own"},
-        {"torchrun --master-addr n1 train.py", "0 x 1, own"},
-        {"torchrun --node_rank=1 train.py", "0 x 1, own"},
-        {"torchrun --nnodes=1:4 train.py", "0 x 1, own"},
-        {"torchrun --nnodes", "0 x 1, own"},
-        {"sh -c torchrun~$FLAGS~train.py", "0 x 1, own"},
+        {"torchrun --nnode=2 --nproc 4 train.py", "2 x 4"},
+        {"torchrun --nproc-per-node gpu -m train --master-port 1", "1 x -1"},
+        {"torchrun --no-python ./train --rdzv-id 1", "1 x 1"},
+        {"torchrun --max-restarts 3 --standalone train.py", "1 x 1, own, standalone"},
+        {"torchrun --rdzv_endpoint=n1:1 train.py", "1 x 1, own"},
+        {"torchrun --master-addr n1 train.py", "1 x 1, own"},
+        {"torchrun --node_rank=1 train.py", "1 x 1, own"},
+        {"torchrun --nnodes=2:4 train.py", "2 x 1, own"},
+        {"torchrun --nnodes", "-1 x 1, own"},
+        {"sh -c torchrun~$FLAGS~train.py", "1 x 1, opaque"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct command found = classify(rows[i][0]);
+        struct program program = read_program(rows[i][0], 2);
+        assert_int_equal(program.launcher_count, 1);
+        const struct launcher *found = program.launchers;
         assert_row(rows[i][0],
-                   must_format("%ld x %ld%s%s", found.nodes, found.procs,
-                               found.own_rendezvous ? ", own" : "",
-                               found.standalone ? ", standalone" : ""),
+                   must_format("%ld x %ld%s%s%s", found->nodes.number, found->procs.number,
+                               found->own_rendezvous ? ", own" : "",
+                               found->standalone ? ", standalone" : "",
+                               found->opaque ? ", opaque" : ""),
                    rows[i][1]);
+        program_clear(&program);
     }
 }
 
 static void scripts_are_searched_for_launchers(void **state)
 {
     (void)state;
-    static const char *const kinds[] = {"plain", "ddp-run", "steps"};
+    static const char *const kinds[] = {"plain", "utilities", "ddp-run", "steps"};
     static const char *const rows[][2] = {
         {"", "plain"},
         {"#!/bin/sh\n#SBATCH -N2\npython train.py\n", "plain"},
@@ -91,6 +145,14 @@ static void scripts_are_searched_for_launchers(void **state)
         {"ddp-run python train.py", "ddp-run"},
         {"ddp-run a\nsrun b", "steps"},
         {"ip=$(srun -n1 hostname)", "steps"},
+        {"srun hostname\npython train.py", "utilities"},
+        {"ip=$(srun -N 1 --nodelist=\"$h\" \\\n hostname -i)\ntorchrun t.py", "utilities"},
+        {"srun -l mkdir -p x; ./train", "utilities"},
+        {"srun hostname\nddp-run python t.py", "ddp-run"},
+        {"srun hostname\nsrun python train.py", "steps"},
+        {"srun $FLAGS hostname\npython train.py", "steps"},
+        {"srun -J ls python train.py", "steps"},
+        {"python prepare.py\nsrun cp ./a b", "steps"},
         {"echo $# && /usr/bin/srun true", "steps"},
         {"RUN=\"srun -l\"", "steps"},
         {"subprocess.run(['srun', 'true'])", "steps"},
@@ -126,6 +188,8 @@ static const struct {
     {"job", 1, 1, 4, {.batch = true, .script = SCRIPT_DDP_RUN}, 0, false},
     {"hostname", 1, 1, 0, {.utility = true}, RANKS, false},
     {"hostname", 1, 1, 4, {.utility = true}, VARS_BASE, false},
+    {"hostname", 1, 1, 4, {.utility = true, .holds_gpus = true, .brief = true}, VARS_BASE, false},
+    {"ray start", 1, 1, 4, {.utility = true, .holds_gpus = true}, VARS_BASE, true},
     {"python", 2, 4, 4, {.submitit = true}, VARS_NODE, true},
     {"torchrun t.py", 2, 1, 4, {.submitit = true}, VARS_NODE, true},
     {"torchrun t.py", 2, 1, 4, {.mode = ENV_AUTO}, PET, true},
@@ -144,6 +208,11 @@ static const struct {
     {"python", 2, 1, 4, {.mode = ENV_RANKS, .submitit = true}, RANKS, true},
     {"python", 2, 4, 4, {.mode = ENV_NODE}, VARS_BASE, true},
     {"bash job.sh", 2, 1, 4, {.mode = ENV_TORCHRUN}, PET, true},
+    {"bash -c cd~x~&&~torchrun~t.py", 2, 1, 4, {.mode = ENV_AUTO}, PET, true},
+    {"bash -c cd~x~&&~torchrun~t.py", 2, 1, 1, {.mode = ENV_AUTO}, PET | RANKS, true},
+    {"job", 1, 1, 4, {.batch = true, .script = SCRIPT_UTILITY_STEPS}, 0, true},
+    {"python", 2, 4, 4, {.mode = ENV_NONE}, VARS_DEVICES | VARS_BINDING, true},
+    {"torchrun t.py", 2, 1, 4, {.mode = ENV_NONE}, VARS_DEVICES, true},
 };
 
 static void each_shape_gets_its_variables(void **state)
@@ -154,6 +223,9 @@ static void each_shape_gets_its_variables(void **state)
         input.command = classify(shapes[i].command);
         struct shape early = shape_decide(&input);
         input.nodes = shapes[i].nodes;
+        struct program program = read_program(shapes[i].command, input.nodes);
+        input.bare_torchrun = program_is_bare_torchrun(&program, input.nodes);
+        program_clear(&program);
         input.most_tasks = shapes[i].tasks;
         input.most_gpus = shapes[i].gpus;
         struct shape shape = shape_decide(&input);
@@ -170,6 +242,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(commands_are_recognised_through_wrappers),
+        cmocka_unit_test(utilities_are_told_from_work),
+        cmocka_unit_test(a_command_is_brief_only_if_all_of_it_is),
         cmocka_unit_test(torchruns_flags_end_at_its_script),
         cmocka_unit_test(scripts_are_searched_for_launchers),
         cmocka_unit_test(each_shape_gets_its_variables),

@@ -166,9 +166,20 @@ static void nodes_are_named_in_slurms_order(void **state)
     assert_false(task_head_is_first(&task));
 }
 
+static void independent_tasks_are_bound_and_get_no_rank_or_master(void **state)
+{
+    (void)state;
+    assert_true(describe_task("", ""));
+    assert_variables(plan_for(VARS_DEVICES | VARS_BINDING),
+                     "CUDA_VISIBLE_DEVICES=3,1 OMP_NUM_THREADS=6 GLOO_SOCKET_IFNAME=eth0 RANK "
+                     "LOCAL_RANK WORLD_SIZE NODE_RANK NNODES MASTER_ADDR MASTER_PORT "
+                     "JAX_COORDINATOR_ADDRESS SLURM_NTASKS_PER_NODE");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(independent_tasks_are_bound_and_get_no_rank_or_master),
         cmocka_unit_test(each_group_sets_its_own_and_respects_the_user),
         cmocka_unit_test(unequal_nodes_have_no_count_of_tasks),
         cmocka_unit_test(a_kept_value_is_not_marked_as_the_plugins),

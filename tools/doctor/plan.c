@@ -10,8 +10,9 @@
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { MAX_RANKS = 4096 };
+enum { MAX_RANKS = 4096, XML_HEAD_BYTES = 4096 };
 
 enum { COLUMNS = 6 };
 
@@ -193,6 +194,25 @@ static void print_table(const struct plan *plan)
         printf("note: %s\n", plan->notes.items[i]);
 }
 
+/* Two other kinds of XML are easily taken for one that this hwloc reads. */
+static int refuse_topology(const char *path, const char *error)
+{
+    char *text = path ? text_read_file(path, XML_HEAD_BYTES) : NULL;
+    const char *root = text ? strstr(text, "<topology version=") : NULL;
+    long major = root ? strtol(root + strlen("<topology version=") + 1, NULL, 10) : 0;
+    bool of_nccl = text && (strstr(text, "<system version=") || strstr(text, "<graphs version="));
+    free(text);
+    if (of_nccl)
+        return doctor_refuse("%s: it is NCCL's XML; for hwloc's, run `lstopo machine.xml` on that "
+                             "machine",
+                             error);
+    if (major > HWLOC_VERSION_MAJOR)
+        return doctor_refuse("%s: hwloc %ld wrote it; with that lstopo, run `lstopo -i %s "
+                             "--export-xml-flags v2 machine.xml`",
+                             error, major, path);
+    return doctor_refuse("%s", error);
+}
+
 int doctor_plan(int argc, char **argv)
 {
     struct request request = {0};
@@ -207,7 +227,7 @@ int doctor_plan(int argc, char **argv)
     char error[1024];
     struct machine *machine = machine_load(request.topology, true, error, sizeof error);
     if (!machine)
-        return doctor_refuse("%s", error);
+        return refuse_topology(request.topology, error);
 
     struct plan plan = make_plan(machine, (size_t)request.ranks);
     if (request.json)
