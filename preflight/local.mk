@@ -48,8 +48,6 @@ preflight_protocol_libprotocol_la_SOURCES = \
 	preflight/protocol/arrival.c preflight/protocol/arrival.h \
 	preflight/protocol/messages.c preflight/protocol/messages.h
 
-probe_libprobe_la_SOURCES += probe/listing.c probe/listing.h
-
 pkglibexec_PROGRAMS += preflight/ddp-preflight
 preflight_ddp_preflight_SOURCES = preflight/main.c
 preflight_ddp_preflight_LDADD = $(PREFLIGHT_LIBS)

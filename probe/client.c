@@ -1,7 +1,6 @@
-/* client.c - run ddp-gpu-probe as a child and exchange JSON with it, without blocking. */
+/* client.c - run ddp-gpu-probe as a child and talk to it, without blocking. */
 #include "probe/client.h"
 #include "common/text.h"
-#include "probe/protocol.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -22,15 +21,26 @@ struct probe_client {
     int socket;
     int errors; /* the probe's stderr, in memory; or -1 */
     struct text input;
-    char ending[256]; /* how it ended, once it has */
+    enum probe_outcome end; /* PROBE_NO_REPLY while it runs */
+    char ending[256];
 };
+
+static struct probe_client *fail_to_start(struct probe_client *probe)
+{
+    probe->pid = 0;
+    probe->end = PROBE_NOT_STARTED;
+    snprintf(probe->ending, sizeof(probe->ending), "could not start: %s",
+             errno == ENOENT ? "it is missing, as in a build without CUDA" : strerror(errno));
+    return probe;
+}
 
 struct probe_client *probe_client_start(const struct probe_spec *spec)
 {
     int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return NULL;
     struct probe_client *probe = must_calloc(1, sizeof(*probe));
+    probe->socket = probe->errors = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return fail_to_start(probe);
     probe->socket = ends[0];
     probe->errors = memfd_create("ddp-gpu-probe", MFD_CLOEXEC);
 
@@ -45,13 +55,10 @@ struct probe_client *probe_client_start(const struct probe_spec *spec)
         .limits = spec->limits,
         .limit_count = spec->limit_count,
     });
-    int error = errno;
+    if (probe->pid <= 0)
+        fail_to_start(probe);
     close(ends[1]);
-    if (probe->pid > 0)
-        return probe;
-    probe_client_stop(probe);
-    errno = error;
-    return NULL;
+    return probe;
 }
 
 int probe_client_fd(const struct probe_client *probe)
@@ -64,9 +71,11 @@ pid_t probe_client_pid(const struct probe_client *probe)
     return probe->pid;
 }
 
-bool probe_client_send(struct probe_client *probe, const json_t *request)
+bool probe_client_send(struct probe_client *probe, const struct probe_request *request)
 {
-    char *line = json_dumps(request, JSON_COMPACT);
+    json_t *json = wire_encode(&probe_request_type, request);
+    char *line = json_dumps(json, JSON_COMPACT);
+    json_decref(json);
     size_t length = line ? strlen(line) + 1 : 0;
     bool sent = false;
     if (length > 0 && length <= PROBE_MAX_MESSAGE) {
@@ -96,13 +105,16 @@ static void describe_ending(struct probe_client *probe)
 {
     int status = 0;
     char how[64] = "ended", tail[180];
+    probe->end = PROBE_CRASHED;
     if (process_wait(probe->pid, 1, &status)) {
         probe->pid = 0;
+        if (WIFEXITED(status) && WEXITSTATUS(status) == 127) /* the loader's status */
+            probe->end = PROBE_NOT_STARTED;
         if (WIFSIGNALED(status))
             snprintf(how, sizeof(how), "ended on signal %d (%s)", WTERMSIG(status),
                      strsignal(WTERMSIG(status)));
-        else if (WEXITSTATUS(status) == 127) /* the loader's status */
-            snprintf(how, sizeof(how), PROBE_COULD_NOT_START);
+        else if (probe->end == PROBE_NOT_STARTED)
+            snprintf(how, sizeof(how), "could not start");
         else
             snprintf(how, sizeof(how), "exited with status %d", WEXITSTATUS(status));
     }
@@ -111,27 +123,29 @@ static void describe_ending(struct probe_client *probe)
 }
 
 /* Takes the first line of the input, which ends at `newline`. */
-static json_t *take_reply(struct text *input, const char *newline)
+static bool take_reply(struct text *input, const char *newline, struct probe_reply *reply)
 {
     size_t length = newline + 1 - input->data;
-    json_t *reply = length <= PROBE_MAX_MESSAGE ? json_loadb(input->data, length, 0, NULL) : NULL;
+    json_t *json = length <= PROBE_MAX_MESSAGE ? json_loadb(input->data, length, 0, NULL) : NULL;
     input->length -= length;
     memmove(input->data, newline + 1, input->length);
-    if (json_is_object(reply))
-        return reply;
-    json_decref(reply);
-    return NULL;
+    bool valid = json_is_object(json);
+    wire_decode(&probe_reply_type, json, reply);
+    reply->outcome = PROBE_ANSWERED;
+    json_decref(json);
+    return valid;
 }
 
-int probe_client_receive(struct probe_client *probe, json_t **reply, char *error, size_t size)
+bool probe_client_receive(struct probe_client *probe, struct probe_reply *reply)
 {
     struct text *input = &probe->input;
-    while (!*probe->ending) {
+    while (!probe->end) {
         const char *newline = input->length ? memchr(input->data, '\n', input->length) : NULL;
-        if (newline && (*reply = take_reply(input, newline)))
-            return 1;
+        if (newline && take_reply(input, newline, reply))
+            return true;
         if (newline || input->length >= PROBE_MAX_MESSAGE) {
             snprintf(probe->ending, sizeof(probe->ending), "sent a malformed reply");
+            probe->end = PROBE_CRASHED;
             break;
         }
         char chunk[4096];
@@ -139,12 +153,14 @@ int probe_client_receive(struct probe_client *probe, json_t **reply, char *error
         if (length > 0)
             text_append(input, chunk, length);
         else if (length < 0 && (errno == EAGAIN || errno == EINTR))
-            return 0;
+            return false;
         else
             describe_ending(probe);
     }
-    snprintf(error, size, "%s", probe->ending);
-    return -1;
+    *reply = probe_reply_empty();
+    reply->outcome = probe->end;
+    reply->error = must_strdup(probe->ending);
+    return true;
 }
 
 bool probe_client_stop(struct probe_client *probe)
@@ -154,7 +170,8 @@ bool probe_client_stop(struct probe_client *probe)
     /* An orderly end of NCCL can hang, and the probe holds nothing that the kernel and the driver
      * do not clean up: see nameless_shm.c. */
     bool gone = probe->pid <= 0 || process_kill(probe->pid, REAP_SECONDS);
-    close(probe->socket);
+    if (probe->socket >= 0)
+        close(probe->socket);
     if (probe->errors >= 0)
         close(probe->errors);
     free(probe->input.data);

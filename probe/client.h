@@ -1,13 +1,9 @@
-/* client.h - run ddp-gpu-probe as a child and exchange JSON with it, without blocking. */
+/* client.h - run ddp-gpu-probe as a child and talk to it, without blocking. */
 #ifndef DDP_PROBE_CLIENT_H
 #define DDP_PROBE_CLIENT_H
 
 #include "common/process.h"
-
-#include <jansson.h>
-
-/* How the "error" of a probe that never ran begins. That says nothing against its GPUs. */
-#define PROBE_COULD_NOT_START "could not start"
+#include "probe/protocol.h"
 
 struct probe_client;
 
@@ -19,8 +15,8 @@ struct probe_spec {
     const char *nccl_path; /* the site's nccl=, or "" */
 };
 
-/* NULL with errno set if it cannot start. The probe's stdout and stderr never reach the user's. */
-struct probe_client *probe_client_start(const struct probe_spec *spec);
+/* If it cannot start, its replies say so. Its stdout and stderr never reach the user's. */
+NEVER_NULL struct probe_client *probe_client_start(const struct probe_spec *spec);
 
 /* Readable when probe_client_receive() has something to do. */
 int probe_client_fd(const struct probe_client *probe);
@@ -29,26 +25,14 @@ int probe_client_fd(const struct probe_client *probe);
 pid_t probe_client_pid(const struct probe_client *probe);
 
 /* Requests may be queued; each gets one reply, in order. False if the probe is gone. */
-bool probe_client_send(struct probe_client *probe, const json_t *request);
+bool probe_client_send(struct probe_client *probe, const struct probe_request *request);
 
-/* 1 with a new reference in `reply`; 0 if no whole reply is there yet; -1 if the probe is gone or
- * broke the protocol, with the way it ended in `error`. Call it until it returns 0 or -1. */
-int probe_client_receive(struct probe_client *probe, json_t **reply, char *error, size_t size);
+/* Overwrites `reply`, or returns false if no whole one is there yet. Once the probe is gone or has
+ * broken the protocol, every call gives a reply with that outcome, and with an error that can
+ * follow "the probe". */
+bool probe_client_receive(struct probe_client *probe, struct probe_reply *reply);
 
 /* Ends the probe, by force if need be. False if it is stuck in the kernel. Safe on NULL. */
 bool probe_client_stop(struct probe_client *probe);
-
-/* The two requests that the helper makes itself; the others are gpu/levels.h's business.
- *
- * {"op":"list"} initialises the driver, but makes no context, and describes the visible GPUs in
- * CUDA's order: {"gpus":[{"pci":"0000:3b:00.0","uuid":"GPU-...","name":"..."}]}. Without a working
- * driver the list is empty and "error" says why; "foreign":true is added if the node's GPUs are
- * seen to be another vendor's, and "broken":true if a driver is there and does not start. With
- * "facts":true, still without a context, each GPU also tells who uses it ("mig", "lost", "others",
- * "used_mib", "total_mib"), and the reply has "nccl", and "driver" or "nvml_error".
- *
- * {"op":"id"} makes an NCCL unique ID, which lives as long as this probe: {"id":"256 hex digits"}
- * or {"error":"..."}. With "if_driver":true it first makes sure, cheaply, that a CUDA driver is
- * installed. */
 
 #endif

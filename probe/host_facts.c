@@ -1,9 +1,9 @@
 /* host_facts.c - what the node offers NCCL, as the program will find it. */
 #include "probe/host_facts.h"
 #include "common/text.h"
-#include "wire/json.h"
 
 #include <glob.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -61,36 +61,38 @@ static size_t find_ports(glob_t *folders)
     return count < MOST_PORTS ? count : MOST_PORTS;
 }
 
-static json_t *describe_port(const char *folder, long state)
+static struct rdma_port describe_port(const char *folder, long state)
 {
-    char *name = port_name(folder), *layer = read_line(folder, "link_layer");
-    char *board = read_line(folder, "../../board_id"), *model = must_format("%s %s", board, layer);
-    enum port_state how = state > SYSFS_DOWN ? PORT_INACTIVE : PORT_DOWN;
-    json_t *port = json_pack(
-        "{so so si si}", "name", json_of_text(name), "model", json_of_text(model), "state",
-        state >= SYSFS_ACTIVE ? PORT_UP : (int)how, "gbps", (int)read_number(folder, "rate"));
-    free(name);
+    char *layer = read_line(folder, "link_layer"), *board = read_line(folder, "../../board_id");
+    struct rdma_port port = {
+        .name = port_name(folder),
+        .model = must_format("%s %s", board, layer),
+        .state = state >= SYSFS_ACTIVE ? PORT_UP
+                 : state > SYSFS_DOWN  ? PORT_INACTIVE
+                                       : PORT_DOWN,
+        .gbps = (int)read_number(folder, "rate"),
+    };
     free(layer);
     free(board);
-    free(model);
     return port;
 }
 
-static json_t *read_rdma_ports(void)
+static void read_rdma_ports(struct host_facts *facts)
 {
     glob_t folders = {0};
-    json_t *ports = json_array();
     for (size_t i = 0, count = find_ports(&folders); i < count; i++) {
         long state = read_number(folders.gl_pathv[i], "state");
-        if (state >= 0)
-            json_array_append_new(ports, describe_port(folders.gl_pathv[i], state));
+        if (state < 0)
+            continue;
+        facts->ports = must_grow(facts->ports, facts->port_count, sizeof(*facts->ports));
+        facts->ports[facts->port_count++] = describe_port(folders.gl_pathv[i], state);
     }
     globfree(&folders);
-    return ports;
 }
 
-/* Errors of the link itself. Discards and retries also rise on a sound network that is busy. */
-static void compare_counters(const char *folder, json_t *seen, json_t *risen)
+/* Errors of the link itself. Discards and retries also rise on a sound network that is busy.
+ * `seen` holds the last readings, as NAME=VALUE. */
+static void compare_counters(const char *folder, struct strlist *seen, struct strlist *risen)
 {
     static const char *const counters[] = {
         "counters/link_downed",
@@ -105,46 +107,48 @@ static void compare_counters(const char *folder, json_t *seen, json_t *risen)
         long now = read_number(folder, counters[i]);
         char *key =
             text_make_printable(must_format("%s of %s", strchr(counters[i], '/') + 1, port));
-        const json_t *before = json_object_get(seen, key);
-        if (before && now > json_integer_value(before) && json_array_size(risen) < MOST_RISEN)
-            json_array_append_new(risen, json_string(key));
+        const char *before = env_get(seen->items, key);
+        if (before && now > strtol(before, NULL, 10) && risen->count < MOST_RISEN)
+            strlist_add(risen, key);
+        char *reading = must_format("%ld", now);
         if (now >= 0)
-            json_object_set_new(seen, key, json_integer(now));
+            env_set(seen, key, reading);
+        free(reading);
         free(key);
     }
     free(port);
 }
 
-json_t *host_facts_rdma_errors(void)
+struct strlist host_facts_rdma_errors(void)
 {
-    static json_t *seen;
+    static struct strlist seen;
+    struct strlist risen = {0};
     glob_t folders = {0};
-    json_t *risen = json_array();
-    if (!seen)
-        seen = json_object();
     for (size_t i = 0, count = find_ports(&folders); i < count; i++)
-        compare_counters(folders.gl_pathv[i], seen, risen);
+        compare_counters(folders.gl_pathv[i], &seen, &risen);
     globfree(&folders);
     return risen;
 }
 
-json_t *host_facts_read(void)
+/* So much that it does not fit counts as unlimited. */
+static int amount(unsigned long long units)
 {
-    json_t *facts = json_object();
+    return units <= INT_MAX ? (int)units : -1;
+}
+
+struct host_facts host_facts_read(void)
+{
+    struct host_facts facts = {.memlock_kib = -1};
     struct statvfs shm;
-    if (statvfs("/dev/shm", &shm) != 0)
-        json_object_set_new(facts, "shm_mib", json_integer(0));
-    else if (shm.f_blocks > 0)
-        json_object_set_new(facts, "shm_mib",
-                            json_integer((json_int_t)(shm.f_bavail * shm.f_frsize >> 20)));
+    if (statvfs("/dev/shm", &shm) == 0)
+        facts.shm_mib = shm.f_blocks > 0 ? amount(shm.f_bavail * shm.f_frsize >> 20) : -1;
     struct rlimit memlock;
-    if (getrlimit(RLIMIT_MEMLOCK, &memlock) == 0 && memlock.rlim_cur != RLIM_INFINITY)
-        json_object_set_new(facts, "memlock_kib",
-                            json_integer((json_int_t)(memlock.rlim_cur >> 10)));
-    json_object_set_new(facts, "rdma_ports", read_rdma_ports());
+    if (getrlimit(RLIMIT_MEMLOCK, &memlock) == 0)
+        facts.memlock_kib = amount(memlock.rlim_cur >> 10);
+    read_rdma_ports(&facts);
     glob_t gpus = {0}; /* no cgroup hides these */
     if (glob("/proc/driver/nvidia/gpus/*", 0, NULL, &gpus) == 0)
-        json_object_set_new(facts, "installed_gpus", json_integer((json_int_t)gpus.gl_pathc));
+        facts.installed_gpus = (int)gpus.gl_pathc;
     globfree(&gpus);
     return facts;
 }

@@ -1,11 +1,34 @@
 /* listing.c - the GPUs that the driver shows, learnt without opening any. */
 #include "probe/listing.h"
+#include "common/clock.h"
+#include "findings/print.h"
 
-#define WIRE_OWNER struct listed_gpu
-static WIRE_TYPE(gpu_type, WIRE(pci), WIRE(uuid), WIRE(name));
-#undef WIRE_OWNER
+#include <poll.h>
+#include <unistd.h>
 
-#define WIRE_OWNER struct gpu_listing
-WIRE_TYPE(gpu_listing_type, WIRE_NESTED_ARRAY(gpus, count, gpu_type), WIRE(error), WIRE(foreign),
-          WIRE(broken));
-#undef WIRE_OWNER
+struct probe_reply listing_take(const struct listing_order *order)
+{
+    struct probe_client *probe = probe_client_start(
+        &(struct probe_spec){order->probe_path, environ, .nccl_path = order->nccl_path});
+    struct probe_request request = LISTING_REQUEST;
+    request.facts = order->facts;
+    probe_client_send(probe, &request);
+
+    struct probe_reply reply = probe_reply_empty();
+    struct notice notice = notice_start();
+    double deadline = notice.started + order->seconds;
+    while (!probe_client_receive(probe, &reply)) {
+        if (clock_awake() >= deadline) {
+            reply.outcome = PROBE_TIMED_OUT;
+            reply.error = must_format("got no answer within %.0f s", order->seconds);
+            break;
+        }
+        int waited = notice_due(&notice);
+        if (waited && order->announce)
+            print_line("waiting for the CUDA driver to list the GPUs (%d s so far)", waited);
+        poll(&(struct pollfd){.fd = probe_client_fd(probe), .events = POLLIN}, 1,
+             clock_poll_ms(deadline));
+    }
+    probe_client_stop(probe);
+    return reply;
+}

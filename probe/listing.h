@@ -2,20 +2,21 @@
 #ifndef DDP_PROBE_LISTING_H
 #define DDP_PROBE_LISTING_H
 
-#include "wire/wire.h"
+#include "probe/client.h"
 
-struct listed_gpu {
-    const char *pci, *uuid, *name;
+/* For a probe that is running anyway, as a task's is. The reply has the `listing`. */
+#define LISTING_REQUEST ((struct probe_request){.op = OP_LIST})
+
+struct listing_order {
+    const char *probe_path;
+    const char *nccl_path; /* may be NULL */
+    double seconds;
+    bool facts;    /* also who uses each GPU, the driver's version, and NCCL */
+    bool announce; /* print a line now and then during a long wait */
 };
 
-struct gpu_listing {
-    struct listed_gpu *gpus; /* in CUDA's order */
-    size_t count;
-    const char *error; /* why the driver shows none */
-    bool foreign;      /* the node's GPUs are another vendor's */
-    bool broken;       /* a driver is there, and does not start */
-};
-
-extern const struct wire_type gpu_listing_type;
+/* Asks a probe of its own, which has this process's environment. Unless the outcome is
+ * PROBE_ANSWERED, the reply's error can follow "the probe". The caller clears the reply. */
+struct probe_reply listing_take(const struct listing_order *order);
 
 #endif

@@ -1,9 +1,10 @@
 noinst_LTLIBRARIES += probe/libprobe.la
 probe_libprobe_la_SOURCES = \
 	probe/client.c probe/client.h \
+	probe/facts.h \
 	probe/host_facts.c probe/host_facts.h \
-	probe/protocol.h \
-	probe/result.c probe/result.h
+	probe/listing.c probe/listing.h \
+	probe/protocol.c probe/protocol.h
 
 if HAVE_CUDA
 PROBE_LIBS = probe/cuda/libprobe_cuda.la kernels/libkernels.la $(PREFLIGHT_LIBS) -ldl

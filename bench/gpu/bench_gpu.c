@@ -3,7 +3,6 @@
  * Usage: ddp-bench-gpu [PROBE]. It runs itself with --bare for the baseline of the whole check. */
 #include "common/clock.h"
 #include "common/text.h"
-#include "wire/json.h"
 #include "probe/cuda/nccl_library.h"
 #include "probe/cuda/work.h"
 #include "tests/gpu/local_step.h"
@@ -46,14 +45,14 @@ static void print_row(const char *what, double ours, const char *baseline, doubl
 }
 
 /* The least that a program does: a context, a communicator and a first, tiny all-reduce. */
-static bool start_bare(struct gpu_set *set, struct device *device, const json_t *request,
-                       const json_t *own)
+static bool start_bare(struct gpu_set *set, struct device *device,
+                       const struct probe_request *request, const struct probe_part *part)
 {
     if (!device_find(device) || cuda.DevicePrimaryCtxRetain(&device->context, device->handle) ||
         cuda.CtxSetCurrent(device->context) ||
         cuda.StreamCreate(&device->stream, CU_STREAM_NON_BLOCKING) ||
         cuda.MemAlloc(&device->input, sizeof(uint32_t)) ||
-        !work_nccl_init(set, device, request, own))
+        !work_nccl_init(set, device, request, part))
         return device_fail(device, "CUDA does not start");
     void *word = (void *)(uintptr_t)device->input;
     if (nccl.AllReduce(word, word, 1, ncclUint32, ncclSum, device->comm, device->stream))
@@ -71,12 +70,15 @@ static _Noreturn void run_bare(void)
     set.count = (size_t)count;
     for (int i = 0; i < count; i++)
         set.devices[i].ordinal = set.devices[i].slot = i;
-    json_t *id = nccl_library_make_id();
-    json_t *request =
-        json_pack("{s[s] si sb}", "ids", json_text(id, "id"), "size", count, "together", true);
-    json_t *reply = gpu_set_run(&set, start_bare, request, clock_awake() + TIMEOUT_SECONDS);
-    if (set.spent || json_object_get(reply, "error"))
-        give_up("the bare start", set.spent ? "stuck" : json_text(reply, "error"));
+    struct nccl_id id = nccl_library_make_id();
+    if (id.error)
+        give_up("the bare start", id.error);
+    struct probe_request request = {.size = count, .together = true};
+    struct probe_reply reply = probe_reply_empty();
+    strlist_add(&request.ids, id.hex);
+    gpu_set_run(&set, start_bare, &request, clock_awake() + TIMEOUT_SECONDS, &reply);
+    if (set.spent || *reply.error)
+        give_up("the bare start", set.spent ? "stuck" : reply.error);
     _exit(0);
 }
 
@@ -129,8 +131,8 @@ static double run_all_reduce_perf(char *path, size_t gpus, int bytes)
 
 static void note_bytes(const struct local_step *step, const struct probe_call *call)
 {
-    if (strcmp(json_text(call->request, "op"), "nccl_allreduce") == 0)
-        *(int *)step->context = json_int(call->request, "bytes", 0);
+    if (call->request->op == OP_NCCL_ALLREDUCE)
+        *(int *)step->context = (int)call->request->bytes;
 }
 
 static void bench_check(const char *probe, size_t gpus)
@@ -207,7 +209,7 @@ static void bench_kernels(void)
                                         [ROW_PEER] = "peer all-reduce kernel"};
     static struct device device;
     double gbps[KERNEL_ROWS][KERNEL_RUNS];
-    device.result = json_object();
+    device.result = gpu_result_empty();
     bool ok = !driver_init() && device_find(&device) && device_open(&device, true);
     for (size_t run = 0; ok && run < KERNEL_RUNS; run++) {
         for (enum kernel_row row = 0; ok && row < KERNEL_ROWS; row++) {
@@ -220,7 +222,7 @@ static void bench_kernels(void)
         }
     }
     if (!ok)
-        give_up("the kernels", json_dumps(device.result, 0));
+        give_up("the kernels", device.result.text);
     for (enum kernel_row row = ROW_FILL; row < KERNEL_ROWS; row++)
         print_row(names[row], median(gbps[row], KERNEL_RUNS), "device-to-device copy",
                   median(gbps[ROW_COPY], KERNEL_RUNS), "GB/s", "at least 0.85x");
@@ -232,20 +234,20 @@ int main(int argc, char **argv)
         run_bare();
     setvbuf(stdout, NULL, _IOLBF, 0);
     char *probe = argc > 1 ? must_strdup(argv[1]) : process_sibling_path("ddp-gpu-probe");
-    json_t *list = local_list_gpus(probe);
-    const json_t *gpus = json_object_get(list, "gpus");
-    if (!gpus)
-        give_up(probe, json_text(list, "error"));
-    if (json_array_size(gpus) == 0) {
-        printf("GPU rows skipped: no GPU here (%s)\n", json_text(list, "error"));
+    struct probe_reply reply = local_list_gpus(probe);
+    const struct gpu_listing *list = &reply.listing;
+    if (reply.outcome != PROBE_ANSWERED)
+        give_up(probe, reply.error);
+    if (list->count == 0) {
+        printf("GPU rows skipped: no GPU here (%s)\n", list->error);
     } else if (local_gpus_are_simulated(list)) {
         puts("GPU rows skipped: these GPUs are simulated");
     } else {
-        printf("%zu x %s\n", json_array_size(gpus), json_text(json_array_get(gpus, 0), "name"));
-        bench_check(probe, json_array_size(gpus));
+        printf("%zu x %s\n", list->count, list->gpus[0].name);
+        bench_check(probe, list->count);
         bench_kernels(); /* last, since its context stays on the GPU */
     }
-    json_decref(list);
+    probe_reply_clear(&reply);
     free(probe);
     return 0;
 }

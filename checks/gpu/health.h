@@ -9,23 +9,6 @@
 #include "checks/gpu/trouble.h"
 #include "probe/protocol.h"
 
-/* The probe reports these under the same names. Zero is unknown, or nothing amiss. */
-struct gpu_facts {
-    const char *name; /* the model */
-    bool on_board;    /* no card: its NVLinks are soldered */
-    bool lost;
-    bool remap_failed, remap_pending;
-    bool slowdown, hot; /* slowed by its hardware; slowed by heat */
-    enum fabric_fault fabric_fault;
-    enum recovery recovery;
-    int ecc_errors; /* uncorrected, since the driver was loaded */
-    int nvlinks;    /* those that are up; -1 if unknown */
-    int pcie_width, pcie_max_width;
-    int total_mib, used_mib; /* before the probe opened it; no use is told if the OS shares it */
-    int others, others_mib;  /* compute processes there at that time */
-    int other_pid;           /* one of them */
-};
-
 struct node_facts {
     size_t slot;               /* one of the node's */
     const char *driver, *nccl; /* versions, or "" */

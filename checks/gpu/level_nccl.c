@@ -5,8 +5,6 @@
 #include "checks/gpu/narrow.h"
 #include "checks/gpu/nccl_choice.h"
 #include "checks/gpu/nccl_trials.h"
-#include "probe/protocol.h"
-#include "wire/json.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -29,7 +27,7 @@ struct failure {
 static size_t ids_wanted(const struct gpu_run *run)
 {
     for (size_t i = 0; i < run->probe_count; i++)
-        if (!json_flag(run->probes[i].nccl, "scalable"))
+        if (!run->probes[i].nccl.scalable)
             return 1;
     size_t count = run->levels->slot_count / RANKS_PER_ID;
     count = count < PROBE_MAX_IDS ? count : PROBE_MAX_IDS;
@@ -43,25 +41,25 @@ static size_t count_nodes_with(const struct gpu_run *run, enum probe_cause cause
     for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
         bool has = false;
         for (size_t i = 0; i < node->count; i++)
-            has |= probe_result_cause(run_result(run, node->first + i)) == cause;
+            has |= run_result(run, node->first + i)->cause == cause;
         count += has;
     }
     return count;
 }
 
 /* Skips the level after a failure that the program, in its own surroundings, may well not have. */
-static bool skip_if_unfair(struct gpu_run *run)
+static bool skip_if_inconclusive(struct gpu_run *run)
 {
     /* The network's plugin is more likely in the program's container than broken everywhere. */
     bool no_network = count_nodes_with(run, CAUSE_NO_NETWORK) == run->node_count;
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
-        enum probe_cause cause = probe_result_cause(run_result(run, slot));
+        enum probe_cause cause = run_result(run, slot)->cause;
         char *error = run_failure(run, slot);
         /* NCCL assumes that it can open a GPU that it does not see, which a cgroup may forbid. */
         if (cause == CAUSE_CUDA_CALL && run->gpus_hidden) {
             troubles_add(&run->troubles, FINDING_NCCL_CONFINED, slot,
-                         "NCCL cannot work, since " PROBE_SKIP_HIDDEN ": %s", error);
-            run_skip(run, PROBE_SKIP_HIDDEN);
+                         "NCCL cannot work, since " PEERS_HIDDEN_TEXT ": %s", error);
+            run_skip(run, PEERS_HIDDEN_TEXT);
         } else if (cause == CAUSE_NO_THREAD) {
             troubles_add(&run->troubles, FINDING_PROBE_LIMITED, slot,
                          "NCCL is not checked, since %s", error);
@@ -69,7 +67,7 @@ static bool skip_if_unfair(struct gpu_run *run)
         } else if (cause == CAUSE_NO_MEMORY || (cause == CAUSE_NO_NETWORK && no_network)) {
             troubles_add(&run->troubles, FINDING_NCCL_UNUSABLE, slot,
                          "NCCL is not checked, since %s cannot run here: %s",
-                         json_text(run->probes[run->probe_of[slot]].nccl, "path"), error);
+                         run->probes[run->probe_of[slot]].nccl.path, error);
             run_skip(run, "no usable NCCL: %s", error);
         }
         free(error);
@@ -83,13 +81,13 @@ static bool blame_nvls_slots(struct gpu_run *run)
 {
     size_t nodes = count_nodes_with(run, CAUSE_NVLS_SLOTS);
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
-        const json_t *result = run_result(run, slot);
+        const struct gpu_result *result = run_result(run, slot);
         bool shared = *run->nodes[run->levels->slots[slot].node].fabric ||
                       (nodes > 1 && nodes == run->node_count);
-        if (probe_result_cause(result) == CAUSE_NVLS_SLOTS)
+        if (result->cause == CAUSE_NVLS_SLOTS)
             troubles_add(&run->troubles, shared ? FINDING_NVLS_SHARED : FINDING_NVLS_NODE, slot,
                          "the NVLink switches have no multicast (NVLS) slot left: %s",
-                         json_text(result, "error"));
+                         result->text);
     }
     return nodes > 0;
 }
@@ -99,7 +97,7 @@ static bool blame_shm(struct gpu_run *run)
 {
     size_t nodes = count_nodes_with(run, CAUSE_NO_SHM);
     for (size_t slot = 0; slot < run->levels->slot_count; slot++)
-        if (probe_result_cause(run_result(run, slot)) == CAUSE_NO_SHM)
+        if (run_result(run, slot)->cause == CAUSE_NO_SHM)
             troubles_add(&run->troubles,
                          nodes < run->node_count ? FINDING_SHM_NODE : FINDING_SHM_SHARED, slot,
                          "NCCL cannot create its files in /dev/shm, which is full or not writable");
@@ -112,10 +110,10 @@ static void note_fallbacks(struct gpu_run *run)
     for (const struct run_probe *probe = run->probes; probe < run->probes + run->probe_count;
          probe++) {
         const struct run_node *node = &run->nodes[run->levels->slots[probe->first].node];
-        if (node->rdma_up > 0 && json_flag(probe->reply, "sockets"))
+        if (node->rdma_up > 0 && probe->reply.sockets)
             troubles_add(&run->troubles, FINDING_SOCKETS, node->first,
                          "NCCL uses TCP sockets, though RDMA ports are up");
-        if (json_flag(probe->reply, "no_nvls"))
+        if (probe->reply.no_nvls)
             troubles_add(&run->troubles, FINDING_NVLS_OFF, node->first,
                          "NCCL runs without NVLS, since it cannot bind multicast memory");
     }
@@ -127,8 +125,8 @@ static void find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
     size_t count = run->levels->slot_count, witnesses = 0;
     bool *witness = must_calloc(count, sizeof(*witness));
     for (size_t slot = 0; slot < count; slot++) {
-        const json_t *result = run_result(run, slot);
-        witness[slot] = json_object_get(result, "error") || json_object_get(result, "wrong");
+        const struct gpu_result *result = run_result(run, slot);
+        witness[slot] = result->status == GPU_FAILED || result->wrong;
         witnesses += witness[slot];
     }
     const char *shown = nccl_find_culprit(run, bytes, failure);
@@ -142,7 +140,7 @@ static void find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
 
 static void explain_failure(struct gpu_run *run, const struct failure *failure)
 {
-    if (blame_nvls_slots(run) || blame_shm(run) || skip_if_unfair(run))
+    if (blame_nvls_slots(run) || blame_shm(run) || skip_if_inconclusive(run))
         return;
     if (run->levels->slot_count == 1)
         troubles_add(&run->troubles, FINDING_NCCL_UNEXPLAINED, 0, "NCCL failed: %s", failure->text);
@@ -150,35 +148,32 @@ static void explain_failure(struct gpu_run *run, const struct failure *failure)
         find_culprit(run, failure->bytes, failure->text);
 }
 
-/* A new array: as many IDs as are wanted, from probes spread over the step. NULL on failure. */
-static json_t *gather_ids(struct gpu_run *run, struct failure *failure)
+/* Adds as many IDs as are wanted, from probes spread over the step. */
+static bool gather_ids(struct gpu_run *run, struct strlist *ids, struct failure *failure)
 {
-    json_t *ids = json_array();
     size_t wanted = ids_wanted(run);
     for (size_t i = 0; i < wanted; i++)
-        run->probes[i * run->probe_count / wanted].request = json_pack("{ss}", "op", "id");
+        run->probes[i * run->probe_count / wanted].request.op = OP_ID;
     run_ask(run, run->levels->timeout, false, "the start of NCCL");
     const char *error = "no ID";
     for (size_t i = 0; i < wanted; i++) {
-        const json_t *reply = run->probes[i * run->probe_count / wanted].reply;
-        if (*json_text(reply, "id"))
-            json_array_append_new(ids, json_string(json_text(reply, "id")));
-        else if (reply)
-            error = json_text(reply, "error");
+        const struct probe_reply *reply = &run->probes[i * run->probe_count / wanted].reply;
+        if (*reply->error)
+            error = reply->error;
+        else if (reply->id_count > 0)
+            strlist_add(ids, reply->ids->hex);
     }
-    if (json_array_size(ids) == wanted)
-        return ids;
-    json_decref(ids);
-    if (!run->ended)
+    if (ids->count < wanted && !run->ended)
         *failure = (struct failure){must_strdup(error), PROBE_LEAST_BYTES};
-    return NULL;
+    return ids->count == wanted;
 }
 
 /* Has every GPU serve `request`. False if one fails, or the run ends. */
-static bool ask_all(struct gpu_run *run, json_t *request, const char *what, struct failure *failure)
+static bool ask_all(struct gpu_run *run, struct probe_request request, const char *what,
+                    struct failure *failure)
 {
-    failure->bytes = (size_t)json_int(request, "bytes", PROBE_LEAST_BYTES);
-    json_object_set_new(request, "together", json_true());
+    failure->bytes = request.bytes ? request.bytes : PROBE_LEAST_BYTES;
+    request.together = true;
     run_request_all(run, request);
     if (!run_ask(run, run->levels->timeout, false, what))
         return false;
@@ -187,12 +182,15 @@ static bool ask_all(struct gpu_run *run, json_t *request, const char *what, stru
     return !failure->text;
 }
 
-static double slowest(const struct gpu_run *run, const char *key)
+/* The longest times that any GPU has reported. */
+static struct gpu_result slowest(const struct gpu_run *run)
 {
-    double seconds = 1e-6;
-    for (size_t slot = 0; slot < run->levels->slot_count; slot++)
-        seconds = fmax(seconds, json_double(run_result(run, slot), key));
-    return seconds;
+    struct gpu_result most = {.seconds = 1e-6, .took = 1e-6};
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
+        most.seconds = fmax(most.seconds, run_result(run, slot)->seconds);
+        most.took = fmax(most.took, run_result(run, slot)->took);
+    }
+    return most;
 }
 
 /* The largest buffer that should take `budget`, if `bytes` took `seconds`. */
@@ -207,11 +205,11 @@ static size_t bytes_within(const struct gpu_run *run, double budget, size_t byte
 static bool allreduce(struct gpu_run *run, size_t bytes, int iterations, double *seconds,
                       struct failure *failure)
 {
-    json_t *request = run_new_request(run, "nccl_allreduce", bytes);
-    json_object_set_new(request, "iterations", json_integer(iterations));
+    struct probe_request request = run_new_request(run, OP_NCCL_ALLREDUCE, bytes);
+    request.iterations = iterations;
     if (!ask_all(run, request, "NCCL's all-reduce", failure))
         return false;
-    *seconds = slowest(run, "seconds");
+    *seconds = slowest(run).seconds;
     return true;
 }
 
@@ -223,7 +221,7 @@ static void measure(struct gpu_run *run, struct failure *failure)
     if (!allreduce(run, bytes, 1, &seconds, failure))
         return;
     /* Transports connect in the first collective, so that is part of the start. */
-    run->slowest_start += slowest(run, "took");
+    run->slowest_start += slowest(run).took;
 
     for (bool repeated = false;;) {
         size_t next = bytes_within(run, budget, bytes, seconds);
@@ -244,14 +242,13 @@ static void measure(struct gpu_run *run, struct failure *failure)
 
 static void check_nccl(struct gpu_run *run, struct failure *failure)
 {
-    json_t *ids = gather_ids(run, failure);
-    if (!ids)
+    struct probe_request request = {OP_NCCL_INIT, .size = (int)run->levels->slot_count};
+    bool started = gather_ids(run, &request.ids, failure) &&
+                   ask_all(run, request, "the start of NCCL", failure);
+    strlist_clear(&request.ids);
+    if (!started)
         return;
-    json_t *request = json_pack("{ss so si}", "op", "nccl_init", "ids", ids, "size",
-                                (int)run->levels->slot_count);
-    if (!ask_all(run, request, "the start of NCCL", failure))
-        return;
-    run->slowest_start = slowest(run, "took");
+    run->slowest_start = slowest(run).took;
     measure(run, failure);
 }
 
@@ -261,18 +258,15 @@ static void check_rdma_counters(struct gpu_run *run)
 {
     for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++)
         if (node->rdma_up > 0)
-            run->probes[run->probe_of[node->first]].request =
-                json_pack("{ss}", "op", "rdma_errors");
+            run->probes[run->probe_of[node->first]].request.op = OP_RDMA_ERRORS;
     run_ask(run, run->levels->timeout, false, "the reading of RDMA counters");
     for (size_t i = 0; i < run->probe_count; i++) {
-        struct strlist risen = {0};
-        json_to_strlist(json_object_get(run->probes[i].reply, "risen"), &risen);
-        char *names = strlist_join(&risen, ", ");
-        if (risen.count > 0)
+        const struct strlist *risen = &run->probes[i].reply.risen;
+        char *names = strlist_join(risen, ", ");
+        if (risen->count > 0)
             troubles_add(&run->troubles, FINDING_RDMA_ERRORS, run->probes[i].first,
                          "RDMA error counters rose during the check: %s", names);
         free(names);
-        strlist_clear(&risen);
     }
 }
 
@@ -294,7 +288,7 @@ void level_nccl(struct check *check)
     bool lone = run->levels->slot_count == 1;
     struct troubles passed = {0};
     if (lone) {
-        run_request_all(run, json_pack("{ss}", "op", "nccl_load"));
+        run->probes[0].request.op = OP_NCCL_LOAD;
         run_ask(run, run->levels->timeout, false, "the loading of NCCL");
         nccl_choice_keep(run);
     }

@@ -6,8 +6,6 @@
 #include "checks/diagnosis/schedule.h"
 #include "checks/gpu/peer_allreduce.h"
 #include "checks/gpu/peer_links.h"
-#include "probe/result.h"
-#include "wire/json.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -34,7 +32,7 @@ struct peer_level {
     double *busbw_gbps;        /* by node */
     uint32_t *access, *nvlink; /* by slot; the nodes' links point into them */
     struct gpu_groups whole;   /* the nodes whose GPUs can all reach each other's buffers */
-    bool spoiled;              /* the probes are in no state for NCCL */
+    bool needs_restart;        /* the probes are in no state for NCCL */
 };
 
 static struct peer_level peer_level_create(struct gpu_run *run)
@@ -49,9 +47,9 @@ static struct peer_level peer_level_create(struct gpu_run *run)
         struct peer_links links = {node->count, (size_t)node->installed_gpus,
                                    .access = level.access + node->first,
                                    .nvlink = level.nvlink + node->first};
-        const char *model = json_text(run_result(run, node->first), "name");
+        const char *model = run_result(run, node->first)->facts.name;
         for (size_t slot = node->first; slot < node->first + node->count; slot++)
-            links.models_differ |= strcmp(json_text(run_result(run, slot), "name"), model) != 0;
+            links.models_differ |= strcmp(run_result(run, slot)->facts.name, model) != 0;
         level.nodes[n] = (struct peer_node){links, .all_nvlink = node->nvlink};
     }
     return level;
@@ -68,22 +66,16 @@ static void peer_level_destroy(struct peer_level *level)
     free(level->nvlink);
 }
 
-static json_t *map_request(const struct gpu_run *run, const struct run_node *node)
+/* A new array, by slot, that borrows from the replies to OP_OPEN. */
+static struct probe_peer *describe_peers(const struct gpu_run *run)
 {
-    json_t *peers = json_array();
-    for (size_t slot = node->first; slot < node->first + node->count; slot++) {
-        const json_t *opened = run_result(run, slot);
-        json_array_append_new(peers, json_pack("{si so ss si}", "slot", (int)slot, "pci",
-                                               json_of_text(run->levels->slots[slot].pci), "handle",
-                                               json_text(opened, "handle"), "capacity",
-                                               json_int(opened, "capacity", 0)));
+    struct probe_peer *peers = must_calloc(run->levels->slot_count, sizeof(*peers));
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
+        const struct gpu_result *opened = run_result(run, slot);
+        peers[slot] = (struct probe_peer){(int)slot, run->levels->slots[slot].pci, opened->handle,
+                                          opened->capacity};
     }
-    return json_pack("{ss so}", "op", "peer_map", "peers", peers);
-}
-
-static uint32_t read_peers(const json_t *result, const char *key)
-{
-    return (uint32_t)json_integer_value(json_object_get(result, key));
+    return peers;
 }
 
 /* A pair has access, or NVLink, only if both its GPUs say so. */
@@ -93,13 +85,12 @@ static void read_links(struct peer_level *level, size_t n)
     struct peer_node *peers = &level->nodes[n];
     bool any_nvlink = false;
     for (size_t a = 0; a < node->count; a++) {
-        const json_t *one = run_result(level->run, node->first + a);
+        const struct gpu_result *one = run_result(level->run, node->first + a);
         for (size_t b = 0; b < node->count; b++) {
-            const json_t *other = run_result(level->run, node->first + b);
-            uint32_t access = a != b && !(read_peers(one, "no_access") >> b & 1) &&
-                              !(read_peers(other, "no_access") >> a & 1);
-            uint32_t nvlink = access && node->nvlink && !(read_peers(one, "pcie") >> b & 1) &&
-                              !(read_peers(other, "pcie") >> a & 1);
+            const struct gpu_result *other = run_result(level->run, node->first + b);
+            uint32_t access = a != b && !(one->no_access >> b & 1) && !(other->no_access >> a & 1);
+            uint32_t nvlink =
+                access && node->nvlink && !(one->pcie >> b & 1) && !(other->pcie >> a & 1);
             level->access[node->first + a] |= access << b;
             level->nvlink[node->first + a] |= nvlink << b;
             any_nvlink |= nvlink;
@@ -135,9 +126,9 @@ static bool judge_mapping(struct peer_level *level, const struct gpu_group *grou
         return true;
     run_skip(run, "%s: %s", run->nodes[group->node].name, obstacle);
     for (size_t rank = 0; rank < group->count; rank++) {
-        enum probe_cause cause = probe_result_cause(run_result(run, group_member(group, rank)));
+        enum probe_cause cause = run_result(run, group_member(group, rank))->cause;
         run->gpus_hidden |= cause == CAUSE_PEERS_HIDDEN;
-        level->spoiled |= cause == CAUSE_PEER_UNMAPPED && group->count > MOST_PCIE_PEERS + 1;
+        level->needs_restart |= cause == CAUSE_PEER_UNMAPPED && group->count > MOST_PCIE_PEERS + 1;
     }
     free(obstacle);
     return false;
@@ -147,12 +138,15 @@ static bool map_peers(struct peer_level *level)
 {
     struct gpu_run *run = level->run;
     struct gpu_groups asked = {0};
+    struct probe_peer *peers = describe_peers(run);
     for (size_t n = 0; n < run->node_count; n++) {
         const struct run_node *node = &run->nodes[n];
         if (node->count > PEER_LINKS_MOST_GPUS) {
             run_skip(run, "%s: more than %d GPUs", node->name, PEER_LINKS_MOST_GPUS);
         } else if (node->count > 1) {
-            run_request_node(run, node, map_request(run, node));
+            run_request_node(run, node,
+                             (struct probe_request){OP_PEER_MAP, .peers = peers + node->first,
+                                                    .peer_count = node->count});
             groups_add(&asked, (struct gpu_group){n, node->count, node->first, 1});
         }
     }
@@ -166,6 +160,7 @@ static bool map_peers(struct peer_level *level)
         }
     }
     groups_clear(&asked);
+    free(peers);
     return alive && !broken;
 }
 
@@ -222,10 +217,10 @@ static bool time_pairs(struct peer_level *level, const struct gpu_groups *nodes)
         add_pairs(&run->nodes[n], level->nodes[n].links.access, &waiting);
     }
     size_t bytes = run->bytes / PAIR_BYTES_DIVISOR;
-    json_t *base = run_new_request(run, "", bytes);
+    struct probe_request request = run_new_request(run, OP_PEER_REDUCE, bytes);
     bool ok = true;
     while (ok && next_round(run, &waiting, &round)) {
-        ok = peer_ask_groups(run, &round, base, "peer_reduce");
+        ok = peer_ask_groups(run, &round, request);
         for (size_t i = 0; ok && i < round.count; i++) {
             const struct gpu_group *pair = &round.items[i];
             struct peer_links *links = &level->nodes[pair->node].links;
@@ -234,7 +229,6 @@ static bool time_pairs(struct peer_level *level, const struct gpu_groups *nodes)
                 fmax(links->gbps[a * links->count + b], peer_busbw(run, pair, bytes));
         }
     }
-    json_decref(base);
     groups_clear(&round);
     free(waiting.items);
     return ok;
@@ -343,11 +337,11 @@ void level_peer(struct check *check)
         check_whole_nodes(&level);
     if (!nvlink_failed && excuse_pcie(&level)) {
         run->result->busbw_gbps = 0;
-        level.spoiled = true;
+        level.needs_restart = true;
     }
-    if (level.spoiled && !run->ended) {
+    if (level.needs_restart && !run->ended) {
         for (size_t i = 0; i < run->probe_count; i++)
-            run->probes[i].request = run_open_request(run, &run->probes[i]);
+            run_request_open(run, &run->probes[i]);
         run_restart(run, PEER_WHAT);
     }
     peer_level_destroy(&level);

@@ -1,7 +1,6 @@
 /* levels.c - what comes before and after each GPU level. */
 #include "checks/gpu/levels.h"
 #include "checks/gpu/run.h"
-#include "wire/json.h"
 
 #include <stdlib.h>
 
@@ -25,10 +24,10 @@ void gpu_levels_finish(struct check *check)
     if (!check->gpu_run)
         return;
     /* Only the last level settles which NCCL runs. */
-    const json_t *nccl = check->gpu_run->probes[0].nccl;
-    if (*json_text(nccl, "version")) {
-        check->software->nccl_version = must_strdup(json_text(nccl, "version"));
-        check->software->nccl_path = must_strdup(json_text(nccl, "path"));
+    const struct nccl_facts *nccl = &check->gpu_run->probes[0].nccl;
+    if (*nccl->version) {
+        check->software->nccl_version = must_strdup(nccl->version);
+        check->software->nccl_path = must_strdup(nccl->path);
     }
     run_clear(check->gpu_run);
     free(check->gpu_run);

@@ -4,6 +4,7 @@
 
 #include "checks/check.h"
 #include "findings/findings.h"
+#include "probe/protocol.h"
 
 #include <stdint.h>
 
@@ -15,23 +16,15 @@ struct gpu_slot {
     const char *pci; /* "" if the driver does not show it */
 };
 
-enum probe_outcome {
-    PROBE_ANSWERED,
-    PROBE_CRASHED,   /* or could not start; `reply` is {"error": how it ended} */
-    PROBE_TIMED_OUT, /* silent at the deadline */
-    PROBE_ABANDONED, /* still silent `grace` seconds after another call failed */
-};
-
 struct probe_call {
     int rank;
-    json_t *request; /* borrowed */
-    bool restart;    /* replace the rank's probe with a new one first */
-    enum probe_outcome outcome;
-    json_t *reply; /* the caller frees it */
+    const struct probe_request *request;
+    bool restart;             /* replace the rank's probe with a new one first */
+    struct probe_reply reply; /* empty at first; the caller clears it */
 };
 
 /* Makes all the calls at once, at most one to a rank, and waits up to `seconds` for the replies;
- * or only `grace` more seconds once a probe has crashed or replied with an "error" member. A probe
+ * or only `grace` more seconds once a probe has crashed or replied with an error. A probe
  * that stayed silent must be restarted before its next call. Returns false, having recorded the
  * finding, if a helper is lost. `what` is shown during a long wait. */
 typedef bool probe_ask_fn(void *context, struct probe_call *calls, size_t count, double seconds,

@@ -4,7 +4,6 @@
  * works with none while some other pair works. Other failed pairs are named as pairs. If all fails,
  * or nothing does, only the node can be named. */
 #include "checks/gpu/narrow.h"
-#include "wire/json.h"
 
 #include <stdlib.h>
 
@@ -44,10 +43,11 @@ char *group_failure(const struct gpu_run *run, const struct gpu_group *group)
     size_t telling = SIZE_MAX;
     for (size_t rank = 0; rank < group->count; rank++) {
         size_t slot = group_member(group, rank);
-        const json_t *result = run_result(run, slot);
+        const struct gpu_result *result = run_result(run, slot);
         if (run_passed(run, slot))
             continue;
-        if (result && !json_flag(result, "stuck")) /* one that is stuck may only be waiting */
+        if (result->status != GPU_NO_RESULT &&
+            result->status != GPU_STUCK) /* or it may only wait */
             return run_failure(run, slot);
         if (telling == SIZE_MAX)
             telling = slot;

@@ -4,40 +4,36 @@
  * unloaded, so new probes take the next. All that had that library change together, since two
  * versions of NCCL do not make a communicator. */
 #include "checks/gpu/nccl_choice.h"
-#include "wire/json.h"
 
 #include <string.h>
 
-static const json_t *nccl_of(const struct gpu_run *run, size_t slot)
+static const struct nccl_facts *nccl_of(const struct gpu_run *run, size_t slot)
 {
-    return run->probes[run->probe_of[slot]].nccl;
+    return &run->probes[run->probe_of[slot]].nccl;
 }
 
 void nccl_choice_keep(struct gpu_run *run)
 {
-    json_t *last = NULL; /* nearly all probes say the same, so they share one copy */
     for (struct run_probe *probe = run->probes; probe < run->probes + run->probe_count; probe++) {
-        json_t *nccl = json_object_get(probe->reply, "nccl");
-        if (!json_equal(nccl, last))
-            last = nccl;
-        json_decref(probe->nccl);
-        probe->nccl = json_incref(last);
+        wire_clear(&nccl_facts_type, &probe->nccl);
+        probe->nccl = probe->reply.nccl;
+        probe->reply.nccl = probe_reply_empty().nccl;
     }
 }
 
 bool nccl_choice_is_usable(struct gpu_run *run, struct troubles *passed)
 {
-    const char *first = json_text(run->probes[0].nccl, "version");
+    const char *first = run->probes[0].nccl.version;
     bool first_try = passed->count == 0;
     for (struct run_probe *probe = run->probes; probe < run->probes + run->probe_count; probe++) {
-        const char *version = json_text(probe->nccl, "version");
-        if (first_try && *json_text(probe->nccl, "passed_over"))
+        const char *version = probe->nccl.version;
+        if (first_try && *probe->nccl.passed_over)
             troubles_add(passed, FINDING_NCCL_UNUSABLE, probe->first, "%s",
-                         json_text(probe->nccl, "passed_over"));
+                         probe->nccl.passed_over);
         if (!*version)
             run_skip(run, "no usable NCCL on %s: %s",
                      run->levels->node_names[run->levels->slots[probe->first].node],
-                     json_text(probe->nccl, "error"));
+                     probe->nccl.error);
         else if (strcmp(version, first) != 0) /* a recent NCCL refuses, an older one may hang */
             run_skip(run, "NCCL %s and %s cannot work together", first, version);
     }
@@ -48,14 +44,14 @@ bool nccl_choice_is_usable(struct gpu_run *run, struct troubles *passed)
 static bool list_unfit(struct gpu_run *run, struct strlist *paths, struct troubles *passed)
 {
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
-        if (probe_result_cause(run_result(run, slot)) != CAUSE_NCCL_UNFIT)
+        if (run_result(run, slot)->cause != CAUSE_NCCL_UNFIT)
             continue;
-        const char *path = json_text(nccl_of(run, slot), "path");
-        const char *error = json_text(run_result(run, slot), "error");
+        const char *path = nccl_of(run, slot)->path;
+        const char *error = run_result(run, slot)->text;
         troubles_add(passed, FINDING_NCCL_UNUSABLE, slot, "%s cannot run here: %s", path, error);
         if (!strlist_has(paths, path))
             strlist_add(paths, path);
-        if (!json_flag(nccl_of(run, slot), "more"))
+        if (!nccl_of(run, slot)->more)
             run_skip(run, "no usable NCCL: %s", error);
     }
     return !*run->result->reason;
@@ -67,19 +63,16 @@ bool nccl_choice_advance(struct gpu_run *run, struct troubles *passed)
     bool more = list_unfit(run, &unfit, passed);
     for (size_t i = 0; more && i < run->probe_count; i++) {
         struct run_probe *probe = &run->probes[i];
-        int index =
-            json_int(probe->nccl, "index", 0) + strlist_has(&unfit, json_text(probe->nccl, "path"));
-        probe->request = run_open_request(run, probe);
-        json_object_set_new(probe->request, "nccl_index", json_integer(index));
+        run_request_open(run, probe);
+        probe->request.nccl_index += strlist_has(&unfit, probe->nccl.path);
         const struct run_node *node = &run->nodes[run->levels->slots[probe->first].node];
-        if (node->rdma_up > 0 && probe->first == node->first)
-            json_object_set_new(probe->request, "watch_rdma", json_true());
+        probe->request.watch_rdma = node->rdma_up > 0 && probe->first == node->first;
     }
     strlist_clear(&unfit);
     if (!more || !run_restart(run, "the start of another NCCL"))
         return false;
     for (size_t i = 0; i < run->probe_count; i++) {
-        if (!*json_text(json_object_get(run->probes[i].reply, "nccl"), "version")) {
+        if (!*run->probes[i].reply.nccl.version) {
             run_skip(run, "no usable NCCL: %s", passed->items[passed->count - 1].detail);
             return false;
         }
@@ -97,8 +90,8 @@ void nccl_choice_report(struct gpu_run *run, struct troubles *passed)
                          "NCCL is not checked, since %s", why->detail);
         else
             troubles_add(&run->troubles, FINDING_NCCL_PASSED_OVER, why->slot,
-                         "NCCL is checked with %s, since %s",
-                         json_text(nccl_of(run, why->slot), "path"), why->detail);
+                         "NCCL is checked with %s, since %s", nccl_of(run, why->slot)->path,
+                         why->detail);
     }
     troubles_clear(passed);
 }

@@ -3,9 +3,9 @@
  * A communicator that has failed cannot be used again, and aborting it may hang. So every trial
  * after a failure starts new probes, and has each group form a communicator of its own. */
 #include "checks/gpu/nccl_fresh.h"
-#include "wire/json.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 /* A healthy node has been seen to take nearly this long to start NCCL. */
 #define FIRST_TRIAL_SECONDS 60.0
@@ -27,60 +27,50 @@ static bool reopen(struct gpu_run *run, const struct gpu_groups *groups)
         for (size_t rank = 0; rank < groups->items[i].count; rank++) {
             struct run_probe *probe =
                 &run->probes[run->probe_of[group_member(&groups->items[i], rank)]];
-            if (!probe->request)
-                probe->request = run_open_request(run, probe);
-            int ids = json_int(probe->request, "id_count", 0) + (rank == 0);
-            json_object_set_new(probe->request, "id_count", json_integer(ids));
+            if (!probe->request.op)
+                run_request_open(run, probe);
+            probe->request.id_count += rank == 0;
         }
     }
     return run_restart(run, WHAT);
 }
 
-/* A new object that describes the group's communicator, with one of the IDs that reopen() had its
- * first probe make. If that failed, the members fail with NCCL's reason. */
-static json_t *describe_comm(struct gpu_run *run, const struct gpu_group *group)
+/* Only the groups' probes are asked: the others may be stuck in the communicator that failed. If no
+ * ID could be made for a group, its members fail with NCCL's reason. */
+static void request_groups(struct gpu_run *run, const struct gpu_groups *groups,
+                           struct probe_request request)
 {
-    json_t *made = json_object_get(run->probes[run->probe_of[group->first]].reply, "ids");
-    const json_t *entry = json_array_get(made, 0);
-    json_t *comm = json_pack("{s[s] ss si}", "ids", json_text(entry, "id"), "id_error",
-                             json_text(entry, "error"), "size", (int)group->count);
-    json_array_remove(made, 0);
-    return comm;
+    size_t *ids_used = must_calloc(run->probe_count, sizeof(*ids_used));
+    for (const struct gpu_group *group = groups->items; group < groups->items + groups->count;
+         group++) {
+        const struct probe_reply *maker = &run->probes[run->probe_of[group->first]].reply;
+        size_t index = ids_used[run->probe_of[group->first]]++;
+        struct nccl_id id = index < maker->id_count ? maker->ids[index] : (struct nccl_id){0};
+        for (size_t rank = 0; rank < group->count; rank++) {
+            size_t slot = group_member(group, rank);
+            struct run_probe *probe = &run->probes[run->probe_of[slot]];
+            if (!probe->request.op)
+                probe->request = request;
+            run_request_part(run, slot,
+                             (struct probe_part){(int)rank, (int)group->count, .id = id});
+        }
+    }
+    free(ids_used);
 }
 
-bool nccl_fresh_try(struct gpu_run *run, const struct gpu_groups *groups, const char *op,
+bool nccl_fresh_try(struct gpu_run *run, const struct gpu_groups *groups, enum probe_op op,
                     size_t bytes)
 {
     if (!reopen(run, groups))
         return false;
-    json_t *request = run_new_request(run, op, bytes);
-    json_object_set_new(request, "each", json_array());
-    run_request_all(run, request);
-    for (size_t i = 0; i < groups->count; i++) {
-        const struct gpu_group *group = &groups->items[i];
-        json_t *comm = describe_comm(run, group);
-        for (size_t rank = 0; rank < group->count; rank++) {
-            json_t *own = json_copy(comm);
-            json_object_set_new(own, "rank", json_integer((json_int_t)rank));
-            run_request_slot(run, group_member(group, rank), own);
-        }
-        json_decref(comm);
-    }
-    /* The others may be stuck in the communicator that failed. */
-    for (size_t i = 0; i < run->probe_count; i++) {
-        if (!run->probes[i].own_request) {
-            json_decref(run->probes[i].request);
-            run->probes[i].request = NULL;
-        }
-    }
+    request_groups(run, groups, run_new_request(run, op, bytes));
     if (!run_ask(run, nccl_fresh_seconds(run), false, WHAT))
         return false;
     /* A lone GPU sets up no transport, so its time is no measure for the rest. */
     for (size_t i = 0; i < groups->count; i++) {
         size_t slot = groups->items[i].first;
         if (groups->items[i].count > 1 && run_passed(run, slot))
-            run->slowest_start =
-                fmax(run->slowest_start, json_double(run_result(run, slot), "took"));
+            run->slowest_start = fmax(run->slowest_start, run_result(run, slot)->took);
     }
     return true;
 }

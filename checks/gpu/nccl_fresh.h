@@ -9,7 +9,7 @@ double nccl_fresh_seconds(const struct gpu_run *run);
 
 /* Restarts the groups' probes, and has each group serve `op` on a communicator of its own, for
  * run_passed() to judge. False if the run ended. */
-bool nccl_fresh_try(struct gpu_run *run, const struct gpu_groups *groups, const char *op,
+bool nccl_fresh_try(struct gpu_run *run, const struct gpu_groups *groups, enum probe_op op,
                     size_t bytes);
 
 #endif

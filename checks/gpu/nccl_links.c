@@ -2,8 +2,6 @@
 #include "checks/gpu/nccl_links.h"
 #include "checks/gpu/nccl_fresh.h"
 #include "checks/gpu/pairing.h"
-#include "probe/result.h"
-#include "wire/json.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -29,9 +27,9 @@ struct exchange {
     int gpu_a, gpu_b;
 };
 
-static bool reached_large_messages(const json_t *result)
+static bool reached_large_messages(const struct gpu_result *result)
 {
-    return json_flag(result, "ok") || probe_result_stage(result) == STAGE_LARGE_MESSAGE;
+    return result->status == GPU_DONE || result->stage == STAGE_LARGE_MESSAGE;
 }
 
 /* Both directions need both ends, so a breakdown counts against both. */
@@ -40,10 +38,10 @@ static void add_link(struct link_survey *survey, const struct gpu_group *group, 
 {
     const struct gpu_run *run = survey->run;
     size_t to = group_member(group, to_rank);
-    const json_t *receiver = run_result(run, to);
-    const json_t *sender = run_result(run, group_member(group, !to_rank));
+    const struct gpu_result *receiver = run_result(run, to);
+    const struct gpu_result *sender = run_result(run, group_member(group, !to_rank));
     char *failure = NULL;
-    if (!json_flag(receiver, "ok") || !json_flag(sender, "ok")) {
+    if (receiver->status != GPU_DONE || sender->status != GPU_DONE) {
         bool small_passed = reached_large_messages(receiver) && reached_large_messages(sender);
         link.status = small_passed ? LINK_STALLED : LINK_UNREACHABLE;
         failure = group_failure(run, group);
@@ -52,7 +50,7 @@ static void add_link(struct link_survey *survey, const struct gpu_group *group, 
         link.status = LINK_CORRUPT;
         failure = run_failure(run, to);
     } else {
-        double seconds = json_double(receiver, "seconds");
+        double seconds = receiver->seconds;
         link.status = LINK_OK;
         link.gbps = survey->timed && seconds > 0 ? (double)survey->bytes / seconds / 1e9 : 0;
     }
@@ -107,18 +105,14 @@ static bool exchange_on_step_comm(struct link_survey *survey, const struct gpu_g
                 (int)group_member(&groups->items[i], !rank);
 
     /* Idle probes are asked too: one that has died must not pass for a bad link. */
-    json_t *base = run_new_request(run, "nccl_exchange", survey->bytes);
-    for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
-        json_t *request = json_copy(base), *of_node = json_array();
-        for (size_t slot = node->first; slot < node->first + node->count; slot++)
-            json_array_append_new(of_node, json_integer(peers[slot]));
-        json_object_set_new(request, "first", json_integer((json_int_t)node->first));
-        json_object_set_new(request, "peers", of_node);
-        run_request_node(run, node, request);
+    run_request_all(run, run_new_request(run, OP_NCCL_EXCHANGE, survey->bytes));
+    for (struct run_probe *probe = run->probes; probe < run->probes + run->probe_count; probe++) {
+        probe->request.partners = peers + probe->first;
+        probe->request.partner_count = probe->count;
     }
-    json_decref(base);
+    bool alive = run_ask(run, seconds, false, "NCCL between pairs of nodes");
     free(peers);
-    return run_ask(run, seconds, false, "NCCL between pairs of nodes");
+    return alive;
 }
 
 /* The pairs share no node. `seconds` is the limit on the step's communicator. */
@@ -132,7 +126,7 @@ static bool exchange(struct link_survey *survey, const struct node_pair *pairs, 
     for (size_t i = 0; i < count; i++)
         groups_add(&groups, group_of(run, &exchanges[i]));
     bool alive =
-        !count || (survey->fresh ? nccl_fresh_try(run, &groups, "nccl_exchange", survey->bytes)
+        !count || (survey->fresh ? nccl_fresh_try(run, &groups, OP_NCCL_EXCHANGE, survey->bytes)
                                  : exchange_on_step_comm(survey, &groups, seconds));
     for (size_t i = 0; alive && i < count; i++) {
         const struct exchange *each = &exchanges[i];

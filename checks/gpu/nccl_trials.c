@@ -1,7 +1,6 @@
 /* nccl_trials.c - after NCCL has failed across the step, find the node, GPU or link at fault. */
 #include "checks/gpu/nccl_trials.h"
 #include "checks/gpu/nccl_fresh.h"
-#include "probe/result.h"
 
 #include <stdlib.h>
 
@@ -9,7 +8,7 @@ enum { PAIR_ROUNDS = 3 };
 
 static bool try_allreduce(struct gpu_run *run, const struct gpu_groups *groups)
 {
-    return nccl_fresh_try(run, groups, "nccl_allreduce", run->trial_bytes);
+    return nccl_fresh_try(run, groups, OP_NCCL_ALLREDUCE, run->trial_bytes);
 }
 
 /* Has each node all-reduce by itself. Returns how many failed, and how in `failures`. */
@@ -31,11 +30,10 @@ static size_t try_nodes(struct gpu_run *run, char **failures)
 static bool refused_to_start(const struct gpu_run *run)
 {
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
-        const json_t *result = run_result(run, slot);
-        if (result
-                ? json_object_get(result, "error") && probe_result_stage(result) == STAGE_NCCL_INIT
-                : !run->slowest_start &&
-                      json_object_get(run->probes[run->probe_of[slot]].reply, "error"))
+        const struct gpu_result *result = run_result(run, slot);
+        if (result->status != GPU_NO_RESULT
+                ? result->status == GPU_FAILED && result->stage == STAGE_NCCL_INIT
+                : !run->slowest_start && *run->probes[run->probe_of[slot]].reply.error)
             return true;
     }
     return false;

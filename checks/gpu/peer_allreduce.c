@@ -1,7 +1,6 @@
 /* peer_allreduce.c - have groups of GPUs run our own all-reduce over peer memory. */
 #include "checks/gpu/peer_allreduce.h"
 #include "checks/gpu/peer_links.h"
-#include "wire/json.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,8 +10,8 @@ bool peer_blame_broken(struct gpu_run *run, const struct gpu_group *group)
     bool broken = false;
     for (size_t rank = 0; rank < group->count; rank++) {
         size_t slot = group_member(group, rank);
-        const json_t *result = run_result(run, slot);
-        if (json_flag(result, "ok") || json_object_get(result, "skip"))
+        const struct gpu_result *result = run_result(run, slot);
+        if (result->status == GPU_DONE || result->status == GPU_SKIPPED)
             continue;
         char *failure = run_failure(run, slot);
         troubles_add(&run->troubles, FINDING_PEER_GPU, slot, PEER_WHAT " failed: %s", failure);
@@ -22,31 +21,19 @@ bool peer_blame_broken(struct gpu_run *run, const struct gpu_group *group)
     return broken;
 }
 
-bool peer_ask_groups(struct gpu_run *run, const struct gpu_groups *groups, const json_t *base,
-                     const char *op)
+bool peer_ask_groups(struct gpu_run *run, const struct gpu_groups *groups,
+                     struct probe_request request)
 {
-    json_t *request = json_deep_copy(base);
-    json_object_set_new(request, "op", json_string(op));
-    json_t *idle = json_copy(request);
-    json_object_set_new(idle, "each", json_array());
-    run_request_all(run, idle);
-    for (size_t i = 0; i < groups->count; i++) {
-        const struct gpu_group *group = &groups->items[i];
-        if (group->count == run->nodes[group->node].count) {
-            run_request_node(run, &run->nodes[group->node], json_incref(request));
-            continue;
-        }
-        json_t *members = json_array();
-        for (size_t rank = 0; rank < group->count; rank++) {
-            size_t slot = group_member(group, rank);
-            json_array_append_new(members,
-                                  json_integer((json_int_t)(slot - run->nodes[group->node].first)));
-            run_request_slot(run, slot,
-                             json_pack("{si sO}", "rank", (int)rank, "members", members));
-        }
-        json_decref(members);
+    request.in_parts = true;
+    run_request_all(run, request);
+    for (const struct gpu_group *group = groups->items; group < groups->items + groups->count;
+         group++) {
+        struct probe_part part = {.size = (int)group->count};
+        for (size_t rank = 0; rank < group->count; rank++)
+            part.members |= 1U << (group_member(group, rank) - run->nodes[group->node].first);
+        for (; part.rank < part.size; part.rank++)
+            run_request_part(run, group_member(group, (size_t)part.rank), part);
     }
-    json_decref(request);
     if (!run_ask(run, run->levels->timeout, false, PEER_WHAT))
         return false;
     bool broken = false;
@@ -59,20 +46,20 @@ double peer_busbw(const struct gpu_run *run, const struct gpu_group *group, size
 {
     double seconds = 0;
     for (size_t rank = 0; rank < group->count; rank++)
-        seconds = fmax(seconds, json_double(run_result(run, group_member(group, rank)), "seconds"));
+        seconds = fmax(seconds, run_result(run, group_member(group, rank))->seconds);
     return run_busbw(bytes, seconds, group->count);
 }
 
 bool peer_allreduce(struct gpu_run *run, const struct gpu_groups *groups, double *busbw_gbps)
 {
-    json_t *base = run_new_request(run, "", run->bytes);
-    bool ok = peer_ask_groups(run, groups, base, "peer_fill") &&
-              peer_ask_groups(run, groups, base, "peer_reduce");
+    struct probe_request request = run_new_request(run, OP_PEER_FILL, run->bytes);
+    bool ok = peer_ask_groups(run, groups, request);
+    request.op = OP_PEER_REDUCE;
+    ok = ok && peer_ask_groups(run, groups, request);
     for (size_t i = 0; ok && busbw_gbps && i < groups->count; i++)
         busbw_gbps[groups->items[i].node] = peer_busbw(run, &groups->items[i], run->bytes);
-    ok = ok && peer_ask_groups(run, groups, base, "peer_verify");
-    json_decref(base);
-    return ok;
+    request.op = OP_PEER_VERIFY;
+    return ok && peer_ask_groups(run, groups, request);
 }
 
 static bool retest(struct gpu_run *run, const struct gpu_groups *groups)

@@ -10,11 +10,11 @@
  * here waits for another, so none of them is a mere victim. */
 bool peer_blame_broken(struct gpu_run *run, const struct gpu_group *group);
 
-/* Has the groups serve `base` as an `op`. False if the run ended or a GPU broke down. */
-bool peer_ask_groups(struct gpu_run *run, const struct gpu_groups *groups, const json_t *base,
-                     const char *op);
+/* Has the groups serve `request`. False if the run ended or a GPU broke down. */
+bool peer_ask_groups(struct gpu_run *run, const struct gpu_groups *groups,
+                     struct probe_request request);
 
-/* After "peer_reduce", in GB/s. A group is as fast as its slowest GPU. */
+/* After OP_PEER_REDUCE, in GB/s. A group is as fast as its slowest GPU. */
 double peer_busbw(const struct gpu_run *run, const struct gpu_group *group, size_t bytes);
 
 /* Fills, reduces and verifies. False as for peer_ask_groups(); a wrong result is left for

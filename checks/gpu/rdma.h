@@ -6,18 +6,10 @@
 #define DDP_CHECKS_GPU_RDMA_H
 
 #include "checks/gpu/trouble.h"
-#include "probe/host_facts.h"
-
-struct rdma_port {
-    const char *name;  /* DEVICE:PORT */
-    const char *model; /* of its adapter, with the link layer */
-    enum port_state state;
-    int gbps; /* Gb/s; 0 if unknown */
-};
 
 struct rdma_node {
     size_t slot; /* one of the node's */
-    struct rdma_port *ports;
+    const struct rdma_port *ports;
     size_t count;
 };
 

@@ -4,13 +4,9 @@
  * than that. So silence tells against the silent probe alone, never against those that waited. */
 #include "checks/gpu/run.h"
 #include "common/text.h"
-#include "probe/client.h"
-#include "probe/result.h"
-#include "wire/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 #define ANSWER_SECONDS 3.0   /* for a reply to get from a probe at its deadline to rank 0 */
 #define RESTART_SECONDS 15.0 /* for the driver to be rid of an old probe */
@@ -18,7 +14,8 @@
 
 void run_init(struct gpu_run *run, const struct gpu_levels *levels, struct findings *out)
 {
-    *run = (struct gpu_run){.levels = levels, .out = out};
+    *run = (struct gpu_run){.levels = levels, .out = out, .no_result = gpu_result_empty()};
+    run->ordinals = must_calloc(levels->slot_count, sizeof(*run->ordinals));
     run->probe_of = must_calloc(levels->slot_count, sizeof(*run->probe_of));
     for (size_t i = 0; i < levels->slot_count; i++) {
         const struct gpu_slot *slot = &levels->slots[i];
@@ -29,119 +26,102 @@ void run_init(struct gpu_run *run, const struct gpu_levels *levels, struct findi
         }
         if (i == 0 || slot->rank != slot[-1].rank) {
             run->probes = must_grow(run->probes, run->probe_count, sizeof(*run->probes));
-            run->probes[run->probe_count++] = (struct run_probe){.rank = slot->rank, .first = i};
+            run->probes[run->probe_count++] = (struct run_probe){
+                slot->rank, i, .reply = probe_reply_empty(), .nccl = probe_reply_empty().nccl};
         }
         run->nodes[run->node_count - 1].count++;
         run->probes[run->probe_count - 1].count++;
         run->probe_of[i] = run->probe_count - 1;
+        run->ordinals[i] = *slot->pci ? slot->ordinal : -1;
     }
 }
 
 void run_clear(struct gpu_run *run)
 {
     for (size_t i = 0; i < run->probe_count; i++) {
-        json_decref(run->probes[i].request);
-        json_decref(run->probes[i].reply);
-        json_decref(run->probes[i].nccl);
+        probe_reply_clear(&run->probes[i].reply);
+        wire_clear(&nccl_facts_type, &run->probes[i].nccl);
     }
     troubles_clear(&run->troubles);
     free(run->probes);
     free(run->nodes);
     free(run->probe_of);
+    free(run->ordinals);
 }
 
-json_t *run_new_request(struct gpu_run *run, const char *op, size_t bytes)
+struct probe_request run_new_request(struct gpu_run *run, enum probe_op op, size_t bytes)
 {
     uint64_t seed = (run->levels->seed + ++run->seeds_used * 0x9e3779b97f4a7c15U) & INT64_MAX;
-    json_t *request = json_pack("{ss sI}", "op", op, "seed", (json_int_t)seed);
-    if (bytes)
-        json_object_set_new(request, "bytes", json_integer((json_int_t)bytes));
-    return request;
+    return (struct probe_request){op, .seed = seed, .bytes = bytes};
 }
 
-static void share_request(struct gpu_run *run, size_t first, size_t last, json_t *request)
+void run_request_all(struct gpu_run *run, struct probe_request request)
 {
-    for (size_t i = first; i <= last; i++) {
-        json_decref(run->probes[i].request);
-        run->probes[i].request = json_incref(request);
-        run->probes[i].own_request = false;
-    }
-    json_decref(request);
+    for (size_t i = 0; i < run->probe_count; i++)
+        run->probes[i].request = request;
 }
 
-void run_request_all(struct gpu_run *run, json_t *request)
+void run_request_node(struct gpu_run *run, const struct run_node *node,
+                      struct probe_request request)
 {
-    share_request(run, 0, run->probe_count - 1, request);
+    for (size_t slot = node->first; slot < node->first + node->count; slot++)
+        run->probes[run->probe_of[slot]].request = request;
 }
 
-void run_request_node(struct gpu_run *run, const struct run_node *node, json_t *request)
-{
-    share_request(run, run->probe_of[node->first], run->probe_of[node->first + node->count - 1],
-                  request);
-}
-
-void run_request_slot(struct gpu_run *run, size_t slot, json_t *own)
+void run_request_part(struct gpu_run *run, size_t slot, struct probe_part part)
 {
     struct run_probe *probe = &run->probes[run->probe_of[slot]];
-    if (!probe->own_request) {
-        json_t *copy = json_copy(probe->request), *each = json_array();
-        for (size_t i = 0; i < probe->count; i++)
-            json_array_append_new(each, json_null());
-        json_object_set_new(copy, "each", each);
-        json_decref(probe->request);
-        probe->request = copy;
-        probe->own_request = true;
-    }
-    json_array_set_new(json_object_get(probe->request, "each"), slot - probe->first, own);
+    struct probe_request *request = &probe->request;
+    if (!request->parts)
+        request->parts = must_calloc(probe->count, sizeof(part));
+    request->in_parts = true;
+    request->part_count = probe->count;
+    request->parts[slot - probe->first] = part;
 }
 
-json_t *run_open_request(struct gpu_run *run, const struct run_probe *probe)
+void run_request_open(struct gpu_run *run, struct run_probe *probe)
 {
-    json_t *request = run_new_request(run, "open", 0), *ordinals = json_array();
-    for (size_t i = 0; i < probe->count; i++) {
-        const struct gpu_slot *slot = &run->levels->slots[probe->first + i];
-        json_array_append_new(ordinals, json_integer(*slot->pci ? slot->ordinal : -1));
-    }
-    json_object_set_new(request, "ordinals", ordinals);
-    json_object_set_new(request, "first_slot", json_integer((json_int_t)probe->first));
-    json_object_set_new(request, "nccl_index", json_integer(json_int(probe->nccl, "index", 0)));
-    if (run->levels->full)
-        json_object_set_new(request, "full", json_true());
-    return request;
+    probe->request = run_new_request(run, OP_OPEN, 0);
+    probe->request.ordinals = run->ordinals + probe->first;
+    probe->request.ordinal_count = probe->count;
+    probe->request.first_slot = (int)probe->first;
+    probe->request.nccl_index = probe->nccl.index;
+    probe->request.full = run->levels->full;
 }
 
-static void take_outcome(struct gpu_run *run, struct run_probe *probe, struct probe_call *call,
-                         double seconds, const char *what)
+/* Takes over `reply`. */
+static void take_reply(struct gpu_run *run, struct run_probe *probe, struct probe_reply *reply,
+                       double seconds, const char *what)
 {
-    const char *error = json_text(call->reply, "error");
-    if (call->outcome == PROBE_ANSWERED) {
-        probe->reply = json_incref(call->reply);
-    } else if (call->outcome == PROBE_TIMED_OUT) {
+    if (reply->outcome == PROBE_ANSWERED) {
+        probe->reply = *reply;
+        return;
+    }
+    if (reply->outcome == PROBE_TIMED_OUT) {
         troubles_add(&run->troubles, FINDING_PROBE_SILENT, probe->first,
                      "the GPU probe gave no answer in %.0f s, during %s", seconds, what);
-    } else if (call->outcome == PROBE_CRASHED && text_after(error, PROBE_COULD_NOT_START)) {
+    } else if (reply->outcome == PROBE_NOT_STARTED) {
         troubles_add(&run->troubles, FINDING_PROBE_ABSENT, probe->first,
-                     "GPUs are not checked, since the probe %s", error);
-        run_skip(run, "the GPU probe " PROBE_COULD_NOT_START);
-    } else if (call->outcome == PROBE_CRASHED) {
+                     "GPUs are not checked, since the probe %s", reply->error);
+        run_skip(run, "the GPU probe could not start");
+    } else if (reply->outcome == PROBE_CRASHED) {
         troubles_add(&run->troubles, FINDING_PROBE_CRASHED, probe->first,
-                     "during %s, the GPU probe %s", what, error);
+                     "during %s, the GPU probe %s", what, reply->error);
     }
-    run->ended |= call->outcome == PROBE_TIMED_OUT || call->outcome == PROBE_CRASHED;
+    run->ended |= reply->outcome != PROBE_ABANDONED;
+    probe_reply_clear(reply);
 }
 
 bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what)
 {
-    struct probe_call *calls = must_calloc(run->probe_count, sizeof(*calls));
+    struct probe_call *calls = must_calloc(run->probe_count, sizeof(*calls)), *call = calls;
+    struct run_probe *const end = run->probes + run->probe_count;
+    const struct probe_reply none = probe_reply_empty();
     size_t count = 0;
-    for (size_t i = 0; i < run->probe_count; i++) {
-        struct run_probe *probe = &run->probes[i];
-        json_decref(probe->reply);
-        probe->reply = NULL;
-        if (probe->request) {
-            json_object_set_new(probe->request, "seconds", json_real(seconds));
-            calls[count++] = (struct probe_call){probe->rank, probe->request, .restart = restart};
-        }
+    for (struct run_probe *probe = run->probes; probe < end; probe++) {
+        probe->request.seconds = seconds;
+        if (probe->request.op)
+            calls[count++] = (struct probe_call){probe->rank, &probe->request, restart, none};
     }
     double limit = seconds + ANSWER_SECONDS + (restart ? RESTART_SECONDS : 0);
     bool answered = !run->ended && count > 0;
@@ -151,16 +131,15 @@ bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what
         answered = false;
     }
 
-    struct probe_call *call = calls;
-    for (size_t i = 0; i < run->probe_count; i++) {
-        struct run_probe *probe = &run->probes[i];
-        if (!probe->request)
-            continue;
-        if (answered)
-            take_outcome(run, probe, call, limit, what);
-        json_decref(call++->reply);
-        json_decref(probe->request);
-        probe->request = NULL;
+    for (struct run_probe *probe = run->probes; probe < end; probe++) {
+        wire_clear(&probe_reply_type, &probe->reply);
+        probe->reply = none;
+        if (probe->request.op && answered)
+            take_reply(run, probe, &call++->reply, limit, what);
+        else if (probe->request.op)
+            probe_reply_clear(&call++->reply);
+        free(probe->request.parts);
+        probe->request = (struct probe_request){0};
     }
     free(calls);
     return !run->ended;
@@ -171,7 +150,7 @@ bool run_restart(struct gpu_run *run, const char *what)
     if (!run_ask(run, run->levels->timeout, true, what))
         return false;
     for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
-        if (!run->probes[run->probe_of[slot]].reply || run_passed(run, slot))
+        if (!run->probes[run->probe_of[slot]].reply.outcome || run_passed(run, slot))
             continue;
         char *failure = run_failure(run, slot);
         troubles_add(&run->troubles, FINDING_GPU_FAILED, slot,
@@ -182,35 +161,30 @@ bool run_restart(struct gpu_run *run, const char *what)
     return !run->ended;
 }
 
-const json_t *run_result(const struct gpu_run *run, size_t slot)
+const struct gpu_result *run_result(const struct gpu_run *run, size_t slot)
 {
     const struct run_probe *probe = &run->probes[run->probe_of[slot]];
-    return json_array_get(json_object_get(probe->reply, "gpus"), slot - probe->first);
+    size_t index = slot - probe->first;
+    return index < probe->reply.gpu_count ? &probe->reply.gpus[index] : &run->no_result;
 }
 
 bool run_passed(const struct gpu_run *run, size_t slot)
 {
-    const json_t *result = run_result(run, slot);
-    return json_flag(result, "ok") && !json_object_get(result, "wrong");
+    const struct gpu_result *result = run_result(run, slot);
+    return result->status == GPU_DONE && !result->wrong;
 }
 
 char *run_failure(const struct gpu_run *run, size_t slot)
 {
-    const json_t *result = run_result(run, slot), *reply = run->probes[run->probe_of[slot]].reply;
-    double wrong = json_double(result, "wrong");
-    if (wrong > 0)
-        return must_format("a wrong result (%.0f word%s)", wrong, wrong > 1 ? "s" : "");
-    if (json_flag(result, "stuck")) {
-        const char *warning = json_text(reply, "warning");
-        return must_format("stuck %s%s%s", probe_stage_words(probe_result_stage(result)),
-                           *warning ? " after NCCL's warning: " : "", warning);
-    }
-    const char *const texts[] = {json_text(result, "error"), json_text(result, "skip"),
-                                 json_text(reply, "error"), json_text(reply, "driver_error")};
-    for (size_t i = 0; i < COUNT_OF(texts); i++)
-        if (*texts[i])
-            return must_strdup(texts[i]);
-    return must_strdup("no answer");
+    const struct gpu_result *result = run_result(run, slot);
+    const struct probe_reply *reply = &run->probes[run->probe_of[slot]].reply;
+    if (result->wrong)
+        return must_format("a wrong result (%zu word%s)", result->wrong,
+                           result->wrong > 1 ? "s" : "");
+    if (result->status == GPU_STUCK)
+        return must_format("stuck %s%s%s", probe_stage_words(result->stage),
+                           *reply->warning ? " after NCCL's warning: " : "", reply->warning);
+    return must_strdup(*result->text ? result->text : *reply->error ? reply->error : "no answer");
 }
 
 void run_skip(struct gpu_run *run, const char *format, ...)

@@ -16,11 +16,10 @@ struct run_node {
 
 struct run_probe {
     int rank;
-    size_t first, count; /* its slots */
-    json_t *request;     /* for the next run_ask(), or NULL */
-    bool own_request;    /* it is this probe's alone, so it may be edited */
-    json_t *reply;       /* from the last run_ask(), or NULL */
-    json_t *nccl;        /* what it said of its NCCL in level 3 */
+    size_t first, count;          /* its slots */
+    struct probe_request request; /* for the next run_ask(), unless its op is OP_NONE */
+    struct probe_reply reply;     /* from the last; empty unless the probe answered */
+    struct nccl_facts nccl;       /* as it last described its library */
 };
 
 struct gpu_run {
@@ -30,6 +29,8 @@ struct gpu_run {
     struct run_probe *probes;
     size_t probe_count;
     size_t *probe_of; /* by slot */
+    int *ordinals;    /* by slot */
+    struct gpu_result no_result;
 
     struct troubles troubles;
     struct findings *out;
@@ -47,31 +48,29 @@ struct gpu_run {
 void run_init(struct gpu_run *run, const struct gpu_levels *levels, struct findings *out);
 void run_clear(struct gpu_run *run);
 
-/* A new request with a seed that no earlier one had, so that stale data is caught. */
-json_t *run_new_request(struct gpu_run *run, const char *op, size_t bytes);
+/* Its seed is one that no earlier request had, so that stale data is caught. */
+struct probe_request run_new_request(struct gpu_run *run, enum probe_op op, size_t bytes);
 
-/* Has every probe share `request`, which it takes over. */
-void run_request_all(struct gpu_run *run, json_t *request);
+/* What a request points to is borrowed until run_ask() returns. That may be the last replies. */
+void run_request_all(struct gpu_run *run, struct probe_request request);
+void run_request_node(struct gpu_run *run, const struct run_node *node,
+                      struct probe_request request);
 
-/* The same for the probes of one node. */
-void run_request_node(struct gpu_run *run, const struct run_node *node, json_t *request);
+/* Gives one GPU a part in its probe's request. Those that get none sit out. */
+void run_request_part(struct gpu_run *run, size_t slot, struct probe_part part);
 
-/* After run_request_all() with an empty "each": has one GPU take part. Takes over `own`. */
-void run_request_slot(struct gpu_run *run, size_t slot, json_t *own);
-
-/* A new "open" request for one probe. */
-json_t *run_open_request(struct gpu_run *run, const struct run_probe *probe);
+void run_request_open(struct gpu_run *run, struct run_probe *probe);
 
 /* Sends the requests, and gives each probe `seconds` to answer. False once the run has ended; a
  * probe that crashed or fell silent ends it and is blamed. A probe that was only waiting when
  * another failed has no reply. */
 bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what);
 
-/* Replaces the probes that have an "open" request. A GPU that then fails to open ends the run. */
+/* Replaces the probes that have an OP_OPEN request. A GPU that then fails to open ends the run. */
 bool run_restart(struct gpu_run *run, const char *what);
 
-/* The GPU's entry in its probe's last reply. May be NULL. */
-const json_t *run_result(const struct gpu_run *run, size_t slot);
+/* The GPU's entry in its probe's last reply, or an empty one. */
+const struct gpu_result *run_result(const struct gpu_run *run, size_t slot);
 
 /* It finished, and its data was right. */
 bool run_passed(const struct gpu_run *run, size_t slot);

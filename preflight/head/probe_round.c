@@ -4,10 +4,8 @@
 #include "common/timing.h"
 #include "findings/print.h"
 #include "preflight/head/loss.h"
-#include "wire/json.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MOST_IN_A_MESSAGE = 12 }; /* calls, of up to 64 KiB each */
 
@@ -27,20 +25,20 @@ static void take_answer(void *context, struct probe_answer *answer)
         !round->open[answer->rank])
         return;
     struct probe_call *call = round->open[answer->rank];
-    call->reply = json_incref(answer->reply);
-    call->outcome = answer->crashed ? PROBE_CRASHED : PROBE_ANSWERED;
+    call->reply = answer->reply;
+    answer->reply = (struct probe_reply){0};
     round->open[answer->rank] = NULL;
     round->unanswered--;
-    round->failed |= json_object_get(answer->reply, "error") != NULL;
-    round->crashed |= answer->crashed;
+    round->failed |= *call->reply.error != '\0';
+    round->crashed |= call->reply.outcome != PROBE_ANSWERED;
 }
 
 /* A node that has `fetched` the IDs gets no second copy, and so uses what PMIx brought. */
 static struct probe_order order_for(const struct probe_call *call, bool fetched)
 {
-    struct probe_order order = {call->rank, call->restart, fetched, json_copy(call->request)};
+    struct probe_order order = {call->rank, call->restart, fetched, *call->request};
     if (fetched)
-        json_object_del(order.request, "ids");
+        order.request.ids = (struct strlist){0};
     return order;
 }
 
@@ -50,12 +48,10 @@ static void send_calls(struct probe_rounds *rounds, const struct probe_call *cal
     struct fleet *fleet = rounds->fleet;
     const int *node_of_rank = fleet->roster.node_of_rank;
     bool *fetched = must_calloc(fleet->roster.count, sizeof(bool));
-    if (count > 0 && strcmp(json_text(calls->request, "op"), "nccl_init") == 0) {
-        struct nccl_ids ids = {.number = rounds->number};
-        json_to_strlist(json_object_get(calls->request, "ids"), &ids.ids);
+    if (count > 0 && calls->request->op == OP_NCCL_INIT) {
+        struct nccl_ids ids = {rounds->number, calls->request->ids};
         bool by_pmix = rounds->bridge && nccl_id_share(fleet, rounds->bridge, &ids, fetched);
         rounds->nccl_id_via = by_pmix ? ID_VIA_PMIX : ID_VIA_CONTROL;
-        strlist_clear(&ids.ids);
     }
     for (size_t i = 0; i < count;) {
         int node = node_of_rank[calls[i].rank];
@@ -66,8 +62,6 @@ static void send_calls(struct probe_rounds *rounds, const struct probe_call *cal
             batch[orders.count++] = order_for(&calls[i], fetched[node]);
         message_send(fleet->peers[node].connection,
                      &(struct message){MESSAGE_PROBE_ORDERS, .probe_orders = orders});
-        while (orders.count > 0)
-            json_decref(batch[--orders.count].request);
     }
     free(fetched);
 }
@@ -114,15 +108,13 @@ bool probe_round_ask(void *context, struct probe_call *calls, size_t count, doub
     struct round round = {&fleet->roster, ++rounds->number, .unanswered = count};
     round.open = must_calloc((size_t)fleet->roster.task->request.layout.world_size,
                              sizeof(struct probe_call *));
-    for (size_t i = 0; i < count; i++) {
-        calls[i].reply = NULL;
+    for (size_t i = 0; i < count; i++)
         round.open[calls[i].rank] = &calls[i];
-    }
     send_calls(rounds, calls, count);
     enum probe_outcome silence = await_answers(fleet, &round, seconds, grace, what);
     for (size_t i = 0; i < count; i++)
         if (round.open[calls[i].rank])
-            calls[i].outcome = silence;
+            calls[i].reply.outcome = silence;
     free(round.open);
     if (round.crashed)
         fleet_pause(fleet, SECONDS(HEAD_AFTER_CRASHED_PROBE_MS));

@@ -5,7 +5,6 @@
 #include "common/clock.h"
 #include "findings/print.h"
 #include "preflight/leader/dialer.h"
-#include "wire/json.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -31,10 +30,8 @@ static void call_probe(struct leader *leader, long local_id, int number, struct 
 
 void leader_ask_for_list(struct leader *leader, long local_id)
 {
-    json_t *request = json_pack("{ss}", "op", "list");
     if (!leader->tasks[local_id].asked_for_list)
-        call_probe(leader, local_id, CALL_LIST, (struct probe_order){.request = request});
-    json_decref(request);
+        call_probe(leader, local_id, CALL_LIST, (struct probe_order){.request = LISTING_REQUEST});
     leader->tasks[local_id].asked_for_list = true;
 }
 
@@ -71,9 +68,9 @@ static void member_event(struct leader *leader, const struct hub_event *event,
     } else if (message->kind != MESSAGE_PROBE_ANSWER) {
         return;
     } else if (message->probe_answer.number != CALL_LIST) {
-        connection_send(leader->head, event->message);
+        message_send(leader->head, message);
     } else if (!member->listed) {
-        wire_decode(&gpu_listing_type, message->probe_answer.reply, &member->list);
+        wire_copy(&gpu_listing_type, &message->probe_answer.reply.listing, &member->list);
         member->listed = true;
     }
 }
@@ -139,7 +136,7 @@ static void pass_on_calls(struct leader *leader, const struct probe_orders *orde
     for (size_t i = 0; i < orders->count; i++) {
         struct probe_order call = orders->calls[i];
         if (call.fetched_ids && fetched)
-            json_object_set_new(call.request, "ids", json_of_strlist(&fetched->ids));
+            call.request.ids = fetched->ids;
         for (long id = 0; id < leader->task->local_count; id++)
             if (leader->task->local_ranks[id] == call.rank)
                 call_probe(leader, id, orders->number, call);

@@ -2,13 +2,9 @@
 #include "preflight/member/relay.h"
 #include "preflight/task/answer.h"
 #include "probe/client.h"
-#include "wire/json.h"
 
-#include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 struct relay {
     const struct task *task;
@@ -22,7 +18,7 @@ struct relay {
     size_t ending_count;
     int *calls; /* the numbers of all so far */
     size_t call_count, answered;
-    char death[200]; /* how the probe ended, or "" */
+    struct probe_reply death; /* the answer to every call once the probe has ended */
 };
 
 /* Slurm applies these only after the plugin has run. */
@@ -83,7 +79,7 @@ static void forget_probe(struct relay *relay)
 {
     stop(relay);
     relay->answered = relay->call_count;
-    relay->death[0] = '\0';
+    probe_reply_clear(&relay->death);
 }
 
 static void start(struct relay *relay)
@@ -96,36 +92,34 @@ static void start(struct relay *relay)
         .limit_count = relay->limit_count,
         .nccl_path = relay->task->request.options.text[OPTION_NCCL],
     });
-    if (relay->probe)
-        hub_watch(relay->hub, probe_client_fd(relay->probe), relay->tag);
-    else
-        snprintf(relay->death, sizeof(relay->death), PROBE_COULD_NOT_START ": %s",
-                 errno == ENOENT ? "this build of spank-ddp has no CUDA support" : strerror(errno));
+    hub_watch(relay->hub, probe_client_fd(relay->probe), relay->tag);
     free(path);
 }
 
-/* Answers the oldest call, and consumes `reply`. */
-static void answer_call(struct relay *relay, json_t *reply, bool crashed, struct connection *leader)
+static void answer_oldest_call(struct relay *relay, const struct probe_reply *reply,
+                               struct connection *leader)
 {
-    if (relay->answered < relay->call_count) {
-        struct probe_answer answer = {relay->calls[relay->answered++],
-                                      (int)relay->task->request.layout.rank, crashed, reply};
-        message_send(leader, &(struct message){MESSAGE_PROBE_ANSWER, .probe_answer = answer});
-    }
-    json_decref(reply);
+    if (relay->answered == relay->call_count)
+        return;
+    struct probe_answer answer = {relay->calls[relay->answered++],
+                                  (int)relay->task->request.layout.rank, *reply};
+    message_send(leader, &(struct message){MESSAGE_PROBE_ANSWER, .probe_answer = answer});
 }
 
 void relay_forward_replies(struct relay *relay, struct connection *leader)
 {
-    json_t *reply;
-    int got = 0;
-    while (relay->probe && (got = probe_client_receive(relay->probe, &reply, relay->death,
-                                                       sizeof(relay->death))) > 0)
-        answer_call(relay, reply, false, leader);
-    if (got < 0)
-        stop(relay);
+    struct probe_reply reply;
+    while (relay->probe && probe_client_receive(relay->probe, &reply)) {
+        if (reply.outcome == PROBE_ANSWERED) {
+            answer_oldest_call(relay, &reply, leader);
+            probe_reply_clear(&reply);
+        } else {
+            relay->death = reply;
+            stop(relay);
+        }
+    }
     while (!relay->probe && relay->answered < relay->call_count)
-        answer_call(relay, json_pack("{so}", "error", json_of_text(relay->death)), true, leader);
+        answer_oldest_call(relay, &relay->death, leader);
 }
 
 void relay_call(struct relay *relay, int number, const struct probe_order *call,
@@ -133,11 +127,11 @@ void relay_call(struct relay *relay, int number, const struct probe_order *call,
 {
     if (call->restart)
         forget_probe(relay);
-    if (!relay->probe && !*relay->death)
+    if (!relay->probe && !relay->death.outcome)
         start(relay);
     relay->calls = must_grow(relay->calls, relay->call_count, sizeof(int));
     relay->calls[relay->call_count++] = number;
-    if (!relay->probe || !probe_client_send(relay->probe, call->request))
+    if (!relay->probe || !probe_client_send(relay->probe, &call->request))
         relay_forward_replies(relay, leader);
 }
 
@@ -160,6 +154,7 @@ bool relay_destroy(struct relay *relay)
     }
     free(relay->endings);
     strlist_clear(&relay->env);
+    probe_reply_clear(&relay->death);
     free(relay->calls);
     free(relay);
     return gone;

@@ -73,7 +73,7 @@ static WIRE_TYPE(host_type, WIRE_NESTED(body, wire_opaque), WIRE(seconds));
 
 #define WIRE_OWNER struct probe_order
 static WIRE_TYPE(probe_order_type, WIRE(rank, UNSET), WIRE(restart), WIRE(fetched_ids),
-                 WIRE_NESTED(request, wire_opaque));
+                 WIRE_NESTED(request, probe_request_type));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct probe_orders
@@ -82,8 +82,8 @@ static WIRE_TYPE(probe_orders_type, WIRE(number),
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct probe_answer
-static WIRE_TYPE(probe_answer_type, WIRE(number), WIRE(rank, UNSET), WIRE(crashed),
-                 WIRE_NESTED(reply, wire_opaque));
+static WIRE_TYPE(probe_answer_type, WIRE(number), WIRE(rank, UNSET),
+                 WIRE_NESTED(reply, probe_reply_type));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct lost_member

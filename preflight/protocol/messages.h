@@ -10,6 +10,7 @@
 
 #include "findings/findings.h"
 #include "net/hub.h"
+#include "probe/protocol.h"
 
 /* Rank 0 puts this in PMIx, for the others to find it. */
 struct card {
@@ -116,7 +117,7 @@ struct probe_order {
     int rank;
     bool restart;
     bool fetched_ids; /* the leader fills in the NCCL IDs that PMIx has brought it */
-    json_t *request;
+    struct probe_request request;
 };
 
 /* The head numbers its rounds of calls from 1; this one a leader makes of its own accord. */
@@ -130,8 +131,7 @@ struct probe_orders {
 
 struct probe_answer {
     int number, rank;
-    bool crashed;
-    json_t *reply;
+    struct probe_reply reply;
 };
 
 struct lost_member {

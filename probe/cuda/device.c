@@ -3,8 +3,6 @@
  * All work, copies too, goes through one stream, which orders it. Everything is loaded and
  * allocated up front: doing either while a sibling's NCCL kernel waits for us can deadlock. */
 #include "probe/cuda/device.h"
-#include "probe/protocol.h"
-#include "wire/json.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -27,28 +25,27 @@ void device_enter(struct device *device, enum probe_stage stage)
     device->stage = stage;
 }
 
-static void note(struct device *device, const char *key, enum probe_cause cause, const char *format,
-                 va_list args) PRINTF_LIKE(4, 0);
+static void note(struct device *device, enum gpu_status status, enum probe_cause cause,
+                 const char *format, va_list args) PRINTF_LIKE(4, 0);
 
-static void note(struct device *device, const char *key, enum probe_cause cause, const char *format,
-                 va_list args)
+static void note(struct device *device, enum gpu_status status, enum probe_cause cause,
+                 const char *format, va_list args)
 {
-    if (json_object_get(device->result, key))
+    if (device->result.status != GPU_NO_RESULT)
         return;
     char *text = must_vformat(format, args);
     if (strlen(text) > PROBE_MAX_TEXT)
         text[PROBE_MAX_TEXT] = '\0';
-    json_object_set_new(device->result, key, json_of_text(text));
-    if (cause != CAUSE_UNKNOWN)
-        json_object_set_new(device->result, "cause", json_integer(cause));
-    free(text);
+    device->result.status = status;
+    device->result.cause = cause;
+    device->result.text = text;
 }
 
 bool device_fail(struct device *device, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    note(device, "error", CAUSE_UNKNOWN, format, args);
+    note(device, GPU_FAILED, CAUSE_UNKNOWN, format, args);
     va_end(args);
     return false;
 }
@@ -57,7 +54,7 @@ bool device_skip(struct device *device, const char *format, ...)
 {
     va_list args;
     va_start(args, format);
-    note(device, "skip", CAUSE_UNKNOWN, format, args);
+    note(device, GPU_SKIPPED, CAUSE_UNKNOWN, format, args);
     va_end(args);
     return false;
 }
@@ -66,7 +63,7 @@ bool device_fail_for(struct device *device, enum probe_cause cause, const char *
 {
     va_list args;
     va_start(args, format);
-    note(device, "error", cause, format, args);
+    note(device, GPU_FAILED, cause, format, args);
     va_end(args);
     return false;
 }
@@ -75,7 +72,7 @@ bool device_skip_for(struct device *device, enum probe_cause cause, const char *
 {
     va_list args;
     va_start(args, format);
-    note(device, "skip", cause, format, args);
+    note(device, GPU_SKIPPED, cause, format, args);
     va_end(args);
     return false;
 }
@@ -102,9 +99,8 @@ bool device_find(struct device *device)
         return device_fail(device, "the driver does not show it");
     driver_pci_address(device->handle, device->pci);
     cuda.DeviceGetName(name, sizeof(name) - 1, device->handle);
-    json_object_set_new(device->result, "name", json_of_text(name));
-    if (strstr(name, "SXM"))
-        json_object_set_new(device->result, "on_board", json_true());
+    device->result.facts.name = must_strdup(name);
+    device->result.facts.on_board = strstr(name, "SXM") != NULL;
     return true;
 }
 
@@ -117,10 +113,10 @@ static int attribute(const struct device *device, int which)
 
 static bool is_ours_alone(struct device *device)
 {
-    if (json_flag(device->result, "mig") || strstr(json_text(device->result, "name"), " MIG ")) {
-        json_object_set_new(device->result, "mig", json_true());
+    struct gpu_facts *facts = &device->result.facts;
+    facts->mig |= strstr(facts->name, " MIG ") != NULL;
+    if (facts->mig)
         return device_skip(device, "shared through MIG");
-    }
     if (attribute(device, ATTRIBUTE_MPS_ENABLED))
         return device_skip(device, "shared through MPS");
     if (attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_EXCLUSIVE_PROCESS)
@@ -209,12 +205,12 @@ bool device_open(struct device *device, bool large_buffers)
            load_kernels(device) && allocate(device, large_buffers);
 }
 
-size_t device_bytes(struct device *device, const json_t *request)
+size_t device_bytes(struct device *device, const struct probe_request *request)
 {
-    int bytes = json_int(request, "bytes", 0);
-    if (bytes > 0 && (size_t)bytes <= device->capacity && bytes % PATTERN_VECTOR_BYTES == 0)
-        return (size_t)bytes;
-    device_fail(device, "%d bytes do not fit a buffer of %zu", bytes, device->capacity);
+    size_t bytes = request->bytes;
+    if (bytes > 0 && bytes <= device->capacity && bytes % PATTERN_VECTOR_BYTES == 0)
+        return bytes;
+    device_fail(device, "%zu bytes do not fit a buffer of %zu", bytes, device->capacity);
     return 0;
 }
 
@@ -293,7 +289,6 @@ bool device_report_tally(struct device *device)
     struct verify_result tally = empty_tally;
     if (!device_tally(device, &tally))
         return false;
-    if (tally.mismatches)
-        json_object_set_new(device->result, "wrong", json_real((double)tally.mismatches));
+    device->result.wrong = tally.mismatches;
     return true;
 }

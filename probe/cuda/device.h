@@ -5,9 +5,7 @@
 #include "common/alloc.h"
 #include "kernels/kernels.h"
 #include "probe/cuda/driver.h"
-#include "probe/result.h"
-
-#include <jansson.h>
+#include "probe/protocol.h"
 
 enum { DEVICE_TOKEN_BYTES = 1024 };
 
@@ -29,19 +27,19 @@ struct device {
 
     /* The buffers of the node's GPUs, this one's too, as this context addresses them. */
     CUdeviceptr peer_inputs[KERNEL_MAX_PEERS], peer_outputs[KERNEL_MAX_PEERS];
-    size_t peer_count, peer_self;
+    size_t peer_count;
 
     struct ncclComm *comm;
     int comm_rank, comm_size;
 
     /* The request at hand. Only `stage` may be read from another thread while it runs. */
-    json_t *result;
+    struct gpu_result result;
     _Atomic enum probe_stage stage;
 };
 
 void device_enter(struct device *device, enum probe_stage stage);
 
-/* These put an "error" or a "skip" in the result, and return false. The first one stands. */
+/* These give the result its status and its text, and return false. The first one stands. */
 bool device_fail(struct device *device, const char *format, ...) PRINTF_LIKE(2, 3);
 bool device_skip(struct device *device, const char *format, ...) PRINTF_LIKE(2, 3);
 bool device_fail_for(struct device *device, enum probe_cause cause, const char *format, ...)
@@ -59,8 +57,8 @@ bool device_find(struct device *device);
  * GPU that is not ours alone, is short of memory, or cannot run this build's kernels. */
 bool device_open(struct device *device, bool large_buffers);
 
-/* The request's "bytes", if the buffers hold that many; otherwise fails and returns 0. */
-size_t device_bytes(struct device *device, const json_t *request);
+/* The request's bytes, if the buffers hold that many; otherwise fails and returns 0. */
+size_t device_bytes(struct device *device, const struct probe_request *request);
 
 /* These only put work on the stream. Verifications add up until the next device_tally(). */
 bool device_fill(struct device *device, CUdeviceptr buffer, size_t bytes, struct pattern pattern);
@@ -76,7 +74,7 @@ bool device_read(struct device *device, void *to, CUdeviceptr from, size_t bytes
 bool device_tally(struct device *device, struct verify_result *tally);
 bool device_elapsed(struct device *device, double *seconds); /* from `started` to `stopped` */
 
-/* Takes the tally, and puts any mismatches in the result as "wrong". */
+/* Takes the tally, and counts any mismatches in the result. */
 bool device_report_tally(struct device *device);
 
 #endif

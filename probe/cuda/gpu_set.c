@@ -5,7 +5,6 @@
  * leaves it for the kill that ends the probe. */
 #include "probe/cuda/gpu_set.h"
 #include "common/clock.h"
-#include "wire/json.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -15,7 +14,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-/* How long the others may go on after one has failed a "together" request. */
+/* How long the others may go on after one has failed a request that they do together. */
 #define GRACE_SECONDS 0.5
 
 enum worker_state { WORKER_ABSENT, WORKER_RUNNING, WORKER_SUCCEEDED, WORKER_FAILED };
@@ -24,7 +23,7 @@ struct worker {
     struct gpu_set *set;
     struct device *device;
     gpu_work_fn *work;
-    const json_t *request, *own;
+    const struct probe_part *part;
     int bell; /* an eventfd that wakes the main thread */
     pthread_t thread;
     bool started;
@@ -38,8 +37,8 @@ static void *run_worker(void *argument)
     double start = clock_now();
     bool ok = (!device->context ||
                device_check(device, "cuCtxSetCurrent", cuda.CtxSetCurrent(device->context))) &&
-              worker->work(worker->set, device, worker->request, worker->own);
-    json_object_set_new(device->result, "took", json_real(clock_now() - start));
+              worker->work(worker->set, device, &worker->set->request, worker->part);
+    device->result.took = clock_now() - start;
     worker->state = ok ? WORKER_SUCCEEDED : WORKER_FAILED;
     eventfd_write(worker->bell, 1);
     return NULL;
@@ -47,7 +46,7 @@ static void *run_worker(void *argument)
 
 static void start_worker(struct worker *worker)
 {
-    worker->device->result = json_object();
+    worker->device->result = gpu_result_empty();
     device_enter(worker->device, STAGE_START);
     worker->state = WORKER_RUNNING;
     int error = pthread_create(&worker->thread, NULL, run_worker, worker);
@@ -80,56 +79,56 @@ static void await_workers(const struct worker *workers, size_t count, int bell, 
     }
 }
 
-static json_t *collect_worker(struct worker *worker)
+static struct gpu_result collect_worker(struct worker *worker)
 {
     enum worker_state state = worker->state;
-    if (state == WORKER_ABSENT)
-        return json_null();
-    int stage = worker->device->stage;
+    struct gpu_result result = gpu_result_empty();
     if (state == WORKER_RUNNING) {
         worker->set->spent = true;
-        return json_pack("{sb si}", "stuck", true, "stage", stage);
+        result.status = GPU_STUCK;
+    } else if (state != WORKER_ABSENT) {
+        if (worker->started)
+            pthread_join(worker->thread, NULL);
+        result = worker->device->result;
     }
-    if (worker->started)
-        pthread_join(worker->thread, NULL);
-    json_t *result = worker->device->result;
-    worker->device->result = NULL;
     if (state == WORKER_SUCCEEDED)
-        json_object_set_new(result, "ok", json_true());
-    else
-        json_object_set_new(result, "stage", json_integer(stage));
+        result.status = GPU_DONE;
+    else if (state != WORKER_ABSENT)
+        result.stage = worker->device->stage;
     return result;
 }
 
-json_t *gpu_set_run(struct gpu_set *set, gpu_work_fn *work, json_t *request, double deadline)
+void gpu_set_run(struct gpu_set *set, gpu_work_fn *work, const struct probe_request *request,
+                 double deadline, struct probe_reply *reply)
 {
-    if (set->spent || set->count == 0)
-        return json_pack("{ss}", "error", set->spent ? "a GPU is still stuck" : "no GPU is open");
-    const json_t *each = json_object_get(request, "each");
-    bool together = json_flag(request, "together");
-    int bell = eventfd(0, EFD_CLOEXEC); /* without one, the wait only ends later */
-
-    /* A thread that is left behind goes on using the workers, the bell and the request. */
+    if (set->spent || set->count == 0) {
+        reply->error = must_strdup(set->spent ? "a GPU is still stuck" : "no GPU is open");
+        return;
+    }
+    /* A thread that is left behind goes on using the workers, the bell and the set's request. */
     static struct worker workers[PROBE_MAX_GPUS];
-    json_incref(request);
+    int bell = eventfd(0, EFD_CLOEXEC); /* without one, the wait only ends later */
+    wire_clear(&probe_request_type, &set->request);
+    wire_copy(&probe_request_type, request, &set->request);
     for (size_t i = 0; i < set->count; i++) {
-        const json_t *own = json_array_get(each, i);
-        workers[i] = (struct worker){set, &set->devices[i], work, request, own, .bell = bell};
-        if (!each || json_is_object(own))
+        bool has_part = i < request->part_count && request->parts[i].size > 0;
+        workers[i] = (struct worker){set, &set->devices[i], work,
+                                     has_part ? &set->request.parts[i] : NULL, .bell = bell};
+        if (has_part || !request->in_parts)
             start_worker(&workers[i]);
     }
-    await_workers(workers, set->count, bell, together, deadline);
+    await_workers(workers, set->count, bell, request->together, deadline);
 
-    json_t *results = json_array(), *reply = json_pack("{so}", "gpus", results);
+    const char *error = NULL;
+    reply->gpus = must_calloc(set->count, sizeof(*reply->gpus));
+    reply->gpu_count = set->count;
     for (size_t i = 0; i < set->count; i++) {
-        json_t *result = collect_worker(&workers[i]), *error = json_object_get(result, "error");
-        if (together && error)
-            json_object_set(reply, "error", error);
-        json_array_append_new(results, result);
+        reply->gpus[i] = collect_worker(&workers[i]);
+        if (reply->gpus[i].status == GPU_FAILED)
+            error = reply->gpus[i].text;
     }
-    if (!set->spent) {
-        json_decref(request);
+    if (error && request->together)
+        reply->error = must_strdup(error);
+    if (!set->spent)
         close(bell);
-    }
-    return reply;
 }

@@ -4,7 +4,6 @@
  * killed or its socket closes, never through the libraries' own clean-up, which can hang. */
 #include "common/clock.h"
 #include "common/text.h"
-#include "wire/json.h"
 #include "probe/host_facts.h"
 #include "probe/cuda/nccl_library.h"
 #include "probe/cuda/nccl_log.h"
@@ -23,22 +22,14 @@
 
 enum { STACK_BYTES = 16 << 20 };
 
-static const struct {
-    const char *op;
-    gpu_work_fn *work;
-} gpu_ops[] = {
-    {"peer_map", work_peer_map},           {"peer_fill", work_peer_fill},
-    {"peer_reduce", work_peer_reduce},     {"peer_verify", work_peer_verify},
-    {"nccl_init", work_nccl_init},         {"nccl_allreduce", work_nccl_allreduce},
-    {"nccl_exchange", work_nccl_exchange},
+static gpu_work_fn *const gpu_work[OP_COUNT] = {
+    [OP_PEER_MAP] = work_peer_map,           [OP_PEER_FILL] = work_peer_fill,
+    [OP_PEER_REDUCE] = work_peer_reduce,     [OP_PEER_VERIFY] = work_peer_verify,
+    [OP_NCCL_INIT] = work_nccl_init,         [OP_NCCL_ALLREDUCE] = work_nccl_allreduce,
+    [OP_NCCL_EXCHANGE] = work_nccl_exchange,
 };
 
-static json_t *refusal(const char *why)
-{
-    return json_pack("{so}", "error", json_of_text(why));
-}
-
-static json_t *describe_gpu(CUdevice device)
+static struct listed_gpu describe_gpu(CUdevice device)
 {
     char pci[DRIVER_PCI_SIZE], name[96] = "";
     struct text uuid = {0};
@@ -52,136 +43,122 @@ static json_t *describe_gpu(CUdevice device)
             text_printf(&uuid, "%s%02x", dash ? "-" : "", (unsigned char)bytes.bytes[i]);
         }
     }
-    json_t *gpu = json_pack("{so ss so}", "pci", json_of_text(pci), "uuid",
-                            uuid.data ? uuid.data : "", "name", json_of_text(name));
-    free(uuid.data);
-    return gpu;
+    return (struct listed_gpu){must_strdup(pci), uuid.data, must_strdup(name),
+                               gpu_result_empty().facts};
 }
 
-static void add_facts(json_t *reply, json_t *gpus)
+static void list_gpus(const struct probe_request *request, struct probe_reply *reply)
 {
-    nvml_facts_start(reply);
-    for (size_t i = 0; i < json_array_size(gpus); i++) {
-        json_t *gpu = json_array_get(gpus, i);
-        nvml_facts_before(json_text(gpu, "pci"), gpu);
-    }
-    json_object_set_new(reply, "nccl", nccl_library_facts());
-}
-
-static json_t *list_gpus(const json_t *request)
-{
-    json_t *gpus = json_array(), *reply = json_pack("{so}", "gpus", gpus);
+    struct gpu_listing *listing = &reply->listing;
     const char *error = driver_init();
     if (error) {
-        json_object_set_new(reply, "error", json_of_text(error));
-        if (host_facts_foreign_gpus())
-            json_object_set_new(reply, "foreign", json_true());
-        else if (driver_is_broken())
-            json_object_set_new(reply, "broken", json_true());
-        return reply;
+        listing->error = must_strdup(error);
+        listing->foreign = host_facts_foreign_gpus();
+        listing->broken = !listing->foreign && driver_is_broken();
+        return;
     }
     int count = 0;
     cuda.DeviceGetCount(&count);
+    listing->gpus = must_calloc(PROBE_MAX_GPUS, sizeof(*listing->gpus));
     CUdevice device;
     for (int i = 0; i < count && i < PROBE_MAX_GPUS && cuda.DeviceGet(&device, i) == CUDA_SUCCESS;
          i++)
-        json_array_append_new(gpus, describe_gpu(device));
-    if (json_flag(request, "facts"))
-        add_facts(reply, gpus);
-    return reply;
+        listing->gpus[listing->count++] = describe_gpu(device);
+    if (!request->facts)
+        return;
+    nvml_facts_start(reply);
+    for (size_t i = 0; i < listing->count; i++)
+        nvml_facts_before(listing->gpus[i].pci, &listing->gpus[i].facts);
+    reply->nccl = nccl_library_facts();
 }
 
-static json_t *make_id(const json_t *request)
+static void make_ids(int count, struct probe_reply *reply)
 {
-    const char *error = json_flag(request, "if_driver") ? driver_load() : NULL;
-    return error ? refusal(error) : nccl_library_make_id();
+    while ((int)reply->id_count < count && reply->id_count < PROBE_MAX_GPUS) {
+        reply->ids = must_grow(reply->ids, reply->id_count, sizeof(*reply->ids));
+        reply->ids[reply->id_count++] = nccl_library_make_id();
+    }
 }
 
-static json_t *make_ids(int count)
+static void open_without_driver(size_t count, const char *error, struct probe_reply *reply)
 {
-    json_t *ids = json_array();
-    for (int i = 0; i < count && i < PROBE_MAX_GPUS; i++)
-        json_array_append_new(ids, nccl_library_make_id());
-    return ids;
+    bool foreign = host_facts_foreign_gpus(), skip = foreign || driver_is_too_old();
+    reply->gpus = must_calloc(count, sizeof(*reply->gpus));
+    reply->gpu_count = count;
+    for (struct gpu_result *gpu = reply->gpus; gpu < reply->gpus + count; gpu++) {
+        *gpu = gpu_result_empty();
+        gpu->status = skip ? GPU_SKIPPED : GPU_FAILED;
+        gpu->cause = skip ? CAUSE_UNKNOWN : CAUSE_NO_DRIVER;
+        gpu->text = must_strdup(foreign ? "not NVIDIA's" : error);
+    }
 }
 
-static json_t *open_gpus(struct gpu_set *set, json_t *request, double deadline)
+static void open_gpus(struct gpu_set *set, const struct probe_request *request, double deadline,
+                      struct probe_reply *reply)
 {
-    const json_t *ordinals = json_object_get(request, "ordinals");
-    size_t count = json_array_size(ordinals);
-    if (set->count > 0)
-        return refusal("the GPUs are open already");
-    if (count < 1 || count > PROBE_MAX_GPUS)
-        return refusal("too few or too many GPUs");
-
-    json_t *reply = json_object();
-    bool node_facts = json_flag(request, "node_facts");
-    if (node_facts)
-        json_object_set_new(reply, "host", host_facts_read());
-    if (json_flag(request, "watch_rdma"))
-        json_decref(host_facts_rdma_errors());
+    size_t count = request->ordinal_count;
+    if (set->count > 0 || count < 1 || count > PROBE_MAX_GPUS) {
+        reply->error =
+            must_strdup(set->count ? "the GPUs are open already" : "too few or too many GPUs");
+        return;
+    }
+    if (request->facts)
+        reply->host = host_facts_read();
+    if (request->watch_rdma)
+        reply->risen = host_facts_rdma_errors();
     const char *error = driver_init();
     if (error) {
-        bool foreign = host_facts_foreign_gpus();
-        json_object_set_new(reply, foreign || driver_is_too_old() ? "skip" : "driver_error",
-                            json_of_text(foreign ? "not NVIDIA's" : error));
-        return reply;
+        open_without_driver(count, error, reply);
+        return;
     }
     int version = 0;
     cuda.DriverGetVersion(&version);
-    if (node_facts)
-        json_object_set_new(reply, "cuda",
-                            json_sprintf("%d.%d", version / 1000, version % 1000 / 10));
+    reply->cuda = must_format("%d.%d", version / 1000, version % 1000 / 10);
     nvml_facts_start(reply);
-    if (!node_facts)
-        json_object_del(reply, "driver");
 
     set->count = count;
     for (size_t i = 0; i < count; i++) {
-        set->devices[i].ordinal = (int)json_integer_value(json_array_get(ordinals, i));
-        set->devices[i].slot = json_int(request, "first_slot", 0) + (int)i;
+        set->devices[i].ordinal = request->ordinals[i];
+        set->devices[i].slot = request->first_slot + (int)i;
     }
-    json_t *results = gpu_set_run(set, work_open, request, deadline);
-    json_object_update(reply, results);
-    json_decref(results);
-    nccl_library_skip((size_t)json_int(request, "nccl_index", 0));
+    gpu_set_run(set, work_open, request, deadline, reply);
+    nccl_library_skip((size_t)request->nccl_index);
     /* A stuck thread may hold the loader's lock. */
-    if (!set->spent && !json_flag(request, "no_nccl")) {
-        json_object_set_new(reply, "nccl", nccl_library_facts());
-        int ids = json_int(request, "id_count", 0);
-        if (ids > 0)
-            json_object_set_new(reply, "ids", make_ids(ids));
+    if (!set->spent && !request->no_nccl) {
+        reply->nccl = nccl_library_facts();
+        make_ids(request->id_count, reply);
     }
-    return reply;
 }
 
-static json_t *serve(struct gpu_set *set, json_t *request)
+static void serve(struct gpu_set *set, const struct probe_request *request,
+                  struct probe_reply *reply)
 {
-    const char *op = json_text(request, "op");
-    double deadline = clock_awake() + json_double(request, "seconds");
-    if (strcmp(op, "list") == 0)
-        return list_gpus(request);
-    if (strcmp(op, "id") == 0)
-        return make_id(request);
-    if (strcmp(op, "nccl_load") == 0)
-        return json_pack("{so}", "nccl", nccl_library_facts());
-    if (strcmp(op, "rdma_errors") == 0)
-        return json_pack("{so}", "risen", host_facts_rdma_errors());
-    if (strcmp(op, "open") == 0)
-        return open_gpus(set, request, deadline);
-    for (size_t i = 0; i < COUNT_OF(gpu_ops); i++) {
-        if (strcmp(op, gpu_ops[i].op) == 0) {
-            json_t *reply = gpu_set_run(set, gpu_ops[i].work, request, deadline);
-            nccl_log_read(reply);
-            return reply;
-        }
+    double deadline = clock_awake() + request->seconds;
+    if (request->op == OP_LIST) {
+        list_gpus(request, reply);
+    } else if (request->op == OP_ID) {
+        make_ids(1, reply);
+        if (reply->ids->error)
+            reply->error = must_strdup(reply->ids->error);
+    } else if (request->op == OP_NCCL_LOAD) {
+        reply->nccl = nccl_library_facts();
+    } else if (request->op == OP_RDMA_ERRORS) {
+        reply->risen = host_facts_rdma_errors();
+    } else if (request->op == OP_OPEN) {
+        open_gpus(set, request, deadline, reply);
+    } else if (gpu_work[request->op]) {
+        gpu_set_run(set, gpu_work[request->op], request, deadline, reply);
+        nccl_log_read(reply);
+    } else {
+        reply->error = must_strdup("unknown request");
     }
-    return refusal("unknown request");
 }
 
-static bool send_reply(const json_t *reply)
+static bool send_reply(const struct probe_reply *reply)
 {
-    char *line = json_dumps(reply, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    json_t *json = wire_encode(&probe_reply_type, reply);
+    char *line = json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    json_decref(json);
     if (!line || strlen(line) >= PROBE_MAX_MESSAGE) {
         free(line);
         line = must_strdup("{\"error\":\"the reply is too large\"}");
@@ -204,12 +181,16 @@ static void *serve_requests(void *unused)
             fprintf(stderr, "a request is cut short or longer than %d bytes\n", PROBE_MAX_MESSAGE);
             _exit(1);
         }
-        json_t *request = json_loads(line, 0, NULL);
-        json_t *reply = serve(&set, request);
-        if (!send_reply(reply))
-            break;
-        json_decref(reply);
-        json_decref(request);
+        struct probe_request request;
+        struct probe_reply reply = probe_reply_empty();
+        json_t *json = json_loads(line, 0, NULL);
+        wire_decode(&probe_request_type, json, &request);
+        json_decref(json);
+        serve(&set, &request, &reply);
+        if (!send_reply(&reply))
+            _exit(0);
+        probe_reply_clear(&reply);
+        wire_clear(&probe_request_type, &request);
     }
     _exit(0);
 }

@@ -1,8 +1,6 @@
 /* nccl_library.c - load NCCL, and make its IDs. */
 #include "probe/cuda/nccl_library.h"
 #include "common/text.h"
-#include "probe/protocol.h"
-#include "wire/json.h"
 #include "probe/cuda/dynamic.h"
 #include "probe/cuda/nccl_log.h"
 #include "probe/cuda/nccl_search.h"
@@ -12,7 +10,6 @@
 #include <fcntl.h>
 #include <link.h>
 #include <sodium.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -120,45 +117,40 @@ const char *nccl_library_load(void)
     return passed_over ? passed_over : "there is no " NCCL_LIBRARY;
 }
 
-static json_t *describe_library(void)
+struct nccl_facts nccl_library_facts(void)
 {
+    const char *error = nccl_library_load();
+    struct nccl_facts facts = {.passed_over = passed_over ? must_strdup(passed_over) : NULL};
+    if (error) {
+        facts.error = must_strdup(error);
+        return facts;
+    }
     int code = 0;
     nccl.GetVersion(&code);
     int major_unit = code < 10000 ? 1000 : 10000; /* the encoding changed with 2.9 */
-    char version[48];
-    snprintf(version, sizeof(version), "%d.%d.%d", code / major_unit, code % major_unit / 100,
-             code % 100);
-    return json_pack("{so ss sb si sb}", "path", json_of_text(loaded_path), "version", version,
-                     "scalable", nccl.CommInitRankScalable != NULL, "index", (int)chosen, "more",
-                     chosen + 1 < candidates.count);
-}
-
-json_t *nccl_library_facts(void)
-{
-    const char *error = nccl_library_load();
-    json_t *facts = error ? json_pack("{so}", "error", json_of_text(error)) : describe_library();
-    if (passed_over)
-        json_object_set_new(facts, "passed_over", json_of_text(passed_over));
+    facts.version = must_format("%d.%d.%d", code / major_unit, code % major_unit / 100, code % 100);
+    facts.path = must_strdup(loaded_path);
+    facts.scalable = nccl.CommInitRankScalable != NULL;
+    facts.index = (int)chosen;
+    facts.more = chosen + 1 < candidates.count;
     return facts;
 }
 
-json_t *nccl_library_make_id(void)
+struct nccl_id nccl_library_make_id(void)
 {
     const char *error = nccl_library_load();
     if (error)
-        return json_pack("{so}", "error", json_of_text(error));
+        return (struct nccl_id){.error = must_strdup(error)};
     ncclUniqueId id = {0};
     ncclResult_t result = nccl.GetUniqueId(&id);
     if (result != ncclSuccess) {
         char *why = nccl_library_describe(result), *text = must_format("ncclGetUniqueId: %s", why);
-        json_t *reply = json_pack("{so}", "error", json_of_text(text));
-        free(text);
         free(why);
-        return reply;
+        return (struct nccl_id){.error = text};
     }
     char hex[2 * sizeof(id) + 1];
     sodium_bin2hex(hex, sizeof(hex), (const unsigned char *)&id, sizeof(id));
-    return json_pack("{ss}", "id", hex);
+    return (struct nccl_id){.hex = must_strdup(hex)};
 }
 
 bool nccl_library_parse_id(const char *hex, ncclUniqueId *id)

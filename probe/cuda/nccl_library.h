@@ -2,7 +2,8 @@
 #ifndef DDP_PROBE_CUDA_NCCL_LIBRARY_H
 #define DDP_PROBE_CUDA_NCCL_LIBRARY_H
 
-#include <jansson.h>
+#include "probe/protocol.h"
+
 #include <nccl.h>
 #include <stdbool.h>
 
@@ -35,12 +36,9 @@ void nccl_library_skip(size_t count);
 /* Returns NULL, or why there is no usable NCCL. Only the first call does anything. */
 const char *nccl_library_load(void);
 
-/* Loads it: {"path", "version", "scalable", its "index" in the search, whether there are "more"},
- * or {"error"}. Either has "passed_over", with the reason, if some library did not load. */
-json_t *nccl_library_facts(void);
-
-/* Loads it: {"id": hex}, or {"error"}. */
-json_t *nccl_library_make_id(void);
+/* Each loads it. Their strings are new, or NULL. */
+struct nccl_facts nccl_library_facts(void);
+struct nccl_id nccl_library_make_id(void);
 
 bool nccl_library_parse_id(const char *hex, ncclUniqueId *id);
 

@@ -1,8 +1,6 @@
 /* nccl_log.c - NCCL's log and its wording: what a failure means, and what NCCL did in silence. */
 #include "probe/cuda/nccl_log.h"
 #include "common/text.h"
-#include "probe/protocol.h"
-#include "wire/json.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -66,21 +64,16 @@ static const char *after_last(const char *log, const char *marker)
     return last;
 }
 
-void nccl_log_read(json_t *reply)
+void nccl_log_read(struct probe_reply *reply)
 {
     struct text log = {0};
     if (log_fd >= 0 && text_read_fd(log_fd, MOST_LOG_BYTES, &log) && log.data) {
         const char *network = after_last(log.data, "NCCL INFO Using network ");
         const char *warning = after_last(log.data, "NCCL WARN ");
-        if (network && text_after(network, "Socket\n"))
-            json_object_set_new(reply, "sockets", json_true());
-        if (strstr(log.data, "NCCL INFO " NVLS_BIND_FAILED)) /* releases 2.27 and 2.28 */
-            json_object_set_new(reply, "no_nvls", json_true());
-        if (warning) {
-            char *line = nccl_log_quote(warning);
-            json_object_set_new(reply, "warning", json_of_text(line));
-            free(line);
-        }
+        reply->sockets = network && text_after(network, "Socket\n");
+        reply->no_nvls = strstr(log.data, "NCCL INFO " NVLS_BIND_FAILED); /* 2.27 and 2.28 */
+        if (warning)
+            reply->warning = nccl_log_quote(warning);
     }
     free(log.data);
 }

@@ -2,16 +2,15 @@
 #ifndef DDP_PROBE_CUDA_NCCL_LOG_H
 #define DDP_PROBE_CUDA_NCCL_LOG_H
 
-#include "probe/result.h"
+#include "probe/protocol.h"
 
 #include <stdbool.h>
 
 /* Has NCCL log to memory. Edits the environment, so it comes before any thread. */
 void nccl_log_start(void);
 
-/* Adds what NCCL has logged since the last call: its last "warning", and the flags "sockets", if
- * that is its network, and "no_nvls", if it went on without the NVLS that it wanted. */
-void nccl_log_read(json_t *reply);
+/* Adds what NCCL has logged since the last call. */
+void nccl_log_read(struct probe_reply *reply);
 
 /* Why a call failed with the message `failure`. NCCL tells no more by its result codes. */
 enum probe_cause nccl_log_cause(const char *failure, bool gpu_has_room);

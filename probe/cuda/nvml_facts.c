@@ -1,13 +1,11 @@
-/* nvml_facts.c - what NVML knows of a GPU's health. gpu/health.c decides what it means. */
+/* nvml_facts.c - what NVML knows of a GPU's health. checks/gpu/health.c decides what it means. */
 #include "probe/cuda/nvml_facts.h"
 
 #ifdef HAVE_NVML
 
 #include "common/alloc.h"
-#include "wire/json.h"
 #include "probe/cuda/dynamic.h"
 #include "probe/cuda/nccl_settings.h"
-#include "probe/protocol.h"
 
 #include <dlfcn.h>
 #include <limits.h>
@@ -96,7 +94,7 @@ static const struct dynamic_symbol symbols[] = {
 
 static bool ready;
 
-void nvml_facts_start(json_t *reply)
+void nvml_facts_start(struct probe_reply *reply)
 {
     void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
     const char *error = NULL;
@@ -108,41 +106,38 @@ void nvml_facts_start(json_t *reply)
     else if ((result = nvml.Init()) != NVML_SUCCESS)
         error = nvml.ErrorString(result);
     if (!library || error) {
-        json_object_set_new(reply, "nvml_error", json_of_text(error ? error : "no NVML"));
+        reply->nvml_error = must_strdup(error ? error : "no NVML");
         return;
     }
     ready = true;
     char version[NVML_SYSTEM_DRIVER_VERSION_BUFFER_SIZE] = "";
     if (nvml.DriverVersion(version, sizeof(version)) == NVML_SUCCESS)
-        json_object_set_new(reply, "driver", json_of_text(version));
+        reply->driver = must_strdup(version);
 }
 
 /* Any query may be the one that finds the GPU gone, or in need of a reset. */
-static bool answered(json_t *facts, nvmlReturn_t result)
+static bool answered(struct gpu_facts *facts, nvmlReturn_t result)
 {
     if (result == NVML_ERROR_GPU_IS_LOST)
-        json_object_set_new(facts, "lost", json_true());
+        facts->lost = true;
     if (result == NVML_ERROR_RESET_REQUIRED)
-        json_object_set_new(facts, "recovery", json_integer(RECOVERY_RESET));
+        facts->recovery = RECOVERY_RESET;
     return result == NVML_SUCCESS;
 }
 
-/* Zeros are left out, since rank 0 holds the facts of every GPU at once. */
-static void set_count(json_t *facts, const char *key, unsigned long long count)
+static int capped(unsigned long long count)
 {
-    if (count)
-        json_object_set_new(facts, key,
-                            json_integer(count < INT_MAX ? (json_int_t)count : INT_MAX));
+    return count < INT_MAX ? (int)count : INT_MAX;
 }
 
-static unsigned long long clock_reasons(nvmlDevice_t gpu, json_t *facts)
+static unsigned long long clock_reasons(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     unsigned long long reasons = 0;
     return nvml.ClockReasons && answered(facts, nvml.ClockReasons(gpu, &reasons)) ? reasons : 0;
 }
 
 /* One of NVML's fields that hold a small number; 0 if the driver does not have it. */
-static unsigned read_field(nvmlDevice_t gpu, unsigned id, unsigned scope, json_t *facts)
+static unsigned read_field(nvmlDevice_t gpu, unsigned id, unsigned scope, struct gpu_facts *facts)
 {
     nvmlFieldValue_t field = {.fieldId = id, .scopeId = scope};
     bool known = nvml.Fields && answered(facts, nvml.Fields(gpu, 1, &field)) &&
@@ -151,20 +146,20 @@ static unsigned read_field(nvmlDevice_t gpu, unsigned id, unsigned scope, json_t
 }
 
 /* Next to a Grace CPU, the GPU's memory is a NUMA node, and the page cache counts as used. */
-static bool os_manages_memory(nvmlDevice_t gpu, json_t *facts)
+static bool os_manages_memory(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     unsigned node = 0;
     return (nvml.NumaNode && answered(facts, nvml.NumaNode(gpu, &node))) ||
            read_field(gpu, FIELD_C2C_LINKS, 0, facts) > 0;
 }
 
-static void read_other_processes(nvmlDevice_t gpu, json_t *facts)
+static void read_other_processes(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     nvmlMemory_t memory = {0};
     if (answered(facts, nvml.Memory(gpu, &memory))) {
-        set_count(facts, "total_mib", memory.total >> 20);
+        facts->total_mib = capped(memory.total >> 20);
         if (!os_manages_memory(gpu, facts))
-            set_count(facts, "used_mib", memory.used >> 20);
+            facts->used_mib = capped(memory.used >> 20);
     }
     /* Twice the room, because some R535 drivers write larger entries than their header says. */
     nvmlProcessInfo_t *processes = must_calloc(2 * MOST_PROCESSES, sizeof(*processes));
@@ -175,17 +170,17 @@ static void read_other_processes(nvmlDevice_t gpu, json_t *facts)
             if (processes[i].pid == (unsigned)getpid())
                 continue;
             if (others++ == 0)
-                set_count(facts, "other_pid", processes[i].pid);
+                facts->other_pid = capped(processes[i].pid);
             if (processes[i].usedGpuMemory <= memory.total) /* or it is "not available" */
                 bytes += processes[i].usedGpuMemory;
         }
-        set_count(facts, "others", others);
-        set_count(facts, "others_mib", bytes >> 20);
+        facts->others = capped(others);
+        facts->others_mib = capped(bytes >> 20);
     }
     free(processes);
 }
 
-void nvml_facts_before(const char *pci, json_t *facts)
+void nvml_facts_before(const char *pci, struct gpu_facts *facts)
 {
     nvmlDevice_t gpu;
     unsigned mig = 0, pending = 0;
@@ -193,19 +188,19 @@ void nvml_facts_before(const char *pci, json_t *facts)
         return;
     if (nvml.MigMode && answered(facts, nvml.MigMode(gpu, &mig, &pending)) &&
         mig == NVML_DEVICE_MIG_ENABLE)
-        json_object_set_new(facts, "mig", json_true());
+        facts->mig = true;
     else
         read_other_processes(gpu, facts);
     if (clock_reasons(gpu, facts) & HARDWARE_SLOWDOWN)
-        json_object_set_new(facts, "slowdown", json_true());
+        facts->slowdown = true;
 }
 
-static void read_memory_errors(nvmlDevice_t gpu, json_t *facts)
+static void read_memory_errors(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     unsigned long long errors = 0;
     if (nvml.EccErrors && answered(facts, nvml.EccErrors(gpu, NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
                                                          NVML_VOLATILE_ECC, &errors)))
-        set_count(facts, "ecc_errors", errors);
+        facts->ecc_errors = capped(errors);
 
     /* GPUs before Ampere retire pages instead of remapping rows. */
     unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
@@ -216,19 +211,19 @@ static void read_memory_errors(nvmlDevice_t gpu, json_t *facts)
                   answered(facts, nvml.RetirementPending(gpu, &retiring)) &&
                   retiring == NVML_FEATURE_ENABLED;
     if (pending)
-        json_object_set_new(facts, "remap_pending", json_true());
+        facts->remap_pending = true;
     if (failed)
-        json_object_set_new(facts, "remap_failed", json_true());
+        facts->remap_failed = true;
 }
 
 /* From Blackwell on, an idle link sleeps. Only this field tells that from a link that is down. */
-static bool is_only_asleep(nvmlDevice_t gpu, unsigned link, json_t *facts)
+static bool is_only_asleep(nvmlDevice_t gpu, unsigned link, struct gpu_facts *facts)
 {
     unsigned state = read_field(gpu, FIELD_NVLINK_STATE, link, facts);
     return state == NVLINK_ASLEEP || state == NVLINK_ACTIVE;
 }
 
-static void read_links(nvmlDevice_t gpu, json_t *facts)
+static void read_links(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     unsigned up = 0, width = 0, widest = 0;
     for (unsigned link = 0; nvml.NvLinkState && link < MOST_NVLINKS; link++) {
@@ -239,17 +234,17 @@ static void read_links(nvmlDevice_t gpu, json_t *facts)
         up += (answered(facts, result) && state == NVML_FEATURE_ENABLED) ||
               is_only_asleep(gpu, link, facts);
     }
-    json_object_set_new(facts, "nvlinks", json_integer(up));
+    facts->nvlinks = (int)up;
 
     if (nvml.PcieWidth && nvml.MaxPcieWidth && answered(facts, nvml.PcieWidth(gpu, &width)) &&
         answered(facts, nvml.MaxPcieWidth(gpu, &widest))) {
-        set_count(facts, "pcie_width", width);
-        set_count(facts, "pcie_max_width", widest);
+        facts->pcie_width = capped(width);
+        facts->pcie_max_width = capped(widest);
     }
 }
 
 /* By the latest version of the call that the driver knows; the first tells nothing of health. */
-static bool ask_fabric(nvmlDevice_t gpu, struct fabric_health *fabric, json_t *facts)
+static bool ask_fabric(nvmlDevice_t gpu, struct fabric_health *fabric, struct gpu_facts *facts)
 {
     static const unsigned versions[] = {3U << 24 | sizeof(*fabric),
                                         2U << 24 | offsetof(struct fabric_health, summary)};
@@ -277,7 +272,7 @@ static enum fabric_fault find_fabric_fault(const struct fabric_health *fabric)
 }
 
 /* As NCCL decides it. An HGX board's switches join no other node, and their UUID is all zeros. */
-static void name_nvlink_domain(const struct fabric_info *info, json_t *facts)
+static void name_nvlink_domain(const struct fabric_info *info, struct gpu_facts *facts)
 {
     const struct nccl_settings *settings = nccl_settings();
     char uuid[2 * sizeof(info->cluster) + 1];
@@ -285,33 +280,33 @@ static void name_nvlink_domain(const struct fabric_info *info, json_t *facts)
         return;
     sodium_bin2hex(uuid, sizeof(uuid), info->cluster, sizeof(info->cluster));
     unsigned clique = settings->clique < 0 ? info->clique : (unsigned)settings->clique;
-    json_object_set_new(facts, "fabric", json_sprintf("%s.%x", uuid, clique));
+    facts->fabric = must_format("%s.%x", uuid, clique);
 }
 
-static void read_fabric(nvmlDevice_t gpu, json_t *facts)
+static void read_fabric(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     struct fabric_health fabric;
     if (!ask_fabric(gpu, &fabric, facts) || fabric.info.state == FABRIC_NOT_SUPPORTED ||
         fabric.info.status == NVML_ERROR_NOT_SUPPORTED)
         return;
     if (fabric.info.state != FABRIC_COMPLETED || fabric.info.status != NVML_SUCCESS) {
-        set_count(facts, "fabric_fault", FABRIC_NOT_READY);
+        facts->fabric_fault = FABRIC_NOT_READY;
         return;
     }
-    set_count(facts, "fabric_fault", find_fabric_fault(&fabric));
+    facts->fabric_fault = find_fabric_fault(&fabric);
     name_nvlink_domain(&fabric.info, facts);
 }
 
-static void read_recovery_action(nvmlDevice_t gpu, json_t *facts)
+static void read_recovery_action(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     unsigned action = read_field(gpu, FIELD_RECOVERY_ACTION, 0, facts);
     if (action == ACTION_RESET || action == ACTION_REBOOT)
-        set_count(facts, "recovery", action == ACTION_RESET ? RECOVERY_RESET : RECOVERY_REBOOT);
-    else if (action && !json_object_get(facts, "recovery"))
-        set_count(facts, "recovery", RECOVERY_DRAIN);
+        facts->recovery = action == ACTION_RESET ? RECOVERY_RESET : RECOVERY_REBOOT;
+    else if (action && facts->recovery == RECOVERY_NONE)
+        facts->recovery = RECOVERY_DRAIN;
 }
 
-void nvml_facts_after(const char *pci, json_t *facts)
+void nvml_facts_after(const char *pci, struct gpu_facts *facts)
 {
     nvmlDevice_t gpu;
     if (!ready || !answered(facts, nvml.Handle(pci, &gpu)))
@@ -319,9 +314,9 @@ void nvml_facts_after(const char *pci, json_t *facts)
     /* A change of clocks shows as a slowdown for a moment, so it must be seen twice. */
     unsigned long long reasons = clock_reasons(gpu, facts);
     if (!(reasons & HARDWARE_SLOWDOWN))
-        json_object_del(facts, "slowdown");
+        facts->slowdown = false;
     if (reasons & THERMAL_SLOWDOWN)
-        json_object_set_new(facts, "hot", json_true());
+        facts->hot = true;
     read_memory_errors(gpu, facts);
     read_links(gpu, facts);
     read_fabric(gpu, facts);
@@ -330,17 +325,17 @@ void nvml_facts_after(const char *pci, json_t *facts)
 
 #else
 
-void nvml_facts_start(json_t *reply)
+void nvml_facts_start(struct probe_reply *reply)
 {
-    json_object_set_new(reply, "nvml_error", json_string("built without nvml.h"));
+    reply->nvml_error = must_strdup("built without nvml.h");
 }
 
-void nvml_facts_before(const char *pci, json_t *facts)
+void nvml_facts_before(const char *pci, struct gpu_facts *facts)
 {
     (void)pci, (void)facts;
 }
 
-void nvml_facts_after(const char *pci, json_t *facts)
+void nvml_facts_after(const char *pci, struct gpu_facts *facts)
 {
     (void)pci, (void)facts;
 }

@@ -2,15 +2,15 @@
 #ifndef DDP_PROBE_CUDA_NVML_FACTS_H
 #define DDP_PROBE_CUDA_NVML_FACTS_H
 
-#include <jansson.h>
+#include "probe/protocol.h"
 
-/* Loads NVML, before the calls below. Adds the "driver" version, or why not as "nvml_error". */
-void nvml_facts_start(json_t *reply);
+/* Loads NVML, before the calls below. Adds the driver's version, or the reason why not. */
+void nvml_facts_start(struct probe_reply *reply);
 
 /* Before the probe has a context on the GPU, when any process there is someone else's. */
-void nvml_facts_before(const char *pci, json_t *facts);
+void nvml_facts_before(const char *pci, struct gpu_facts *facts);
 
 /* After it has worked: an idle GPU may narrow its PCIe link to save power. */
-void nvml_facts_after(const char *pci, json_t *facts);
+void nvml_facts_after(const char *pci, struct gpu_facts *facts);
 
 #endif

@@ -2,7 +2,6 @@
  *
  * Communicators are of the blocking kind, which programs use and every NCCL has; gpu_set.c keeps
  * the probe responsive. None is ever aborted or destroyed, since both can hang. */
-#include "wire/json.h"
 #include "probe/cuda/nccl_library.h"
 #include "probe/cuda/nccl_log.h"
 #include "probe/cuda/work.h"
@@ -47,10 +46,10 @@ static void *pointer(CUdeviceptr address)
     return (void *)(uintptr_t)address;
 }
 
-static bool join(struct device *device, const json_t *hex_ids, int rank, int size)
+static bool join(struct device *device, const char *const *hex_ids, size_t count, int rank,
+                 int size)
 {
     ncclUniqueId ids[PROBE_MAX_IDS];
-    size_t count = json_array_size(hex_ids);
     device_enter(device, STAGE_NCCL_INIT);
     if (!nccl.CommInitRank)
         return device_fail(device, "NCCL is not loaded");
@@ -58,7 +57,7 @@ static bool join(struct device *device, const json_t *hex_ids, int rank, int siz
         (count > 1 && !nccl.CommInitRankScalable))
         return device_fail(device, "cannot join such a communicator");
     for (size_t i = 0; i < count; i++)
-        if (!nccl_library_parse_id(json_string_value(json_array_get(hex_ids, i)), &ids[i]))
+        if (!nccl_library_parse_id(hex_ids[i], &ids[i]))
             return device_fail(device, "malformed NCCL ID");
 
     ncclResult_t result =
@@ -71,25 +70,23 @@ static bool join(struct device *device, const json_t *hex_ids, int rank, int siz
     return true;
 }
 
-/* The step's communicator, or the small one that `own` describes. */
-static bool have_comm(struct device *device, const json_t *own)
+/* The step's communicator, or the small one that `part` describes. */
+static bool have_comm(struct device *device, const struct probe_part *part)
 {
-    const json_t *ids = json_object_get(own, "ids");
-    if (*json_text(own, "id_error")) {
-        device_enter(device, STAGE_NCCL_INIT);
-        return device_fail(device, "%s", json_text(own, "id_error"));
-    }
-    if (ids)
-        return join(device, ids, json_int(own, "rank", -1), json_int(own, "size", 0));
-    return device->comm_size > 0 || device_fail(device, "no communicator");
+    if (!part)
+        return device->comm_size > 0 || device_fail(device, "no communicator");
+    device_enter(device, STAGE_NCCL_INIT);
+    if (*part->id.error)
+        return device_fail(device, "%s", part->id.error);
+    return join(device, &part->id.hex, 1, part->rank, part->size);
 }
 
-bool work_nccl_init(struct gpu_set *set, struct device *device, const json_t *request,
-                    const json_t *own)
+bool work_nccl_init(struct gpu_set *set, struct device *device, const struct probe_request *request,
+                    const struct probe_part *part)
 {
-    (void)set, (void)own;
-    return join(device, json_object_get(request, "ids"), device->slot,
-                json_int(request, "size", 0));
+    (void)set, (void)part;
+    return join(device, (const char *const *)request->ids.items, request->ids.count, device->slot,
+                request->size);
 }
 
 static bool allreduce(struct device *device, size_t bytes, int iterations)
@@ -103,17 +100,17 @@ static bool allreduce(struct device *device, size_t bytes, int iterations)
     return ok;
 }
 
-bool work_nccl_allreduce(struct gpu_set *set, struct device *device, const json_t *request,
-                         const json_t *own)
+bool work_nccl_allreduce(struct gpu_set *set, struct device *device,
+                         const struct probe_request *request, const struct probe_part *part)
 {
     (void)set;
     size_t bytes = device_bytes(device, request);
-    int iterations = json_int(request, "iterations", 1);
+    int iterations = request->iterations ? request->iterations : 1;
     if (iterations < 1 || iterations > MOST_ITERATIONS)
         return device_fail(device, "%d iterations are out of range", iterations);
-    if (!bytes || !have_comm(device, own))
+    if (!bytes || !have_comm(device, part))
         return false;
-    uint64_t seed = work_seed(request);
+    uint64_t seed = request->seed;
     struct pattern sum = pattern_of(seed, 0, device->comm_size), poison = work_poison(request);
     double seconds = 0;
 
@@ -128,7 +125,7 @@ bool work_nccl_allreduce(struct gpu_set *set, struct device *device, const json_
         !device_verify(device, device->output, bytes, sum) || !device_wait(device, comm_is_well) ||
         !comm_is_well(device) || !device_elapsed(device, &seconds))
         return false;
-    json_object_set_new(device->result, "seconds", json_real(seconds / iterations));
+    device->result.seconds = seconds / iterations;
     return device_report_tally(device);
 }
 
@@ -162,41 +159,39 @@ static bool send_once(struct device *device, size_t bytes, int peer)
            device_wait(device, comm_is_well);
 }
 
-static bool receive_once(struct device *device, const json_t *request, size_t bytes, int peer,
-                         double *seconds)
+static bool receive_once(struct device *device, const struct probe_request *request, size_t bytes,
+                         int peer, double *seconds)
 {
     return device_fill(device, device->output, bytes, work_poison(request)) &&
            swap_tokens(device, peer) && device_mark(device, device->started) &&
            check(device, "ncclRecv", post_receive(device, device->output, bytes, peer)) &&
            device_mark(device, device->stopped) &&
-           device_verify(device, device->output, bytes, pattern_of(work_seed(request), peer, 1)) &&
+           device_verify(device, device->output, bytes, pattern_of(request->seed, peer, 1)) &&
            device_wait(device, comm_is_well) && device_elapsed(device, seconds);
 }
 
 /* The slot that the request pairs this GPU with, or -1. */
-static int peer_in_step(const struct device *device, const json_t *request)
+static int peer_in_step(const struct gpu_set *set, const struct device *device)
 {
-    size_t index = (size_t)(device->slot - json_int(request, "first", 0));
-    const json_t *peer = json_array_get(json_object_get(request, "peers"), index);
-    return json_is_integer(peer) ? (int)json_integer_value(peer) : -1;
+    size_t index = (size_t)(device - set->devices);
+    return index < set->request.partner_count ? set->request.partners[index] : -1;
 }
 
-bool work_nccl_exchange(struct gpu_set *set, struct device *device, const json_t *request,
-                        const json_t *own)
+bool work_nccl_exchange(struct gpu_set *set, struct device *device,
+                        const struct probe_request *request, const struct probe_part *part)
 {
-    (void)set;
     size_t bytes = device_bytes(device, request);
-    int peer = own ? 1 - json_int(own, "rank", 0) : peer_in_step(device, request);
-    if (!own && peer < 0)
+    int peer = part ? 1 - part->rank : peer_in_step(set, device);
+    if (!part && peer < 0)
         return true;
-    if (!bytes || !have_comm(device, own))
+    if (!bytes || !have_comm(device, part))
         return false;
     if (peer < 0 || peer >= device->comm_size || peer == device->comm_rank)
         return device_fail(device, "no such peer");
 
     device_enter(device, STAGE_SMALL_MESSAGE);
     if (!device_fill(device, device->input, bytes,
-                     pattern_of(work_seed(request), device->comm_rank, 1)) ||
+                     pattern_of(request->seed, device->comm_rank, 1)) ||
         !swap_tokens(device, peer) || !device_wait(device, comm_is_well))
         return false;
 
@@ -212,6 +207,6 @@ bool work_nccl_exchange(struct gpu_set *set, struct device *device, const json_t
         if (!sending && (best == 0 || seconds < best))
             best = seconds;
     }
-    json_object_set_new(device->result, "seconds", json_real(best));
+    device->result.seconds = best;
     return comm_is_well(device) && device_report_tally(device);
 }

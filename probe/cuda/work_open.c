@@ -1,5 +1,4 @@
 /* work_open.c - open one GPU, read its health, and have it compute a known answer. */
-#include "wire/json.h"
 #include "probe/cuda/nvml_facts.h"
 #include "probe/cuda/work.h"
 
@@ -48,10 +47,9 @@ static bool compute(struct device *device, uint64_t seed)
         (!tally.mismatches && !check_on_host(device, pattern, &tally.mismatches)) ||
         (!tally.mismatches && !check_verifier(device, pattern, seed, &caught)))
         return false;
-    json_object_set_new(device->result, "caught_flip", json_boolean(caught));
+    device->result.caught_flip = caught;
     if (!caught)
-        json_object_set_new(device->result, "wrong",
-                            json_real(tally.mismatches ? (double)tally.mismatches : 1));
+        device->result.wrong = tally.mismatches ? tally.mismatches : 1;
     return true;
 }
 
@@ -61,29 +59,30 @@ static void export_buffers(struct device *device)
     char hex[2 * sizeof(handle) + 1];
     if (cuda.IpcGetMemHandle && cuda.IpcGetMemHandle(&handle, device->input) == CUDA_SUCCESS) {
         sodium_bin2hex(hex, sizeof(hex), (const unsigned char *)&handle, sizeof(handle));
-        json_object_set_new(device->result, "handle", json_string(hex));
+        device->result.handle = must_strdup(hex);
     }
 }
 
-bool work_open(struct gpu_set *set, struct device *device, const json_t *request, const json_t *own)
+bool work_open(struct gpu_set *set, struct device *device, const struct probe_request *request,
+               const struct probe_part *part)
 {
-    (void)set, (void)own;
+    (void)set, (void)part;
     if (!device_find(device))
         return false;
     device_enter(device, STAGE_HEALTH);
-    nvml_facts_before(device->pci, device->result);
+    nvml_facts_before(device->pci, &device->result.facts);
     device_enter(device, STAGE_OPEN);
-    bool ok = device_open(device, json_flag(request, "full"));
+    bool ok = device_open(device, request->full);
     if (ok) {
         device_enter(device, STAGE_KERNEL);
-        ok = compute(device, work_seed(request));
+        ok = compute(device, request->seed);
     }
-    json_object_set_new(device->result, "capacity", json_integer((json_int_t)device->capacity));
+    device->result.capacity = device->capacity;
     if (ok)
         export_buffers(device);
     enum probe_stage stage = device->stage;
     device_enter(device, STAGE_HEALTH);
-    nvml_facts_after(device->pci, device->result);
+    nvml_facts_after(device->pci, &device->result.facts);
     device_enter(device, stage);
     return ok;
 }

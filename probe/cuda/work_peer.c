@@ -2,7 +2,6 @@
  *
  * Fill, reduce and verify are separate requests. Rank 0 sends the next only when every GPU has
  * answered the last, and that is all the synchronisation there is. */
-#include "wire/json.h"
 #include "probe/cuda/nccl_library.h"
 #include "probe/cuda/work.h"
 
@@ -59,98 +58,87 @@ static bool is_over_pcie(CUdevice device, CUdevice peer)
            !atomics;
 }
 
-/* Adds the peer to one of the result's sets, in which bit i is peer i. */
-static void mark_peer(struct device *device, const char *key, size_t index)
-{
-    json_int_t peers = json_integer_value(json_object_get(device->result, key));
-    json_object_set_new(device->result, key, json_integer(peers | (json_int_t)1 << index));
-}
-
 /* Never fails: NCCL finds another way where peers cannot be mapped. */
-static bool map_peer(struct gpu_set *set, struct device *device, const json_t *peer, size_t index)
+static bool map_peer(struct gpu_set *set, struct device *device, const struct probe_peer *peer,
+                     size_t index)
 {
     CUdeviceptr *base = &device->peer_inputs[index];
     CUdevice handle;
     int accessible = 0;
-    if (!find_visible(json_text(peer, "pci"), &handle))
-        return device_skip_for(device, CAUSE_PEERS_HIDDEN, PROBE_SKIP_HIDDEN);
+    if (!find_visible(peer->pci, &handle))
+        return device_skip_for(device, CAUSE_PEERS_HIDDEN, PEERS_HIDDEN_TEXT);
     if (handle != device->handle) {
         if (cuda.DeviceCanAccessPeer(&accessible, device->handle, handle) != CUDA_SUCCESS ||
             !accessible) {
-            mark_peer(device, "no_access", index);
+            device->result.no_access |= 1U << index;
             return true;
         }
         if (is_over_pcie(device->handle, handle))
-            mark_peer(device, "pcie", index);
+            device->result.pcie |= 1U << index;
     }
 
-    int sibling = json_int(peer, "slot", -1) - set->devices[0].slot;
+    int sibling = peer->slot - set->devices[0].slot;
     CUresult result = sibling >= 0 && (size_t)sibling < set->count
                           ? map_sibling(device, &set->devices[sibling], base)
-                          : map_other_task(json_text(peer, "handle"), base);
+                          : map_other_task(peer->handle, base);
     char text[DRIVER_TEXT_SIZE];
     return result == CUDA_SUCCESS ||
            device_skip_for(device, CAUSE_PEER_UNMAPPED, "cannot map a peer's memory: %s",
                            driver_describe(result, text));
 }
 
-bool work_peer_map(struct gpu_set *set, struct device *device, const json_t *request,
-                   const json_t *own)
+bool work_peer_map(struct gpu_set *set, struct device *device, const struct probe_request *request,
+                   const struct probe_part *part)
 {
-    (void)own;
-    const json_t *peers = json_object_get(request, "peers");
+    (void)part;
     const char *setting = nccl_library_peer_restriction();
     device_enter(device, STAGE_PEER_MAP);
     if (setting)
         return device_skip(device, "%s restricts peer access", setting);
-    if (json_array_size(peers) > KERNEL_MAX_PEERS)
+    if (request->peer_count > KERNEL_MAX_PEERS)
         return device_skip(device, "more than %d GPUs", KERNEL_MAX_PEERS);
-    for (size_t i = 0; i < json_array_size(peers); i++) {
-        const json_t *peer = json_array_get(peers, i);
+    for (size_t i = 0; i < request->peer_count; i++) {
+        const struct probe_peer *peer = &request->peers[i];
         if (!map_peer(set, device, peer, i))
             return false;
-        device->peer_outputs[i] = device->peer_inputs[i] + json_int(peer, "capacity", 0);
-        if (json_int(peer, "slot", -1) == device->slot)
-            device->peer_self = i;
+        device->peer_outputs[i] = device->peer_inputs[i] + peer->capacity;
     }
-    device->peer_count = json_array_size(peers);
+    device->peer_count = request->peer_count;
     return true;
 }
 
-/* The kernel's arguments for the group that `own` describes, or else for all the peers. */
-static bool read_group(struct device *device, const json_t *request, const json_t *own,
-                       struct peer_allreduce_args *args)
+/* The kernel's arguments for the group that `part` describes. */
+static bool read_group(struct device *device, const struct probe_request *request,
+                       const struct probe_part *part, struct peer_allreduce_args *args)
 {
-    const json_t *members = json_object_get(own, "members");
-    size_t count = own ? json_array_size(members) : device->peer_count;
     size_t bytes = device_bytes(device, request);
-    *args = (struct peer_allreduce_args){
-        .vectors = bytes / PATTERN_VECTOR_BYTES,
-        .self = (uint32_t)json_int(own, "rank", (int)device->peer_self),
-        .count = (uint32_t)count};
-    if (!bytes || count > device->peer_count || args->self >= count)
+    *args = (struct peer_allreduce_args){.vectors = bytes / PATTERN_VECTOR_BYTES};
+    if (!bytes || !part)
         return device_fail(device, "no such group of peers");
-    for (size_t i = 0; i < count; i++) {
-        size_t peer = own ? (size_t)json_integer_value(json_array_get(members, i)) : i;
-        if (peer >= device->peer_count || !device->peer_inputs[peer])
+    args->self = (uint32_t)part->rank;
+    for (size_t peer = 0; peer < device->peer_count; peer++) {
+        if (!(part->members >> peer & 1))
+            continue;
+        if (!device->peer_inputs[peer])
             return device_fail(device, "no such peer");
-        args->inputs[i] = device->peer_inputs[peer];
-        args->outputs[i] = device->peer_outputs[peer];
+        args->inputs[args->count] = device->peer_inputs[peer];
+        args->outputs[args->count++] = device->peer_outputs[peer];
     }
+    if (args->self >= args->count || args->count != (uint32_t)part->size)
+        return device_fail(device, "no such group of peers");
     return true;
 }
 
-bool work_peer_fill(struct gpu_set *set, struct device *device, const json_t *request,
-                    const json_t *own)
+bool work_peer_fill(struct gpu_set *set, struct device *device, const struct probe_request *request,
+                    const struct probe_part *part)
 {
     (void)set;
     struct peer_allreduce_args args;
     device_enter(device, STAGE_PEER_FILL);
-    if (!read_group(device, request, own, &args))
+    if (!read_group(device, request, part, &args))
         return false;
     size_t bytes = args.vectors * PATTERN_VECTOR_BYTES;
-    return device_fill(device, device->input, bytes,
-                       pattern_of(work_seed(request), args.self, 1)) &&
+    return device_fill(device, device->input, bytes, pattern_of(request->seed, args.self, 1)) &&
            device_fill(device, device->output, bytes, work_poison(request)) &&
            device_wait(device, NULL);
 }
@@ -167,14 +155,14 @@ static bool time_reduction(struct device *device, struct peer_allreduce_args *ar
     return true;
 }
 
-bool work_peer_reduce(struct gpu_set *set, struct device *device, const json_t *request,
-                      const json_t *own)
+bool work_peer_reduce(struct gpu_set *set, struct device *device,
+                      const struct probe_request *request, const struct probe_part *part)
 {
     (void)set;
     struct peer_allreduce_args args;
     double seconds = 0;
     device_enter(device, STAGE_PEER_REDUCE);
-    if (!read_group(device, request, own, &args) || !time_reduction(device, &args, 1, &seconds))
+    if (!read_group(device, request, part, &args) || !time_reduction(device, &args, 1, &seconds))
         return false;
     /* Inputs do not change, so each GPU may repeat its part as often as it likes. */
     int iterations = (int)(TIMING_SECONDS / seconds);
@@ -182,18 +170,18 @@ bool work_peer_reduce(struct gpu_set *set, struct device *device, const json_t *
         iterations = MOST_ITERATIONS;
     if (iterations > 0 && !time_reduction(device, &args, iterations, &seconds))
         return false;
-    json_object_set_new(device->result, "seconds", json_real(seconds));
+    device->result.seconds = seconds;
     return true;
 }
 
-bool work_peer_verify(struct gpu_set *set, struct device *device, const json_t *request,
-                      const json_t *own)
+bool work_peer_verify(struct gpu_set *set, struct device *device,
+                      const struct probe_request *request, const struct probe_part *part)
 {
     (void)set;
     struct peer_allreduce_args args;
     device_enter(device, STAGE_PEER_VERIFY);
-    return read_group(device, request, own, &args) &&
+    return read_group(device, request, part, &args) &&
            device_verify(device, device->output, args.vectors * PATTERN_VECTOR_BYTES,
-                         pattern_of(work_seed(request), 0, args.count)) &&
+                         pattern_of(request->seed, 0, args.count)) &&
            device_report_tally(device);
 }

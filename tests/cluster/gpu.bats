@@ -67,23 +67,6 @@ assert_refused_for() {
     done
 }
 
-@test "an ID made by the real libnccl crosses Slurm's PMIx to every node" {
-    local library
-    library=$(bash -c 'source "$1/scripts/lib/common.bash"
-        find "$(find_nccl)"/lib*/ -maxdepth 2 -name libnccl.so.2 -print -quit' - "$DDP_SOURCE")
-    [[ -n $library ]] || skip "no libnccl.so.2"
-    make -s -C "$DDP_BUILD" tests/cluster/programs/share_id
-    install "$DDP_BUILD/tests/cluster/programs/share_id" \
-        "$DDP_PREFIX"/libexec/spank-ddp/{ddp-pmix,ddp-gpu-probe} "$CLUSTER_HOME"
-    # A node's PMIx server ends with its task, so every task stays until all have the ID.
-    launch srun --mpi=pmix -N3 sh -c './share_id "$0"; touch "done.$PMIX_RANK"
-        until [ -e done.1 ] && [ -e done.2 ]; do sleep 0.1; done' "$library"
-    assert_status 0
-    assert_count "$output" '^[0-9a-f]{256}$' 3
-    assert_count "$(sort -u <<<"$output")" '[1-9a-f]' 1
-    assert_count "$(sort -u <<<"$output")" . 1
-}
-
 @test "a flipped bit on the host network ends the step" {
     cluster fault corrupt n2
     checked -N3 --gres=gpu:1 echo ran

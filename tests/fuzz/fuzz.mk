@@ -4,7 +4,7 @@ VPATH = $(SOURCE)
 PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(SOURCE)/common/*.c $(SOURCE)/wire/*.c))) \
 	net/card net/key net/session checks/diagnosis/links checks/host/greeting checks/host/order \
 	findings/catalogue findings/findings findings/print findings/report \
-	net/hub net/net preflight/protocol/messages spank_plugin/srun_args
+	net/hub net/net preflight/protocol/messages probe/protocol spank_plugin/srun_args
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)

@@ -1,7 +1,6 @@
 /* check_gpu.c - run the GPU levels on whatever GPUs this machine has.
  *
  * Usage: ddp-check-gpu [PROBE]. By default the probe is the ddp-gpu-probe next to this program. */
-#include "wire/json.h"
 #include "tests/gpu/local_step.h"
 
 #include <stdio.h>
@@ -19,9 +18,8 @@ struct score {
 /* Each GPU flips a bit of its own data as it opens, and tells whether its verify kernel saw it. */
 static void count_caught_flips(const struct local_step *step, const struct probe_call *call)
 {
-    const json_t *gpus = json_object_get(call->reply, "gpus");
-    for (size_t i = 0; !call->restart && i < json_array_size(gpus); i++)
-        *(size_t *)step->context += json_flag(json_array_get(gpus, i), "caught_flip");
+    for (size_t i = 0; !call->restart && i < call->reply.gpu_count; i++)
+        *(size_t *)step->context += call->reply.gpus[i].caught_flip;
 }
 
 static void show_level(struct score *score, const char *name, const struct check_result *result)
@@ -85,23 +83,23 @@ int main(int argc, char **argv)
         free(probe);
         return 2;
     }
-    json_t *list = local_list_gpus(probe);
-    const json_t *gpus = json_object_get(list, "gpus");
+    struct probe_reply reply = local_list_gpus(probe);
+    const struct gpu_listing *list = &reply.listing;
     struct score score = {.simulated = local_gpus_are_simulated(list)};
-    size_t count = json_array_size(gpus);
-    if (!gpus) {
-        printf("the probe FAILED: %s\n", json_text(list, "error"));
+    size_t count = list->count;
+    if (reply.outcome != PROBE_ANSWERED) {
+        printf("the probe FAILED: %s\n", reply.error);
         score.failed++;
     } else if (count == 0) {
-        printf("skipped: no GPU here (%s)\n", json_text(list, "error"));
+        printf("skipped: no GPU here (%s)\n", list->error);
     } else {
-        printf("%zu x %s\n", count, json_text(json_array_get(gpus, 0), "name"));
+        printf("%zu x %s\n", count, list->gpus[0].name);
         if (score.simulated)
             puts("These GPUs are simulated: the run says nothing about real ones.");
         check_all(&score, probe, count);
         printf("%d passed, %d failed, %d skipped\n", score.passed, score.failed, score.skipped);
     }
-    json_decref(list);
+    probe_reply_clear(&reply);
     free(probe);
     return score.failed ? 1 : score.passed ? 0 : EXIT_SKIPPED;
 }

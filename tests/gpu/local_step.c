@@ -1,13 +1,10 @@
 /* local_step.c - run the GPU levels with every probe on this machine, and no Slurm. */
 #include "tests/gpu/local_step.h"
 #include "common/clock.h"
-#include "wire/json.h"
 #include "tests/unit/run_check.h"
 
-#include <errno.h>
 #include <math.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -16,7 +13,7 @@
 
 struct tasks {
     const struct local_step *step;
-    struct probe_client **probes; /* by rank; NULL if it could not start */
+    struct probe_client **probes; /* by rank */
     size_t count, per_node;
 };
 
@@ -40,18 +37,6 @@ static struct probe_client *start_probe(const struct tasks *tasks, size_t rank)
     return probe;
 }
 
-/* Whether the call has its outcome now. */
-static bool collect(struct probe_client *probe, struct probe_call *call)
-{
-    char error[256] = PROBE_COULD_NOT_START;
-    int state = probe ? probe_client_receive(probe, &call->reply, error, sizeof(error)) : -1;
-    if (state < 0)
-        call->reply = json_pack("{so}", "error", json_of_text(error));
-    if (state != 0)
-        call->outcome = state > 0 ? PROBE_ANSWERED : PROBE_CRASHED;
-    return state != 0;
-}
-
 static void await_replies(struct probe_client *const *probes, struct probe_call *calls,
                           size_t count, double seconds, double grace)
 {
@@ -62,9 +47,9 @@ static void await_replies(struct probe_client *const *probes, struct probe_call 
         size_t pending = 0;
         for (size_t i = 0; i < count; i++) {
             struct probe_client *probe = probes[calls[i].rank];
-            if (!calls[i].reply && !collect(probe, &calls[i]))
+            if (!calls[i].reply.outcome && !probe_client_receive(probe, &calls[i].reply))
                 waiting[pending++] = (struct pollfd){probe_client_fd(probe), POLLIN, 0};
-            failed |= json_object_get(calls[i].reply, "error") != NULL;
+            failed |= *calls[i].reply.error != '\0';
         }
         if (failed)
             deadline = fmin(deadline, clock_awake() + grace);
@@ -74,8 +59,8 @@ static void await_replies(struct probe_client *const *probes, struct probe_call 
         poll(waiting, pending, ms);
     }
     for (size_t i = 0; i < count; i++)
-        if (!calls[i].reply)
-            calls[i].outcome = failed ? PROBE_ABANDONED : PROBE_TIMED_OUT;
+        if (!calls[i].reply.outcome)
+            calls[i].reply.outcome = failed ? PROBE_ABANDONED : PROBE_TIMED_OUT;
     free(waiting);
 }
 
@@ -91,10 +76,9 @@ static bool ask(void *context, struct probe_call *calls, size_t count, double se
             probe_client_stop(*probe);
             *probe = start_probe(tasks, calls[i].rank);
         }
-        if (*probe && step->before_call)
+        if (step->before_call)
             step->before_call(step, &calls[i], probe_client_pid(*probe));
-        if (*probe)
-            probe_client_send(*probe, calls[i].request);
+        probe_client_send(*probe, calls[i].request);
     }
     await_replies(tasks->probes, calls, count, seconds, grace);
     for (size_t i = 0; step->after_call && i < count; i++)
@@ -102,31 +86,23 @@ static bool ask(void *context, struct probe_call *calls, size_t count, double se
     return true;
 }
 
-json_t *local_call(struct probe_client *probe, const json_t *request)
+struct probe_reply local_call(struct probe_client *probe, const struct probe_request *request)
 {
-    struct probe_call call = {0};
-    if (probe)
+    struct probe_call call = {.reply = probe_reply_empty()};
+    if (request)
         probe_client_send(probe, request);
     await_replies(&probe, &call, 1, CALL_SECONDS, 0);
-    return call.reply ? call.reply : json_pack("{ss}", "error", "no answer");
+    return call.reply;
 }
 
-json_t *local_list_gpus(const char *probe_path)
+struct probe_reply local_list_gpus(const char *probe_path)
 {
-    struct probe_client *probe =
-        probe_client_start(&(struct probe_spec){.path = probe_path, .env = environ});
-    if (!probe)
-        return json_pack("{so}", "error", json_sprintf("no probe: %s", strerror(errno)));
-    json_t *request = json_pack("{ss}", "op", "list"), *list = local_call(probe, request);
-    json_decref(request);
-    probe_client_stop(probe);
-    return list;
+    return listing_take(&(struct listing_order){probe_path, .seconds = CALL_SECONDS});
 }
 
-bool local_gpus_are_simulated(const json_t *list)
+bool local_gpus_are_simulated(const struct gpu_listing *listing)
 {
-    const json_t *first = json_array_get(json_object_get(list, "gpus"), 0);
-    return strcasestr(json_text(first, "name"), "simulated") != NULL;
+    return listing->count > 0 && strcasestr(listing->gpus[0].name, "simulated");
 }
 
 /* As the helper does it: each task lists the GPUs that it sees, and takes its own among them. */
@@ -135,24 +111,23 @@ static struct gpu_slot *find_slots(struct tasks *tasks, struct strlist *addresse
     const struct local_step *step = tasks->step;
     struct gpu_slot *slots = must_calloc(step->nodes * step->gpus, sizeof(*slots)), *slot = slots;
     struct probe_call *calls = must_calloc(tasks->count, sizeof(*calls));
-    json_t *request = json_pack("{ss}", "op", "list");
+    struct probe_request request = LISTING_REQUEST;
     for (size_t rank = 0; rank < tasks->count; rank++)
-        calls[rank] = (struct probe_call){(int)rank, request, .restart = true};
+        calls[rank] = (struct probe_call){(int)rank, &request, true, probe_reply_empty()};
     ask(tasks, calls, tasks->count, CALL_SECONDS, CALL_SECONDS, "the list of GPUs");
 
     for (size_t rank = 0; rank < tasks->count; rank++) {
-        const json_t *gpus = json_object_get(calls[rank].reply, "gpus");
-        bool sees_only_its_own = json_array_size(gpus) == step->gpus_per_task;
+        const struct gpu_listing *listing = &calls[rank].reply.listing;
+        bool sees_only_its_own = listing->count == step->gpus_per_task;
         size_t first = sees_only_its_own ? 0 : rank % tasks->per_node * step->gpus_per_task;
         for (size_t i = 0; i < step->gpus_per_task; i++) {
             size_t ordinal = step->one_gpu ? 0 : first + i;
-            strlist_add(addresses, json_text(json_array_get(gpus, ordinal), "pci"));
+            strlist_add(addresses, ordinal < listing->count ? listing->gpus[ordinal].pci : "");
             *slot++ = (struct gpu_slot){(int)(rank / tasks->per_node), (int)rank, (int)ordinal,
                                         addresses->items[addresses->count - 1]};
         }
-        json_decref(calls[rank].reply);
+        probe_reply_clear(&calls[rank].reply);
     }
-    json_decref(request);
     free(calls);
     return slots;
 }
@@ -178,9 +153,7 @@ void local_step_run(struct local_step *step)
         .ask = ask,
         .context = &tasks,
     };
-    struct report_software software = run_gpu_levels(&levels, step->results, &step->findings);
-    step->report = wire_encode(&report_software_type, &software);
-    wire_clear(&report_software_type, &software);
+    step->software = run_gpu_levels(&levels, step->results, &step->findings);
 
     for (size_t rank = 0; rank < tasks.count; rank++)
         probe_client_stop(tasks.probes[rank]);
@@ -193,6 +166,5 @@ void local_step_run(struct local_step *step)
 void local_step_clear(struct local_step *step)
 {
     findings_clear(&step->findings);
-    json_decref(step->report);
-    step->report = NULL;
+    wire_clear(&report_software_type, &step->software);
 }

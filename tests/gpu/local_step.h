@@ -3,7 +3,7 @@
 #define DDP_TESTS_GPU_LOCAL_STEP_H
 
 #include "checks/gpu/levels.h"
-#include "probe/client.h"
+#include "probe/listing.h"
 
 struct local_step {
     const char *probe_path;
@@ -23,7 +23,7 @@ struct local_step {
     /* Filled by local_step_run(). */
     struct check_result results[LEVEL_COUNT];
     struct findings findings;
-    json_t *report;
+    struct report_software software;
 };
 
 void local_step_run(struct local_step *step);
@@ -31,13 +31,13 @@ void local_step_run(struct local_step *step);
 /* Frees what the run filled in. */
 void local_step_clear(struct local_step *step);
 
-/* Sends one request and waits for the reply, a new object; {"error":...} if there is none. */
-json_t *local_call(struct probe_client *probe, const json_t *request);
+/* Sends a request, unless that is NULL, and waits for a reply. The caller clears it. */
+struct probe_reply local_call(struct probe_client *probe, const struct probe_request *request);
 
-/* The reply of a new probe, in this process's environment, to "list". */
-json_t *local_list_gpus(const char *probe_path);
+/* The reply of a new probe, in this process's environment, to OP_LIST. */
+struct probe_reply local_list_gpus(const char *probe_path);
 
-/* Whether that list is of the stand-ins' GPUs. */
-bool local_gpus_are_simulated(const json_t *list);
+/* Whether those are the stand-ins' GPUs. */
+bool local_gpus_are_simulated(const struct gpu_listing *listing);
 
 #endif

@@ -1,6 +1,5 @@
 /* test_faults.c - the GPU levels through real probes on the stand-ins: each fault, its finding. */
 #include "common/text.h"
-#include "wire/json.h"
 #include "tests/gpu/local_step.h"
 
 #include <setjmp.h>
@@ -36,7 +35,7 @@ struct scenario {
     const char *setting;  /* NAME=VALUE for the faulty node */
     bool hangs, own_gpu_only;
     int signal; /* for the probe of rank `victim`, just before it is asked for `op` */
-    const char *op;
+    enum probe_op op;
     int victim;
     double floor_gbps;
     const char *excludes; /* by each finding, if given */
@@ -171,19 +170,19 @@ static const struct scenario scenarios[] = {
     {"a link below the floor", 4, 1, 1, "slow_link=0.002", "psf", "node_below_floor=n2:" GPU0,
      .floor_gbps = 0.003},
 
-    {"killed as it opens", 3, 2, 1, "", "fss", "probe_crashed=n3", .signal = SIGKILL, "open", 5},
-    {"killed among peers", 3, 2, 1, "", "pfs", "probe_crashed=n2", .signal = SIGKILL, "peer_reduce",
-     2},
+    {"killed as it opens", 3, 2, 1, "", "fss", "probe_crashed=n3", .signal = SIGKILL, OP_OPEN, 5},
+    {"killed among peers", 3, 2, 1, "", "pfs", "probe_crashed=n2", .signal = SIGKILL,
+     OP_PEER_REDUCE, 2},
     {"the ID's maker killed", 3, 2, 1, "", "ppf", "probe_crashed=n1", .signal = SIGKILL,
-     "nccl_init", 0},
+     OP_NCCL_INIT, 0},
     {"killed between pairs", 3, 2, 1, "", "ppf", "probe_crashed=n3", .signal = SIGKILL,
-     "nccl_exchange", 4},
+     OP_NCCL_EXCHANGE, 4},
     {"the ID's maker stopped", 3, 2, 1, "", "ppf", "probe_silent=n1", .hangs = true,
-     .signal = SIGSTOP, "nccl_init", 0},
+     .signal = SIGSTOP, OP_NCCL_INIT, 0},
     {"stopped in the all-reduce", 3, 2, 1, "", "ppf", "probe_silent=n2", .hangs = true,
-     .signal = SIGSTOP, "nccl_allreduce", 3},
+     .signal = SIGSTOP, OP_NCCL_ALLREDUCE, 3},
     {"stopped between pairs", 2, 2, 1, "", "ppf", "probe_silent=n2", .hangs = true,
-     .signal = SIGSTOP, "nccl_exchange", 2},
+     .signal = SIGSTOP, OP_NCCL_EXCHANGE, 2},
 };
 
 static void edit_env(const struct local_step *step, size_t node, size_t task, struct strlist *env)
@@ -209,7 +208,7 @@ static void send_signal(const struct local_step *step, const struct probe_call *
 {
     const struct scenario *scenario = step->context;
     if (scenario->signal && probe > 0 && call->rank == scenario->victim &&
-        strcmp(json_text(call->request, "op"), scenario->op) == 0)
+        call->request->op == scenario->op)
         kill(probe, scenario->signal);
 }
 

@@ -1,7 +1,6 @@
 /* test_probe.c - the probe by itself: its protocol, and where it finds NCCL. */
 #include "common/text.h"
 #include "probe/protocol.h"
-#include "wire/json.h"
 #include "tests/gpu/local_step.h"
 
 #include <errno.h>
@@ -20,7 +19,8 @@
 #define PROBE BUILD_DIR "/probe/ddp-gpu-probe"
 #define STAND_INS BUILD_DIR "/tests/sim/lib"
 #define ON_STAND_INS "LD_LIBRARY_PATH=" STAND_INS
-#define OPEN_TWO "{'op':'open','ordinals':[0,1],'seconds':120,'node_facts':true}"
+#define CALL(probe, ...) call(probe, &(struct probe_request){__VA_ARGS__, .seconds = 120})
+#define OPEN_TWO OP_OPEN, .ordinals = (int[]){0, 1}, .ordinal_count = 2, .facts = true
 
 static char folder[] = "/tmp/ddp-probe-XXXXXX"; /* the tests' working directory */
 
@@ -37,36 +37,26 @@ static struct probe_client *start(const char *site_nccl, const char *settings)
     return probe;
 }
 
-/* The request is JSON with single quotes. The reply lasts until the next call. */
-static const json_t *call(struct probe_client *probe, const char *format, ...) PRINTF_LIKE(2, 3);
-
-static const json_t *call(struct probe_client *probe, const char *format, ...)
+/* The reply lasts until the next call. */
+static const struct probe_reply *call(struct probe_client *probe,
+                                      const struct probe_request *request)
 {
-    static json_t *reply;
-    va_list args;
-    va_start(args, format);
-    char *text = must_vformat(format, args);
-    va_end(args);
-    for (char *quote = text; (quote = strchr(quote, '\''));)
-        *quote = '"';
-    json_t *request = json_loads(text, 0, NULL);
-    assert_non_null(request);
-    json_decref(reply);
+    static struct probe_reply reply;
+    probe_reply_clear(&reply);
     reply = local_call(probe, request);
-    json_decref(request);
-    free(text);
-    return reply;
+    return &reply;
 }
 
-static const json_t *gpu(const json_t *reply, size_t index)
+static const struct gpu_result *gpu(const struct probe_reply *reply, size_t index)
 {
-    return json_array_get(json_object_get(reply, "gpus"), index);
+    assert_true(index < reply->gpu_count);
+    return &reply->gpus[index];
 }
 
-static void assert_mentions(const json_t *object, const char *key, const char *words)
+static void assert_mentions(const char *text, const char *words)
 {
-    if (!strstr(json_text(object, key), words))
-        fail_msg("%s is \"%s\", without \"%s\"", key, json_text(object, key), words);
+    if (!strstr(text, words))
+        fail_msg("\"%s\" lacks \"%s\"", text, words);
 }
 
 static void install(const char *from, const char *to)
@@ -91,12 +81,12 @@ static void gpus_are_listed_in_cudas_order(void **state)
 {
     (void)state;
     struct probe_client *probe = start("", ON_STAND_INS ";CUDA_VISIBLE_DEVICES=3,1");
-    const json_t *reply = call(probe, "{'op':'list'}");
-    assert_int_equal(json_array_size(json_object_get(reply, "gpus")), 2);
-    assert_string_equal(json_text(gpu(reply, 0), "pci"), "0000:4a:00.0");
-    assert_string_equal(json_text(gpu(reply, 1), "pci"), "0000:2a:00.0");
-    assert_mentions(gpu(reply, 0), "uuid", "GPU-03");
-    assert_true(local_gpus_are_simulated(reply));
+    const struct gpu_listing *listing = &CALL(probe, OP_LIST)->listing;
+    assert_int_equal(listing->count, 2);
+    assert_string_equal(listing->gpus[0].pci, "0000:4a:00.0");
+    assert_string_equal(listing->gpus[1].pci, "0000:2a:00.0");
+    assert_mentions(listing->gpus[0].uuid, "GPU-03");
+    assert_true(local_gpus_are_simulated(listing));
     assert_true(probe_client_stop(probe));
 }
 
@@ -105,11 +95,12 @@ static void without_a_driver_every_request_says_so(void **state)
     (void)state;
     install("/dev/null", "no-driver/libcuda.so.1");
     struct probe_client *probe = start("", "LD_LIBRARY_PATH=no-driver");
-    assert_mentions(call(probe, "{'op':'list'}"), "error", "no CUDA driver");
-    assert_mentions(call(probe, "{'op':'id','if_driver':true}"), "error", "no CUDA driver");
-    const json_t *reply = call(probe, OPEN_TWO);
-    if (!json_object_get(reply, "skip")) /* on a machine with another vendor's GPUs */
-        assert_mentions(reply, "driver_error", "no CUDA driver");
+    assert_mentions(CALL(probe, OP_LIST)->listing.error, "no CUDA driver");
+    const struct gpu_result *result = gpu(CALL(probe, OPEN_TWO), 1);
+    if (result->status != GPU_SKIPPED) { /* as on a machine with another vendor's GPUs */
+        assert_int_equal(result->cause, CAUSE_NO_DRIVER);
+        assert_mentions(result->text, "no CUDA driver");
+    }
     probe_client_stop(probe);
 }
 
@@ -120,15 +111,15 @@ static void the_real_nccl_gives_ids_and_writes_no_log(void **state)
     char *settings = must_format("NCCL_DEBUG_FILE=real.log;LD_LIBRARY_PATH=%s", path ? path : "");
     struct probe_client *probe = start("", settings);
     free(settings);
-    const json_t *reply = call(probe, "{'op':'id'}");
-    if (strstr(json_text(reply, "error"), "there is no libnccl")) {
+    const struct probe_reply *reply = CALL(probe, OP_ID);
+    if (strstr(reply->error, "there is no libnccl")) {
         probe_client_stop(probe);
         skip();
     }
-    assert_string_equal(json_text(reply, "error"), "");
-    char *first = must_strdup(json_text(reply, "id"));
+    assert_string_equal(reply->error, "");
+    char *first = must_strdup(reply->ids->hex);
     assert_int_equal(strlen(first), 256);
-    assert_string_not_equal(json_text(call(probe, "{'op':'id'}"), "id"), first);
+    assert_string_not_equal(CALL(probe, OP_ID)->ids->hex, first);
     assert_int_equal(access("real.log", F_OK), -1);
     free(first);
     probe_client_stop(probe);
@@ -167,13 +158,13 @@ static void nccl_is_sought_in_order(void **state)
             cases[i].search, folder, cases[i].venv, folder, cases[i].conda, folder,
             cases[i].python);
         struct probe_client *probe = start(cases[i].site, settings);
-        const json_t *nccl = json_object_get(call(probe, OPEN_TWO), "nccl");
-        assert_mentions(nccl, "path", cases[i].found);
-        assert_mentions(nccl, "version", "2.");
+        const struct nccl_facts *nccl = &CALL(probe, OPEN_TWO)->nccl;
+        assert_mentions(nccl->path, cases[i].found);
+        assert_mentions(nccl->version, "2.");
         if (cases[i].passed_over)
-            assert_mentions(nccl, "passed_over", cases[i].passed_over);
+            assert_mentions(nccl->passed_over, cases[i].passed_over);
         else
-            assert_null(json_object_get(nccl, "passed_over"));
+            assert_string_equal(nccl->passed_over, "");
         probe_client_stop(probe);
         free(settings);
     }
@@ -197,10 +188,10 @@ static void the_systems_nccl_is_found_behind_a_broken_one(void **state)
     (void)state;
     install("/dev/null", "broken/libnccl.so.2");
     struct probe_client *probe = start("", "LD_LIBRARY_PATH=broken");
-    const json_t *nccl = json_object_get(call(probe, "{'op':'nccl_load'}"), "nccl");
+    const struct nccl_facts *nccl = &CALL(probe, OP_NCCL_LOAD)->nccl;
     char *expected = system_nccl();
-    assert_string_equal(json_text(nccl, "path"), expected);
-    assert_mentions(nccl, "passed_over", "broken/libnccl.so.2 does not load");
+    assert_string_equal(nccl->path, expected);
+    assert_mentions(nccl->passed_over, "broken/libnccl.so.2 does not load");
     free(expected);
     probe_client_stop(probe);
 }
@@ -210,17 +201,16 @@ static void several_ids_make_one_communicator(void **state)
     (void)state;
     struct probe_client *probe =
         start("", ON_STAND_INS ";DDP_SIM_FAULTS=network=IB;NCCL_DEBUG_FILE=user.log");
-    call(probe, OPEN_TWO);
-    char *first = must_strdup(json_text(call(probe, "{'op':'id'}"), "id"));
-    const char *second = json_text(call(probe, "{'op':'id'}"), "id");
-    const json_t *reply =
-        call(probe, "{'op':'nccl_init','ids':['%s','%s'],'size':2,'seconds':120}", first, second);
-    assert_false(json_flag(reply, "sockets"));
-    reply = call(probe, "{'op':'nccl_allreduce','bytes':4096,'seconds':120}");
+    CALL(probe, OPEN_TWO);
+    struct strlist ids = {0};
     for (size_t i = 0; i < 2; i++)
-        assert_true(json_flag(gpu(reply, i), "ok") && !json_object_get(gpu(reply, i), "wrong"));
+        strlist_add(&ids, CALL(probe, OP_ID)->ids->hex);
+    assert_false(CALL(probe, OP_NCCL_INIT, .ids = ids, .size = 2)->sockets);
+    const struct probe_reply *reply = CALL(probe, OP_NCCL_ALLREDUCE, .bytes = 4096);
+    for (size_t i = 0; i < 2; i++)
+        assert_true(gpu(reply, i)->status == GPU_DONE && !gpu(reply, i)->wrong);
     assert_int_equal(access("user.log", F_OK), -1);
-    free(first);
+    strlist_clear(&ids);
     probe_client_stop(probe);
 }
 
@@ -228,24 +218,34 @@ static void bad_requests_get_errors_and_do_no_harm(void **state)
 {
     (void)state;
     struct probe_client *probe = start("", ON_STAND_INS);
-    assert_mentions(call(probe, "[1]"), "error", "unknown request");
-    assert_mentions(call(probe, "{'op':'peer_fill'}"), "error", "no GPU is open");
-    assert_mentions(call(probe, "{'op':'open'}"), "error", "too few");
-    call(probe, OPEN_TWO);
-    assert_mentions(call(probe, OPEN_TWO), "error", "open already");
-    static const char *const cases[][2] = {
-        {"'op':'peer_fill','bytes':4096", "no such group"},
-        {"'op':'nccl_allreduce','bytes':2000000000", "do not fit"},
-        {"'op':'nccl_allreduce','bytes':4096", "no communicator"},
-        {"'op':'nccl_init','size':2,'ids':['beef']", "malformed NCCL ID"},
+    assert_true(text_write_fd(probe_client_fd(probe), "[1]\n", 4));
+    assert_mentions(call(probe, NULL)->error, "unknown request");
+    assert_mentions(CALL(probe, OP_PEER_FILL)->error, "no GPU is open");
+    assert_mentions(CALL(probe, OP_OPEN)->error, "too few");
+    CALL(probe, OPEN_TWO);
+    assert_mentions(CALL(probe, OPEN_TWO)->error, "open already");
+    struct strlist ids = {0};
+    strlist_add(&ids, "beef");
+    const struct {
+        struct probe_request request;
+        const char *words;
+    } cases[] = {
+        {{OP_PEER_FILL, 120, .bytes = 4096}, "no such group"},
+        {{OP_NCCL_ALLREDUCE, 120, .bytes = 2000000000}, "do not fit"},
+        {{OP_NCCL_ALLREDUCE, 120, .bytes = 4096}, "no communicator"},
+        {{OP_NCCL_INIT, 120, .ids = ids, .size = 2}, "malformed NCCL ID"},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_mentions(gpu(call(probe, "{%s,'seconds':120}", cases[i][0]), 0), "error",
-                        cases[i][1]);
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct gpu_result *result = gpu(call(probe, &cases[i].request), 0);
+        assert_int_equal(result->status, GPU_FAILED);
+        assert_mentions(result->text, cases[i].words);
+    }
 
-    const json_t *reply = call(probe, "{'op':'list','padding':'%*s'}", PROBE_MAX_MESSAGE, "");
-    assert_null(json_object_get(reply, "gpus"));
-    assert_non_null(json_object_get(reply, "error"));
+    strlist_addf(&ids, "%*s", PROBE_MAX_MESSAGE, "");
+    const struct probe_reply *reply = CALL(probe, OP_LIST, .ids = ids);
+    assert_int_equal(reply->listing.count, 0);
+    assert_int_equal(reply->outcome, PROBE_CRASHED);
+    strlist_clear(&ids);
     assert_true(probe_client_stop(probe));
 }
 
@@ -255,7 +255,7 @@ static void a_probe_that_misbehaves_is_described(void **state)
     static const char *const cases[][2] = {
         {"echo nonsense >&3; read -r line <&3", "malformed reply"},
         {"while printf %01000d 0 >&3; do :; done", "malformed reply"},
-        {"echo no libjansson >&2; exit 127", PROBE_COULD_NOT_START ": no libjansson"},
+        {"echo no libjansson >&2; exit 127", "could not start: no libjansson"},
         {"exit 3", "exited with status 3"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -266,7 +266,10 @@ static void a_probe_that_misbehaves_is_described(void **state)
         fclose(script);
         struct probe_client *probe =
             probe_client_start(&(struct probe_spec){"./probe.sh", .env = environ});
-        assert_mentions(call(probe, "{}"), "error", cases[i][1]);
+        const struct probe_reply *reply = CALL(probe, OP_NONE);
+        assert_mentions(reply->error, cases[i][1]);
+        assert_int_equal(reply->outcome,
+                         strstr(cases[i][0], "exit 127") ? PROBE_NOT_STARTED : PROBE_CRASHED);
         assert_true(probe_client_stop(probe));
     }
 }

@@ -2,7 +2,6 @@
  * ports, their limits and their copies of NCCL. probe-in-node makes each node. */
 #include "common/process.h"
 #include "common/text.h"
-#include "wire/json.h"
 #include "tests/gpu/local_step.h"
 
 #include <setjmp.h>
@@ -46,7 +45,7 @@ struct scenario {
     const char *nccl_path;            /* a part of the report's */
     const char *words;                /* in the last message */
     void (*mishap)(pid_t probe);      /* befalls n2's probe just before it is asked for `op` */
-    const char *op;
+    enum probe_op op;
 };
 
 static void flap_link(pid_t probe)
@@ -78,7 +77,7 @@ static const struct scenario scenarios[] = {
     {"an RDMA port at half its rate", 2, 1, IB, UP UP, "rdma_port_slow=n2",
      .n2_ports = UP HALF_RATE, .words = "mlx5_1:1 runs at 200 Gb/s, but at 400"},
     {"RDMA errors that rise", 2, 1, IB, UP, "rdma_errors_rising=n2",
-     .words = "link_downed of mlx5_0:1", flap_link, "nccl_allreduce"},
+     .words = "link_downed of mlx5_0:1", flap_link, OP_NCCL_ALLREDUCE},
     {"RDMA unused, under low memlock", 2, 1, "", UP, "memlock_low=n1,n2 nccl_on_sockets=n1,n2",
      .setup = LOW_MEMLOCK},
     {"RDMA in a step on one node", 1, 2, "", UP UNCABLED, "", .setup = LOW_MEMLOCK},
@@ -94,7 +93,7 @@ static const struct scenario scenarios[] = {
     {"a huge stack", 2, 1, "deep_stack", "", "", .setup = "ulimit -Ss 67108864 || ulimit -Ss hard"},
     {"more stack than any thread has", 1, 1, "deep_stack=17", .findings = "probe_crashed!=n1"},
     {"no room for a thread's stack", 2, 1, "", "", "probe_limited=n2",
-     .mishap = leave_no_room_for_a_stack, "open"},
+     .mishap = leave_no_room_for_a_stack, OP_OPEN},
 
     {"an NCCL that does not load", 2, 1, "", "", "nccl_passed_over=n1,n2", .search = "broken",
      STAND_INS, "broken/libnccl.so.2 does not load"},
@@ -144,8 +143,7 @@ static void edit_env(const struct local_step *step, size_t index, size_t task, s
 static void cause_mishap(const struct local_step *step, const struct probe_call *call, pid_t probe)
 {
     const struct scenario *scenario = step->context;
-    if (scenario->mishap && call->rank == 1 &&
-        strcmp(json_text(call->request, "op"), scenario->op) == 0)
+    if (scenario->mishap && call->rank == 1 && call->request->op == scenario->op)
         scenario->mishap(probe);
 }
 
@@ -200,7 +198,7 @@ static void run_scenario(void **state)
     }
     assert_string_equal(either(summary.data, ""), scenario->findings);
     assert_non_null(strstr(message, either(scenario->words, "")));
-    assert_non_null(strstr(json_text(step.report, "nccl_path"), either(scenario->nccl_path, "")));
+    assert_non_null(strstr(either(step.software.nccl_path, ""), either(scenario->nccl_path, "")));
     if (!*scenario->findings || text_after(scenario->findings, "nccl_passed_over"))
         assert_true(step.results[LEVEL_NCCL].busbw_gbps > 0);
     free(summary.data);

@@ -25,8 +25,3 @@ tests_unit_test_shape_LDADD = $(UNIT_LIBS)
 tests_unit_test_text_LDADD = $(UNIT_LIBS)
 tests_unit_test_variables_LDADD = $(UNIT_LIBS)
 endif
-
-# Not a test by itself: tests/cluster/gpu.bats builds and runs it.
-EXTRA_PROGRAMS += tests/cluster/programs/share_id
-CLEANFILES += tests/cluster/programs/share_id
-tests_cluster_programs_share_id_LDADD = $(PREFLIGHT_LIBS)

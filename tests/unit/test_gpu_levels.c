@@ -2,7 +2,6 @@
  * stand-in libraries do not have. tests/gpu/ runs the real probe. */
 #include "checks/gpu/levels.h"
 #include "probe/protocol.h"
-#include "wire/json.h"
 #include "tests/unit/run_check.h"
 
 #include <setjmp.h>
@@ -22,42 +21,37 @@ struct world {
     int rank_with_old_nccl; /* if not 0 */
     int installed_gpus;
     bool mig; /* the driver shows only a node's first GPU */
-    const char *lose_helper_at;
+    enum probe_op lose_helper_at;
     /* May change one GPU's result, which starts out healthy. */
-    void (*fault)(int slot, const json_t *request, json_t *result);
+    void (*fault)(int slot, const struct probe_request *request, struct gpu_result *result);
 
     size_t ids_used, init_requests, restarts;
-    int largest_allreduce;
+    size_t largest_allreduce;
     struct check_result results[LEVEL_COUNT];
     struct findings findings;
 };
 
-static bool is_op(const json_t *request, const char *op)
+static void answer(struct world *world, struct probe_call *call)
 {
-    return strcmp(json_text(request, "op"), op) == 0;
-}
-
-static json_t *answer(struct world *world, int rank, const json_t *request)
-{
-    if (is_op(request, "id"))
-        return json_pack("{ss}", "id", "00");
-    int bytes = json_int(request, "bytes", 0);
-    json_t *result = json_pack("{sb si si sf}", "ok", true, "capacity", CAPACITY, "nvlinks", 18,
-                               "seconds", bytes / world->gbps / 1e9);
+    const struct probe_request *request = call->request;
+    struct gpu_result result = {GPU_DONE, .capacity = CAPACITY, .facts.nvlinks = 18,
+                                .seconds = (double)request->bytes / world->gbps / 1e9};
     if (world->fault)
-        world->fault(rank, request, result);
-    json_t *reply = json_pack("{s[o]}", "gpus", result);
-    if (is_op(request, "open")) {
-        bool scalable = rank == 0 || rank != world->rank_with_old_nccl;
-        json_object_set_new(reply, "nccl",
-                            json_pack("{ss sb}", "version", "2.28.9", "scalable", scalable));
-        json_object_set_new(reply, "host",
-                            json_pack("{si}", "installed_gpus", world->installed_gpus));
-        json_object_set_new(reply, "ids", json_pack("[{ss}]", "id", "00"));
+        world->fault(call->rank, request, &result);
+    struct probe_reply reply = call->reply;
+    reply.outcome = PROBE_ANSWERED;
+    reply.gpus = &result;
+    reply.gpu_count = request->op >= OP_OPEN;
+    reply.ids = &(struct nccl_id){.hex = "00"};
+    reply.id_count = request->op == OP_ID || request->id_count;
+    if (request->op == OP_OPEN) {
+        reply.nccl.version = "2.28.9";
+        reply.nccl.scalable = call->rank == 0 || call->rank != world->rank_with_old_nccl;
+        reply.host.installed_gpus = world->installed_gpus;
     }
-    if (is_op(request, "nccl_allreduce") && bytes > world->largest_allreduce)
-        world->largest_allreduce = bytes;
-    return reply;
+    if (request->op == OP_NCCL_ALLREDUCE && request->bytes > world->largest_allreduce)
+        world->largest_allreduce = request->bytes;
+    wire_copy(&probe_reply_type, &reply, &call->reply);
 }
 
 static bool ask(void *context, struct probe_call *calls, size_t count, double seconds, double grace,
@@ -65,18 +59,17 @@ static bool ask(void *context, struct probe_call *calls, size_t count, double se
 {
     (void)grace, (void)what;
     struct world *world = context;
-    if (world->lose_helper_at && is_op(calls[0].request, world->lose_helper_at))
+    if (calls[0].request->op == world->lose_helper_at)
         return false;
     for (size_t i = 0; i < count; i++) {
-        const json_t *request = calls[i].request;
-        assert_true(json_double(request, "seconds") < seconds);
-        if (is_op(request, "nccl_init")) {
-            world->ids_used = json_array_size(json_object_get(request, "ids"));
-            world->init_requests += i == 0 || request != calls[i - 1].request;
+        const struct probe_request *request = calls[i].request;
+        assert_true(request->seconds < seconds);
+        if (request->op == OP_NCCL_INIT) {
+            world->ids_used = request->ids.count;
+            world->init_requests += i == 0 || request->ids.items != calls[i - 1].request->ids.items;
         }
         world->restarts += calls[i].restart;
-        calls[i].outcome = PROBE_ANSWERED;
-        calls[i].reply = answer(world, calls[i].rank, request);
+        answer(world, &calls[i]);
     }
     return true;
 }
@@ -129,10 +122,10 @@ static void expect(struct world *world, const char *kind, const char *gpus, cons
     findings_clear(&world->findings);
 }
 
-static void break_down(json_t *result, const char *error)
+static void break_down(struct gpu_result *result, const char *error)
 {
-    json_object_del(result, "ok");
-    json_object_set_new(result, "error", json_string(error));
+    result->status = GPU_FAILED;
+    result->text = error;
 }
 
 static void a_huge_step_shares_one_request_with_many_ids(void **state)
@@ -195,12 +188,12 @@ static void a_part_of_a_node_need_reach_only_its_part_of_the_floor(void **state)
     assert_int_equal(world.results[LEVEL_NCCL].status, CHECK_PASS);
 }
 
-static void only_the_first_mig_instance_shows(int slot, const json_t *request, json_t *result)
+static void only_the_first_mig_instance_shows(int slot, const struct probe_request *request,
+                                              struct gpu_result *result)
 {
     (void)request;
-    json_object_clear(result);
-    json_object_update_new(result, slot ? json_pack("{ss}", "error", "the driver does not show it")
-                                        : json_pack("{sb ss}", "mig", true, "skip", "MIG"));
+    *result = slot ? (struct gpu_result){GPU_FAILED, .text = "the driver does not show it"}
+                   : (struct gpu_result){GPU_SKIPPED, .text = "MIG", .facts.mig = true};
 }
 
 static void mig_instances_that_cuda_hides_are_no_fault(void **state)
@@ -216,13 +209,13 @@ static void mig_instances_that_cuda_hides_are_no_fault(void **state)
     assert_int_equal(world.results[LEVEL_GPU].status, CHECK_SKIPPED);
 }
 
-static void peers_run_out(int slot, const json_t *request, json_t *result)
+static void peers_run_out(int slot, const struct probe_request *request, struct gpu_result *result)
 {
     (void)slot;
-    if (is_op(request, "peer_map")) {
-        json_object_del(result, "ok");
-        json_object_set_new(result, "skip", json_string("too many peers"));
-        json_object_set_new(result, "cause", json_integer(CAUSE_PEER_UNMAPPED));
+    if (request->op == OP_PEER_MAP) {
+        result->status = GPU_SKIPPED;
+        result->text = "too many peers";
+        result->cause = CAUSE_PEER_UNMAPPED;
     }
 }
 
@@ -236,16 +229,17 @@ static void peer_mappings_that_ran_out_are_given_back_to_nccl(void **state)
     assert_int_equal(world.results[LEVEL_NCCL].status, CHECK_PASS);
 }
 
-static void no_gpu_opens(int slot, const json_t *request, json_t *result)
+static void no_gpu_opens(int slot, const struct probe_request *request, struct gpu_result *result)
 {
     (void)slot, (void)request;
     break_down(result, "CUDA_ERROR_UNKNOWN");
 }
 
-static void each_gpu_has_its_own_story(int slot, const json_t *request, json_t *result)
+static void each_gpu_has_its_own_story(int slot, const struct probe_request *request,
+                                       struct gpu_result *result)
 {
     (void)request;
-    json_object_set_new(result, "ecc_errors", json_integer(slot + 1));
+    result->facts.ecc_errors = slot + 1;
 }
 
 static void thousands_of_troubles_make_few_findings(void **state)
@@ -268,15 +262,13 @@ static void thousands_of_troubles_make_few_findings(void **state)
 }
 
 /* Between GPUs 1 and 3 of the second node, of four GPUs each. */
-static void one_peer_link_corrupts(int slot, const json_t *request, json_t *result)
+static void one_peer_link_corrupts(int slot, const struct probe_request *request,
+                                   struct gpu_result *result)
 {
-    const json_t *own = json_array_get(json_object_get(request, "each"), 0);
-    const json_t *members = json_object_get(own, "members");
-    int ends = own ? 0 : 2;
-    for (size_t i = 0; i < json_array_size(members); i++)
-        ends += json_integer_value(json_array_get(members, i)) % 2;
-    if (is_op(request, "peer_verify") && slot / 4 == 1 && ends == 2)
-        json_object_set_new(result, "wrong", json_integer(1));
+    unsigned ends = 1U << 1 | 1U << 3;
+    if (request->op == OP_PEER_VERIFY && slot / 4 == 1 && request->parts &&
+        (request->parts->members & ends) == ends)
+        result->wrong = 1;
 }
 
 static void a_bad_peer_link_is_named_as_a_pair(void **state)
@@ -288,16 +280,18 @@ static void a_bad_peer_link_is_named_as_a_pair(void **state)
     assert_int_equal(world.results[LEVEL_NCCL].status, CHECK_SKIPPED);
 }
 
-static void only_the_whole_step_fails(int slot, const json_t *request, json_t *result)
+static void only_the_whole_step_fails(int slot, const struct probe_request *request,
+                                      struct gpu_result *result)
 {
-    if (is_op(request, "nccl_allreduce") && !json_object_get(request, "each") && slot == 5)
+    if (request->op == OP_NCCL_ALLREDUCE && !request->in_parts && slot == 5)
         break_down(result, "Got completion with error 12");
 }
 
-static void nccl_fails_everywhere(int slot, const json_t *request, json_t *result)
+static void nccl_fails_everywhere(int slot, const struct probe_request *request,
+                                  struct gpu_result *result)
 {
     (void)slot;
-    if (is_op(request, "nccl_init") || is_op(request, "nccl_allreduce"))
+    if (request->op == OP_NCCL_INIT || request->op == OP_NCCL_ALLREDUCE)
         break_down(result, "invalid usage");
 }
 
@@ -315,24 +309,25 @@ static void without_a_culprit_no_node_is_excluded(void **state)
     expect(&world, "nccl_failed", "", "");
 }
 
-static void stall(json_t *result, enum probe_stage stage)
+static void stall(struct gpu_result *result, enum probe_stage stage)
 {
-    json_object_del(result, "ok");
-    json_object_set_new(result, "stuck", json_true());
-    json_object_set_new(result, "stage", json_integer(stage));
+    result->status = GPU_STUCK;
+    result->stage = stage;
 }
 
 /* The second GPU of the third node, of two GPUs each. */
-static void one_rail_is_cut(int slot, const json_t *request, json_t *result)
+static void one_rail_is_cut(int slot, const struct probe_request *request,
+                            struct gpu_result *result)
 {
-    if (is_op(request, "nccl_exchange") && slot == 5)
+    if (request->op == OP_NCCL_EXCHANGE && slot == 5)
         stall(result, STAGE_SMALL_MESSAGE);
 }
 
-static void one_node_is_cut_off(int slot, const json_t *request, json_t *result)
+static void one_node_is_cut_off(int slot, const struct probe_request *request,
+                                struct gpu_result *result)
 {
-    if ((is_op(request, "nccl_allreduce") && !json_object_get(request, "each")) ||
-        (is_op(request, "nccl_exchange") && slot / 2 == 2))
+    if ((request->op == OP_NCCL_ALLREDUCE && !request->in_parts) ||
+        (request->op == OP_NCCL_EXCHANGE && slot / 2 == 2))
         stall(result, STAGE_SMALL_MESSAGE);
 }
 
@@ -348,12 +343,13 @@ static void a_cut_between_nodes_is_traced_to_its_end(void **state)
     expect(&world, "gpu_link_unreachable", "n3:g1", "n3");
 }
 
-static void nccl_is_too_new(int slot, const json_t *request, json_t *result)
+static void nccl_is_too_new(int slot, const struct probe_request *request,
+                            struct gpu_result *result)
 {
     (void)slot;
-    if (is_op(request, "nccl_init")) {
+    if (request->op == OP_NCCL_INIT) {
         break_down(result, "the driver is too old");
-        json_object_set_new(result, "cause", json_integer(CAUSE_NCCL_UNFIT));
+        result->cause = CAUSE_NCCL_UNFIT;
     }
 }
 
@@ -367,11 +363,12 @@ static void an_nccl_that_does_not_suit_the_driver_fails_no_job(void **state)
     expect(&world, "nccl_unusable", "", "");
 }
 
-static void no_node_has_nvls_slots(int slot, const json_t *request, json_t *result)
+static void no_node_has_nvls_slots(int slot, const struct probe_request *request,
+                                   struct gpu_result *result)
 {
-    if (is_op(request, "nccl_init") && slot % 2 == 0) {
+    if (request->op == OP_NCCL_INIT && slot % 2 == 0) {
         break_down(result, "no slot");
-        json_object_set_new(result, "cause", json_integer(CAUSE_NVLS_SLOTS));
+        result->cause = CAUSE_NVLS_SLOTS;
     }
 }
 
@@ -388,13 +385,13 @@ static void a_lost_helper_fails_the_level_and_blames_no_gpu(void **state)
 {
     (void)state;
     static const struct {
-        const char *op;
+        enum probe_op op;
         enum check_level level;
-    } cases[] = {{"open", LEVEL_GPU},
-                 {"peer_map", LEVEL_PEER},
-                 {"peer_reduce", LEVEL_PEER},
-                 {"nccl_init", LEVEL_NCCL},
-                 {"nccl_exchange", LEVEL_NCCL}};
+    } cases[] = {{OP_OPEN, LEVEL_GPU},
+                 {OP_PEER_MAP, LEVEL_PEER},
+                 {OP_PEER_REDUCE, LEVEL_PEER},
+                 {OP_NCCL_INIT, LEVEL_NCCL},
+                 {OP_NCCL_EXCHANGE, LEVEL_NCCL}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct world world = {.nodes = 2, .gpus = 2, .gbps = 100, .lose_helper_at = cases[i].op};
         run(&world);

@@ -4,7 +4,6 @@
 #include "common/text.h"
 #include "net/ports.h"
 #include "checks/gpu/health.h"
-#include "wire/json.h"
 #include "probe/host_facts.h"
 #include "tools/doctor/command.h"
 #include "tools/doctor/gpus.h"
@@ -14,9 +13,9 @@
 
 #define DRIVER_CURE "see whether nvidia-smi works; with NVSwitch, check nvidia-fabricmanager too"
 
-static void check_nccl(const json_t *nccl, const char *wanted, struct results *results)
+static void check_nccl(const struct nccl_facts *nccl, const char *wanted, struct results *results)
 {
-    const char *path = json_text(nccl, "path"), *passed_over = json_text(nccl, "passed_over");
+    const char *path = nccl->path, *passed_over = nccl->passed_over;
     if (*wanted && *passed_over) { /* the site's is the first that the probe tries */
         results_add(results, RESULT_PROBLEM, "nccl", "nccl=%s", passed_over);
         results_cure(results, "name a libnccl.so.2 or its folder, or remove the setting");
@@ -24,28 +23,25 @@ static void check_nccl(const json_t *nccl, const char *wanted, struct results *r
         results_add(results, RESULT_WARNING, "nccl", "%s; the next is %s", passed_over, path);
         results_cure(results, "mend or remove the one that does not load");
     } else if (*path) {
-        results_add(results, RESULT_OK, "nccl", "%s is version %s", path,
-                    json_text(nccl, "version"));
+        results_add(results, RESULT_OK, "nccl", "%s is version %s", path, nccl->version);
     } else {
         results_add(results, RESULT_WARNING, "nccl",
-                    "none found (%s), so a job that brings none skips the NCCL check",
-                    json_text(nccl, "error"));
+                    "none found (%s), so a job that brings none skips the NCCL check", nccl->error);
         results_cure(results, "install NCCL, or set nccl= to a libnccl.so.2");
     }
 }
 
 static void check_limits(struct results *results)
 {
-    json_t *host = host_facts_read();
+    struct host_facts host = host_facts_read();
     struct node_facts facts = {
         .driver = "",
         .nccl = "",
-        .shm_mib = json_int(host, "shm_mib", -1),
-        .memlock_kib = json_int(host, "memlock_kib", -1),
+        .shm_mib = host.shm_mib,
+        .memlock_kib = host.memlock_kib,
     };
-    const json_t *ports = json_object_get(host, "rdma_ports");
-    for (size_t i = 0; i < json_array_size(ports); i++)
-        facts.uses_rdma |= json_int(json_array_get(ports, i), "state", PORT_DOWN) == PORT_UP;
+    for (size_t i = 0; i < host.port_count; i++)
+        facts.uses_rdma |= host.ports[i].state == PORT_UP;
     struct gpu_levels node = {
         .slots = &(struct gpu_slot){.pci = ""},
         .node_names = (const char *[]){"here"},
@@ -63,20 +59,18 @@ static void check_limits(struct results *results)
                     facts.uses_rdma ? "this shell's memlock limit suits RDMA"
                                     : "without RDMA the memlock limit does not matter");
     findings_clear(&findings);
-    json_decref(host);
+    wire_clear(&host_facts_type, &host);
 }
 
-static void report_driver(const json_t *reply, struct results *results)
+static void report_driver(const struct probe_reply *reply, struct results *results)
 {
-    const json_t *gpus = json_object_get(reply, "gpus");
-    size_t count = json_array_size(gpus);
-    const char *version = json_text(reply, "driver");
+    size_t count = reply->listing.count;
+    const char *version = reply->driver;
     results_add(results, RESULT_OK, "driver", "%s%sshows %zu GPU%s (%s)", version,
-                *version ? " " : "", count, text_plural((long)count),
-                json_text(json_array_get(gpus, 0), "name"));
-    if (*json_text(reply, "nvml_error")) {
+                *version ? " " : "", count, text_plural((long)count), reply->listing.gpus[0].name);
+    if (*reply->nvml_error) {
         results_add(results, RESULT_WARNING, "driver", "the GPUs' health cannot be read: %s",
-                    json_text(reply, "nvml_error"));
+                    reply->nvml_error);
         results_cure(results, "install the driver's libnvidia-ml.so.1, and build with nvml.h");
     }
 }
@@ -85,36 +79,36 @@ void check_gpus(const struct installation *installation, struct results *results
 {
     const struct options *options = &installation->options;
     const char *nccl = options->text[OPTION_NCCL];
-    struct gpu_listing listing =
+    struct probe_reply reply =
         gpus_list(installation->helpers, nccl, options_timeouts(options).gpu);
-    bool shown = json_array_size(json_object_get(listing.reply, "gpus")) > 0;
-    bool silent = listing.outcome == LISTING_CRASHED || listing.outcome == LISTING_HUNG;
+    bool shown = reply.listing.count > 0;
+    bool silent = reply.outcome == PROBE_CRASHED || reply.outcome == PROBE_TIMED_OUT;
     if (shown) {
-        report_driver(listing.reply, results);
-        check_nccl(json_object_get(listing.reply, "nccl"), nccl, results);
+        report_driver(&reply, results);
+        check_nccl(&reply.nccl, nccl, results);
         check_limits(results);
     } else if (silent) {
         results_add(results, RESULT_PROBLEM, "driver", "the probe that starts the CUDA driver %s",
-                    listing.error);
+                    reply.error);
         results_cure(results, DRIVER_CURE);
     } else if (!gpus_are_fitted()) {
         results_add(results, RESULT_SKIPPED, "driver",
                     "no NVIDIA GPU here, so neither driver, NCCL nor limits are checked");
-        if (listing.outcome == LISTING_NO_PROBE)
-            results_add(results, RESULT_SKIPPED, "probe", "ddp-gpu-probe %s", listing.error);
-    } else if (listing.outcome == LISTING_NO_PROBE) {
+        if (reply.outcome == PROBE_NOT_STARTED)
+            results_add(results, RESULT_SKIPPED, "probe", "ddp-gpu-probe %s", reply.error);
+    } else if (reply.outcome == PROBE_NOT_STARTED) {
         results_add(results, RESULT_PROBLEM, "probe",
                     "this machine's GPUs go unchecked: %s/ddp-gpu-probe %s", installation->helpers,
-                    listing.error);
+                    reply.error);
         results_cure(results, "build spank-ddp with --with-cuda, and install that");
     } else {
-        const char *error = json_text(listing.reply, "error");
+        const char *error = reply.listing.error;
         results_add(results, RESULT_PROBLEM, "driver",
                     "this machine has NVIDIA GPUs, but the driver shows none%s%s",
                     *error ? ": " : "", error);
         results_cure(results, DRIVER_CURE);
     }
-    json_decref(listing.reply);
+    probe_reply_clear(&reply);
 }
 
 /* "FIRST-LAST", or one port. */

@@ -120,24 +120,22 @@ static void add_fault(struct examination *exam, enum finding_id id, const char *
 }
 
 /* Returns whether CUDA shows all of the node's GPUs, which it does not under MIG. */
-static bool choose_idle(struct examination *exam, const json_t *reply)
+static bool choose_idle(struct examination *exam, const struct gpu_listing *listing)
 {
-    const json_t *gpus = json_object_get(reply, "gpus");
     bool countable = true;
-    exam->shown = json_array_size(gpus);
+    exam->shown = listing->count;
     for (size_t i = 0; i < exam->shown; i++) {
-        const json_t *gpu = json_array_get(gpus, i);
-        const char *pci = json_text(gpu, "pci"), *uuid = json_text(gpu, "uuid");
-        if (json_flag(gpu, "lost")) {
+        const struct gpu_facts *gpu = &listing->gpus[i].facts;
+        const char *pci = listing->gpus[i].pci, *uuid = listing->gpus[i].uuid;
+        if (gpu->lost) {
             add_fault(exam, FINDING_GPU_LOST,
                       "GPU %s is lost (fallen off the bus), as NVML reports", pci);
-        } else if (json_flag(gpu, "mig") || text_after(uuid, "MIG")) {
+        } else if (gpu->mig || text_after(uuid, "MIG")) {
             countable = false;
             strlist_addf(&exam->notes, "GPU %s is split by MIG, and was not opened", pci);
         } else if (!exam->all && gpu_is_in_use(gpu)) {
             strlist_addf(&exam->notes, "GPU %s %s, and was not opened", pci,
-                         json_int(gpu, "total_mib", 0) ? "is in use"
-                                                       : "may be in use, as NVML does not say");
+                         gpu->total_mib ? "is in use" : "may be in use, as NVML does not say");
         } else if (*uuid) {
             strlist_add(&exam->idle, uuid);
         } else {
@@ -150,19 +148,19 @@ static bool choose_idle(struct examination *exam, const json_t *reply)
 static int count_gpus(struct examination *exam, const char *helpers)
 {
     const struct options *options = &exam->task.request.options;
-    struct gpu_listing listing =
+    struct probe_reply reply =
         gpus_list(helpers, options->text[OPTION_NCCL], options_timeouts(options).gpu);
-    bool countable = choose_idle(exam, listing.reply);
+    bool countable = choose_idle(exam, &reply.listing);
     bool wanted = exam->expected > 0 || (exam->expected < 0 && !exam->shown && gpus_are_fitted());
-    const char *error = json_text(listing.reply, "error");
+    const char *error = reply.listing.error;
     int status = 0;
-    if (listing.outcome == LISTING_HUNG || listing.outcome == LISTING_CRASHED)
+    if (reply.outcome == PROBE_TIMED_OUT || reply.outcome == PROBE_CRASHED)
         add_fault(exam,
-                  listing.outcome == LISTING_HUNG ? FINDING_DRIVER_HANG : FINDING_LISTING_CRASHED,
-                  "the probe that starts the CUDA driver %s", listing.error);
-    else if (wanted && listing.outcome == LISTING_NO_PROBE)
-        status = doctor_refuse("%s/ddp-gpu-probe %s", helpers, listing.error);
-    else if (json_flag(listing.reply, "foreign"))
+                  reply.outcome == PROBE_TIMED_OUT ? FINDING_DRIVER_HANG : FINDING_LISTING_CRASHED,
+                  "the probe that starts the CUDA driver %s", reply.error);
+    else if (wanted && reply.outcome == PROBE_NOT_STARTED)
+        status = doctor_refuse("%s/ddp-gpu-probe %s", helpers, reply.error);
+    else if (reply.listing.foreign)
         strlist_add(&exam->notes, "the GPUs are not NVIDIA's");
     else if (wanted && !exam->shown)
         add_fault(exam, FINDING_NO_DRIVER, "the driver shows no GPU%s%s", *error ? ": " : "",
@@ -170,7 +168,7 @@ static int count_gpus(struct examination *exam, const char *helpers)
     else if (countable && (long)exam->shown < exam->expected)
         add_fault(exam, FINDING_GPU_MISSING, "the driver shows %zu of its %ld GPUs", exam->shown,
                   exam->expected);
-    json_decref(listing.reply);
+    probe_reply_clear(&reply);
     return status;
 }
 
