@@ -120,7 +120,9 @@ enum probe_cause {
     /* Of a skip. */
     CAUSE_NO_THREAD,          /* a limit keeps the probe from starting one */
     CAUSE_KERNELS_UNLOADABLE, /* ours */
-    CAUSE_PEERS_HIDDEN,       /* the node's tasks do not see each other's GPUs */
+    CAUSE_GPU_SHARED,         /* through MIG or MPS; or it is in exclusive mode */
+    CAUSE_GPU_FULL,
+    CAUSE_PEERS_HIDDEN, /* the node's tasks do not see each other's GPUs */
     CAUSE_PEER_UNMAPPED,
 
     /* Of a failure to open. */

@@ -142,7 +142,7 @@ void level_gpu(struct check *check)
     }
     /* NCCL must not fail a step with one GPU, even by crashing as it loads. */
     run->probes[0].request.no_nccl = run->levels->slot_count == 1;
-    run_ask(run, run->levels->timeout, false, "the check of each GPU");
+    run_ask(run, run->levels->timeout, run->levels->restart, "the check of each GPU");
     nccl_choice_keep(run);
 
     run->bytes = SIZE_MAX;

@@ -37,6 +37,7 @@ struct gpu_levels {
     size_t node_count;
     uint64_t seed;
     bool full;         /* every pair, larger buffers */
+    bool restart;      /* the probes have served an earlier run */
     double timeout;    /* seconds that any one phase may take */
     double floor_gbps; /* between nodes, or 0 */
     probe_ask_fn *ask;

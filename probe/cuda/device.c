@@ -88,7 +88,7 @@ bool device_check(struct device *device, const char *call, CUresult result)
 static bool check_setup(struct device *device, const char *call, CUresult result)
 {
     if (result == CUDA_ERROR_OUT_OF_MEMORY)
-        return device_skip(device, "too little free memory");
+        return device_skip_for(device, CAUSE_GPU_FULL, "too little free memory");
     return device_check(device, call, result);
 }
 
@@ -116,11 +116,11 @@ static bool is_ours_alone(struct device *device)
     struct gpu_facts *facts = &device->result.facts;
     facts->mig |= strstr(facts->name, " MIG ") != NULL;
     if (facts->mig)
-        return device_skip(device, "shared through MIG");
+        return device_skip_for(device, CAUSE_GPU_SHARED, "shared through MIG");
     if (attribute(device, ATTRIBUTE_MPS_ENABLED))
-        return device_skip(device, "shared through MPS");
+        return device_skip_for(device, CAUSE_GPU_SHARED, "shared through MPS");
     if (attribute(device, CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) == CU_COMPUTEMODE_EXCLUSIVE_PROCESS)
-        return device_skip(device, "in exclusive mode");
+        return device_skip_for(device, CAUSE_GPU_SHARED, "in exclusive mode");
     return true;
 }
 
@@ -172,7 +172,7 @@ static bool allocate(struct device *device, bool large_buffers)
     if (!check_setup(device, "cuMemGetInfo", cuda.MemGetInfo(&free_bytes, &total_bytes)))
         return false;
     if (free_bytes < LEAST_FREE_MEMORY)
-        return device_skip(device, "too little free memory");
+        return device_skip_for(device, CAUSE_GPU_FULL, "too little free memory");
     size_t capacity = LARGEST_BUFFER;
     while (capacity > PROBE_LEAST_BYTES && capacity > free_bytes / FREE_MEMORY_PER_BUFFER_BYTE)
         capacity /= 2;

@@ -1,6 +1,7 @@
 /* gpus.c - count the visible GPUs, without loading CUDA into this process. */
 #include "tools/run/gpus.h"
 #include "common/status.h"
+#include "findings/policy.h"
 #include "probe/listing.h"
 #include "tools/run/complain.h"
 
@@ -22,7 +23,8 @@ long gpus_count(const char *helper, double seconds, char **why_none)
         complain(STATUS_REFUSED, NULL, "%s %s", path, reply.error);
     if (reply.outcome == PROBE_TIMED_OUT)
         complain(STATUS_FAULT,
-                 "see whether nvidia-smi hangs too; if the machine is only slow, raise --timeout",
+                 must_format("see whether nvidia-smi hangs too; if the machine is only slow, %s",
+                             policy_more_time(PHASE_GPU)),
                  "the CUDA driver did not start within %.0f s", seconds);
     if (reply.outcome == PROBE_CRASHED)
         complain(STATUS_FAULT, "see whether nvidia-smi works, and look for Xid errors in dmesg",
