@@ -137,13 +137,15 @@ static void too_few_cpus(const struct advice_input *input, struct findings *out)
 static void advise_on_work(const struct advice_input *input, bool computes, struct findings *out)
 {
     const struct shape_input *launch = &input->launch;
+    size_t first = out->count;
     if (advice_on_launchers(input, out))
         return;
     if (shape_decide(launch).groups & VARS_RANKS)
         rank_layout(input, out);
     else if (computes && launch->mode == ENV_AUTO && !launch->submitit && !launch->batch)
         idle_gpus(input, out);
-    if (computes)
+    /* The cure for a refused layout changes the CPUs too. */
+    if (computes && findings_errors(out, first) == 0)
         too_few_cpus(input, out);
     if (computes && !launch->batch && !input->advised && !input->lenient)
         advice_on_variables(input, out);

@@ -194,12 +194,18 @@ static bool launcher_per_task(const struct advice_input *input, const struct lau
     if ((launcher->own_rendezvous || launcher->opaque) && procs > 0 &&
         (fits || !command_is_launcher(&input->launch.command)))
         return false;
-    advice_cure_tasks(input,
-                      findings_raise(out, FINDING_LAUNCHER_PER_TASK,
-                                     "%s starts a node's ranks itself, but %s runs %ld copies of "
-                                     "it, one for each task",
-                                     launcher->name, node->name, node->tasks),
-                      1);
+    struct finding *finding = findings_raise(
+        out, FINDING_LAUNCHER_PER_TASK,
+        "%s starts a node's ranks itself, but %s runs %ld copies of it, one for each task",
+        launcher->name, node->name, node->tasks);
+    struct text rest = {0};
+    if (!input->by_ddp_run && node->cpus > 0)
+        text_printf(&rest, " --cpus-per-task=%ld", node->cpus);
+    if (!input->by_ddp_run)
+        text_printf(&rest, " (for %s, in place of any -n)", advice_allocator(input));
+    finding_complete_cure(finding, "1%s; or leave %s out, and each task is a rank",
+                          rest.data ? rest.data : "", launcher->name);
+    free(rest.data);
     return true;
 }
 

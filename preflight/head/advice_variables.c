@@ -6,14 +6,15 @@
 #include <string.h>
 #include <strings.h>
 
-/* A launcher gives its workers a WORLD_SIZE of its own. */
+/* Only a larger one can have been meant, for workers that each task starts. A launcher gives its
+ * workers a WORLD_SIZE of its own. */
 static void world_size_replaced(const struct advice_input *input, struct findings *out)
 {
     long wanted;
     if (input->launch.mode != ENV_AUTO || !(shape_decide(&input->launch).groups & VARS_RANKS) ||
         input->program.launcher_count > 0 ||
         !text_to_long(advice_variable(input, "WORLD_SIZE"), 1, 1 << 30, &wanted) ||
-        wanted == input->tasks)
+        wanted <= input->tasks)
         return;
     findings_raise(out, FINDING_WORLD_SIZE_REPLACED,
                    "WORLD_SIZE=%ld is replaced by %ld, the number of the step's tasks", wanted,

@@ -65,6 +65,7 @@ void layout_advise(const struct layout *layout, const struct roster *roster)
                                         .tasks = (long)node->hello.rank_count,
                                         .gpus = node->inventory.gpus,
                                         .cpus = node->inventory.cpus,
+                                        .setup = node->inventory.setup,
                                         .address = *node->address ? node->address : NULL};
     }
     const struct request *request = &task->request;

@@ -6,6 +6,7 @@
 #include "common/clock.h"
 #include "gpu_bind/machine.h"
 #include "preflight/leader/binding.h"
+#include "preflight/leader/setup.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -189,6 +190,7 @@ struct inventory inventory_take(struct leader *leader)
     inventory.gpu_name = must_strdup(gpus.name ? gpus.name : "");
     inventory.cpus = request->grant.node_cpus;
     inventory.foreign = gpus.foreign;
+    inventory.setup = setup_describe(leader);
     inventory.findings = findings;
     machine_destroy(machine);
     strlist_clear(&gpus.entries);

@@ -42,7 +42,7 @@ static void apply_plan(struct member *member, const struct plan *plan)
         answer("unset %s", unset.items[i]);
     for (size_t i = 0; i < set.count; i++)
         answer("set %s", set.items[i]);
-    if (plan->groups & VARS_RANKS) {
+    if (plan->groups & VARS_BOUND) {
         if (*binding->cpus)
             answer("cpus %s", binding->cpus);
         if (binding->numa_node >= 0)

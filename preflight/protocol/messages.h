@@ -10,6 +10,7 @@
 
 #include "findings/findings.h"
 #include "net/hub.h"
+#include "preflight/protocol/node_setup.h"
 #include "probe/protocol.h"
 
 /* Rank 0 puts this in PMIx, for the others to find it. */
@@ -89,6 +90,7 @@ struct inventory {
     const char *gpu_name; /* "" unless all are of one model */
     long cpus;
     bool foreign; /* its GPUs are another vendor's */
+    struct node_setup setup;
     struct findings findings;
 };
 

@@ -89,3 +89,13 @@ END
     assert_only_ok "$stderr" 2
     assert_clean
 }
+
+@test "an objective that is written for one GPU runs a trial on each of two" {
+    run_gpu_batch sweep_per_gpu.sbatch --trials=1
+    assert_status 0
+    assert_count "$output" '^GPU 0 ran 1 trials' 1
+    assert_count "$output" '^GPU 1 ran 1 trials' 1
+    assert_count "$(<"$CLUSTER_HOME/sweep-$JOB_ID.log")" '"state": ?1' 2
+    assert_only_ok "$stderr" 2
+    assert_clean
+}

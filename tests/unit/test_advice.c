@@ -76,7 +76,7 @@ static const struct row {
      "--ntasks-per-node=1"},
     {"torchrun t.py", {{"n1", 4, 4, 4}}, {.lenient = true}, "launcher_per_task", NULL},
     {"torchrun t.py", {{"n1", 4, 4, 4}}, {.launch.mode = ENV_RANKS}, "", NULL},
-    {"accelerate launch", {{"n1", 2, 0, 2}}, PLAIN, "launcher_per_task!", "leave the launcher out"},
+    {"accelerate launch", {{"n1", 2, 0, 2}}, PLAIN, "launcher_per_task!", "leave accelerate out"},
     {"torchrun --standalone --nproc-per-node=2 t.py", {{"n1", 2, 4, 4}}, PLAIN, "", NULL},
     {"torchrun --standalone --nproc-per-node=4 t.py",
      {{"n1", 2, 4, 4}},

@@ -49,7 +49,8 @@ static void describe_environment(const struct run *run, struct request *request)
             strlist_add(&request->env, *entry);
     struct command command = command_classify(request->argv.items);
     enum env_mode mode = request->options.env;
-    if (mode == ENV_RANKS || (mode == ENV_AUTO && !command_is_launcher(&command)))
+    if (mode == ENV_RANKS ||
+        ((mode == ENV_AUTO || mode == ENV_NONE) && !command_is_launcher(&command)))
         show_one_gpu_per_rank(run, &request->env);
 }
 
@@ -75,9 +76,10 @@ static void ask_only_for_placement(const struct run *run, struct request *reques
 {
     char error[OPTION_ERROR_SIZE];
     const char *bind = run->arguments.options.text[OPTION_BIND];
+    bool ranks = request->options.env != ENV_NONE;
     options_init(&request->options);
     options_set(&request->options, OPTION_CHECK, "off", "", error);
-    options_set(&request->options, OPTION_ENV, "ranks", "", error);
+    options_set(&request->options, OPTION_ENV, ranks ? "ranks" : "none", "", error);
     if (*bind)
         options_set(&request->options, OPTION_BIND, bind, "", error);
     request->origin.quiet = true;
@@ -149,8 +151,10 @@ static void apply_placement(const struct run *run, long local_id, const struct r
     long rank = world->first_rank + local_id;
     struct text line = {0};
     text_printf(&line, "rank %ld of %ld on %s", rank, world->size, world->node_name);
-    export_number(env, "RANK", rank);
-    export_number(env, "WORLD_SIZE", world->size);
+    if (run->arguments.options.env != ENV_NONE) {
+        export_number(env, "RANK", rank);
+        export_number(env, "WORLD_SIZE", world->size);
+    }
     for (size_t i = 0; i < COUNT_OF(placement_variables); i++) {
         const char *value = env_get(reply->set.items, placement_variables[i]);
         if (!value)
