@@ -1,9 +1,19 @@
-/* driver.c - run, time, skip or reuse the levels of levels.def. */
+/* driver.c - run, time, skip or reuse the levels of levels.def.
+ *
+ * A bad node can hide another, since a level stops at what fails. So a level that has named some
+ * nodes runs again without them, and so do the later levels. The GPU levels build on each other,
+ * so with fewer nodes they start again from the first, in new probes. */
 #include "checks/driver.h"
-#include "checks/gpu/levels.h"
+#include "checks/remainder.h"
 #include "common/clock.h"
+#include "common/hostlist.h"
 
 #include <stdio.h>
+#include <stdlib.h>
+
+#define EARLIER_FAILURE "an earlier check failed"
+
+enum { MOST_FRESH_STARTS = 4 }; /* of the levels with one need */
 
 static const struct level {
     const char *name;
@@ -16,16 +26,35 @@ static const struct level {
 #undef LEVEL
 };
 
+struct driver {
+    struct check *check;
+    struct check offer; /* as the caller made it */
+    struct check_result *results;
+    struct check_result repeats[LEVEL_COUNT];
+    bool ran[LEVEL_COUNT];
+    struct dropouts dropouts;
+    size_t dropped[NEEDS_COUNT]; /* how many nodes the check's network or GPUs now lack */
+    int fresh_starts[NEEDS_COUNT];
+    struct host_level network;
+    struct gpu_levels gpus;
+};
+
 const char *checks_level_name(enum check_level level)
 {
     return table[level].name;
 }
 
-static void run_level(struct check *check, const struct level *level)
+enum check_need checks_level_need(enum check_level level)
+{
+    return table[level].need;
+}
+
+static void run_and_time(struct check *check, const struct level *level)
 {
     struct check_result *result = check->result;
     size_t first = check->findings->count;
     double start = clock_now();
+    *result = (struct check_result){.status = CHECK_SKIPPED};
     if (level->need == NEEDS_GPUS)
         gpu_levels_run_one(check, level->run);
     else
@@ -42,30 +71,143 @@ static void run_level(struct check *check, const struct level *level)
     }
 }
 
-void checks_run(struct check *check, struct check_result results[LEVEL_COUNT])
+/* The first run has given the warnings, and a new probe may take the old one for a stranger. */
+static void drop_warnings(struct findings *findings, size_t first)
 {
-    bool failed = false;
-    for (enum check_level level = LEVEL_ROLL_CALL + 1; level < LEVEL_COUNT; level++) {
-        const char *obstacle =
-            failed ? "an earlier check failed" : check->lacking[table[level].need];
-        check->result = &results[level];
-        *check->result = (struct check_result){.status = CHECK_SKIPPED};
-        if (obstacle)
-            snprintf(check->result->reason, sizeof(check->result->reason), "%s", obstacle);
+    struct findings warnings = {must_calloc(findings->count, sizeof(struct finding *)), 0};
+    size_t kept = first;
+    for (size_t i = first; i < findings->count; i++) {
+        if (findings->items[i]->severity == SEVERITY_WARNING)
+            warnings.items[warnings.count++] = findings->items[i];
         else
-            run_level(check, &table[level]);
-        failed |= check->result->status == CHECK_FAIL;
+            findings->items[kept++] = findings->items[i];
     }
-    gpu_levels_finish(check);
+    findings->count = kept;
+    findings_clear(&warnings);
 }
 
-unsigned checks_levels_run(const struct check_result results[LEVEL_COUNT])
+static void add_repeat(struct check_result *result, const struct check_result *repeat)
 {
-    unsigned levels = 0;
-    for (enum check_level level = LEVEL_ROLL_CALL + 1; level < LEVEL_COUNT; level++)
-        if (results[level].status != CHECK_SKIPPED)
-            levels |= 1U << level;
-    return levels;
+    result->seconds += repeat->seconds;
+    if (repeat->status == CHECK_FAIL)
+        *result = (struct check_result){CHECK_FAIL, .seconds = result->seconds};
+}
+
+static void mark_partial(struct driver *driver, enum check_level level)
+{
+    struct check_result *result = &driver->results[level];
+    const struct strlist *absent = &driver->dropouts.from[table[level].need];
+    if (!absent->count || result->status == CHECK_FAIL || result->status == CHECK_SKIPPED)
+        return;
+    char *names = hostlist_compress(absent);
+    *result = (struct check_result){CHECK_SKIPPED, .seconds = result->seconds};
+    snprintf(result->reason, sizeof(result->reason), "it ran without %s", names);
+    driver->check->coverage.held_up |= 1U << level;
+    free(names);
+}
+
+/* Returns whether the level failed, and may get further without the nodes that it named. */
+static bool run_level(struct driver *driver, enum check_level level)
+{
+    struct check *check = driver->check;
+    size_t first = check->findings->count;
+    check->result = driver->ran[level] ? &driver->repeats[level] : &driver->results[level];
+    run_and_time(check, &table[level]);
+    if (driver->ran[level]) {
+        drop_warnings(check->findings, first);
+        add_repeat(&driver->results[level], check->result);
+    } else {
+        mark_partial(driver, level);
+    }
+    driver->ran[level] = true;
+    if (check->result->status != CHECK_FAIL)
+        return false;
+
+    enum check_need need = table[level].need;
+    struct dropouts *dropouts = &driver->dropouts;
+    bool localised = dropouts_add_errors(dropouts, check->findings, first, check->head);
+    dropouts->all |= check->helper_lost || need == NEEDS_NOTHING ||
+                     dropouts->from[need].count == driver->dropped[need];
+    return localised && !dropouts->all;
+}
+
+static bool has_new_dropouts(struct driver *driver, const struct level *level)
+{
+    if (driver->check->head)
+        dropouts_add_gaps(&driver->dropouts, &driver->check->coverage, level->need);
+    return driver->dropouts.from[level->need].count > driver->dropped[level->need];
+}
+
+/* Takes the dropouts out of what the levels with that need are given. False if too few remain. */
+static bool start_afresh(struct driver *driver, enum check_need need)
+{
+    struct check *check = driver->check;
+    const struct strlist *without = &driver->dropouts.from[need];
+    if (++driver->fresh_starts[need] > MOST_FRESH_STARTS)
+        return false;
+    if (need == NEEDS_NETWORK) {
+        if (!remainder_of_network(driver->offer.network, without, &driver->network))
+            return false;
+        check->network = &driver->network;
+    } else if (need == NEEDS_GPUS) {
+        bool used = check->gpu_run;
+        gpu_levels_finish(check);
+        if (!remainder_of_gpus(driver->offer.gpus, without, &driver->gpus))
+            return false;
+        wire_clear(&report_software_type, check->software);
+        driver->gpus.restart = used;
+        check->gpus = &driver->gpus;
+    }
+    check->lacking[need] = NULL;
+    driver->dropped[need] = without->count;
+    return true;
+}
+
+static bool is_stuck(struct driver *driver, const struct level *level)
+{
+    return driver->dropouts.all || driver->check->lacking[level->need] ||
+           has_new_dropouts(driver, level);
+}
+
+/* Gets the nodes that remain ready for the level. Returns why it cannot run, or NULL. */
+static const char *prepare(struct driver *driver, enum check_level next)
+{
+    const struct level *level = &table[next];
+    struct check *check = driver->check;
+    if (driver->offer.lacking[level->need] && !driver->dropouts.all)
+        return driver->offer.lacking[level->need];
+    while (!driver->dropouts.all && has_new_dropouts(driver, level)) {
+        if (!start_afresh(driver, level->need))
+            return findings_errors(check->findings, 0) ? EARLIER_FAILURE
+                   : check->lacking[level->need]       ? check->lacking[level->need]
+                                                       : "too few nodes remain";
+        for (enum check_level earlier = 0; level->need == NEEDS_GPUS && earlier < next; earlier++)
+            if (table[earlier].need == NEEDS_GPUS && !is_stuck(driver, level))
+                run_level(driver, earlier);
+    }
+    return driver->dropouts.all ? EARLIER_FAILURE : check->lacking[level->need];
+}
+
+void checks_run(struct check *check, struct check_result results[LEVEL_COUNT])
+{
+    struct driver driver = {.check = check, .offer = *check, .results = results};
+    if (check->head)
+        dropouts_add_errors(&driver.dropouts, check->findings, 0, check->head);
+    for (enum check_level level = LEVEL_ROLL_CALL + 1; level < LEVEL_COUNT; level++) {
+        const char *obstacle;
+        while (!(obstacle = prepare(&driver, level)) && run_level(&driver, level))
+            continue;
+        if (driver.ran[level])
+            continue;
+        results[level] = (struct check_result){.status = CHECK_SKIPPED};
+        snprintf(results[level].reason, sizeof(results[level].reason), "%s", obstacle);
+        check->coverage.held_up |= 1U << level;
+    }
+    gpu_levels_finish(check);
+    check->network = driver.offer.network;
+    check->gpus = driver.offer.gpus;
+    remainder_clear(&driver.network, &driver.gpus);
+    dropouts_clear(&driver.dropouts);
 }
 
 void checks_reuse(unsigned levels, const char *step, struct check_result results[LEVEL_COUNT])

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += preflight/head/libhead.la
 preflight_head_libhead_la_SOURCES = \
+	preflight/head/account.c preflight/head/account.h \
 	preflight/head/advice.c preflight/head/advice.h \
 	preflight/head/fleet.c preflight/head/fleet.h \
 	preflight/head/head.c preflight/head/head.h \
@@ -11,7 +12,8 @@ preflight_head_libhead_la_SOURCES = \
 	preflight/head/probe_round.c preflight/head/probe_round.h \
 	preflight/head/reachability.c preflight/head/reachability.h \
 	preflight/head/roll_call.c preflight/head/roll_call.h \
-	preflight/head/roster.c preflight/head/roster.h
+	preflight/head/roster.c preflight/head/roster.h \
+	preflight/head/summary.c preflight/head/summary.h
 
 noinst_LTLIBRARIES += preflight/leader/libleader.la
 preflight_leader_libleader_la_SOURCES = \

@@ -39,7 +39,8 @@ struct trial {
     const struct link_medians *medians;
     struct findings *out;
     enum pass pass;
-    size_t *first_end; /* by node, and one more: a node's own end, followed by its GPUs' */
+    bool delivery_only; /* it seeks nodes that deliver nothing, not even changed data */
+    size_t *first_end;  /* by node, and one more: a node's own end, followed by its GPUs' */
     struct end *ends;
     enum grade *grades; /* by link */
     size_t good_links;
@@ -77,6 +78,8 @@ static bool end_is_guilty(const struct end *end)
 
 static enum grade grade_link(const struct trial *trial, const struct link_result *link)
 {
+    if (trial->delivery_only && link->status == LINK_CORRUPT)
+        return GRADE_GOOD;
     if (trial->pass == PASS_FAILED)
         return link_failed(link) ? GRADE_BAD : link->status == LINK_OK ? GRADE_GOOD : GRADE_NONE;
     if (!link_timed(link))
@@ -257,6 +260,8 @@ static void report(struct trial *trial)
         bool bad = trial->grades[i] == GRADE_BAD;
         bool touches_culprit = end_is_guilty(end_of(trial, link, SENDER)) ||
                                end_is_guilty(end_of(trial, link, RECEIVER));
+        if (trial->delivery_only && !touches_culprit)
+            continue;
         if (bad || touches_culprit)
             trial->grades[i] = GRADE_EXPLAINED;
         if (!bad)
@@ -277,6 +282,29 @@ static void report(struct trial *trial)
     free(unexplained.items);
 }
 
+/* With no good link to compare, one that corrupts data still shows that its ends deliver some. */
+static bool only_corrupt_links_deliver(const struct link_results *links)
+{
+    bool corrupt = false;
+    for (size_t i = 0; i < links->count; i++) {
+        if (links->items[i].status == LINK_OK)
+            return false;
+        corrupt |= links->items[i].status == LINK_CORRUPT;
+    }
+    return corrupt;
+}
+
+static void run_pass(struct trial *trial)
+{
+    trial->ends = must_calloc(trial->first_end[trial->survey->node_count], sizeof(*trial->ends));
+    grade_links(trial);
+    count_accusers(trial, false);
+    count_accusers(trial, true);
+    report(trial);
+    free(trial->ends);
+    trial->delivery_only = false;
+}
+
 void blame_links(const struct survey *survey, const struct link_results *links,
                  const struct link_medians *medians, struct findings *out)
 {
@@ -286,14 +314,11 @@ void blame_links(const struct survey *survey, const struct link_results *links,
         trial.first_end[node + 1] = trial.first_end[node] + 1 + survey->nodes[node].gpu_count;
     trial.grades = must_calloc(links->count, sizeof(*trial.grades));
 
-    for (trial.pass = PASS_FAILED; trial.pass < PASS_COUNT; trial.pass++) {
-        trial.ends = must_calloc(trial.first_end[survey->node_count], sizeof(*trial.ends));
-        grade_links(&trial);
-        count_accusers(&trial, false);
-        count_accusers(&trial, true);
-        report(&trial);
-        free(trial.ends);
-    }
+    trial.delivery_only = only_corrupt_links_deliver(links);
+    if (trial.delivery_only)
+        run_pass(&trial);
+    for (trial.pass = PASS_FAILED; trial.pass < PASS_COUNT; trial.pass++)
+        run_pass(&trial);
     free(trial.grades);
     free(trial.first_end);
 }

@@ -84,14 +84,28 @@ static bool hidden_by_mig(const struct gpu_run *run, const struct gpu_slot *gpu)
     return mig;
 }
 
-static void judge_outcome(struct gpu_run *run, size_t slot)
+static void leave_out(struct gpu_run *run, size_t slot, enum probe_cause cause, const char *why,
+                      struct coverage *coverage)
+{
+    const struct gpu_slot *gpu = &run->levels->slots[slot];
+    const char *node = run->levels->node_names[gpu->node];
+    enum finding_id warning = cause == CAUSE_GPU_SHARED ? FINDING_GPUS_SHARED
+                              : cause == CAUSE_GPU_FULL ? FINDING_GPUS_FULL
+                                                        : FINDING_GPUS_UNCHECKED;
+    coverage_add_gap(coverage, (struct gap){NEEDS_GPUS, warning, node, gpu->pci, why});
+    run_skip(run, "GPU %s%son %s: %s", gpu->pci, *gpu->pci ? " " : "", node, why);
+}
+
+static void judge_outcome(struct gpu_run *run, size_t slot, struct coverage *coverage)
 {
     const struct run_probe *probe = &run->probes[run->probe_of[slot]];
     const struct gpu_slot *gpu = &run->levels->slots[slot];
     const struct gpu_result *result = run_result(run, slot);
     const char *skip = result->status == GPU_SKIPPED ? result->text : "";
-    if (hidden_by_mig(run, gpu))
-        skip = "shared through MIG";
+    if (hidden_by_mig(run, gpu)) {
+        leave_out(run, slot, CAUSE_GPU_SHARED, "shared through MIG", coverage);
+        return;
+    }
     if (result->cause == CAUSE_KERNELS_UNLOADABLE)
         troubles_add(&run->troubles, FINDING_KERNELS_UNLOADABLE, slot, "not checked, since %s",
                      skip);
@@ -99,8 +113,7 @@ static void judge_outcome(struct gpu_run *run, size_t slot)
         troubles_add(&run->troubles, FINDING_PROBE_LIMITED, slot, "GPUs are not checked, since %s",
                      skip);
     if (*skip) {
-        run_skip(run, "GPU %s%son %s: %s", gpu->pci, *gpu->pci ? " " : "",
-                 run->levels->node_names[gpu->node], skip);
+        leave_out(run, slot, result->cause, skip, coverage);
         return;
     }
     if (run_passed(run, slot) || result->facts.lost || (!probe->reply.outcome && run->ended))
@@ -150,7 +163,7 @@ void level_gpu(struct check *check)
         size_t capacity = run_result(run, slot)->capacity;
         if (capacity < run->bytes)
             run->bytes = capacity;
-        judge_outcome(run, slot);
+        judge_outcome(run, slot, &check->coverage);
     }
     find_fabrics(run);
     if (needs_network(run)) /* otherwise no node counts as having a port up */

@@ -32,6 +32,7 @@ struct peer_level {
     double *busbw_gbps;        /* by node */
     uint32_t *access, *nvlink; /* by slot; the nodes' links point into them */
     struct gpu_groups whole;   /* the nodes whose GPUs can all reach each other's buffers */
+    bool unmapped;             /* the driver offers a peer that a probe could not map */
     bool needs_restart;        /* the probes are in no state for NCCL */
 };
 
@@ -128,6 +129,7 @@ static bool judge_mapping(struct peer_level *level, const struct gpu_group *grou
     for (size_t rank = 0; rank < group->count; rank++) {
         enum probe_cause cause = run_result(run, group_member(group, rank))->cause;
         run->gpus_hidden |= cause == CAUSE_PEERS_HIDDEN;
+        level->unmapped |= cause == CAUSE_PEER_UNMAPPED && group->count <= MOST_PCIE_PEERS + 1;
         level->needs_restart |= cause == CAUSE_PEER_UNMAPPED && group->count > MOST_PCIE_PEERS + 1;
     }
     free(obstacle);
@@ -329,6 +331,7 @@ void level_peer(struct check *check)
     struct gpu_run *run = check->gpu_run;
     if (run->node_count == run->levels->slot_count) {
         run_skip(run, "one GPU per node");
+        check->coverage.needless |= 1U << LEVEL_PEER;
         return;
     }
     struct peer_level level = peer_level_create(run);
@@ -344,5 +347,8 @@ void level_peer(struct check *check)
             run_request_open(run, &run->probes[i]);
         run_restart(run, PEER_WHAT);
     }
+    /* Whatever else stands between two GPUs stands there for the program too. */
+    if (!level.unmapped)
+        check->coverage.needless |= 1U << LEVEL_PEER;
     peer_level_destroy(&level);
 }

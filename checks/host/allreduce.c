@@ -52,12 +52,14 @@ static size_t plan_steps(int node, int node_count, struct step steps[ALLREDUCE_M
     return count;
 }
 
-size_t allreduce_peers(int node, int node_count, int peers[ALLREDUCE_MAX_STEPS])
+size_t allreduce_peers(int place, int node_count, int peers[2 * ALLREDUCE_MAX_STEPS])
 {
     struct step steps[ALLREDUCE_MAX_STEPS];
-    size_t count = plan_steps(node, node_count, steps);
-    for (size_t i = 0; i < count; i++)
+    size_t count = plan_steps(place, node_count, steps);
+    for (size_t i = 0; i < count; i++) {
         peers[i] = steps[i].ahead.peer;
+        peers[count + i] = steps[i].behind.peer;
+    }
     return count;
 }
 
@@ -191,30 +193,24 @@ static bool reduce_all(struct reduction *run)
     return true;
 }
 
-static bool order_fits(const struct reduction *run)
-{
-    const struct order *order = &run->execution->order;
-    if (run->node >= run->node_count || order->peer_count != run->step_count ||
-        (size_t)order->chunk_bytes % allreduce_grain_bytes(order->node_count))
-        return false;
-    for (size_t i = 0; i < run->step_count; i++)
-        if (order->peers[i].node != run->steps[i].ahead.peer)
-            return false;
-    return true;
-}
-
 bool allreduce_run(struct execution *execution)
 {
-    const struct order *order = &execution->order;
-    struct reduction run = {
-        .execution = execution,
-        .node = (size_t)execution->net->node,
-        .node_count = (size_t)order->node_count,
-        .own = addends_of_node((uint32_t)order->tag, (uint32_t)execution->net->node),
-        .all = addends_of_all((uint32_t)order->tag, (uint32_t)order->node_count)};
-    run.step_count = plan_steps(execution->net->node, order->node_count, run.steps);
-    if (!order_fits(&run))
+    struct order *order = &execution->order;
+    struct reduction run = {.execution = execution,
+                            .node = (size_t)order->place,
+                            .node_count = (size_t)order->node_count,
+                            .own = addends_of_node((uint32_t)order->tag, (uint32_t)order->place),
+                            .all =
+                                addends_of_all((uint32_t)order->tag, (uint32_t)order->node_count)};
+    run.step_count = plan_steps(order->place, order->node_count, run.steps);
+    if (order->peer_count != 2 * run.step_count ||
+        (size_t)order->chunk_bytes % allreduce_grain_bytes(order->node_count))
         return false;
+    for (size_t i = 0; i < run.step_count; i++) {
+        run.steps[i].ahead.peer = order->peers[i].node;
+        run.steps[i].behind.peer = order->peers[run.step_count + i].node;
+    }
+    order->peer_count = run.step_count; /* only those ahead are dialled */
 
     run.words = must_resize(NULL, (size_t)order->chunk_bytes, 1);
     run.incoming = must_resize(NULL, (size_t)order->chunk_bytes / 2, 1);

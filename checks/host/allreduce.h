@@ -6,8 +6,9 @@
 
 enum { ALLREDUCE_MAX_STEPS = 16 };
 
-/* Stores the nodes that `node` connects to, one for each step, and returns how many they are. */
-size_t allreduce_peers(int node, int node_count, int peers[ALLREDUCE_MAX_STEPS]);
+/* Stores the places that the node at `place` connects to, one for each step, and then those that
+ * connect to it. Returns the number of steps. */
+size_t allreduce_peers(int place, int node_count, int peers[2 * ALLREDUCE_MAX_STEPS]);
 
 /* The size of a chunk is a multiple of this. */
 size_t allreduce_grain_bytes(int node_count);

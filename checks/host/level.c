@@ -29,8 +29,10 @@ struct run {
     const struct host_level *level;
     struct findings *out;
     struct survey survey;
+    int *node_at, *place_of; /* the survey numbers the nodes that take part by their place */
     int tag;
-    bool lost;           /* a node failed to answer */
+    bool stopped; /* a node failed to answer, or cannot do its part */
+    bool helper_lost;
     double slowest_gbps; /* of any reading; infinite before the first */
 };
 
@@ -49,12 +51,27 @@ static int next_tag(struct run *run)
     return run->tag = run->tag == INT_MAX ? 0 : run->tag + 1;
 }
 
+static void ask(struct run *run, struct round *round, const char *what)
+{
+    run->stopped = !round_ask(round, what, run->out);
+    run->helper_lost = round->lost;
+}
+
 static const struct link_result *find_trouble(const struct answer *answer, int from, int to)
 {
     for (size_t i = 0; i < answer->troubles.count; i++)
         if (answer->troubles.items[i].from == from && answer->troubles.items[i].to == to)
             return &answer->troubles.items[i];
     return NULL;
+}
+
+static void add_link(const struct run *run, struct link_result link, struct link_results *out)
+{
+    int count = (int)run->level->node_count;
+    link.from = link.from < count ? run->place_of[link.from] : -1;
+    link.to = link.to < count ? run->place_of[link.to] : -1;
+    if (link.from >= 0 && link.to >= 0)
+        link_results_add(out, &link);
 }
 
 static void add_result(struct run *run, const struct round *round, int from, int to,
@@ -64,7 +81,7 @@ static void add_result(struct run *run, const struct round *round, int from, int
     if (!trouble)
         trouble = find_trouble(&round->answers[to], from, to);
     if (trouble) {
-        link_results_add(out, trouble);
+        add_link(run, *trouble, out);
         return;
     }
     struct link_result link = {
@@ -75,7 +92,7 @@ static void add_result(struct run *run, const struct round *round, int from, int
             return;
         run->slowest_gbps = fmin(run->slowest_gbps, link.gbps);
     }
-    link_results_add(out, &link);
+    add_link(run, link, out);
 }
 
 static bool measure(void *context, enum survey_test test, const struct node_pair *pairs,
@@ -90,22 +107,21 @@ static bool measure(void *context, enum survey_test test, const struct node_pair
                            .seconds = (reach ? patience : 2 * patience) + 1};
     struct round round = round_create(run->level, &common);
     for (size_t i = 0; i < count; i++) {
-        round_add_peer(&round, pairs[i].a, pairs[i].b);
-        round_add_peer(&round, pairs[i].b, pairs[i].a);
+        round_add_peer(&round, run->node_at[pairs[i].a], run->node_at[pairs[i].b]);
+        round_add_peer(&round, run->node_at[pairs[i].b], run->node_at[pairs[i].a]);
     }
-    run->lost =
-        !round_ask(&round, reach ? "the nodes to reach each other" : "links to be timed", run->out);
-    for (size_t node = 0; !run->lost && node < run->level->node_count; node++)
+    ask(run, &round, reach ? "the nodes to reach each other" : "links to be timed");
+    for (size_t node = 0; !run->stopped && node < run->level->node_count; node++)
         for (size_t i = 0; i < round.orders[node].peer_count; i++)
             add_result(run, &round, (int)node, round.orders[node].peers[i].node, out);
     round_destroy(&round);
-    return !run->lost;
+    return !run->stopped;
 }
 
 static struct order plan_allreduce(struct run *run)
 {
     const struct host_level *level = run->level;
-    double nodes = (double)level->node_count;
+    double nodes = (double)run->survey.node_count;
     double seconds = level->full ? FULL_SECONDS : USUAL_SECONDS;
     double rate = run->slowest_gbps * 1e9 * nodes / (2 * (nodes - 1));
     double most =
@@ -116,13 +132,13 @@ static struct order plan_allreduce(struct run *run)
     double chunk =
         fmin(fmin(nodes * CHUNK_BYTES_PER_NODE, ORDER_MAX_CHUNK_BYTES), rate * level->patience / 8);
     double chunks = fmin(ceil(bytes / chunk), ORDER_MAX_CHUNKS);
-    double grain = (double)allreduce_grain_bytes((int)level->node_count);
+    double grain = (double)allreduce_grain_bytes((int)nodes);
     double grains = fmax(floor(fmin(bytes / chunks, chunk) / grain), 1);
     return (struct order){.task = TASK_ALLREDUCE,
                           .tag = next_tag(run),
                           .patience = level->patience,
                           .seconds = 2 * level->patience + 10 * seconds,
-                          .node_count = (int)level->node_count,
+                          .node_count = (int)nodes,
                           .chunk_bytes = (int)(grains * grain),
                           .chunks = (int)chunks};
 }
@@ -132,22 +148,24 @@ static struct outcome try_allreduce(struct run *run)
     const struct host_level *level = run->level;
     struct order common = plan_allreduce(run);
     struct round round = round_create(level, &common);
-    for (int node = 0; node < common.node_count; node++) {
-        int peers[ALLREDUCE_MAX_STEPS];
-        size_t count = allreduce_peers(node, common.node_count, peers);
-        for (size_t i = 0; i < count; i++)
-            round_add_peer(&round, node, peers[i]);
+    for (int place = 0; place < common.node_count; place++) {
+        int peers[2 * ALLREDUCE_MAX_STEPS], node = run->node_at[place];
+        size_t steps = allreduce_peers(place, common.node_count, peers);
+        round.orders[node].place = place;
+        for (size_t i = 0; i < 2 * steps; i++)
+            round_add_peer(&round, node, run->node_at[peers[i]]);
     }
-    run->lost = !round_ask(&round, "the all-reduce over TCP", run->out);
+    ask(run, &round, "the all-reduce over TCP");
 
     struct outcome outcome = {.bytes = (double)common.chunk_bytes * common.chunks,
                               .finished = true};
-    for (size_t node = 0; !run->lost && node < level->node_count; node++) {
+    for (int place = 0; !run->stopped && place < common.node_count; place++) {
+        int node = run->node_at[place];
         const struct answer *answer = &round.answers[node];
         outcome.finished &= answer->seconds > 0;
         outcome.seconds = fmax(outcome.seconds, answer->seconds);
         for (size_t i = 0; i < answer->troubles.count; i++) {
-            link_results_add(&outcome.failures, &answer->troubles.items[i]);
+            add_link(run, answer->troubles.items[i], &outcome.failures);
             outcome.ran_out |= answer->troubles.items[i].status == LINK_UNMEASURED;
         }
         if (answer->wrong > 0)
@@ -162,9 +180,9 @@ static struct outcome try_allreduce(struct run *run)
 /* Wrong sums could have come over any of the all-reduce's links. */
 static void suspect_all_links(const struct run *run, struct link_results *out)
 {
-    int node_count = (int)run->level->node_count;
+    int node_count = (int)run->survey.node_count;
     for (int node = 0; node < node_count; node++) {
-        int peers[ALLREDUCE_MAX_STEPS];
+        int peers[2 * ALLREDUCE_MAX_STEPS];
         size_t count = allreduce_peers(node, node_count, peers);
         for (size_t i = 0; i < count; i++) {
             struct link_result link = {.from = node,
@@ -184,7 +202,7 @@ static void report_wrong_sums(const struct run *run, const struct outcome *outco
         run->out, FINDING_ALLREDUCE_CORRUPT,
         "the all-reduce over TCP gave wrong sums on %s (%zu of %zu nodes; at most %d of %.0f "
         "elements); each link carried data intact when tested again, so the fault is not localised",
-        names, outcome->wrong_nodes.count, run->level->node_count, outcome->most_wrong,
+        names, outcome->wrong_nodes.count, run->survey.node_count, outcome->most_wrong,
         outcome->bytes / sizeof(uint32_t));
     for (size_t i = 0; i < outcome->wrong_nodes.count; i++)
         strlist_add(&finding->nodes, outcome->wrong_nodes.items[i]);
@@ -223,18 +241,37 @@ static bool explain(struct run *run, struct outcome *outcome, bool last_attempt)
 /* Returns the bus bandwidth in GB/s, or 0 after a finding. */
 static double run_allreduce(struct run *run)
 {
-    double nodes = (double)run->level->node_count, busbw_gbps = 0;
+    double nodes = (double)run->survey.node_count, busbw_gbps = 0;
     bool again = true;
     for (int attempt = 1; again; attempt++) {
         struct outcome outcome = try_allreduce(run);
-        bool verified = !run->lost && outcome.finished && !outcome.most_wrong;
+        bool verified = !run->stopped && outcome.finished && !outcome.most_wrong;
         if (verified)
             busbw_gbps = outcome.bytes / outcome.seconds * 2 * (nodes - 1) / nodes / 1e9;
-        again = !verified && !run->lost && explain(run, &outcome, attempt == ALLREDUCE_ATTEMPTS);
+        again = !verified && !run->stopped && explain(run, &outcome, attempt == ALLREDUCE_ATTEMPTS);
         free(outcome.failures.items);
         strlist_clear(&outcome.wrong_nodes);
     }
     return busbw_gbps;
+}
+
+/* The caller frees the three arrays. */
+static void choose_nodes(struct run *run)
+{
+    const struct host_level *level = run->level;
+    struct survey_node *nodes = must_calloc(level->node_count, sizeof(*nodes));
+    run->node_at = must_calloc(level->node_count, sizeof(int));
+    run->place_of = must_calloc(level->node_count, sizeof(int));
+    int count = 0;
+    for (size_t node = 0; node < level->node_count; node++) {
+        run->place_of[node] = level->nodes[node].port > 0 ? count : -1;
+        if (run->place_of[node] < 0)
+            continue;
+        nodes[count].name = level->nodes[node].name;
+        run->node_at[count++] = (int)node;
+    }
+    run->survey.nodes = nodes;
+    run->survey.node_count = (size_t)count;
 }
 
 void level_host(struct check *check)
@@ -242,26 +279,27 @@ void level_host(struct check *check)
     const struct host_level *level = check->network;
     struct findings *out = check->findings;
     size_t first = out->count;
-    struct survey_node *nodes = must_calloc(level->node_count, sizeof(*nodes));
-    for (size_t node = 0; node < level->node_count; node++)
-        nodes[node].name = level->nodes[node].name;
     struct run run = {.level = level,
                       .out = out,
-                      .survey = {.nodes = nodes,
-                                 .node_count = level->node_count,
-                                 .every_pair = level->full,
+                      .survey = {.every_pair = level->full,
                                  .patience = level->patience,
                                  .floor_gbps = level->floor_gbps,
                                  .measure = measure,
                                  .context = &run},
                       .tag = (int)((level->seed ^ level->seed >> 32) & INT_MAX),
                       .slowest_gbps = INFINITY};
+    choose_nodes(&run);
 
-    struct survey_rates rates = {.node_gbps = level->node_gbps};
+    struct survey_rates rates = {.node_gbps = must_calloc(level->node_count, sizeof(double))};
     if (survey_run(&run.survey, SURVEY_REACH, out, NULL) && !findings_errors(out, first) &&
         survey_run(&run.survey, SURVEY_TIME, out, &rates) && !findings_errors(out, first))
         check->result->busbw_gbps = run_allreduce(&run);
+    for (size_t place = 0; level->node_gbps && place < run.survey.node_count; place++)
+        level->node_gbps[run.node_at[place]] = rates.node_gbps[place];
     check->result->pair_gbps = rates.pair_gbps;
-    check->helper_lost = run.lost;
-    free(nodes);
+    check->helper_lost = run.helper_lost;
+    free(rates.node_gbps);
+    free((void *)run.survey.nodes);
+    free(run.node_at);
+    free(run.place_of);
 }

@@ -10,7 +10,7 @@
 struct host_node {
     const char *name;
     const char *address; /* numeric */
-    int port;
+    int port;            /* 0 if the node takes no part */
 };
 
 /* Gives orders[n], unless it is NULL, to hostnet_execute() on node n, all at once, and stores the
@@ -19,8 +19,8 @@ struct host_node {
 typedef bool host_ask_fn(void *context, json_t *const *orders, json_t **answers, double seconds,
                          const char *what);
 
-/* What level_host() needs: two nodes or more. It tests reach, times pairs, and then verifies an
- * all-reduce. */
+/* What level_host() needs: two nodes or more that take part. It tests reach, times pairs, and then
+ * verifies an all-reduce. */
 struct host_level {
     const struct host_node *nodes;
     size_t node_count;

@@ -35,6 +35,7 @@ json_t *order_to_json(const struct order *order)
     json_object_set_new(json, "limit", milliseconds(order->seconds));
     json_object_set_new(json, "peers", peers);
     if (order->task == TASK_ALLREDUCE) {
+        json_object_set_new(json, "place", json_integer(order->place));
         json_object_set_new(json, "nodes", json_integer(order->node_count));
         json_object_set_new(json, "chunk", json_integer(order->chunk_bytes));
         json_object_set_new(json, "chunks", json_integer(order->chunks));
@@ -58,6 +59,7 @@ bool order_from_json(const json_t *json, struct order *out)
                           .patience = seconds_of(json, "patience"),
                           .seconds = seconds_of(json, "limit"),
                           .peer_count = json_array_size(peers) / PEER_FIELDS,
+                          .place = json_int(json, "place", 0),
                           .node_count = json_int(json, "nodes", 0),
                           .chunk_bytes = json_int(json, "chunk", 0),
                           .chunks = json_int(json, "chunks", 0)};
@@ -78,7 +80,8 @@ bool order_from_json(const json_t *json, struct order *out)
     }
     if (out->task != TASK_ALLREDUCE)
         return out->task == TASK_REACH || out->peer_count == 1;
-    return out->node_count >= 2 && out->node_count <= GREETING_MAX_NODES && out->chunk_bytes > 0 &&
+    return out->place >= 0 && out->place < out->node_count && out->node_count >= 2 &&
+           out->node_count <= GREETING_MAX_NODES && out->chunk_bytes > 0 &&
            out->chunk_bytes <= ORDER_MAX_CHUNK_BYTES && out->chunks > 0 &&
            out->chunks <= ORDER_MAX_CHUNKS;
 }

@@ -26,10 +26,13 @@ struct order {
     int tag;         /* the same on all nodes, and new for each round of orders */
     double patience; /* seconds that a link may make no progress */
     double seconds;  /* for the whole order */
-    /* Reach: any. Time: the partner. All-reduce: as allreduce_peers() gives them. */
+    /* Reach: any. Time: the partner. All-reduce: the nodes at the places that allreduce_peers()
+     * gives, first those ahead and then those behind. */
     struct peer *peers;
     size_t peer_count;
-    int node_count, chunk_bytes, chunks; /* all-reduce only; the tag seeds its data */
+    /* All-reduce only; the tag seeds its data. */
+    int place, node_count; /* among the nodes that take part */
+    int chunk_bytes, chunks;
 };
 
 /* Starts zeroed. The owner frees `troubles.items`. */

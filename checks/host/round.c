@@ -45,10 +45,11 @@ bool round_ask(struct round *round, const char *what, struct findings *out)
         if (round->orders[node].peer_count)
             orders[node] = order_to_json(&round->orders[node]);
 
-    bool well =
-        level->ask(level->context, orders, answers, round->orders->seconds + TRAVEL_SECONDS, what);
+    round->lost =
+        !level->ask(level->context, orders, answers, round->orders->seconds + TRAVEL_SECONDS, what);
+    bool well = !round->lost;
     for (size_t node = 0; node < level->node_count; node++) {
-        if (well && orders[node] &&
+        if (!round->lost && orders[node] &&
             !answer_from_json(answers[node], (int)node, &round->answers[node])) {
             report_unable(level->nodes[node].name, answers[node], out);
             well = false;

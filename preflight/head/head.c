@@ -6,6 +6,7 @@
 #include "net/ports.h"
 #include "preflight/head/levels.h"
 #include "preflight/head/roll_call.h"
+#include "preflight/head/summary.h"
 #include "findings/output.h"
 #include "findings/print.h"
 #include "preflight/slurm/commands.h"
@@ -25,6 +26,7 @@ struct head {
     struct fleet fleet;
     struct master master;
     struct bridge *bridge;
+    struct account account;
 };
 
 static int listen_for_leaders(struct head *head, int *port)
@@ -35,6 +37,9 @@ static int listen_for_leaders(struct head *head, int *port)
         return -1;
     int fd = *port ? net_listen(*port, true)
                    : ports_listen_for_control(request->options.ports, &head->task->key, port);
+    /* PMIx tells the others whichever port it is. */
+    if (fd < 0 && head->bridge && !request->rendezvous.head_port)
+        fd = ports_listen_for_program(request->options.ports, &head->task->key, -1, port);
     if (fd < 0)
         strlist_add(&findings_raise(&head->verdict.report.findings, FINDING_NO_FREE_PORT,
                                     "rank 0 on %s cannot listen on port %d: %s",
@@ -128,9 +133,11 @@ static void announce(struct head *head, const struct layout *layout)
     if (!task->checks && !failed)
         return;
     verdict_announce(task, verdict);
-    /* A batch script with nothing to check has nothing to be told. */
-    if (!failed && !task->request.origin.quiet && (!task->request.origin.batch || layout->gpus))
-        levels_print_summary(&fleet->roster, layout, verdict);
+    /* A batch script or a lone task with nothing to check has nothing to be told. */
+    const struct request_origin *origin = &task->request.origin;
+    bool idle = (origin->batch || origin->utility) && !layout->gpus && head->account.complete;
+    if (!failed && !origin->quiet && !idle)
+        summary_print(&fleet->roster, layout, verdict, &head->account);
     if (*task->request.options.text[OPTION_REPORT] &&
         !run_on_worker(head, save_report, REPORT_SECONDS))
         print_line("warning: the report could not be written within %d s", REPORT_SECONDS);
@@ -177,6 +184,15 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
         slurm_end_step(head->task);
 }
 
+/* A mere fault on one node leaves the others to be checked. */
+static bool is_refused(const struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i]->severity == SEVERITY_REFUSAL)
+            return true;
+    return false;
+}
+
 void head_run(const struct task *task, int own_leader)
 {
     /* Never freed: the process is about to end, and a worker that was left behind may use it. */
@@ -190,9 +206,11 @@ void head_run(const struct task *task, int own_leader)
     struct layout layout = layout_describe(&fleet->roster);
     describe_nodes(&fleet->roster, report);
     layout_report_ranks(&layout, &fleet->roster, report);
-    if (known && task->checks)
+    /* A lone task of a larger job is one part of a launch that is not ours to judge. */
+    if (known && task->checks && !task->request.origin.utility)
         layout_advise(&layout, &fleet->roster);
-    if (verdict_status(task, &head.verdict) == 0)
+    bool checks = known && task->checks && !is_refused(&report->findings);
+    if (checks || verdict_status(task, &head.verdict) == 0)
         layout_send_plans(&layout, fleet, &head.master);
     if (task->request.options.explain && task->checks)
         layout_explain(&layout, report, &head.master);
@@ -201,8 +219,9 @@ void head_run(const struct task *task, int own_leader)
         bridge_release(head.bridge);
 
     struct passed_check memo = {0};
-    if (known && task->checks && !findings_errors(&report->findings, 0))
-        memo = levels_run(fleet, carries_ids ? head.bridge : NULL, &layout, &head.verdict);
+    if (checks)
+        head.account =
+            levels_run(fleet, carries_ids ? head.bridge : NULL, &layout, &head.verdict, &memo);
     if (task->request.options.explain)
         levels_explain(task, &head.verdict);
     conclude(&head, &layout, memo);

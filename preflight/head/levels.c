@@ -1,14 +1,11 @@
 /* levels.c - run levels 2 to 5 over the fleet, or reuse an earlier step's result. */
 #include "preflight/head/levels.h"
 #include "checks/driver.h"
-#include "common/clock.h"
-#include "checks/host/level.h"
+#include "checks/remainder.h"
 #include "findings/print.h"
 #include "preflight/head/probe_round.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
 static double site_floor(const struct task *task)
 {
@@ -33,20 +30,17 @@ static bool ask_hosts(void *context, json_t *const *orders, json_t **bodies, dou
     return answered;
 }
 
-/* Returns why there can be no host check, or NULL. */
-static const char *offer_network(struct fleet *fleet, const struct layout *layout,
-                                 struct host_level *level)
+/* The caller frees the nodes and the rates. */
+static struct host_level offer_network(struct fleet *fleet, const struct layout *layout)
 {
     const struct roster *roster = &fleet->roster;
     const struct task *task = roster->task;
     struct host_node *nodes = must_calloc(roster->count, sizeof(*nodes));
-    bool listening = true;
     for (size_t n = 0; n < roster->count; n++) {
         const struct roster_node *node = &roster->nodes[n];
         nodes[n] = (struct host_node){node->name, node->address, node->hello.port};
-        listening &= nodes[n].port > 0;
     }
-    *level = (struct host_level){
+    return (struct host_level){
         .nodes = nodes,
         .node_count = roster->count,
         .seed = key_number(&task->key, "host data"),
@@ -58,36 +52,17 @@ static const char *offer_network(struct fleet *fleet, const struct layout *layou
         .context = fleet,
         .node_gbps = must_calloc(roster->count, sizeof(double)),
     };
-    return roster->count == 1 ? "the step has one node"
-           : !listening       ? "a node has no free port for it"
-                              : NULL;
 }
 
-static const char *why_no_gpu_levels(const struct roster *roster, const struct layout *layout)
-{
-    const struct task *task = roster->task;
-    if (!task_checks_gpus(task))
-        return "--ddp-check=host";
-    for (size_t n = 0; !layout->gpus && n < roster->count; n++)
-        if (roster->nodes[n].inventory.foreign)
-            return "the GPUs are not NVIDIA's";
-    if (!layout->gpus)
-        return "the step has no GPUs";
-    if (task_env(task, "SLURM_SHARDS_ON_NODE"))
-        return "the GPUs are shared, as shards";
-    return task_env(task, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE") ? "the GPUs are shared, through MPS"
-                                                               : NULL;
-}
-
-/* Returns why there can be no GPU levels, or NULL. */
-static const char *offer_gpus(struct probe_rounds *rounds, const struct layout *layout,
-                              struct gpu_levels *levels)
+/* Also tells `nodes` how many slots each has. The caller frees the slots and the names. */
+static struct gpu_levels offer_gpus(struct probe_rounds *rounds, const struct layout *layout,
+                                    struct account_node *nodes)
 {
     const struct roster *roster = &rounds->fleet->roster;
     const struct task *task = roster->task;
     struct gpu_slot *slots = must_calloc((size_t)layout->gpus, sizeof(*slots));
     const char **names = must_calloc(roster->count, sizeof(char *));
-    *levels = (struct gpu_levels){
+    struct gpu_levels levels = {
         .slots = slots,
         .node_names = names,
         .seed = key_number(&task->key, "GPU data"),
@@ -99,103 +74,111 @@ static const char *offer_gpus(struct probe_rounds *rounds, const struct layout *
     };
     for (size_t i = 0; i < roster->count; i++) {
         const struct roster_node *node = &roster->nodes[layout->order[i]];
-        size_t before = levels->slot_count;
+        size_t before = levels.slot_count;
         for (size_t k = 0;
-             k < node->inventory.slot_count && levels->slot_count < (size_t)layout->gpus; k++) {
+             k < node->inventory.slot_count && levels.slot_count < (size_t)layout->gpus; k++) {
             const struct gpu_assignment *gpu = &node->inventory.slots[k];
             if (gpu->rank >= 0 && gpu->rank < task->request.layout.world_size)
-                slots[levels->slot_count++] =
-                    (struct gpu_slot){(int)levels->node_count, gpu->rank, gpu->ordinal, gpu->pci};
+                slots[levels.slot_count++] =
+                    (struct gpu_slot){(int)levels.node_count, gpu->rank, gpu->ordinal, gpu->pci};
         }
-        if (levels->slot_count > before)
-            names[levels->node_count++] = node->name;
+        nodes[layout->order[i]].gpus = levels.slot_count - before;
+        if (levels.slot_count > before)
+            names[levels.node_count++] = node->name;
     }
-    const char *reason = why_no_gpu_levels(roster, layout);
-    return reason || levels->slot_count ? reason : "no GPUs";
+    return levels;
 }
 
-static void run_levels(struct fleet *fleet, struct bridge *bridge, const struct layout *layout,
-                       struct verdict *verdict)
+static struct account_step describe_step(const struct roster *roster, struct account_node *nodes)
 {
-    struct report *report = &verdict->report;
-    struct probe_rounds rounds = {.fleet = fleet, .bridge = bridge};
-    struct host_level network;
-    struct gpu_levels gpus;
-    struct check check = {
-        .lacking[NEEDS_NETWORK] = offer_network(fleet, layout, &network),
-        .lacking[NEEDS_GPUS] = offer_gpus(&rounds, layout, &gpus),
-        .network = &network,
-        .gpus = &gpus,
-        .findings = &report->findings,
-        .software = &report->software,
-    };
-    for (size_t i = 0; fleet->roster.task->request.options.check == CHECKS_OFF && i < NEEDS_COUNT;
-         i++)
-        check.lacking[i] = "--ddp-check=off";
-    checks_run(&check, verdict->checks);
-
-    for (size_t n = 0; n < network.node_count; n++)
-        report->nodes[n].host_gbps = network.node_gbps[n];
-    report->gpus_checked = rounds.number > 0 ? gpus.slot_count : 0;
-    report->nccl_id_via = rounds.nccl_id_via;
-    free((void *)network.nodes);
-    free(network.node_gbps);
-    free((void *)gpus.slots);
-    free((void *)gpus.node_names);
+    const struct task *task = roster->task;
+    for (size_t n = 0; n < roster->count; n++) {
+        const struct roster_node *node = &roster->nodes[n];
+        nodes[n] = (struct account_node){node->name, .listening = node->hello.port > 0,
+                                         .granted = node->inventory.granted,
+                                         .foreign = node->inventory.foreign};
+    }
+    struct account_step step = {task->request.options.check, nodes, .node_count = roster->count};
+    if (task_env(task, "SLURM_SHARDS_ON_NODE"))
+        step.sharing = "the GPUs are shared, as shards";
+    else if (task_env(task, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"))
+        step.sharing = "the GPUs are shared, through MPS";
+    return step;
 }
 
-/* Only if every node remembers the very same check. */
-static bool reuse(const struct roster *roster, struct verdict *verdict)
+/* Ties a check to the GPUs that it ran on, since two steps with one grant may see different ones,
+ * or see them apart. A sum, because the order of the ranks does not matter. */
+static long memo_id(const char *step, const struct gpu_levels *gpus)
+{
+    struct key key = key_from_secret(step);
+    uint64_t sum = key_number(&key, "");
+    for (const struct gpu_slot *slot = gpus->slots; slot < gpus->slots + gpus->slot_count; slot++) {
+        char *gpu = must_format("%s %s %d", gpus->node_names[slot->node], slot->pci, slot->ordinal);
+        sum += key_number(&key, gpu);
+        free(gpu);
+    }
+    return (long)(sum >> 1) | 1;
+}
+
+/* Only if every node remembers the very same check, and nothing is amiss now. */
+static bool reuse(const struct roster *roster, struct check *check, struct verdict *verdict)
 {
     const struct passed_check *memo = &roster->nodes[0].hello.memo;
     for (size_t n = 0; n < roster->count; n++)
         if (!memo->id || roster->nodes[n].hello.memo.id != memo->id)
             return false;
+    if (check->coverage.gap_count || findings_errors(check->findings, 0) ||
+        memo->id != memo_id(memo->step, check->gpus))
+        return false;
     checks_reuse(memo->levels, memo->step, verdict->checks);
+    check->coverage.needless |= ~memo->levels; /* only a complete check is remembered */
     verdict->report.reused_step = memo->step;
     return true;
 }
 
-static bool has_run(const struct check_result *check)
+static struct passed_check make_memo(const struct task *task, const struct gpu_levels *gpus,
+                                     unsigned levels)
 {
-    return check->status == CHECK_PASS || check->status == CHECK_WARN;
-}
-
-/* An all-reduce that was not verified may be only a warning, but it has no bandwidth. */
-static bool is_verified(const struct check_result *check)
-{
-    return has_run(check) && check->busbw_gbps > 0;
-}
-
-/* The GPUs may be as bad as any, so such a step is neither "ok" nor remembered. */
-static bool kernels_did_not_load(const struct findings *findings)
-{
-    for (size_t i = 0; i < findings->count; i++)
-        if (finding_is(findings->items[i], FINDING_KERNELS_UNLOADABLE))
-            return true;
-    return false;
-}
-
-static struct passed_check make_memo(const struct task *task, const struct verdict *verdict)
-{
-    unsigned levels = checks_levels_run(verdict->checks);
-    const struct check_result *host = &verdict->checks[LEVEL_HOST];
-    bool unverified = has_run(host) && !is_verified(host);
-    if (!levels || unverified || kernels_did_not_load(&verdict->report.findings) ||
-        !*task->request.slurm.memo_path || findings_errors(&verdict->report.findings, 0))
+    if (!levels || !*task->request.slurm.memo_path)
         return (struct passed_check){0};
-    return (struct passed_check){
-        (long)(key_number(&task->key, "memo") >> 1) | 1,
-        must_format("%s.%s", task->request.slurm.job, task->request.slurm.step), levels};
+    char *step = must_format("%s.%s", task->request.slurm.job, task->request.slurm.step);
+    return (struct passed_check){memo_id(step, gpus), step, levels};
 }
 
-struct passed_check levels_run(struct fleet *fleet, struct bridge *bridge,
-                               const struct layout *layout, struct verdict *verdict)
+struct account levels_run(struct fleet *fleet, struct bridge *bridge, const struct layout *layout,
+                          struct verdict *verdict, struct passed_check *memo)
 {
-    if (reuse(&fleet->roster, verdict))
-        return (struct passed_check){0};
-    run_levels(fleet, bridge, layout, verdict);
-    return make_memo(fleet->roster.task, verdict);
+    const struct roster *roster = &fleet->roster;
+    struct report *report = &verdict->report;
+    struct probe_rounds rounds = {.fleet = fleet, .bridge = bridge};
+    struct account_node *nodes = must_calloc(roster->count, sizeof(*nodes));
+    struct account_step step = describe_step(roster, nodes);
+    struct host_level network = offer_network(fleet, layout);
+    struct gpu_levels gpus = offer_gpus(&rounds, layout, nodes);
+    struct check check = {
+        .network = &network,
+        .gpus = &gpus,
+        .head = roster->task->request.layout.node_name,
+        .findings = &report->findings,
+        .software = &report->software,
+    };
+    account_open(&step, check.lacking, &check.coverage);
+    bool reused = reuse(roster, &check, verdict);
+    if (!reused)
+        checks_run(&check, verdict->checks);
+    struct account account =
+        account_settle(&step, &check.coverage, verdict->checks, &report->findings);
+    *memo = make_memo(roster->task, &gpus, reused ? 0 : account.reusable);
+
+    for (size_t n = 0; n < network.node_count; n++)
+        report->nodes[n].host_gbps = network.node_gbps[n];
+    report->gpus_checked = rounds.number > 0 ? gpus.slot_count : 0;
+    report->nccl_id_via = rounds.nccl_id_via;
+    coverage_clear(&check.coverage);
+    remainder_clear(&network, &gpus);
+    free(network.node_gbps);
+    free(nodes);
+    return account;
 }
 
 void levels_explain(const struct task *task, const struct verdict *verdict)
@@ -209,70 +192,4 @@ void levels_explain(const struct task *task, const struct verdict *verdict)
                    "against that, and is %s",
                    check->pair_gbps, setting);
     free(setting);
-}
-
-static void describe_gpus(const struct roster *roster, const struct verdict *verdict,
-                          struct text *line)
-{
-    int count = (int)verdict->report.gpus_checked;
-    const char *name = NULL;
-    for (size_t n = 0; n < roster->count; n++) {
-        const struct inventory *inventory = &roster->nodes[n].inventory;
-        if (inventory->gpus > 0)
-            name = !name || strcmp(name, inventory->gpu_name) == 0 ? inventory->gpu_name : "";
-    }
-    text_printf(line, ", %d GPU%s", count, text_plural(count));
-    if (name && *name)
-        text_printf(line, " (%s)", name);
-}
-
-static void describe_all_reduce(const struct check_result *checks, struct text *line)
-{
-    enum check_level level = has_run(&checks[LEVEL_NCCL])       ? LEVEL_NCCL
-                             : is_verified(&checks[LEVEL_PEER]) ? LEVEL_PEER
-                                                                : LEVEL_HOST;
-    if (!has_run(&checks[level])) {
-        text_printf(line, has_run(&checks[LEVEL_GPU]) ? ", kernels verified" : ", roll call only");
-        return;
-    }
-    if (level == LEVEL_HOST && !is_verified(&checks[level])) {
-        text_printf(line, ", links verified, but no all-reduce");
-        return;
-    }
-    text_printf(line, ", %s all-reduce verified",
-                level == LEVEL_NCCL   ? "NCCL"
-                : level == LEVEL_PEER ? "peer"
-                                      : "host");
-    if (checks[level].busbw_gbps > 0)
-        text_printf(line, ", %.3g GB/s", checks[level].busbw_gbps);
-}
-
-void levels_print_summary(const struct roster *roster, const struct layout *layout,
-                          const struct verdict *verdict)
-{
-    const struct task *task = roster->task;
-    const struct check_result *checks = verdict->checks;
-    long tasks = task->request.layout.world_size;
-    struct text line = {0};
-    if (task->request.origin.batch)
-        text_printf(&line, "batch script on %s", task->request.layout.node_name);
-    else
-        text_printf(&line, "%ld %s%s on %zu node%s", tasks,
-                    layout->shape.groups & VARS_RANKS ? "rank" : "task", text_plural(tasks),
-                    roster->count, text_plural((long)roster->count));
-    if (has_run(&checks[LEVEL_GPU]))
-        describe_gpus(roster, verdict, &line);
-    if (verdict->report.reused_step) {
-        text_printf(&line, ", roll call passed, reused the check of step %s",
-                    verdict->report.reused_step);
-    } else {
-        describe_all_reduce(checks, &line);
-        if (layout->gpus && task_checks_gpus(task) && !has_run(&checks[LEVEL_NCCL]))
-            text_printf(&line, ", %s skipped (%s)", has_run(&checks[LEVEL_GPU]) ? "NCCL" : "GPUs",
-                        checks[has_run(&checks[LEVEL_GPU]) ? LEVEL_NCCL : LEVEL_GPU].reason);
-    }
-    print_line("%s: %s, %.1f s",
-               kernels_did_not_load(&verdict->report.findings) ? "partly checked" : "ok", line.data,
-               clock_awake() - task->started);
-    free(line.data);
 }

@@ -65,28 +65,32 @@ static bool same_gpu(const struct binding_input *input, int a, int b)
            (*input->identities[a] && strcmp(input->identities[a], input->identities[b]) == 0);
 }
 
+/* Unless the GPU has one already. `taken` has the GPU of each slot. */
+static void add_slot(const struct binding_input *input, long rank, int gpu, int ordinal, int *taken,
+                     struct inventory *out)
+{
+    for (size_t i = 0; i < out->slot_count; i++)
+        if (same_gpu(input, taken[i], gpu))
+            return;
+    taken[out->slot_count] = gpu;
+    out->slots[out->slot_count++] =
+        (struct gpu_assignment){(int)rank, ordinal, must_strdup(input->place.gpu_pci[gpu])};
+}
+
 static void list_slots(const struct binding_input *input, const struct placement *placement,
                        struct inventory *out)
 {
     out->slots = must_calloc(input->place.gpu_count, sizeof(*out->slots));
     int *taken = must_calloc(input->place.gpu_count, sizeof(int));
-    size_t count = 0;
     for (size_t r = 0; r < placement->rank_count; r++) {
         const struct place_rank *rank = &placement->ranks[r];
         int first = input->place.fixed_gpus ? input->place.ranks[r].first_gpu : 0;
-        for (size_t i = 0; i < rank->gpu_count; i++) {
-            int gpu = rank->gpus[i];
-            size_t seen = 0;
-            while (seen < count && !same_gpu(input, taken[seen], gpu))
-                seen++;
-            if (seen < count)
-                continue;
-            out->slots[count] = (struct gpu_assignment){(int)input->ranks[r], gpu - first,
-                                                        must_strdup(input->place.gpu_pci[gpu])};
-            taken[count++] = gpu;
-        }
+        for (size_t i = 0; i < rank->gpu_count; i++)
+            add_slot(input, input->ranks[r], rank->gpus[i], rank->gpus[i] - first, taken, out);
     }
-    out->slot_count = count;
+    /* Those that fall to no rank are still in the list that the program sees. */
+    for (int gpu = 0; !input->place.fixed_gpus && gpu < (int)input->place.gpu_count; gpu++)
+        add_slot(input, input->ranks[placement->rank_count - 1], gpu, gpu, taken, out);
     free(taken);
 }
 

@@ -29,10 +29,26 @@ static bool has_own_lists(const struct leader *leader)
     return false;
 }
 
+/* Where Slurm names none, as under Flags=no_gpu_env, the driver's GPUs may still be the step's. */
+static bool may_have_gpus(const struct request_grant *grant)
+{
+    return *grant->step_gpus || *grant->gpu_ids || grant->free_gpus;
+}
+
+/* With neither a list nor a cgroup to set them apart, the driver also shows other jobs' GPUs. */
+static bool shows_others_gpus(const struct request_grant *grant, const struct gpu_listing *list)
+{
+    struct strlist ids = {0};
+    strlist_split(&ids, grant->gpu_ids, ",");
+    bool more = !*grant->step_gpus && ids.count > 0 && list->count > ids.count;
+    strlist_clear(&ids);
+    return more;
+}
+
 static bool needs_lists(const struct task *task)
 {
     const struct request *request = &task->request;
-    return task->checks && (*request->grant.step_gpus || request->grant.free_gpus) &&
+    return task->checks && may_have_gpus(&request->grant) &&
            (task_checks_gpus(task) || request->options.bind != BIND_NONE);
 }
 
@@ -106,10 +122,12 @@ static void find_gpus(struct leader *leader, bool own_lists, struct place_rank_i
         await_lists(leader, lists, findings);
     if (!granted)
         warn_of_broken_driver(task->request.layout.node_name, &leader->tasks[0].list, findings);
-    for (long i = 0; i < lists && (granted || task->request.grant.free_gpus); i++) {
+    for (long i = 0; i < lists && may_have_gpus(&task->request.grant); i++) {
+        const struct gpu_listing *list = remembered ? &leader->memo.list : &leader->tasks[i].list;
+        if (shows_others_gpus(&task->request.grant, list))
+            break;
         ranks[i].first_gpu = (int)gpus->pci.count;
-        add_gpus(gpus, leader->tasks[i].hello.gpus,
-                 remembered ? &leader->memo.list : &leader->tasks[i].list, granted);
+        add_gpus(gpus, leader->tasks[i].hello.gpus, list, granted);
         ranks[i].gpu_count = (int)gpus->pci.count - ranks[i].first_gpu;
     }
     if (!remembered) {
@@ -189,6 +207,7 @@ struct inventory inventory_take(struct leader *leader)
     inventory.gpus = (int)(own_lists ? inventory.slot_count : gpus.pci.count);
     inventory.gpu_name = must_strdup(gpus.name ? gpus.name : "");
     inventory.cpus = request->grant.node_cpus;
+    inventory.granted = *request->grant.step_gpus || *request->grant.gpu_ids;
     inventory.foreign = gpus.foreign;
     inventory.setup = setup_describe(leader);
     inventory.findings = findings;

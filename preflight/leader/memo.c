@@ -72,7 +72,9 @@ void memo_load(const struct task *task, double now, struct memo *memo)
 {
     *memo = (struct memo){0};
     enum check_mode mode = task->request.options.check;
-    int fd = mode == CHECKS_AUTO || mode == CHECKS_HOST ? open_memo(task, O_RDONLY) : -1;
+    /* Whoever attaches a step to a running job wants to know how things are now. */
+    bool may_reuse = (mode == CHECKS_AUTO || mode == CHECKS_HOST) && !task->request.origin.attached;
+    int fd = may_reuse ? open_memo(task, O_RDONLY) : -1;
     if (fd < 0)
         return;
     long wanted = fingerprint(task);

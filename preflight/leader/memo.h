@@ -19,7 +19,8 @@ struct memo {
 extern const struct wire_type memo_type;
 
 /* Loads what was stored less than MEMO_LIFE_SECONDS before `now` by a step with the same nodes,
- * GPUs and NCCL settings. Leaves `memo` zeroed otherwise, as always with --ddp-check=full. */
+ * GPUs and NCCL settings. Leaves `memo` zeroed otherwise, as always with --ddp-check=full, and in
+ * a step that is attached from outside the job. */
 void memo_load(const struct task *task, double now, struct memo *memo);
 
 void memo_store(const struct task *task, const struct memo *memo, double now);

@@ -54,7 +54,7 @@ static WIRE_TYPE(assignment_type, WIRE(rank, UNSET), WIRE(ordinal), WIRE(pci));
 #define WIRE_OWNER struct inventory
 WIRE_TYPE(inventory_type, WIRE_NESTED_ARRAY(ranks, rank_count, binding_type),
           WIRE_NESTED_ARRAY(slots, slot_count, assignment_type), WIRE(gpus), WIRE(gpu_name),
-          WIRE(cpus), WIRE(foreign), WIRE_NESTED(setup, node_setup_type),
+          WIRE(cpus), WIRE(granted), WIRE(foreign), WIRE_NESTED(setup, node_setup_type),
           WIRE_NESTED(findings, findings_type));
 #undef WIRE_OWNER
 

@@ -89,6 +89,7 @@ struct inventory {
     int gpus;
     const char *gpu_name; /* "" unless all are of one model */
     long cpus;
+    bool granted; /* Slurm has given the step GPUs there, whether or not any were found */
     bool foreign; /* its GPUs are another vendor's */
     struct node_setup setup;
     struct findings findings;

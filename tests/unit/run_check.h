@@ -8,8 +8,8 @@ static inline struct check_result run_host_level(const struct host_level *level,
                                                  struct findings *out)
 {
     struct check_result results[LEVEL_COUNT];
-    checks_run(&(struct check){.lacking[NEEDS_GPUS] = "none", .network = level, .findings = out},
-               results);
+    struct check check = {.lacking[NEEDS_GPUS] = "none", .network = level, .findings = out};
+    checks_run(&check, results);
     return results[LEVEL_HOST];
 }
 
@@ -19,11 +19,10 @@ static inline struct report_software run_gpu_levels(const struct gpu_levels *lev
                                                     struct findings *out)
 {
     struct report_software software = {0};
-    checks_run(&(struct check){.lacking[NEEDS_NETWORK] = "none",
-                               .gpus = levels,
-                               .findings = out,
-                               .software = &software},
-               results);
+    struct check check = {
+        .lacking[NEEDS_NETWORK] = "none", .gpus = levels, .findings = out, .software = &software};
+    checks_run(&check, results);
+    coverage_clear(&check.coverage);
     return software;
 }
 

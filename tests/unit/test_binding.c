@@ -57,6 +57,7 @@ static void lists_follow_the_mode_and_the_counts(void **state)
         {{.ranks = 2}, "0: 1:", ""},
         {{.ranks = 2, .gpus = 2}, "0:GPU-0,GPU-1 1:GPU-0,GPU-1", "10/0 11/1"},
         {{.ranks = 3, .gpus = 1}, "0:GPU-0 1:GPU-0 2:GPU-0", "10/0"},
+        {{.ranks = 2, .gpus = 3}, "0:GPU-0,GPU-1,GPU-2 1:GPU-0,GPU-1,GPU-2", "10/0 11/1 11/2"},
         {{.ranks = 2, .gpus = 4}, "0:GPU-0,GPU-1 1:GPU-2,GPU-3", "10/0 10/1 11/2 11/3"},
         {{.ranks = 3, .gpus = 6},
          "0:GPU-0,GPU-1 0:GPU-2,GPU-3 0:GPU-4,GPU-5",
@@ -144,7 +145,7 @@ static void entry_local_rank_is_always_the_ranks_own_gpu(void **state)
             if (node.mode == BIND_AUTO)
                 assert_string_equal(rank->visible, result.ranks[0].visible);
         }
-        assert_int_equal(result.slot_count, node.ranks);
+        assert_int_equal(result.slot_count, node.gpus);
         wire_clear(&inventory_type, &result);
         machine_destroy(machine);
         strlist_clear(&cpus);

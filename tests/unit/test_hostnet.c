@@ -169,6 +169,20 @@ static void healthy_steps_of_any_size_pass(void **state)
     }
 }
 
+static void nodes_without_a_port_take_no_part(void **state)
+{
+    (void)state;
+    start_step(6, "127.0.0.1");
+    step.hosts[0].port = step.hosts[3].port = 0;
+    assert_true(run_host_level(&step.level, &step.found).busbw_gbps > 0);
+    for (size_t i = 0; i < 6; i++)
+        assert_int_equal(step.node_gbps[i] > 0, i != 0 && i != 3);
+
+    harm_node(4, (struct plot){TASK_ALLREDUCE, HARM_SWALLOW, GREETING_BYTES, 0});
+    step.level.patience = SHORT_PATIENCE;
+    assert_fails("node_mtu", "n4");
+}
+
 static void a_full_check_passes_over_ipv6(void **state)
 {
     (void)state;
@@ -363,6 +377,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         STEP_TEST(healthy_steps_of_any_size_pass),
+        STEP_TEST(nodes_without_a_port_take_no_part),
         STEP_TEST(a_full_check_passes_over_ipv6),
         STEP_TEST(a_floor_out_of_reach_fails),
         STEP_TEST(a_closed_port_is_named),

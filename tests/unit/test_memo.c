@@ -83,6 +83,13 @@ static void steps_on_other_gpus_keep_their_own(void **state)
     assert_true(is_remembered(STORED_AT));
 }
 
+static void an_attached_step_reuses_nothing(void **state)
+{
+    (void)state;
+    task.request.origin.attached = true;
+    assert_false(is_remembered(STORED_AT));
+}
+
 static void a_file_that_others_could_write_is_ignored(void **state)
 {
     (void)state;
@@ -107,6 +114,7 @@ int main(void)
         TEST(it_lasts_ten_minutes),
         TEST(only_settings_that_shape_the_check_count),
         TEST(steps_on_other_gpus_keep_their_own),
+        TEST(an_attached_step_reuses_nothing),
         TEST(a_file_that_others_could_write_is_ignored),
         TEST(a_cut_file_is_ignored),
     };
