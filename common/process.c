@@ -17,7 +17,7 @@
 #include <time.h>
 #include <unistd.h>
 
-static void close_from(int first)
+void process_close_from(int first)
 {
 #ifdef SYS_close_range
     if (syscall(SYS_close_range, first, ~0U, 0) == 0)
@@ -48,7 +48,7 @@ static bool arrange_fds(const struct process_spec *spec, int *report)
     if (dup3(*report, count, O_CLOEXEC) < 0)
         return false;
     *report = count;
-    close_from(count + 1);
+    process_close_from(count + 1);
     return true;
 }
 

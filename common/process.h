@@ -37,6 +37,9 @@ bool process_wait(pid_t pid, double seconds, int *status);
 /* Kills the child and reaps it. False if it is stuck in the kernel after `seconds`. */
 bool process_kill(pid_t pid, double seconds);
 
+/* Closes that descriptor and all above it. Safe after a fork(). */
+void process_close_from(int first);
+
 /* Raises this process's soft limit on open files to the hard one, and returns what it was. */
 rlim_t process_raise_open_files(void);
 

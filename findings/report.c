@@ -1,6 +1,8 @@
 /* report.c - the JSON file of --ddp-report. */
 #include "findings/report.h"
+#include "common/process.h"
 #include "common/text.h"
+#include "findings/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -8,9 +10,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
+
+#define WRITE_SECONDS 15
 
 #define KEEP .if_default = WIRE_KEEP
 #define OR_NULL .if_default = WIRE_NULL
@@ -82,39 +89,73 @@ char *report_path(const char *pattern, const char *job, const char *step)
     return text_take(&path);
 }
 
-static int write_and_close(int fd, const struct report *report)
+static int write_and_close(int fd, const char *text)
 {
-    FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
-    if (!file)
+    if (fd < 0)
         return errno;
-    json_t *json = wire_encode(&report_type, report);
-    errno = 0;
-    bool written = json_dumpf(json, file, JSON_INDENT(2) | JSON_REAL_PRECISION(6)) == 0 &&
-                   fputc('\n', file) != EOF;
-    written &= fclose(file) == 0;
-    int error = written ? 0 : errno ? errno : EIO;
-    json_decref(json);
-    return error;
+    errno = EIO; /* if a write takes nothing, and does not say why */
+    bool written = text_write_fd(fd, text, strlen(text));
+    return close(fd) == 0 && written ? 0 : errno;
 }
 
-int report_write(const char *path, const struct report *report)
+/* It allocates nothing, as it runs after a fork(). */
+static int replace_file(const char *path, const char *draft, const char *text)
 {
-    /* These are written to, not replaced; standard error may lead to a plain file. */
     struct stat existing;
-    if (strcmp(path, "/dev/stderr") == 0)
-        return write_and_close(fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0), report);
     if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
-        return write_and_close(open(path, O_WRONLY | O_CLOEXEC | O_NOCTTY), report);
-
-    const char *slash = strrchr(path, '/');
-    char *draft = must_format("%.*s.ddp-report-%08x", slash ? (int)(slash - path + 1) : 0, path,
-                              randombytes_random());
-    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    int error = write_and_close(fd, report);
+        return write_and_close(open(path, O_WRONLY | O_NOCTTY), text);
+    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL, 0666);
+    int error = write_and_close(fd, text);
     if (!error && rename(draft, path) != 0)
         error = errno;
     if (error && fd >= 0)
         unlink(draft);
+    return error;
+}
+
+/* A dead file system can hold a thread beyond SIGKILL, and with it all of its process's files. srun
+ * waits for the step's stderr to close, so the writer is a process that has nothing else open. */
+static int replace_file_apart(const char *path, const char *draft, const char *text)
+{
+    pid_t writer = fork();
+    if (writer == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        process_close_from(0);
+        _exit(replace_file(path, draft, text));
+    }
+    int status = 0;
+    if (writer < 0)
+        return replace_file(path, draft, text);
+    if (process_wait(writer, WRITE_SECONDS, &status))
+        return WIFEXITED(status) ? WEXITSTATUS(status) : EINTR;
+    process_kill(writer, 1);
+    return ETIMEDOUT;
+}
+
+static bool is_stderr(const char *path)
+{
+    return strcmp(path, "/dev/stderr") == 0 || strcmp(path, "/dev/fd/2") == 0 ||
+           strcmp(path, "/proc/self/fd/2") == 0;
+}
+
+int report_write(const char *path, const struct report *report)
+{
+    json_t *json = wire_encode(&report_type, report);
+    char *body = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_decref(json);
+    if (!body)
+        return ENOMEM;
+    const char *slash = strrchr(path, '/');
+    char *text = must_format("%s\n", body);
+    char *draft = must_format("%.*s.ddp-report-%08x", slash ? (int)(slash - path + 1) : 0, path,
+                              randombytes_random());
+    int error = 0;
+    if (is_stderr(path))
+        output_write(text);
+    else
+        error = replace_file_apart(path, draft, text);
     free(draft);
+    free(text);
+    free(body);
     return error;
 }

@@ -73,7 +73,7 @@ void report_stamp(struct report *report);
 /* A new string: `pattern` with %j, %s and %% replaced. */
 char *report_path(const char *pattern, const char *job, const char *step);
 
-/* Replaces the file in one step. Returns 0 or an errno value. It can block. */
+/* Replaces the file in one step. Returns 0 or an errno value; ETIMEDOUT after 15 s. */
 int report_write(const char *path, const struct report *report);
 
 #endif

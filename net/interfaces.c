@@ -55,6 +55,26 @@ void interfaces_clear(struct interfaces *interfaces)
     strlist_clear(&interfaces->names);
 }
 
+char *interfaces_instead_of(const char *only)
+{
+    if (!*only)
+        return NULL;
+    struct interfaces all = interfaces_read("");
+    struct strlist wanted = {0}, names = {0};
+    bool found = false;
+    strlist_split(&wanted, only, ",");
+    for (size_t i = 0; i < all.names.count; i++) {
+        found |= strlist_has(&wanted, all.names.items[i]);
+        if (!strlist_has(&names, all.names.items[i]))
+            strlist_add(&names, all.names.items[i]);
+    }
+    char *list = found ? NULL : names.count ? strlist_join(&names, ", ") : must_strdup("only lo");
+    strlist_clear(&wanted);
+    strlist_clear(&names);
+    interfaces_clear(&all);
+    return list;
+}
+
 const char *interfaces_name_of(const struct interfaces *interfaces, const char *address)
 {
     for (size_t i = 0; i < interfaces->addresses.count; i++)

@@ -14,6 +14,10 @@ struct interfaces {
 struct interfaces interfaces_read(const char *only);
 void interfaces_clear(struct interfaces *interfaces);
 
+/* NULL if `only` is empty, or one of those interfaces has an address. Otherwise a new string, with
+ * the names of those that have one. */
+char *interfaces_instead_of(const char *only);
+
 /* The interface that has this address, or "". */
 const char *interfaces_name_of(const struct interfaces *interfaces, const char *address);
 

@@ -37,11 +37,14 @@ preflight_verdict_libverdict_la_SOURCES = \
 noinst_LTLIBRARIES += preflight/slurm/libslurm.la
 preflight_slurm_libslurm_la_SOURCES = \
 	preflight/slurm/commands.c preflight/slurm/commands.h \
+	preflight/slurm/job_note.c preflight/slurm/job_note.h \
+	preflight/slurm/placement.c preflight/slurm/placement.h \
 	preflight/slurm/requeue.c preflight/slurm/requeue.h
 
 noinst_LTLIBRARIES += preflight/task/libtask.la
 preflight_task_libtask_la_SOURCES = \
 	preflight/task/answer.c preflight/task/answer.h \
+	preflight/task/site.c preflight/task/site.h \
 	preflight/task/task.c preflight/task/task.h \
 	preflight/task/variables.c preflight/task/variables.h
 

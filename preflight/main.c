@@ -12,6 +12,8 @@
 #include "findings/output.h"
 #include "findings/policy.h"
 #include "findings/print.h"
+#include "preflight/slurm/job_note.h"
+#include "preflight/task/site.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -21,6 +23,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+enum { MOST_ROLES = 3 };
 
 static struct task task;
 static int leader_listener = -1;
@@ -36,6 +40,12 @@ static void run_head(void *unused)
 {
     (void)unused;
     head_run(&task, head_channel[1]);
+}
+
+static void repeat_notes(void *unused)
+{
+    (void)unused;
+    job_note_repeat(&task);
 }
 
 /* No destructor runs, because a thread may have been left behind in a blocking call. */
@@ -70,7 +80,7 @@ static void read_request(void)
     finish(task.request.origin.by_default ? 0 : STATUS_REFUSED);
 }
 
-static size_t start_roles(struct worker *roles[2])
+static size_t start_roles(struct worker *roles[MOST_ROLES])
 {
     size_t count = 0;
     if (task.request.layout.local_id != 0)
@@ -82,6 +92,8 @@ static size_t start_roles(struct worker *roles[2])
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, head_channel) < 0)
         give_up("make a socket", errno);
     machine_prepare();
+    if (job_note_expected(&task))
+        roles[count++] = worker_start(repeat_notes, NULL, 0);
     roles[count++] = worker_start(run_leader, NULL, 0);
     if (task.request.layout.rank == 0)
         roles[count++] = worker_start(run_head, NULL, 0);
@@ -103,10 +115,11 @@ int main(int argc, char **argv)
     read_request();
     policy_adopt(&task.request.options, task.request.origin, *task.request.slurm.job);
     task.request.origin.quiet |= policy_is_discreet();
+    site_review(&task);
     json_object_seed(0);
     rlim_t open_files = process_raise_open_files(); /* rank 0 holds a socket for each node */
 
-    struct worker *roles[2];
+    struct worker *roles[MOST_ROLES];
     size_t count = start_roles(roles);
     int status = member_run(&task, open_files);
     for (size_t i = 0; i < count; i++)

@@ -8,6 +8,7 @@
 #include "net/ports.h"
 #include "preflight/leader/dialer.h"
 #include "preflight/leader/inventory.h"
+#include "preflight/task/site.h"
 #include "preflight/task/variables.h"
 #include "preflight/verdict/verdict.h"
 
@@ -69,6 +70,7 @@ static void serve(struct leader *leader, struct hostnet *hostnet)
     while (leader_pump(leader, clock_awake() + 1)) {
         if (!leader->inventory_taken && leader->present == leader->task->local_count) {
             leader->inventory = inventory_take(leader);
+            site_take_findings(&leader->inventory.findings);
             leader->inventory_taken = true;
         }
         while (leader->order.kind != MESSAGE_NONE)

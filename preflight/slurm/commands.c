@@ -1,4 +1,4 @@
-/* commands.c - run scontrol and scancel, as the user.
+/* commands.c - run Slurm's commands, as the user.
  *
  * The commands are a steadier interface than libslurm, which the helper does not link. */
 #include "preflight/slurm/commands.h"
@@ -18,7 +18,8 @@ static char *find_command(const struct task *task, const char *name)
     return path ? path : process_find(name, task_env(task, "PATH"));
 }
 
-char *slurm_command(const struct task *task, const char *const *argv, const char *input)
+static char *run(const struct task *task, const char *const *argv, const char *input,
+                 bool must_succeed)
 {
     char *path = find_command(task, argv[0]), *output = NULL;
     if (!path)
@@ -34,13 +35,40 @@ char *slurm_command(const struct task *task, const char *const *argv, const char
         .ignore_sigterm = true, /* a requeue signals the step that asked for it */
     };
     struct capture capture = capture_command(spec, input, COMMAND_SECONDS);
-    if (capture.status >= 0)
+    if (must_succeed ? capture.status == 0 : capture.status >= 0)
         output = capture.output;
     else
         free(capture.output);
     strlist_clear(&words);
     free(path);
     return output;
+}
+
+char *slurm_command(const struct task *task, const char *const *argv, const char *input)
+{
+    return run(task, argv, input, false);
+}
+
+char *slurm_query(const struct task *task, const char *const *argv)
+{
+    return run(task, argv, "", true);
+}
+
+char *slurm_job_name(const struct task *task)
+{
+    /* The last task of an array has the array's own id, which would stand for all of them. */
+    const char *array = task_env(task, "SLURM_ARRAY_JOB_ID");
+    const char *index = task_env(task, "SLURM_ARRAY_TASK_ID");
+    return array && index ? must_format("%s_%s", array, index)
+                          : must_strdup(task->request.slurm.job);
+}
+
+char *slurm_job_record(const struct task *task)
+{
+    char *job = slurm_job_name(task);
+    char *record = slurm_query(task, (const char *const[]){"scontrol", "show", "job", job, NULL});
+    free(job);
+    return record;
 }
 
 char *slurm_field(const char *output, const char *name)
@@ -50,6 +78,14 @@ char *slurm_field(const char *output, const char *name)
     value = value ? value + strlen(label) : "";
     free(label);
     return must_format("%.*s", text_after(value, "(null)") ? 0 : (int)strcspn(value, " \n"), value);
+}
+
+long slurm_number(const char *output, const char *name)
+{
+    char *text = slurm_field(output, name);
+    long number = strtol(text, NULL, 10);
+    free(text);
+    return number;
 }
 
 void slurm_end_step(const struct task *task)

@@ -3,19 +3,12 @@
 #include "common/hostlist.h"
 #include "findings/print.h"
 #include "preflight/slurm/commands.h"
+#include "preflight/slurm/job_note.h"
+#include "preflight/slurm/placement.h"
 
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-
-static long number_field(const char *record, const char *name)
-{
-    char *text = slurm_field(record, name);
-    long number = 0;
-    text_to_long(text, 0, 1L << 40, &number);
-    free(text);
-    return number;
-}
 
 static struct strlist node_field(const char *record, const char *name)
 {
@@ -30,13 +23,13 @@ static const char *job_objection(const char *record)
 {
     if (!record || !strstr(record, " BatchFlag="))
         return "scontrol does not show the job";
-    if (number_field(record, "BatchFlag") == 0)
+    if (slurm_number(record, "BatchFlag") == 0)
         return "only a batch job can be requeued";
-    if (number_field(record, "Requeue") == 0)
+    if (slurm_number(record, "Requeue") == 0)
         return "the job does not allow it; submit it with --requeue";
-    if (number_field(record, "HetJobId") != 0)
+    if (slurm_number(record, "HetJobId") != 0)
         return "the job is heterogeneous";
-    if (number_field(record, "Restarts") >= REQUEUE_MAX_RESTARTS)
+    if (slurm_number(record, "Restarts") >= REQUEUE_MAX_RESTARTS)
         return "it has been restarted twice already";
     return NULL;
 }
@@ -64,34 +57,54 @@ const char *requeue_decide(const char *job_record, const struct strlist *blamed,
     return objection;
 }
 
-void requeue_job(const struct task *task, const struct strlist *blamed)
+static void requeue(const struct task *task, const char *exclusions)
 {
-    /* The last task of an array has the array's own id, which would stand for all of them. */
-    const char *array = task_env(task, "SLURM_ARRAY_JOB_ID");
-    const char *index = task_env(task, "SLURM_ARRAY_TASK_ID");
-    char *job =
-        array && index ? must_format("%s_%s", array, index) : must_strdup(task->request.slurm.job);
-    char *record =
-        slurm_command(task, (const char *const[]){"scontrol", "show", "job", job, NULL}, "");
-    char *exclusions = NULL;
-    const char *objection = requeue_decide(record, blamed, &exclusions);
+    char *job = slurm_job_name(task);
+    print_line("  requeuing job %s with --exclude=%s", job, exclusions);
+    /* Slurm changes the exclusions only of a job that is pending again, and by then is ending this
+     * step. One scontrol sends both requests back to back. */
+    signal(SIGTERM, SIG_IGN);
+    char *script =
+        must_format("requeue %s\nupdate JobId=%s ExcNodeList=%s\n", job, job, exclusions);
+    char *output = slurm_command(task, (const char *const[]){"scontrol", NULL}, script);
+    const char *trouble = output ? strstr(output, " for job ") : "scontrol did not answer";
+    if (trouble)
+        print_line("  requeuing failed: %.200s", output ? output : trouble);
+    free(output);
+    free(script);
+    free(job);
+}
+
+/* The first error that blames a node. There is one, if any node is blamed. */
+static void leave_note(const struct task *task, const char *record, const struct findings *findings,
+                       const struct strlist *blamed)
+{
+    struct finding *const *cause = findings->items;
+    while ((*cause)->severity == SEVERITY_WARNING || (*cause)->exclude.count == 0)
+        cause++;
+    char *nodes = hostlist_compress(blamed);
+    char *reason = must_format("to leave out %.100s: %s", nodes, (*cause)->message);
+    job_note_leave(task, record, reason);
+    free(reason);
+    free(nodes);
+}
+
+void requeue_job(const struct task *task, const struct findings *findings)
+{
+    struct strlist blamed = {0};
+    print_blamed_nodes(findings, &blamed);
+    char *record = slurm_job_record(task), *exclusions = NULL, *no_room = NULL;
+    const char *objection = requeue_decide(record, &blamed, &exclusions);
+    if (!objection)
+        objection = no_room = placement_objection(task, record, exclusions);
     if (objection) {
         print_line("  not requeuing the job: %s", objection);
     } else {
-        print_line("  requeuing job %s with --exclude=%s", job, exclusions);
-        /* Slurm changes the exclusions only of a job that is pending again, and by then is ending
-         * this step. One scontrol sends both requests back to back. */
-        signal(SIGTERM, SIG_IGN);
-        char *script =
-            must_format("requeue %s\nupdate JobId=%s ExcNodeList=%s\n", job, job, exclusions);
-        char *output = slurm_command(task, (const char *const[]){"scontrol", NULL}, script);
-        const char *trouble = output ? strstr(output, " for job ") : "scontrol did not answer";
-        if (trouble)
-            print_line("  requeuing failed: %.200s", output ? output : trouble);
-        free(output);
-        free(script);
+        leave_note(task, record, findings, &blamed);
+        requeue(task, exclusions);
     }
+    free(no_room);
     free(exclusions);
     free(record);
-    free(job);
+    strlist_clear(&blamed);
 }

@@ -5,12 +5,14 @@
 #include "common/status.h"
 #include "preflight/task/answer.h"
 #include "findings/output.h"
+#include "findings/policy.h"
 #include "findings/print.h"
 #include "preflight/slurm/requeue.h"
 #include "preflight/slurm/commands.h"
 #include "common/clock.h"
 #include "common/timing.h"
 
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,10 +30,22 @@ int verdict_status(const struct task *task, const struct verdict *verdict)
     return task->request.options.on_fail == ON_FAIL_WARN ? 0 : status;
 }
 
+/* A node that lacks the interface cannot say so, if that is why it is cut off. */
+static void mention_interface(const struct task *task, const struct findings *findings)
+{
+    const char *interface = task->request.options.text[OPTION_INTERFACE];
+    bool cut_off = false;
+    for (size_t i = 0; i < findings->count; i++)
+        cut_off |= finding_is(findings->items[i], FINDING_MASTER_UNREACHABLE);
+    if (cut_off && *interface)
+        print_line("  interface=%s is set, so every node needs an address there", interface);
+}
+
 void verdict_announce(const struct task *task, const struct verdict *verdict)
 {
     const struct findings *findings = &verdict->report.findings;
     print_findings(findings);
+    mention_interface(task, findings);
     if (findings_errors(findings, 0) && verdict_status(task, verdict) == 0)
         print_line("warning: the program runs all the same, because of %son-fail=warn",
                    catalogue_flag_prefix());
@@ -70,21 +84,23 @@ void verdict_save(const struct task *task, struct verdict *verdict)
         return;
     char *path = report_path(pattern, request->slurm.job, request->slurm.step);
     int error = report_write(path, verdict_report(task, verdict));
-    if (error)
-        print_line("warning: the report could not be written to %s on %s: %s", path,
-                   request->layout.node_name, strerror(error));
+    char *trouble = text_make_printable(must_format(
+        "the report could not be written to %.700s on %s: %s", path, request->layout.node_name,
+        error == ETIMEDOUT ? "the file system does not answer; use a local folder"
+                           : strerror(error)));
+    if (error && policy_is_discreet())
+        answer("log warning: %s", trouble);
+    else if (error)
+        print_line("warning: %s", trouble);
+    free(trouble);
     free(path);
 }
 
 void verdict_requeue(const struct task *task, const struct verdict *verdict)
 {
-    if (task->request.options.on_fail != ON_FAIL_REQUEUE ||
-        verdict_status(task, verdict) != STATUS_FAULT)
-        return;
-    struct strlist blamed = {0};
-    print_blamed_nodes(&verdict->report.findings, &blamed);
-    requeue_job(task, &blamed);
-    strlist_clear(&blamed);
+    if (task->request.options.on_fail == ON_FAIL_REQUEUE &&
+        verdict_status(task, verdict) == STATUS_FAULT)
+        requeue_job(task, &verdict->report.findings);
 }
 
 int verdict_turn(long position)

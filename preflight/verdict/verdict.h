@@ -23,7 +23,8 @@ void verdict_announce(const struct task *task, const struct verdict *verdict);
 /* Completes the report, which borrows from the task. */
 const struct report *verdict_report(const struct task *task, struct verdict *verdict);
 
-/* Writes the report if the task wants one; a failure is only a warning. It can block. */
+/* Writes the report if the task wants one; a failure is only a warning. It can block for a
+ * while. */
 void verdict_save(const struct task *task, struct verdict *verdict);
 
 /* Requeues the job if the policy says so. It can block for a while. */

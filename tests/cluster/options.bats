@@ -76,6 +76,7 @@ srun --ddp-env=mpi auto, ranks, node, torchrun or none
 srun --ddp-on-fail=retry abort, warn or requeue
 srun --ddp-timeout=0 a whole number of seconds
 srun --ddp-timeout=5m a whole number of seconds
+srun --ddp-timeout=nccl:9 .* arrival:600,link:5,gpu:180
 srun --ddp-report= a file name
 sbatch --ddp-check=all auto, off, host or full
 salloc --ddp=maybe --ddp=on
@@ -94,6 +95,13 @@ EOF
     assert_contains "$stderr" 'write --ddp=on'
 }
 
+@test "a bare --ddp in a generated batch script is told how to write it in YAML" {
+    printf '%s\n' '#!/bin/sh' '#SBATCH --ddp' '#SBATCH --error=log' true | write_script job.sh
+    launch sbatch job.sh
+    assert_status 78
+    assert_matches "$stderr" 'write --ddp=on .* ddp: "on"'
+}
+
 @test "a bad variable does not stop a step that has --ddp off" {
     launch SLURM_DDP_CHECK=all srun -n1 true
     assert_silent
@@ -103,7 +111,7 @@ EOF
     local command
     for command in srun sbatch salloc; do
         launch "$command" --help
-        assert_count "$output" '^ +--ddp(-(check|bind|env|on-fail|timeout|report|explain))?[=[]' 8
+        assert_count "$output" '^ +--ddp(-(check|bind|env|on-fail|timeout|report|explain|ignore))?[=[]' 9
     done
 }
 
@@ -116,7 +124,7 @@ EOF
     cluster plugin-args default=on
     launch srun -N2 "$SHOW" RANK WORLD_SIZE
     assert_lines '0 2' '1 2'
-    assert_healthy
+    assert_silent
     launch srun --ddp=off -N2 "$SHOW" RANK
     assert_lines - -
     assert_silent

@@ -1,4 +1,5 @@
 /* test_options.c - the values of every setting, and how flags are found on srun's command line. */
+#include "findings/kinds.h"
 #include "spank_plugin/srun_args.h"
 #include "tests/unit/table.h"
 
@@ -49,6 +50,15 @@ static void bad_values_change_nothing_and_name_the_good(void **state)
         {"bind=\033[2J", "bind=?[2J is not valid"},
         {"timeout=0", "from 1 to 86400"},
         {"timeout=1.5", "from 1 to 86400"},
+        {"timeout=nccl:5", "arrival:600,link:5,gpu:180"},
+        {"timeout=link:9,gpu:0", "from 1 to 86400"},
+        {"timeout=link:9,link:8", "for each phase"},
+        {"timeout=1,5", "for each phase"},
+        {"timeout=link:9,", "for each phase"},
+        {"ignore=", "kinds of warning"},
+        {"fatal=few_cpus;shm_small", "kinds of warning"},
+        {"interface=\"eth0", "interface names"},
+        {"min_busbw=0,5", "min_busbw=0,5 is not valid: write GB/s with a decimal point"},
         {"max_timeout=86401", "from 1 to 86400"},
         {"report=", "a file name"},
         {"report=/dev/stdout", "/dev/stderr"},
@@ -100,6 +110,13 @@ static void timeouts_and_floors_follow_the_site(void **state)
         {"timeout=30", "30 30 30, 0"},
         {"max_timeout=60", "60 60 5, 0"},
         {"timeout=900 max_timeout=60", "60 60 60, 0"},
+        {"timeout=link:20", "600 180 20, 0"},
+        {"timeout=GPU:9,arrival:7", "7 9 5, 0"},
+        {"timeout=gpu:90,30", "30 90 30, 0"},
+        {"timeout=gpu:90 timeout=link:20", "600 90 20, 0"},
+        {"timeout=gpu:90 timeout=20", "20 20 20, 0"},
+        {"timeout=link:900 max_timeout=200", "200 180 200, 0"},
+        {"timeout='30' \"min_busbw=2\"", "30 30 30, 2"},
         {"min_busbw=0.5", "600 180 5, 0.5"},
         {"min_busbw=gpu:40,10", "600 180 5, 40"},
         {"min_busbw=10,gpu2:40,gp:30", "600 180 5, 10"},
@@ -111,6 +128,32 @@ static void timeouts_and_floors_follow_the_site(void **state)
                    must_format("%g %g %g, %g", waits.arrival, waits.gpu, waits.link,
                                options_floor(&options, "gpu")),
                    rows[i][1]);
+    }
+}
+
+static void a_bare_ddp_from_yaml_is_told_to_use_quotes(void **state)
+{
+    (void)state;
+    assert_false(options_set(&options, OPTION_DDP, "--error=log", "--ddp", error));
+    assert_non_null(strstr(error, "write --ddp=on"));
+    assert_non_null(strstr(error, "ddp: \"on\""));
+}
+
+static void kinds_are_held_against_the_catalogue(void **state)
+{
+    (void)state;
+    static const char *const rows[][2] = {
+        {"ignore=few_cpus,SHM-small fatal=gpu_lost,node_slow", NULL},
+        {"ignore=none", NULL},
+        {"ignore=few_cpus,few", "few is not a kind of warning"},
+        {"fatal=few_cpus2", "few_cpus2 is not a kind of warning"},
+        {"ignore=gpu_lost", "gpu_lost is an error"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        assert_true(configure(rows[i][0]));
+        bool known = kinds_confirm_site(&options, error);
+        if (rows[i][1] ? known || !strstr(error, rows[i][1]) : !known)
+            fail_msg("%s: %s", rows[i][0], error);
     }
 }
 
@@ -189,6 +232,8 @@ int main(void)
         cmocka_unit_test(the_first_error_is_told_and_the_rest_still_applies),
         cmocka_unit_test(a_value_has_a_longest_length),
         cmocka_unit_test(timeouts_and_floors_follow_the_site),
+        cmocka_unit_test(a_bare_ddp_from_yaml_is_told_to_use_quotes),
+        cmocka_unit_test(kinds_are_held_against_the_catalogue),
         cmocka_unit_test(sruns_flags_are_told_from_the_programs),
         cmocka_unit_test(a_verbose_cpu_bind_is_no_binding),
     };

@@ -1,6 +1,8 @@
 /* test_outcome.c - what follows from findings: the lines printed, the report's name, a requeue. */
+#include "findings/policy.h"
 #include "findings/print.h"
 #include "findings/report.h"
+#include "preflight/slurm/placement.h"
 #include "preflight/slurm/requeue.h"
 #include "tests/unit/table.h"
 
@@ -91,6 +93,124 @@ static void a_job_is_requeued_only_with_a_new_exclusion(void **state)
     }
 }
 
+static void adopt(const char *settings, struct request_origin origin)
+{
+    static struct options options;
+    char error[OPTION_ERROR_SIZE];
+    struct strlist words = words_of(settings);
+    options_init(&options);
+    assert_true(options_read_site(&options, (int)words.count, words.items, error));
+    policy_adopt(&options, origin, true);
+    strlist_clear(&words);
+}
+
+static void the_policy_decides_what_is_printed_and_how_grave(void **state)
+{
+    (void)state;
+    /* Of a warning about the launch, one that blames n2, and an error that blames n3. */
+    static const struct {
+        const char *settings;
+        bool by_default;
+        const char *printed;
+    } rows[] = {
+        {"", false, "warning:cpus warning:ecc error:lost --exclude=n[2-3],"},
+        {"ignore=gpu_ecc_errors", false, "warning:cpus error:lost --exclude=n3,"},
+        {"ignore=few_cpus,lost_task", false, "warning:ecc error:lost --exclude=n[2-3],"},
+        {"ignore=few_cpus,gpu_ecc_errors fatal=gpu_ecc_errors", false,
+         "error:ecc error:lost --exclude=n[2-3],"},
+        {"", true, "warning:ecc error:lost --exclude=n[2-3],"},
+        {"explain", true, "warning:cpus warning:ecc error:lost --exclude=n[2-3],"},
+        {"fatal=few_cpus", true, "warning:ecc error:cpus error:lost --exclude=n[2-3],"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct findings findings = {0};
+        struct strlist seen = {0};
+        adopt(rows[i].settings, (struct request_origin){.by_default = rows[i].by_default});
+        findings_raise(&findings, FINDING_FEW_CPUS, "cpus");
+        finding_blame(findings_raise(&findings, FINDING_ECC, "ecc"), "n2");
+        finding_blame(findings_raise(&findings, FINDING_LOST_TASK, "lost"), "n3");
+        char *lines = print_format_findings(&findings);
+        struct strlist words = {0};
+        strlist_split(&words, lines, " \n");
+        for (char **word = words.items; *word; word++) {
+            if (strcmp(*word, "warning:") == 0 || strcmp(*word, "error:") == 0)
+                strlist_addf(&seen, "%s%s", word[0], word[1]);
+            else if (text_after(*word, "--exclude="))
+                strlist_add(&seen, *word);
+        }
+        assert_row_list(rows[i].settings, &seen, rows[i].printed);
+        strlist_clear(&words);
+        free(lines);
+        findings_clear(&findings);
+    }
+    adopt("fatal=few_cpus,gpu_ecc_errors", (struct request_origin){0});
+    assert_int_equal(policy_severity(FINDING_FEW_CPUS), SEVERITY_REFUSAL);
+    assert_int_equal(policy_severity(FINDING_ECC), SEVERITY_FAULT);
+}
+
+static void a_cure_for_a_timeout_raises_one_phase_and_keeps_the_others(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *settings, *cure;
+        struct request_origin origin;
+        const char *spelt;
+    } rows[] = {
+        {"", "so {more link time}.", {0}, "so run srun with --ddp-timeout=link:20."},
+        {"timeout=20",
+         "{more gpu time}",
+         {.batch = true},
+         "run sbatch with --ddp-timeout=arrival:20,link:20,gpu:180"},
+        {"timeout=gpu:300",
+         "{more arrival time}",
+         {.by_ddp_run = true},
+         "run with --timeout=arrival:2400,gpu:300"},
+        {"max_timeout=9", "{more link time}", {0}, "run srun with --ddp-timeout=link:9"},
+        {"max_timeout=9",
+         "{more gpu time}",
+         {0},
+         "ask your administrator to raise max_timeout, which allows 9 s"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        adopt(rows[i].settings, rows[i].origin);
+        assert_row(rows[i].cure, policy_spell_cure(rows[i].cure), rows[i].spelt);
+    }
+}
+
+static void no_cure_names_the_timeout_without_its_value(void **state)
+{
+    (void)state;
+    adopt("", (struct request_origin){0});
+    for (enum finding_id id = 0; id < FINDING_COUNT; id++) {
+        for (enum audience reader = 0; reader < READER_COUNT; reader++) {
+            const char *cure = catalogue[id].cures[reader];
+            char *spelt = policy_spell_cure(cure ? cure : "");
+            if (cure && (strstr(cure, "-timeout") || strstr(spelt, "{more")))
+                fail_msg("%s: %s", catalogue[id].kind, cure);
+            free(spelt);
+        }
+    }
+}
+
+static void slurm_is_asked_for_what_the_job_asked(void **state)
+{
+    (void)state;
+    static const char *const rows[][2] = {
+        {" Partition=a NumNodes=2 NumTasks=4 CPUs/Task=1 NtasksPerN:B:S:C=0:0:*:* QOS=(null)\n"
+         " MinMemoryNode=0 Features=(null) TresPerNode=gres:gpu:a100:4,gres:nic\n",
+         "--nodes=2-2 --ntasks=4 --partition=a --cpus-per-task=1 --gres=gpu:a100:4,nic"},
+        {" NumNodes=4 NumTasks=8 ReqTRES=cpu=4,node=2,billing=4 NtasksPerN:B:S:C=2:0:*:*\n"
+         " MinMemoryCPU=2G Features=[a*1&b*1] TresPerTask=cpu=2,gres/gpu=1 TresPerJob=gres/gpu:8\n",
+         "--nodes=2-4 --ntasks-per-node=2 --constraint=[a*1&b*1] --mem-per-cpu=2G --gpus=8 "
+         "--gpus-per-task=1"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct strlist flags = {0};
+        placement_flags(rows[i][0], &flags);
+        assert_row_list(rows[i][0], &flags, rows[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -98,6 +218,10 @@ int main(void)
         cmocka_unit_test(many_of_a_kind_are_summed_up),
         cmocka_unit_test(the_reports_name_takes_job_and_step),
         cmocka_unit_test(a_job_is_requeued_only_with_a_new_exclusion),
+        cmocka_unit_test(the_policy_decides_what_is_printed_and_how_grave),
+        cmocka_unit_test(a_cure_for_a_timeout_raises_one_phase_and_keeps_the_others),
+        cmocka_unit_test(no_cure_names_the_timeout_without_its_value),
+        cmocka_unit_test(slurm_is_asked_for_what_the_job_asked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
