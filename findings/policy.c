@@ -43,8 +43,9 @@ static bool would_refuse(const struct finding *finding)
 {
     bool refuses = false, warns = false;
     for (enum finding_id id = 0; id < FINDING_COUNT; id++) {
-        refuses |= finding_is(finding, id) && catalogue[id].severity == SEVERITY_REFUSAL;
-        warns |= finding_is(finding, id) && catalogue[id].severity == SEVERITY_WARNING;
+        bool same = strcmp(finding->kind, catalogue[id].kind) == 0;
+        refuses |= same && catalogue[id].severity == SEVERITY_REFUSAL;
+        warns |= same && catalogue[id].severity == SEVERITY_WARNING;
     }
     return refuses && !warns;
 }

@@ -75,10 +75,20 @@ offered_timeout() {
     assert_status 75
 }
 
+@test "ddp-run --env=none gives each process its GPU and no rank, in a checked step too" {
+    require_stand_ins
+    local trials=(ddp-run --env=none --bind=single "$SHOW" RANK LOCAL_RANK CUDA_VISIBLE_DEVICES)
+    launch "$STAND_INS" srun --gres=gpu:2 -c2 "${trials[@]}"
+    assert_lines '- - 0' '- - 1'
+    launch "$STAND_INS" srun --ddp=on --gres=gpu:2 -c2 "${trials[@]}"
+    assert_lines '- - 0' '- - 1'
+}
+
 @test "a kind of the site's that this version lacks is named, and the others still count" {
     cluster plugin-args fatal=from_a_later_version,unequal_nodes
-    launch srun --ddp=on -N2 "$SHOW" RANK
+    launch srun --ddp=on --ddp-report=report.json -N2 "$SHOW" RANK
     assert_lines 0 1
+    assert_report '.findings[0].kind' unknown_kind
     assert_matches "$stderr" '^ddp: warning: .*from_a_later_version is not a kind'
     launch srun --ddp=on "${UNEQUAL[@]}"
     assert_status 78
@@ -96,8 +106,9 @@ offered_timeout() {
 
 @test "an interface that the nodes lack is named by the step, which runs, and by ddp-doctor" {
     cluster plugin-args interface=ib0
-    launch srun --ddp=on -N2 "$SHOW" RANK
+    launch srun --ddp=on --ddp-report=report.json -N2 "$SHOW" RANK
     assert_lines 0 1
+    assert_report '.findings[0].kind' interface_absent
     assert_count "$stderr" '^ddp: warning: .*interface=ib0 .* on n[12], .* eth0$' 2
     run on_host n1 ddp-doctor
     assert_matches "$output" 'interface=ib0.* eth0'
