@@ -47,7 +47,8 @@ SCRIPT
 
 @test "a report on a file system that never answers is given up, and the step ends" {
     local log=$BATS_TEST_TMPDIR/fs.log
-    cluster root n1 test -c /dev/fuse || skip "no /dev/fuse"
+    [[ -c /dev/fuse ]] || skip "no /dev/fuse"
+    cluster root n1 mknod /dev/fuse c 10 229
     cluster root n1 mkdir /tmp/hung
     "$CLUSTER_COMMAND" root "$CLUSTER" n1 /mnt/src/tests/cluster/programs/hung_fs.py /tmp/hung \
         </dev/null >"$log" 2>&1 3>&- &
@@ -66,9 +67,9 @@ job_queue_is_empty() {
 }
 
 @test "a report beyond the limit on file size, or a full stderr, costs only that output" {
-    launch sh -c 'ulimit -Sf 16; srun --ddp=on --ddp-report=big.json -N2 -n128 -O true'
+    launch sh -c 'ulimit -f 8; exec ddp-run --report=big.json -n24 true 2>&1'
     assert_status 0
-    assert_matches "$stderr" '^ddp: warning: the report .* File too large'
+    assert_matches "$output" '^ddp: warning: the report .* File too large'
     launch sh -c 'ddp-run -n2 --label sh -c "echo a >&2; sleep 1; echo b >&2" 2>/dev/full'
     assert_status 0
 }

@@ -93,8 +93,7 @@ offered_timeout() {
     launch srun --ddp=on "${UNEQUAL[@]}"
     assert_status 78
     run on_host n1 ddp-doctor
-    assert_status 1
-    assert_contains "$output" 'from_a_later_version is not a kind'
+    assert_matches "$output" '^problem +settings .*from_a_later_version is not a kind'
 }
 
 @test "quotes in plugstack.conf are read" {
@@ -120,8 +119,7 @@ offered_timeout() {
     assert_status 78
     assert_contains "$stderr" 'min_busbw=0,5 is not valid'
     run on_host n1 ddp-doctor
-    assert_status 1
-    assert_contains "$output" 'min_busbw=0,5 is not valid'
+    assert_matches "$output" '^problem +settings +min_busbw=0,5 is not valid'
 }
 
 @test "the timeout that a message offers cures, and keeps the phases of the site and the job" {

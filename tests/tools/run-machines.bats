@@ -59,6 +59,15 @@ machine() {
     refute_contains "$output" "$key"
 }
 
+@test "a byte order mark and spaces around the key make no other key" {
+    printf '\xef\xbb\xbf %s\r\n' "$(<"$CLUSTER_HOME/ddp.key")" | write_script edited.key
+    machine 0 2 -n 1 --master=n1:4322 true
+    run --separate-stderr on_host n2 ddp-run -n 1 --nodes=2 --node-rank=1 --master=n1:4322 \
+        --key-file=edited.key printenv RANK
+    assert_status 0
+    assert_equal "$output" 1
+}
+
 @test "runs with one key get different ports" {
     local ports=()
     for _ in 1 2 3; do

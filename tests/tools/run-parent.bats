@@ -169,6 +169,12 @@ on_terminal() {
     assert_sorted "$output" "0: end" "1: end"
 }
 
+@test "--label fails the run if the ranks' output is lost" {
+    run --separate-stderr on_host n1 sh -c 'ddp-run -n 1 --label echo a >/dev/full'
+    assert_status 1
+    assert_matches "$stderr" '^ddp: error: .*output could not be written: No space left'
+}
+
 @test "a reader that leaves ends the run quietly" {
     run --separate-stderr on_host n1 sh -c 'ddp-run -n 2 --label yes | head -n 1'
     assert_status 0

@@ -4,6 +4,8 @@
 #include "tools/doctor/checks.h"
 
 #include "common/text.h"
+#include "findings/kinds.h"
+#include "net/interfaces.h"
 #include "spank_plugin/stamp.h"
 #include "tools/doctor/capture.h"
 #include "tools/doctor/command.h"
@@ -137,6 +139,27 @@ void check_plugin(struct installation *installation, struct results *results)
     free(path);
 }
 
+/* A step passes over these, with a warning. */
+static void check_fit(const struct installation *installation, struct results *results)
+{
+    char error[OPTION_ERROR_SIZE];
+    if (!kinds_confirm_site(&installation->options, error)) {
+        results_add(results, RESULT_PROBLEM, "settings", "%s", error);
+        results_cure(results,
+                     "mend %s, or upgrade this machine; until then, steps pass over that entry",
+                     installation->entry.where);
+    }
+    const char *wanted = installation->options.text[OPTION_INTERFACE];
+    char *others = interfaces_instead_of(wanted);
+    if (others) {
+        results_add(results, RESULT_WARNING, "settings",
+                    "interface=%s has no address on this machine, which has %s", wanted, others);
+        results_cure(results, "if steps run here, add one of those to interface= in %s",
+                     installation->entry.where);
+    }
+    free(others);
+}
+
 void check_settings(struct installation *installation, struct results *results)
 {
     const struct plugstack_entry *entry = &installation->entry;
@@ -149,6 +172,7 @@ void check_settings(struct installation *installation, struct results *results)
         results_cure(results, "mend %s; until then, steps that ask for --ddp are refused",
                      entry->where);
     }
+    check_fit(installation, results);
     if (!installation->options.enabled) {
         results_add(results, RESULT_WARNING, "settings", "the plugin is switched off");
         results_cure(results, "remove enabled= from %s", entry->where);
