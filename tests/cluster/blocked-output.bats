@@ -60,6 +60,9 @@ SCRIPT
     assert_matches "$stderr" '^ddp: warning: the report .* use a local folder'
     wait_for 30 job_queue_is_empty
     assert_equal "$(unhealthy_nodes)" ''
+    cluster plugin-args report=/tmp/hung/%j.json
+    run on_host n1 ddp-doctor
+    assert_matches "$output" '^warning +settings +report=.* is on FUSE'
 }
 
 job_queue_is_empty() {

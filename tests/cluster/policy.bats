@@ -133,6 +133,20 @@ offered_timeout() {
     assert_healthy
 }
 
+@test "the timeout that a stalled all-reduce offers outlasts a stall, and is for links alone" {
+    local step=(srun --ddp=on --ddp-check=full -N2)
+    cluster fault stall n2 16000000
+    launch "${step[@]}" --ddp-timeout=link:3 true
+    assert_status 75
+    assert_equal "$(offered_timeout)" --ddp-timeout=link:12
+    spawn_on_cluster "$BATS_TEST_TMPDIR/log" "${step[@]}" "$(offered_timeout)" true
+    sleep 5
+    cluster fault heal
+    await_spawned
+    assert_status 0
+    assert_matches "$output" '^ddp: ok: .*all-reduce verified'
+}
+
 @test "a longer wait for links leaves a slow driver its time" {
     require_stand_ins
     launch "$STAND_INS" DDP_SIM_FAULTS=slow_init=7 srun --ddp=on --ddp-timeout=link:6 --gres=gpu:1 true

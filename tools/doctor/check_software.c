@@ -10,6 +10,7 @@
 #include "tools/doctor/capture.h"
 #include "tools/doctor/command.h"
 
+#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -139,6 +140,36 @@ void check_plugin(struct installation *installation, struct results *results)
     free(path);
 }
 
+/* By the name alone, since any call on a FUSE file system that hangs can never be ended. */
+static bool is_on_fuse(const char *path)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "r");
+    bool fuse = false;
+    size_t longest = 0;
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+        const char *rest = text_after(path, mount->mnt_dir);
+        if (rest && *rest == '/' && strlen(mount->mnt_dir) >= longest) {
+            longest = strlen(mount->mnt_dir);
+            fuse = text_after(mount->mnt_type, "fuse") != NULL;
+        }
+    }
+    if (mounts)
+        endmntent(mounts);
+    return fuse;
+}
+
+static void check_report(const struct installation *installation, struct results *results)
+{
+    const char *path = installation->options.text[OPTION_REPORT];
+    if (!is_on_fuse(path))
+        return;
+    results_add(results, RESULT_WARNING, "settings",
+                "report=%s is on FUSE; if that hangs, the report's writer cannot be killed, and "
+                "Slurm may drain the node",
+                path);
+    results_cure(results, "name a local folder in %s", installation->entry.where);
+}
+
 /* A step passes over these, with a warning. */
 static void check_fit(const struct installation *installation, struct results *results)
 {
@@ -173,6 +204,7 @@ void check_settings(struct installation *installation, struct results *results)
                      entry->where);
     }
     check_fit(installation, results);
+    check_report(installation, results);
     if (!installation->options.enabled) {
         results_add(results, RESULT_WARNING, "settings", "the plugin is switched off");
         results_cure(results, "remove enabled= from %s", entry->where);
