@@ -65,6 +65,13 @@ static char *read_program(struct walk *walk, const struct shell *shell, const ch
 
 static void note_python(struct program *program, const char *text)
 {
+    static const char *const spreaders[] = {
+        "spawn(",     "start_processes", "Process(",   "nn.DataParallel", "import DataParallel",
+        "device_map", "tensor_parallel", "import ray", "MirroredStrategy"};
+    for (size_t i = 0; i < COUNT_OF(spreaders); i++)
+        program->spreads |= strstr(text, spreaders[i]) != NULL;
+    /* Under Slurm, a distributed JAX takes one GPU for each task. */
+    program->spreads |= strstr(text, "import jax") && !strstr(text, "distributed.initialize");
     program->jax |= strstr(text, "import jax") || strstr(text, "from jax");
     program->torch |= strstr(text, "import torch") || strstr(text, "from torch") ||
                       strstr(text, "import lightning");
@@ -133,7 +140,13 @@ static void follow_program(struct walk *walk, struct shell *shell, char *const *
                            enum shell_reach reach)
 {
     char *text = read_program(walk, shell, *argv);
-    const char *dot = strrchr(*argv, '.');
+    const char *dot = strrchr(*argv, '.'), *slash = strrchr(*argv, '/');
+    walk->program.spreads |=
+        word_among(slash ? slash + 1 : *argv, " ray vllm tritonserver ollama ");
+    /* It may be a function, and hold any launcher that has been seen. */
+    for (size_t i = 0; !slash && reach == REACH_SOME_NODES && i < walk->program.launcher_count; i++)
+        if (walk->program.launchers[i].reach == REACH_MAYBE)
+            walk->program.launchers[i].reach = reach;
     if (text && (command_is_shell_script(text) || (dot && strcmp(dot, ".sh") == 0))) {
         read_in_child(walk, shell, text, argv + 1, reach);
     } else {

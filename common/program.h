@@ -9,6 +9,7 @@ struct program {
     size_t launcher_count;
     bool chores_only;             /* a script that stages files, and computes nothing */
     bool jax, torch, has_workers; /* as its Python shows; workers are a data loader's */
+    bool spreads;                 /* one process of it seems able to use several GPUs */
     bool minds_proxy;
     struct strlist changed; /* the variables that its scripts set or unset */
 };

@@ -171,9 +171,10 @@ static void follow_test(struct reader *reader)
     if (!reader->in_condition && !word_among(words->items[0], TESTS) &&
         strcmp(words->items[words->count - 1], "]]") != 0)
         return;
-    bool by_node = strcmp(words->items[0], "hostname") == 0;
+    /* The outcome of a program, or of a test of what is unknown, can be anything on each node. */
+    bool by_node = !word_among(words->items[0], TESTS), loop = strcmp(words->items[0], "for") == 0;
     for (size_t i = 0; i < words->count; i++)
-        by_node |= shell_differs_by_node(words->items[i]);
+        by_node |= loop ? shell_differs_by_node(words->items[i]) : !shell_is_known(words->items[i]);
     enum shell_reach reach = by_node ? REACH_SOME_NODES : REACH_MAYBE;
     if (opens)
         open_block(reader, reach);

@@ -48,7 +48,11 @@ static void forgotten_srun(const struct advice_input *input, struct findings *ou
 static void idle_gpus(const struct advice_input *input, struct findings *out)
 {
     const struct advice_node *node = first_that(input, has_spare_gpus);
-    if (!node || input->launch.command.kind != COMMAND_PROGRAM)
+    if (!node || input->launch.command.kind != COMMAND_PROGRAM || input->program.spreads)
+        return;
+    /* A world that is larger than the step has tasks that start workers. */
+    long world;
+    if (text_to_long(advice_variable(input, "WORLD_SIZE"), input->tasks + 1, 1 << 30, &world))
         return;
     struct finding *finding = findings_raise(
         out, FINDING_ONE_TASK_MANY_GPUS,

@@ -122,11 +122,11 @@ static void pinned_workers(const struct advice_input *input, struct findings *ou
         return;
     bool both = strcmp(name, "OMP_PROC_BIND") != 0 && advice_variable(input, "OMP_PROC_BIND");
     finding_complete_cure(
-        findings_raise(
-            out, FINDING_PINNED_WORKERS,
-            "%s=%.60s pins the program's main thread to one core, and the workers that it "
-            "starts, such as a data loader's, will all share that core",
-            name, env_get(input->env, name)),
+        findings_raise(out, FINDING_PINNED_WORKERS,
+                       "%s=%.60s has GNU OpenMP pin the program's main thread to one core, and the "
+                       "workers that it "
+                       "starts, such as a data loader's, will all share that core",
+                       name, env_get(input->env, name)),
         "%s%s", name, both ? " OMP_PROC_BIND" : "");
 }
 

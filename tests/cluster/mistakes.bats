@@ -148,14 +148,14 @@ is_listening() {
 }
 
 @test "a rendezvous outside the step is refused only while nothing listens there" {
-    meet=(./torchrun --nnodes=2 --rdzv-backend=c10d --rdzv-endpoint=n3:29555 train.py)
-    step -w n1,n2 "${meet[@]}"
+    outside=(./torchrun --nnodes=2 --rdzv-backend=c10d --rdzv-endpoint=n3:29555 train.py)
+    step -w n1,n2 "${outside[@]}"
     assert_status 78
     assert_contains "$stderr" 'told --rdzv-endpoint=n3:29555, but n3 is not a node of this step'
     spawn_on_cluster "$BATS_TEST_TMPDIR/store" srun -w n3 python3 -c \
         'import signal, socket; held = socket.create_server(("", 29555)); signal.pause()'
     wait_for 60 is_listening n3 29555
-    step -w n1,n2 "${meet[@]}"
+    step -w n1,n2 "${outside[@]}"
     assert_healthy
 }
 
@@ -199,4 +199,22 @@ is_listening() {
     (($(nproc) > 1)) || skip "one CPU"
     step --ddp-env=none -N1 -n2 grep Cpus_allowed_list /proc/self/status
     assert_count "$(sort -u <<<"$output")" . 2
+}
+
+@test "OMP_PLACES leaves a program's workers one core, and the cure frees them" {
+    (($(nproc) > 1)) || skip "one CPU"
+    write_script load.py <<'EOF'
+#!/usr/bin/python3
+import ctypes, multiprocessing, os
+ctypes.CDLL("libgomp.so.1")
+num_workers = 1
+print(len(multiprocessing.Pool(num_workers).apply(os.sched_getaffinity, [0])))
+EOF
+    launch OMP_PLACES=threads srun --ddp=on -c2 ./load.py
+    assert_lines 1
+    assert_count "$stderr" '^ddp: warning: OMP_PLACES=threads ' 1
+    setting=$(grep -oP 'export \K\w+=\w+' <<<"$stderr")
+    launch OMP_PLACES=threads "$setting" srun --ddp=on -c2 ./load.py
+    ((output > 1))
+    assert_healthy
 }

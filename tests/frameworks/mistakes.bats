@@ -45,24 +45,6 @@ refuse_then_cure() {
     assert_only_ok "$stderr"
 }
 
-@test "OMP_PLACES leaves a data loader's workers one core, and the cure frees them" {
-    (($(nproc) > 1)) || skip "one CPU"
-    write_script load.py <<'END'
-import os
-import torch
-
-def cpus(_): return len(os.sched_getaffinity(0))
-print(*torch.utils.data.DataLoader([0], num_workers=1, collate_fn=cpus))
-END
-    run --separate-stderr on_cluster env OMP_PLACES=threads srun --ddp=on -c2 python load.py
-    assert_equal "$output" 1
-    assert_matches "$stderr" '^ddp: warning: OMP_PLACES=threads '
-    cure=$(grep -oP 'export \K\w+=\w+' <<<"$stderr")
-    run --separate-stderr on_cluster env OMP_PLACES=threads "$cure" srun --ddp=on -c2 python load.py
-    ((output > 1))
-    assert_only_ok "$stderr"
-}
-
 @test "a proxy is named while JAX waits, and with the cure JAX forms one world" {
     proxy=http_proxy=http://n2:9
     spawn_on_cluster "$BATS_TEST_TMPDIR/log" env "$proxy" srun --ddp=on -N2 python train_jax.py

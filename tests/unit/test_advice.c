@@ -57,6 +57,10 @@ static const struct row {
      PLAIN,
      "uneven_layout!",
      "--ntasks-per-node=2 --gpus-per-node=2"},
+    {"python spawns.py", {{"n1", 1, 2, 2}}, PLAIN, "", NULL},
+    {"ray start", {{"n1", 1, 2, 2}}, PLAIN, "", NULL},
+    {"python", {{"n1", 1, 2, 2}}, {.env = (char *[]){"WORLD_SIZE=2", NULL}}, "", NULL},
+    {"python", {{"n1", 2, 2, 2}}, {.env = (char *[]){"WORLD_SIZE=1", NULL}}, "", NULL},
     {"mkdir x", {{"n1", 1, 4, 1}}, PLAIN, "", NULL},
     {"nvidia-smi", {{"n1", 1, 4, 1}}, PLAIN, "", NULL},
     {"bash -c cd~x~&&~echo~a~&&~tar~xf~a", {{"n1", 3, 2, 1}, {"n2", 1, 2, 1}}, PLAIN, "", NULL},
@@ -165,6 +169,7 @@ static const char *const files[][2] = {
     {"pdsh.yaml", "distributed_type: DEEPSPEED\nmachine_rank: 0\nnum_machines: 2\n"},
     {"hosts", "# all\nn1 slots=2\nn2 slots=2\n"},
     {"uses_jax.py", "import jax\n"},
+    {"spawns.py", "mp.spawn(work, nprocs=2)\n"},
     {"loads.py", "DataLoader(data, num_workers=4)\n"},
 };
 
@@ -319,6 +324,8 @@ static void a_script_that_works_is_left_in_peace(void **state)
         "accelerate launch --config_file two.yaml --machine_rank $SLURM_PROCID t.py",
         "accelerate launch --config_file pdsh.yaml t.py",
         "accelerate launch --config_file missing.yaml t.py",
+        "if mkdir lock; then torchrun evaluate.py; fi",
+        "evaluate() { torchrun e.py; }; if [ $RANK = 0 ]; then evaluate; fi",
         "accelerate env",
         "deepspeed --hostfile=hosts --no_ssh --node_rank=$SLURM_NODEID --master_addr=n1 t.py",
     };
@@ -340,6 +347,7 @@ static void a_bare_torchrun_is_found_in_scripts(void **state)
         "apptainer exec --nv image.sif sh -eo pipefail outer.sh --nproc-per-node=2",
         "eval \"$(conda shell.bash hook)\"; conda activate x; torchrun $HOME/t.py",
         "if [ $RANK = 0 ]; then echo start; fi\nfor lr in 1 2; do torchrun t.py $lr; done",
+        "if [ -f last.pt ]; then torchrun t.py --resume; else torchrun t.py; fi",
         "main() { torchrun t.py; }; main",
     };
     for (size_t i = 0; i < COUNT_OF(scripts); i++)
