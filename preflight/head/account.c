@@ -187,7 +187,8 @@ struct account account_settle(const struct account_step *step, const struct cove
     unsigned admitted = 0, ran = 0;
     for (size_t i = 0; i < findings->count; i++)
         admitted |= admitted_levels(findings->items[i]);
-    warn_of_open_gaps(coverage, findings);
+    if (!step->unspoken)
+        warn_of_open_gaps(coverage, findings);
 
     struct account account = {0};
     bool told[NEEDS_COUNT] = {false}; /* of a shortfall in a level with that need */
@@ -203,7 +204,7 @@ struct account account_settle(const struct account_step *step, const struct cove
             continue;
         /* The gaps are the reason of the first level with their need; it holds up the others. */
         bool explained = told[need] ? coverage->held_up & bit : has_gap(coverage, need);
-        if (!failed && !owned_up && !explained)
+        if (!failed && !owned_up && !explained && !step->unspoken)
             warn_of_level(level, results[level].reason, findings);
         told[need] = true;
         if (!account.shortfall)

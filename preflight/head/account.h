@@ -18,6 +18,7 @@ struct account_step {
     const struct account_node *nodes;
     size_t node_count;
     const char *sharing; /* how Slurm shares the GPUs with other steps; NULL if it does not */
+    bool unspoken;       /* no warnings: the caller shows each level's status itself */
 };
 
 /* Zeroed, it is that of a step whose levels never began. */

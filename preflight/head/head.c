@@ -26,6 +26,7 @@ struct head {
     struct fleet fleet;
     struct master master;
     struct bridge *bridge;
+    bool addressed; /* the nodes have tried the master port, and so told their addresses */
     struct account account;
 };
 
@@ -75,8 +76,8 @@ static bool meet(struct head *head, int own_leader)
     fleet->roster.must_kill = listener < 0 && fleet->roster.count > 1;
     bool met = !fleet->roster.must_kill && roll_call_run(fleet, &head->master, head->bridge, port);
     bool listed = met && !fleet->roster.mixed && await_inventories(fleet);
-    bool reached =
-        listed && reserved && (task->request.origin.batch || master_verify(&head->master));
+    head->addressed = listed && reserved;
+    bool reached = head->addressed && (task->request.origin.batch || master_verify(&head->master));
     master_release(&head->master);
 
     struct check_result *check = &head->verdict.checks[LEVEL_ROLL_CALL];
@@ -85,8 +86,11 @@ static bool meet(struct head *head, int own_leader)
                                                  : CHECK_PASS;
     check->seconds = clock_awake() - task->started;
     bool runs = reached || task->request.options.on_fail == ON_FAIL_WARN;
-    if (!listed || !runs || !fleet_is_whole(fleet))
+    if (!listed || !(runs || head->addressed) || !fleet_is_whole(fleet))
         return false;
+    /* The nodes that did reach rank 0 are still checked, on the one network known to work. */
+    if (!runs)
+        head->master.steer_nccl = !task_env(task, "NCCL_SOCKET_IFNAME");
     for (size_t n = 0; n < fleet->roster.count; n++)
         findings_move(findings, &fleet->roster.nodes[n].inventory.findings);
     return true;
@@ -209,7 +213,7 @@ void head_run(const struct task *task, int own_leader)
     /* A lone task of a larger job is one part of a launch that is not ours to judge. */
     if (known && task->checks && !task->request.origin.utility)
         layout_advise(&layout, &fleet->roster);
-    bool checks = known && task->checks && !is_refused(&report->findings);
+    bool checks = known && head.addressed && task->checks && !is_refused(&report->findings);
     if (checks || verdict_status(task, &head.verdict) == 0)
         layout_send_plans(&layout, fleet, &head.master);
     if (task->request.options.explain && task->checks)

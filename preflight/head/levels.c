@@ -99,6 +99,7 @@ static struct account_step describe_step(const struct roster *roster, struct acc
                                          .foreign = node->inventory.foreign};
     }
     struct account_step step = {task->request.options.check, nodes, .node_count = roster->count};
+    step.unspoken = task->request.origin.by_doctor;
     if (task_env(task, "SLURM_SHARDS_ON_NODE"))
         step.sharing = "the GPUs are shared, as shards";
     else if (task_env(task, "CUDA_MPS_ACTIVE_THREAD_PERCENTAGE"))

@@ -158,6 +158,15 @@ SCRIPT
     assert_report '.checks[4] | [.status, .reason]' '["skipped","it ran without n[2-3]"]'
 }
 
+@test "a node that cannot reach the master port, or whose driver hangs, hides no bad GPU elsewhere" {
+    cluster fault firewall n2 25000-28299
+    checked flip_kernel@n3:0 -N4 --gres=gpu:1 --ddp-timeout=link:2
+    assert_excludes 'n2 n3'
+    cluster fault heal
+    checked hang_init@n2,flip_kernel@n3:0 -N3 --gres=gpu:1 --ddp-timeout=gpu:8
+    assert_excludes 'n2 n3'
+}
+
 @test "a node that loses large packets does not hide one that corrupts them" {
     cluster fault drop-large n2
     cluster fault corrupt n3

@@ -112,7 +112,7 @@ static void each_step_gets_its_account(void **state)
             nodes[n] = (struct account_node){names[n], !strchr(word, 'p'), strchr(word, 'g'),
                                              strchr(word, 'f'), (size_t)(*word - '0')};
         }
-        struct account_step step = {row->mode, nodes, words.count, row->sharing};
+        struct account_step step = {row->mode, nodes, words.count, .sharing = row->sharing};
         struct check_result results[LEVEL_COUNT];
         struct coverage coverage = {0};
         struct findings findings = {0};
