@@ -32,17 +32,18 @@ teardown() {
 @test "while stderr is blocked a healthy step still runs, and a refused one still says why" {
     write_script steps <<'SCRIPT'
 #!/bin/bash
-./stalled srun srun --ddp=on --ddp-explain -N2 -n4 -e srun touch ran-by-srun &
+# With %t in its name, the task itself writes to the file, and not srun.
+./stalled srun0 srun --ddp=on --ddp-explain -N2 -n4 -e srun%t touch ran-by-srun &
 ./stalled run sh -c 'ddp-run -n2 --explain touch ran-by-run 2>run' &
-./stalled refused srun --ddp=on -N1 -n2 -e refused ./torchrun --nproc-per-node=2 train.py &
+./stalled refused0 srun --ddp=on -N1 -n2 -e refused%t ./torchrun --nproc-per-node=2 train.py &
 wait
 SCRIPT
     write_script torchrun <<<'#!/bin/sh'
     launch ./steps
-    assert_lines 'srun 0' 'run 0' 'refused 78'
+    assert_lines 'srun0 0' 'run 0' 'refused0 78'
     [[ -e $CLUSTER_HOME/ran-by-srun && -e $CLUSTER_HOME/ran-by-run ]]
-    assert_count "$(cat "$CLUSTER_HOME"/{srun,run}.log)" '^ddp: ok: ' 2
-    assert_matches "$(cat "$CLUSTER_HOME/refused.log")" '^ddp: error: torchrun'
+    assert_count "$(cat "$CLUSTER_HOME"/{srun0,run}.log)" '^ddp: ok: ' 2
+    assert_matches "$(cat "$CLUSTER_HOME/refused0.log")" '^ddp: error: torchrun'
 }
 
 @test "a report on a file system that never answers is given up, and the step ends" {

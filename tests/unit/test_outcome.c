@@ -177,6 +177,21 @@ static void a_cure_for_a_timeout_raises_one_phase_and_keeps_the_others(void **st
     }
 }
 
+static void no_cure_names_the_timeout_without_its_value(void **state)
+{
+    (void)state;
+    adopt("", (struct request_origin){0});
+    for (enum finding_id id = 0; id < FINDING_COUNT; id++) {
+        for (enum audience reader = 0; reader < READER_COUNT; reader++) {
+            const char *cure = catalogue[id].cures[reader];
+            char *spelt = policy_spell_cure(cure ? cure : "");
+            if (cure && (strstr(cure, "-timeout") || strstr(spelt, "{more")))
+                fail_msg("%s: %s", catalogue[id].kind, cure);
+            free(spelt);
+        }
+    }
+}
+
 static void slurm_is_asked_for_what_the_job_asked(void **state)
 {
     (void)state;
@@ -205,6 +220,7 @@ int main(void)
         cmocka_unit_test(a_job_is_requeued_only_with_a_new_exclusion),
         cmocka_unit_test(the_policy_decides_what_is_printed_and_how_grave),
         cmocka_unit_test(a_cure_for_a_timeout_raises_one_phase_and_keeps_the_others),
+        cmocka_unit_test(no_cure_names_the_timeout_without_its_value),
         cmocka_unit_test(slurm_is_asked_for_what_the_job_asked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

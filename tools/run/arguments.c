@@ -139,7 +139,7 @@ static void read_shared_flag(struct arguments *arguments, const struct option *f
     char label[32];
     snprintf(label, sizeof(label), "--%s", flag->name);
     set_option(&arguments->options, id, optarg, label);
-    if (id != OPTION_BIND && id != OPTION_EXPLAIN)
+    if (id != OPTION_BIND && id != OPTION_EXPLAIN && id != OPTION_IGNORE)
         arguments->check_flag = flag->name;
 }
 

@@ -82,6 +82,8 @@ static void ask_only_for_placement(const struct run *run, struct request *reques
     options_set(&request->options, OPTION_ENV, ranks ? "ranks" : "none", "", error);
     if (*bind)
         options_set(&request->options, OPTION_BIND, bind, "", error);
+    options_set(&request->options, OPTION_IGNORE, run->arguments.options.text[OPTION_IGNORE], "",
+                error);
     request->origin.quiet = true;
     request->grant.node_cpus = 0; /* the plugin has warned if they are too few */
     env_set(&request->env, "MASTER_ADDR", NULL);
