@@ -23,7 +23,7 @@ int ports_listen_for_program(struct port_range range, const struct key *key, int
 
 /* Listens on `port` if bind() can, with SO_REUSEADDR or without, and no other live step has claimed
  * it. It then binds the Unix socket `claim` to a name for the port, which is taken for as long as
- * that socket lives. */
+ * that socket lives; -1 claims nothing. */
 int ports_listen_and_claim(int port, bool reuse, int claim);
 
 /* The kernel's range for outgoing connections; 0-0 if it cannot be read. */

@@ -63,6 +63,9 @@ static void warn_replaced(struct master *master, const char *variable, const cha
                           const char *replacement)
 {
     const struct task *task = master->fleet->roster.task;
+    /* The job's setting is meant for its main step, or for a world that spans such steps. */
+    if (task->request.origin.utility)
+        return;
     struct finding *finding =
         findings_raise(master->fleet->roster.findings, FINDING_MASTER_REPLACED,
                        "%s=%.100s %s, so this step gets %s", variable, task_env(task, variable),
@@ -95,8 +98,11 @@ static bool reserve_master_port(struct master *master)
         return take_free_port(master);
     if (!text_to_long(wanted, 1, 65535, &port))
         return replace_users_port(master, "is not a port");
+    /* A utility that runs beside the training, as nvidia-smi -l does, must leave it the port. */
+    bool may_listen = master->fleet->roster.task->launch.command.purpose == PURPOSE_WORK;
     /* The job's previous step may have left it in TIME_WAIT, which no framework minds. */
-    master->listener = ports_listen_and_claim((int)port, true, HELPER_FIRST_CLAIM_FD);
+    master->listener =
+        ports_listen_and_claim((int)port, true, may_listen ? HELPER_FIRST_CLAIM_FD : -1);
     if (master->listener < 0) {
         char *problem =
             must_format("is not free on %s", master->fleet->roster.task->request.layout.node_name);
