@@ -1,0 +1,24 @@
+#!/usr/bin/env bats
+# frameworks.bats - job scripts for real frameworks do the same with the flag as without.
+
+load differential
+
+setup_file() {
+    [[ -e /var/cache/spank-ddp/frameworks/extras/installed.txt ]] ||
+        skip "no Ray, Ignite or Hydra: run scripts/install-deps extras"
+    start_clusters
+}
+
+teardown_file() { in_each_way stop_cluster; }
+teardown() { [[ -n ${BATS_TEST_COMPLETED-} ]] || in_each_way reset_cluster; }
+
+@test "torchrun with a rendezvous of its own" { compare torchrun-c10d; }
+@test "torchrun in bash -c, told its node's rank" { compare torchrun-in-shell; }
+@test "mp.spawn in a step of one task" { compare mp-spawn; }
+@test "accelerate launch for one process" { compare accelerate-launch; }
+@test "two Accelerate trials in one task" { compare accelerate-trials; }
+@test "Ignite, with a task for each GPU" { compare ignite; }
+@test "Ignite under --ntasks-per-gpu=1" { compare ignite-bound; }
+@test "a Hydra sweep in one step" { compare hydra-multirun; }
+@test "a Hydra sweep that submits a job for each run" { compare hydra-submitit; }
+@test "Ray runs in a step in the background, and the script drives it" { compare ray; }

@@ -1,0 +1,4 @@
+#!/bin/bash
+#SBATCH -N2 --ntasks-per-node=2 --gpus-per-node=2
+set -e
+mpirun --bind-to none ../mpi_sum
