@@ -161,6 +161,8 @@ static void follow_program(struct walk *walk, struct shell *shell, char *const *
 static void follow_included(struct walk *walk, struct shell *shell, char *const *argv,
                             enum shell_reach reach)
 {
+    if (!argv[1])
+        return;
     struct text words = {0};
     bool file = strcmp(argv[0], "eval") != 0, work = walk->work;
     for (char *const *word = argv + 1; !file && *word; word++)
@@ -198,11 +200,11 @@ static void visit(void *context, struct shell *shell, char *const *argv, enum sh
     for (char *const *word = argv; command.argv && word < command.argv; word++)
         shell_assign(shell, *word);
     walk->chores |= command.purpose == PURPOSE_CHORE;
-    if (word_among(argv[0], " source . eval ") && argv[1]) {
+    if (word_among(argv[0], " source . eval ")) {
         follow_included(walk, shell, argv, reach);
     } else if (command_is_launcher(&command)) {
         add_launcher(walk, shell, &command, reach);
-    } else if (command.kind == COMMAND_SHELL) {
+    } else if (command.kind == COMMAND_SHELL && command.argv) {
         follow_shell(walk, shell, command.argv, reach);
     } else if (command.purpose == PURPOSE_WORK) {
         walk->work |= command.python || !command.argv;
