@@ -81,6 +81,8 @@ static void note_python(struct program *program, const char *text)
 
 static void read_python(struct walk *walk, const struct shell *shell, char *const *argv)
 {
+    if (!*argv)
+        return;
     for (char *const *word = argv; *word; word++)
         note_python(&walk->program, *word);
     if (++walk->reads > MAX_READS)
