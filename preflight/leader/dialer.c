@@ -40,22 +40,20 @@ struct target {
 struct dialer {
     const struct task *task;
     struct hub *hub;
-    int first_tag;
+    int first_tag, beacon;
     struct interfaces own;
     struct strlist hosts; /* where rank 0 may be */
     struct notice notice;
 
     struct bridge *bridge;
-    bool bridge_ended;
     struct message card, ids; /* MESSAGE_NONE until each has come */
     double card_time;
-    bool noted;
+    bool bridge_ended, noted;
 
     double direct_time; /* when that route starts */
     int lookups;        /* the first by name, the second by asking Slurm */
     struct worker *lookup, *users_lookup;
     const char *users_address; /* until it is looked up */
-    int beacon;
 
     struct target *targets;
     size_t target_count;
