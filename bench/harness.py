@@ -52,11 +52,13 @@ class Cluster:
 
 
 @contextmanager
-def cluster(nodes: int, plugin: bool = True, settings: str = "") -> Iterator[Cluster]:
+def cluster(
+    nodes: int, plugin: bool = True, settings: str = "", gpus: int = 1
+) -> Iterator[Cluster]:
     name = f"bench-{os.getpid()}-{next(_cluster_numbers)}"
     options = ["--nodes", str(nodes), "--owner", str(os.getpid()), "--mount", f"{BUILD}:build"]
     # With GPU GRES configured, a step that asks for none looks for no driver.
-    options += ["--gpus", "1"]
+    options += ["--gpus", str(gpus)]
     if plugin:
         options += ["--prefix", str(BUILD / "prefix"), "--plugin-args", settings]
     subprocess.run(

@@ -149,6 +149,24 @@ def faults(repeats: int) -> Iterator[Row]:
             where.control("fault", "heal")
 
 
+def nccl_faults(repeats: int) -> Iterator[Row]:
+    def until_named(where: Cluster, fault: str) -> float:
+        stand_ins = f"env LD_LIBRARY_PATH=/mnt/build/tests/sim/lib DDP_SIM_FAULTS={fault}@n2:1"
+        step = "srun -N3 --gres=gpu:2 --ntasks-per-node=2 --ddp=on true"
+        run = where.run(f"{stand_ins} {step}", status=75)
+        assert "--exclude=n2," in run.stderr, run.stderr
+        return run.seconds
+
+    with cluster(3, gpus=2) as where:
+        for what, fault in (
+            ("an error in NCCL's start", "nccl_init_error"),
+            ("a hang in NCCL's start", "hang_nccl_init"),
+            ("a hang in a collective", "hang_collective"),
+        ):
+            [seconds] = medians(min(repeats, 3), [partial(until_named, where, fault)])
+            yield Row(f"The same on {what}, 3 x 2 simulated GPUs", seconds, None, "s", most=45)
+
+
 def nodes(repeats: int) -> Iterator[Row]:
     with cluster(64) as where:
         plain_16, ours_16, plain_64, ours_64 = medians(
@@ -214,7 +232,18 @@ def gpu(_repeats: int) -> Iterator[Row]:
 
 GROUPS = {
     group.__name__: group
-    for group in (launch, pytorch, bandwidth, throttle, faults, nodes, memory, scale, gpu)
+    for group in (
+        launch,
+        pytorch,
+        bandwidth,
+        throttle,
+        faults,
+        nccl_faults,
+        nodes,
+        memory,
+        scale,
+        gpu,
+    )
 }
 
 

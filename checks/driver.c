@@ -56,7 +56,7 @@ static void run_and_time(struct check *check, const struct level *level)
     double start = clock_now();
     *result = (struct check_result){.status = CHECK_SKIPPED};
     if (level->need == NEEDS_GPUS)
-        gpu_levels_run_one(check, level->run);
+        gpu_levels_run_one(check, (enum check_level)(level - table), level->run);
     else
         level->run(check);
     result->seconds = clock_now() - start;

@@ -26,7 +26,8 @@ struct catalogue_entry {
     const char *cures[READER_COUNT]; /* all NULL if there is none */
     /* For findings that are gathered from many nodes or GPUs: */
     bool about_gpus; /* otherwise about nodes */
-    bool excludes;   /* another node would do better */
+    bool excludes;   /* another node may do better */
+    bool first_hand; /* and it rests on what the hardware itself shows */
 };
 
 extern const struct catalogue_entry catalogue[FINDING_COUNT];

@@ -40,11 +40,6 @@ void finding_complete_cure(struct finding *finding, const char *format, ...)
     free(detail);
 }
 
-bool finding_is(const struct finding *finding, enum finding_id id)
-{
-    return strcmp(finding->kind, catalogue[id].kind) == 0;
-}
-
 void finding_blame(struct finding *finding, const char *node)
 {
     strlist_add(&finding->nodes, node);

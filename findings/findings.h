@@ -5,14 +5,31 @@
 #include "findings/catalogue.h"
 #include "wire/wire.h"
 
+#include <string.h>
+
+enum basis {
+    BASIS_EVERY_NODE, /* a test that all took: those that no finding of its kind suspects passed */
+    BASIS_SOME_NODES, /* a test that others may have left unfinished */
+    BASIS_HARDWARE,   /* first-hand: no setting of the job's can cause it */
+};
+
+/* What a finding holds against its suspects. It does not travel between nodes. */
+struct finding_evidence {
+    enum basis basis;
+    int level;     /* for BASIS_SOME_NODES: the test's, as an enum check_level */
+    size_t passed; /* and how many other nodes are known to have passed it */
+};
+
 struct finding {
     enum severity severity;
-    char *kind;             /* snake_case; docs/findings.md lists them all */
-    char *message;          /* one line: what was seen, where, and what the others did */
-    char *cure;             /* one line, or NULL; the printer adds the --exclude= itself */
-    struct strlist nodes;   /* the nodes that it is about */
-    struct strlist gpus;    /* as NODE:PCI_ADDRESS */
-    struct strlist exclude; /* nodes to leave out next time; empty where the evidence is unclear */
+    char *kind;           /* snake_case; docs/findings.md lists them all */
+    char *message;        /* one line: what was seen, where, and what the others did */
+    char *cure;           /* one line, or NULL; the printer adds the --exclude= itself */
+    struct strlist nodes; /* the nodes that it is about */
+    struct strlist gpus;  /* as NODE:PCI_ADDRESS */
+    struct strlist
+        exclude; /* nodes to leave out next time; only suspects until exclusions_decide() */
+    struct finding_evidence evidence;
 };
 
 /* Starts zeroed. */
@@ -28,9 +45,12 @@ NEVER_NULL struct finding *findings_raise(struct findings *list, enum finding_id
 /* Gives the text for the %s in its cure. */
 void finding_complete_cure(struct finding *finding, const char *format, ...) PRINTF_LIKE(2, 3);
 
-bool finding_is(const struct finding *finding, enum finding_id id);
+static inline bool finding_is(const struct finding *finding, enum finding_id id)
+{
+    return strcmp(finding->kind, catalogue[id].kind) == 0;
+}
 
-/* Names a node as the culprit: adds it to `nodes` and to `exclude`. */
+/* Names a node as a suspect: adds it to `nodes` and to `exclude`. */
 void finding_blame(struct finding *finding, const char *node);
 
 /* How many findings from index `first` on are faults or refusals. */

@@ -2,6 +2,7 @@ noinst_LTLIBRARIES += findings/libfindings.la
 findings_libfindings_la_SOURCES = \
 	findings/account.def \
 	findings/catalogue.c findings/catalogue.def findings/catalogue.h \
+	findings/exclusion.c findings/exclusion.h \
 	findings/findings.c findings/findings.h \
 	findings/gpu.def \
 	findings/kinds.c findings/kinds.h \

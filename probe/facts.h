@@ -64,6 +64,7 @@ struct rdma_port {
 
 struct host_facts {
     int shm_mib, memlock_kib; /* free, and allowed; -1 if unlimited or unknown */
+    long stack_kib;           /* the limit, if no thread can start under it; otherwise 0 */
     int installed_gpus;       /* in the step or not; 0 if unknown */
     struct rdma_port *ports;
     size_t port_count;

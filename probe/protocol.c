@@ -26,8 +26,8 @@ static WIRE_TYPE(port_type, WIRE(name), WIRE(model), WIRE(state), WIRE(gbps));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct host_facts
-WIRE_TYPE(host_facts_type, WIRE(shm_mib, UNSET), WIRE(memlock_kib, UNSET), WIRE(installed_gpus),
-          WIRE_NESTED_ARRAY(ports, port_count, port_type));
+WIRE_TYPE(host_facts_type, WIRE(shm_mib, UNSET), WIRE(memlock_kib, UNSET), WIRE(stack_kib),
+          WIRE(installed_gpus), WIRE_NESTED_ARRAY(ports, port_count, port_type));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct nccl_facts

@@ -125,8 +125,10 @@ enum probe_cause {
     CAUSE_PEERS_HIDDEN, /* the node's tasks do not see each other's GPUs */
     CAUSE_PEER_UNMAPPED,
 
-    /* Of a failure to open. */
-    CAUSE_NO_DRIVER,
+    /* Of a failure of CUDA. */
+    CAUSE_NO_LIBRARY, /* libcuda.so.1 does not load */
+    CAUSE_NO_DRIVER,  /* it does not start */
+    CAUSE_HARDWARE,   /* its error names the GPU's memory or links */
 
     /* Of a failure of NCCL. */
     CAUSE_NCCL_UNFIT, /* this build of it does not suit the driver or the GPU */

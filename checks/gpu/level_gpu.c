@@ -2,6 +2,7 @@
 #include "checks/gpu/nccl_choice.h"
 #include "checks/gpu/rdma.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -69,6 +70,12 @@ static void judge_health(struct gpu_run *run)
             (struct node_facts){node->first,   probe->reply.driver, probe->nccl.version,
                                 host->shm_mib, host->memlock_kib,   .uses_rdma = node->rdma_up > 0};
         node->installed_gpus = host->installed_gpus;
+        node->shm_mib = host->shm_mib;
+        if (host->stack_kib)
+            troubles_add(
+                &run->troubles, FINDING_STACK_LIMIT, node->first,
+                "the program cannot start a thread, since ulimit -s %ld asks for too large a stack",
+                host->stack_kib);
     }
     health_judge_nodes(nodes, run->node_count, &run->troubles);
     free(nodes);
@@ -122,6 +129,10 @@ static void judge_outcome(struct gpu_run *run, size_t slot, struct coverage *cov
     enum finding_id kind = FINDING_GPU_FAILED;
     if (result->cause == CAUSE_NO_DRIVER)
         kind = FINDING_NO_DRIVER;
+    else if (result->cause == CAUSE_NO_LIBRARY)
+        kind = FINDING_NO_DRIVER_LIBRARY;
+    else if (result->cause == CAUSE_HARDWARE)
+        kind = FINDING_GPU_DAMAGED;
     else if (result->status == GPU_STUCK)
         kind = FINDING_GPU_HUNG;
     else if (result->wrong)
@@ -163,6 +174,7 @@ void level_gpu(struct check *check)
         size_t capacity = run_result(run, slot)->capacity;
         if (capacity < run->bytes)
             run->bytes = capacity;
+        run->slowest_open = fmax(run->slowest_open, run_result(run, slot)->took);
         judge_outcome(run, slot, &check->coverage);
     }
     find_fabrics(run);

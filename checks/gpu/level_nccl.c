@@ -1,9 +1,14 @@
 /* level_nccl.c - level 5: ncclAllReduce over the whole step, then timed pairs of nodes.
  *
  * All ranks must agree on sizes and counts, so rank 0 picks them: it starts small, and grows each
- * all-reduce to what the last one's time says will fit a budget. */
+ * all-reduce to what the last one's time says will fit a budget.
+ *
+ * A hang looks like a slow start. So the first attempt is hurried: if it takes longer than a quick
+ * NCCL would, brief trials look for a node that lags behind the others. If none does, a second
+ * attempt gets the whole timeout. */
 #include "checks/gpu/narrow.h"
 #include "checks/gpu/nccl_choice.h"
+#include "checks/gpu/nccl_fresh.h"
 #include "checks/gpu/nccl_trials.h"
 
 #include <math.h>
@@ -15,13 +20,15 @@
 enum {
     FULL_TIME_FACTOR = 4,
     MOST_ITERATIONS = 10,
-    RANKS_PER_ID = 256, /* one bootstrap root serves this many without becoming the bottleneck */
+    SHM_MIB_PER_GPU = 40, /* a little more than NCCL takes */
+    RANKS_PER_ID = 256,   /* one bootstrap root serves this many without becoming the bottleneck */
 };
 
 /* Of the step's communicator. The probes' last replies tell more. */
 struct failure {
     char *text;   /* NULL if there is none */
     size_t bytes; /* of the all-reduce */
+    bool overdue; /* a hurried wait ran out, and nothing else went wrong */
 };
 
 static size_t ids_wanted(const struct gpu_run *run)
@@ -92,10 +99,13 @@ static bool blame_nvls_slots(struct gpu_run *run)
     return nodes > 0;
 }
 
-/* If it is so on every node, it is the job's container or the site's limit. */
+/* If it is so on every node, it is the job's container or the site's limit. The other nodes are
+ * left waiting, so what speaks for them is the room that they have. */
 static bool blame_shm(struct gpu_run *run)
 {
     size_t nodes = count_nodes_with(run, CAUSE_NO_SHM);
+    for (struct run_node *node = run->nodes; nodes && node < run->nodes + run->node_count; node++)
+        node->passed = node->shm_mib < 0 || (size_t)node->shm_mib >= SHM_MIB_PER_GPU * node->count;
     for (size_t slot = 0; slot < run->levels->slot_count; slot++)
         if (run_result(run, slot)->cause == CAUSE_NO_SHM)
             troubles_add(&run->troubles,
@@ -164,7 +174,7 @@ static bool gather_ids(struct gpu_run *run, struct strlist *ids, struct failure 
             strlist_add(ids, reply->ids->hex);
     }
     if (ids->count < wanted && !run->ended)
-        *failure = (struct failure){must_strdup(error), PROBE_LEAST_BYTES};
+        *failure = (struct failure){must_strdup(error), .bytes = PROBE_LEAST_BYTES};
     return ids->count == wanted;
 }
 
@@ -175,10 +185,13 @@ static bool ask_all(struct gpu_run *run, struct probe_request request, const cha
     failure->bytes = request.bytes ? request.bytes : PROBE_LEAST_BYTES;
     request.together = true;
     run_request_all(run, request);
-    if (!run_ask(run, run->levels->timeout, false, what))
+    double seconds = nccl_step_seconds(run);
+    if (!run_ask(run, seconds, false, what))
         return false;
     note_fallbacks(run);
-    failure->text = group_failure(run, &(struct gpu_group){0, run->levels->slot_count, 0, 1});
+    struct gpu_group step = {0, run->levels->slot_count, 0, 1};
+    failure->text = group_failure(run, &step);
+    failure->overdue = seconds < run->levels->timeout && group_is_stuck(run, &step);
     return !failure->text;
 }
 
@@ -236,6 +249,7 @@ static void measure(struct gpu_run *run, struct failure *failure)
             return;
     }
     run->result->busbw_gbps = run_busbw(bytes, seconds, run->levels->slot_count);
+    run->hurried = false;
     if (run->node_count > 1)
         nccl_time_links(run, bytes_within(run, scale * EXCHANGE_SECONDS, bytes, seconds));
 }
@@ -256,6 +270,8 @@ static void check_nccl(struct gpu_run *run, struct failure *failure)
  * exclude nobody. */
 static void check_rdma_counters(struct gpu_run *run)
 {
+    if (run->ended)
+        return;
     for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++)
         if (node->rdma_up > 0)
             run->probes[run->probe_of[node->first]].request.op = OP_RDMA_ERRORS;
@@ -282,11 +298,25 @@ static void excuse_lone_gpu(struct gpu_run *run)
     }
 }
 
+/* Returns whether there is to be another attempt. */
+static bool follow_up(struct gpu_run *run, const struct failure *failure, struct troubles *passed)
+{
+    if (count_nodes_with(run, CAUSE_NCCL_UNFIT) > 0)
+        return nccl_choice_advance(run, passed);
+    bool settled = failure->overdue && nccl_find_laggard(run, failure->bytes);
+    run->hurried = false;
+    if (failure->overdue)
+        return !settled && run_restart_all(run, "a second start of NCCL");
+    explain_failure(run, failure);
+    return false;
+}
+
 void level_nccl(struct check *check)
 {
     struct gpu_run *run = check->gpu_run;
     bool lone = run->levels->slot_count == 1;
     struct troubles passed = {0};
+    run->hurried = true;
     if (lone) {
         run->probes[0].request.op = OP_NCCL_LOAD;
         run_ask(run, run->levels->timeout, false, "the loading of NCCL");
@@ -295,13 +325,9 @@ void level_nccl(struct check *check)
     for (bool again = !run->ended; again && nccl_choice_is_usable(run, &passed);) {
         struct failure failure = {0};
         check_nccl(run, &failure);
-        again = false;
+        again = failure.text && follow_up(run, &failure, &passed);
         if (!failure.text)
             check_rdma_counters(run);
-        else if (count_nodes_with(run, CAUSE_NCCL_UNFIT) > 0)
-            again = nccl_choice_advance(run, &passed);
-        else
-            explain_failure(run, &failure);
         free(failure.text);
     }
     if (lone)

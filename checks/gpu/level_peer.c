@@ -309,7 +309,7 @@ static bool excuse_pcie(struct peer_level *level)
     for (size_t i = 0; i < run->troubles.count; i++) {
         struct trouble *trouble = &run->troubles.items[i];
         if (trouble->kind != FINDING_PEER_GPU && trouble->kind != FINDING_PEER_PAIR &&
-            trouble->kind != FINDING_PEER_NODE)
+            trouble->kind != FINDING_PEER_NODE && trouble->kind != FINDING_PEER_BROKEN)
             continue;
         if (level->nodes[run->levels->slots[trouble->slot].node].all_nvlink) {
             standing = true;
@@ -342,11 +342,8 @@ void level_peer(struct check *check)
         run->result->busbw_gbps = 0;
         level.needs_restart = true;
     }
-    if (level.needs_restart && !run->ended) {
-        for (size_t i = 0; i < run->probe_count; i++)
-            run_request_open(run, &run->probes[i]);
-        run_restart(run, PEER_WHAT);
-    }
+    if (level.needs_restart && !run->ended)
+        run_restart_all(run, PEER_WHAT);
     /* Whatever else stands between two GPUs stands there for the program too. */
     if (!level.unmapped)
         check->coverage.needless |= 1U << LEVEL_PEER;

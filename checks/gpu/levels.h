@@ -45,7 +45,7 @@ struct gpu_levels {
 };
 
 /* For the driver: runs a level that needs GPUs, and turns its troubles into findings. */
-void gpu_levels_run_one(struct check *check, void (*level)(struct check *));
+void gpu_levels_run_one(struct check *check, enum check_level id, void (*level)(struct check *));
 
 /* Frees what those levels have shared, if any ran. */
 void gpu_levels_finish(struct check *check);

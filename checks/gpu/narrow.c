@@ -55,6 +55,19 @@ char *group_failure(const struct gpu_run *run, const struct gpu_group *group)
     return telling == SIZE_MAX ? NULL : run_failure(run, telling);
 }
 
+bool group_is_stuck(const struct gpu_run *run, const struct gpu_group *group)
+{
+    bool stuck = false;
+    for (size_t rank = 0; rank < group->count; rank++) {
+        size_t slot = group_member(group, rank);
+        if (run_result(run, slot)->status == GPU_STUCK)
+            stuck = true;
+        else if (!run_passed(run, slot))
+            return false;
+    }
+    return stuck;
+}
+
 /* Tests and empties `groups`, and keeps score. */
 static bool try_groups(struct inquiry *inquiry, struct gpu_groups *groups)
 {

@@ -29,6 +29,9 @@ static inline size_t group_member(const struct gpu_group *group, size_t rank)
 /* NULL if all members passed the last request. Otherwise a new string: the most telling failure. */
 char *group_failure(const struct gpu_run *run, const struct gpu_group *group);
 
+/* Some member got stuck in the last request, and none saw an error or a wrong result. */
+bool group_is_stuck(const struct gpu_run *run, const struct gpu_group *group);
+
 struct narrowing {
     /* Has each group all-reduce, for run_passed() to judge. False if the run ended. */
     bool (*test)(struct gpu_run *run, const struct gpu_groups *groups);

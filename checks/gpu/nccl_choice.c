@@ -65,8 +65,6 @@ bool nccl_choice_advance(struct gpu_run *run, struct troubles *passed)
         struct run_probe *probe = &run->probes[i];
         run_request_open(run, probe);
         probe->request.nccl_index += strlist_has(&unfit, probe->nccl.path);
-        const struct run_node *node = &run->nodes[run->levels->slots[probe->first].node];
-        probe->request.watch_rdma = node->rdma_up > 0 && probe->first == node->first;
     }
     strlist_clear(&unfit);
     if (!more || !run_restart(run, "the start of another NCCL"))

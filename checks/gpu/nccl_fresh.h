@@ -4,6 +4,10 @@
 
 #include "checks/gpu/narrow.h"
 
+/* How long the step's communicator gets for a request, which while the run is hurried is what a
+ * quick NCCL needs. */
+double nccl_step_seconds(const struct gpu_run *run);
+
 /* How long a trial may take, judging by how long NCCL has needed to start so far. */
 double nccl_fresh_seconds(const struct gpu_run *run);
 

@@ -11,6 +11,11 @@ static bool try_allreduce(struct gpu_run *run, const struct gpu_groups *groups)
     return nccl_fresh_try(run, groups, OP_NCCL_ALLREDUCE, run->trial_bytes);
 }
 
+static const struct narrowing narrowing = {
+    try_allreduce, "NCCL", FINDING_NCCL_GPU, FINDING_NCCL_PAIR, FINDING_NCCL_NODE,
+    PAIR_ROUNDS,   NULL,
+};
+
 /* Has each node all-reduce by itself. Returns how many failed, and how in `failures`. */
 static size_t try_nodes(struct gpu_run *run, char **failures)
 {
@@ -59,10 +64,6 @@ static bool retract_if_universal(struct gpu_run *run, size_t first, bool refused
 
 const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
 {
-    static const struct narrowing how = {
-        try_allreduce, "NCCL", FINDING_NCCL_GPU, FINDING_NCCL_PAIR, FINDING_NCCL_NODE,
-        PAIR_ROUNDS,   NULL,
-    };
     char **failures = must_calloc(run->node_count, sizeof(*failures));
     size_t first_trouble = run->troubles.count, first_finding = run->out->count;
     const char *shown = NULL;
@@ -72,7 +73,7 @@ const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *fai
         failures[0] = must_strdup(failure);
 
     if (run->node_count == 1 || try_nodes(run, failures) > 0) {
-        narrow_nodes(run, &how, failures);
+        narrow_nodes(run, &narrowing, failures);
         if (!run->ended && retract_if_universal(run, first_trouble, refused))
             shown = run->node_count > 1 ? "every node fails by itself too"
                                         : "there is no other node to compare with";
@@ -85,4 +86,44 @@ const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *fai
         free(failures[n]);
     free(failures);
     return shown;
+}
+
+/* Whether each node that failed has a match, with as many GPUs, that passed. */
+static bool others_are_quick(const struct gpu_run *run, char *const *failures)
+{
+    size_t largest[2] = {0};
+    for (size_t n = 0; n < run->node_count; n++)
+        if (run->nodes[n].count > largest[failures[n] != NULL])
+            largest[failures[n] != NULL] = run->nodes[n].count;
+    return largest[false] >= largest[true];
+}
+
+static bool find_lagging_links(struct gpu_run *run, size_t bytes)
+{
+    struct findings found = {0}, *out = run->out;
+    run->out = &found;
+    nccl_find_failing_links(run, bytes);
+    run->out = out;
+    bool stands_out = false;
+    for (size_t i = 0; i < found.count; i++)
+        stands_out |= found.items[i]->severity != SEVERITY_WARNING && found.items[i]->exclude.count;
+    if (stands_out)
+        findings_move(out, &found);
+    findings_clear(&found);
+    return stands_out;
+}
+
+bool nccl_find_laggard(struct gpu_run *run, size_t bytes)
+{
+    char **failures = must_calloc(run->node_count, sizeof(*failures));
+    bool found = false;
+    run->trial_bytes = bytes;
+    if (try_nodes(run, failures) == 0)
+        found = !run->ended && find_lagging_links(run, bytes);
+    else if ((found = others_are_quick(run, failures)))
+        narrow_nodes(run, &narrowing, failures);
+    for (size_t n = 0; n < run->node_count; n++)
+        free(failures[n]);
+    free(failures);
+    return found || run->ended;
 }

@@ -9,4 +9,8 @@
  * otherwise what the trials showed. */
 const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *failure);
 
+/* The same after a hurried wait that ran out. Returns whether that settled it: a node stands out
+ * against others that are quick, or the run ended. If not, it leaves no finding. */
+bool nccl_find_laggard(struct gpu_run *run, size_t bytes);
+
 #endif

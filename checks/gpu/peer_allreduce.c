@@ -14,7 +14,9 @@ bool peer_blame_broken(struct gpu_run *run, const struct gpu_group *group)
         if (result->status == GPU_DONE || result->status == GPU_SKIPPED)
             continue;
         char *failure = run_failure(run, slot);
-        troubles_add(&run->troubles, FINDING_PEER_GPU, slot, PEER_WHAT " failed: %s", failure);
+        troubles_add(&run->troubles,
+                     result->cause == CAUSE_HARDWARE ? FINDING_PEER_GPU : FINDING_PEER_BROKEN, slot,
+                     PEER_WHAT " failed: %s", failure);
         free(failure);
         broken = true;
     }

@@ -87,6 +87,8 @@ void run_request_open(struct gpu_run *run, struct run_probe *probe)
     probe->request.first_slot = (int)probe->first;
     probe->request.nccl_index = probe->nccl.index;
     probe->request.full = run->levels->full;
+    const struct run_node *node = &run->nodes[run->levels->slots[probe->first].node];
+    probe->request.watch_rdma = node->rdma_up > 0 && probe->first == node->first;
 }
 
 /* Takes over `reply`. */
@@ -110,6 +112,22 @@ static void take_reply(struct gpu_run *run, struct run_probe *probe, struct prob
     }
     run->ended |= reply->outcome != PROBE_ABANDONED;
     probe_reply_clear(reply);
+}
+
+/* A GPU that sat out tells nothing, but one that was left waiting has not passed. */
+static void note_passes(struct gpu_run *run)
+{
+    for (struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++) {
+        bool passed = false, failed = false;
+        for (size_t slot = node->first; slot < node->first + node->count; slot++) {
+            const struct run_probe *probe = &run->probes[run->probe_of[slot]];
+            passed |= run_passed(run, slot);
+            failed |= probe->request.op && (!probe->reply.outcome || *probe->reply.error);
+            failed |= run_result(run, slot)->status != GPU_NO_RESULT && !run_passed(run, slot);
+        }
+        if (passed || failed || run->ended)
+            node->passed = passed && !failed;
+    }
 }
 
 bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what)
@@ -138,6 +156,9 @@ bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what
             take_reply(run, probe, &call++->reply, limit, what);
         else if (probe->request.op)
             probe_reply_clear(&call++->reply);
+    }
+    note_passes(run);
+    for (struct run_probe *probe = run->probes; probe < end; probe++) {
         free(probe->request.parts);
         probe->request = (struct probe_request){0};
     }
@@ -159,6 +180,13 @@ bool run_restart(struct gpu_run *run, const char *what)
         run->ended = true;
     }
     return !run->ended;
+}
+
+bool run_restart_all(struct gpu_run *run, const char *what)
+{
+    for (size_t i = 0; i < run->probe_count; i++)
+        run_request_open(run, &run->probes[i]);
+    return run_restart(run, what);
 }
 
 const struct gpu_result *run_result(const struct gpu_run *run, size_t slot)

@@ -10,8 +10,10 @@ struct run_node {
     size_t first, count; /* its slots */
     int rdma_up;         /* ports */
     int installed_gpus;  /* in the step or not; 0 if that is unknown */
-    char fabric[64];     /* nodes with the same one, other than "", reach each other by NVLink */
-    bool nvlink;         /* one of its GPUs is known to have a link up */
+    int shm_mib;         /* free; -1 if unlimited or unknown */
+    bool passed; /* the latest test of this level that it was given, and any that lost a probe */
+    char fabric[64]; /* nodes with the same one, other than "", reach each other by NVLink */
+    bool nvlink;     /* one of its GPUs is known to have a link up */
 };
 
 struct run_probe {
@@ -41,6 +43,8 @@ struct gpu_run {
 
     size_t bytes; /* what every GPU's buffers hold */
     uint64_t seeds_used;
+    bool hurried;         /* a wait for NCCL may end early, which is no failure in itself */
+    double slowest_open;  /* of any GPU, in seconds */
     double slowest_start; /* of any NCCL communicator so far, in seconds */
     size_t trial_bytes;   /* the size at which the step's all-reduce failed */
 };
@@ -68,6 +72,9 @@ bool run_ask(struct gpu_run *run, double seconds, bool restart, const char *what
 
 /* Replaces the probes that have an OP_OPEN request. A GPU that then fails to open ends the run. */
 bool run_restart(struct gpu_run *run, const char *what);
+
+/* The same for every probe. */
+bool run_restart_all(struct gpu_run *run, const char *what);
 
 /* The GPU's entry in its probe's last reply, or an empty one. */
 const struct gpu_result *run_result(const struct gpu_run *run, size_t slot);

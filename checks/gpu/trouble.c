@@ -95,6 +95,9 @@ static void report_group(struct trouble *group, size_t count, bool alike,
         findings_raise(out, group->kind, "%s: %s%s", who, alike ? "" : "for one, ", group->detail);
     for (size_t i = 0; entry->excludes && i < nodes.count; i++)
         strlist_add(&finding->exclude, nodes.items[i]);
+    finding->evidence.basis = entry->first_hand                     ? BASIS_HARDWARE
+                              : entry->severity == SEVERITY_WARNING ? BASIS_EVERY_NODE
+                                                                    : BASIS_SOME_NODES;
     finding->nodes = nodes;
     finding->gpus = gpus;
     strlist_clear(&labels);

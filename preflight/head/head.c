@@ -173,6 +173,7 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
         answer("failing");
         fleet_tell(fleet, &(struct message){.kind = MESSAGE_FAILING});
     }
+    verdict_settle(head->task, &head->verdict);
     announce(head, layout);
     if (status != 0) {
         run_on_worker(head, requeue, REQUEUE_SECONDS);

@@ -1,12 +1,14 @@
 /* loss.c - the words for nodes that are late, lost, or cut off from rank 0.
  *
- * The head sees only its own links. When every one of them is bad, its own node is the culprit;
- * when there is only one, the evidence fits either end. */
+ * The head sees only its own links. When every one of them is bad, its own node is the suspect,
+ * and the other nodes' links to each other are the contrast. When there is only one, the evidence
+ * fits either end. */
 #include "preflight/head/loss.h"
 #include "common/hostlist.h"
 #include "findings/print.h"
 #include "preflight/verdict/verdict.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,12 +20,14 @@ void loss_print_wait(const struct strlist *nodes, const char *what, int seconds)
 }
 
 static void name_ends(struct finding *finding, const struct roster *roster,
-                      const struct strlist *nodes, size_t others)
+                      const struct strlist *nodes, size_t others, bool third_answers)
 {
     const char *head = roster->task->request.layout.node_name;
     bool head_is_bad = others == 0 && nodes->count > 1;
-    if (head_is_bad)
+    if (head_is_bad) {
         finding_blame(finding, head);
+        finding->evidence = (struct finding_evidence){BASIS_SOME_NODES, .passed = third_answers};
+    }
     for (size_t i = 0; i < nodes->count && !head_is_bad; i++) {
         if (others > 0)
             finding_blame(finding, nodes->items[i]);
@@ -35,21 +39,24 @@ static void name_ends(struct finding *finding, const struct roster *roster,
 }
 
 /* A new string. */
-static char *conclusion(const struct roster *roster, const struct strlist *nodes, size_t others)
+static char *conclusion(const struct roster *roster, const struct strlist *nodes, size_t others,
+                        bool third_answers)
 {
     if (others > 0)
         return must_format("%zu other node%s no such trouble", others,
                            others == 1 ? " has" : "s have");
     if (nodes->count > 1)
-        return must_format("as no node is spared, the fault is with %s",
-                           roster->task->request.layout.node_name);
+        return must_format(
+            third_answers ? "as no node is spared, the fault is with %s"
+                          : "as no node is spared, the fault is with %s or with the whole network",
+            roster->task->request.layout.node_name);
     return must_strdup("with no third node to compare, the fault may be at either end");
 }
 
 static void report_links(struct roster *roster, const struct strlist *nodes, size_t others,
                          enum connection_end end)
 {
-    char *list = hostlist_compress(nodes), *ending = conclusion(roster, nodes, others);
+    char *list = hostlist_compress(nodes), *ending = conclusion(roster, nodes, others, false);
     const char *head = roster->task->request.layout.node_name;
     struct finding *finding =
         end == END_DAMAGED
@@ -58,7 +65,7 @@ static void report_links(struct roster *roster, const struct strlist *nodes, siz
             : findings_raise(roster->findings, FINDING_LOST_TASK,
                              "%s stopped answering rank 0 on %s for %.0f s; %s", list, head,
                              roster->task->timeouts.silence, ending);
-    name_ends(finding, roster, nodes, others);
+    name_ends(finding, roster, nodes, others, false);
     free(list);
     free(ending);
 }
@@ -98,26 +105,28 @@ void loss_report_overdue(struct roster *roster, const struct strlist *nodes, con
     struct finding *finding =
         findings_raise(roster->findings, FINDING_LOST_TASK, "%s did not finish within %.0f s: %s",
                        list, seconds, what);
-    for (size_t i = 0; i < nodes->count; i++) {
-        if (nodes->count < roster->count)
-            finding_blame(finding, nodes->items[i]);
-        else
-            strlist_add(&finding->nodes, nodes->items[i]);
-    }
+    for (size_t i = 0; i < nodes->count; i++)
+        finding_blame(finding, nodes->items[i]);
     roster->must_kill = true;
     free(list);
 }
 
+bool loss_is_answer(int third_error, int head_error)
+{
+    return third_error == 0 || (third_error == ECONNREFUSED && head_error != ECONNREFUSED);
+}
+
 void loss_report_unreachable(struct roster *roster, const struct strlist *nodes, size_t others,
-                             int port, int error)
+                             bool third_answers, int port, int error)
 {
     const struct request *request = &roster->task->request;
-    char *list = hostlist_compress(nodes), *ending = conclusion(roster, nodes, others);
+    char *list = hostlist_compress(nodes),
+         *ending = conclusion(roster, nodes, others, third_answers);
     struct finding *finding =
         findings_raise(roster->findings, FINDING_MASTER_UNREACHABLE,
                        "%s cannot reach rank 0 on %s, port %d: %s; %s", list,
                        request->layout.node_name, port, strerror(error), ending);
-    name_ends(finding, roster, nodes, others);
+    name_ends(finding, roster, nodes, others, third_answers);
     finding_complete_cure(finding, "%d-%d", request->options.ports.first,
                           request->options.ports.last);
     free(list);

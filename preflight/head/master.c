@@ -233,6 +233,25 @@ static void settle_address(struct master *master, const char *address, const cha
         warn_replaced(master, "MASTER_ADDR", "does not lead every node to rank 0", chosen);
 }
 
+/* Has one node connect to the master port of another, where neither is rank 0's. */
+static bool third_node_answers(struct master *master, int error)
+{
+    struct fleet *fleet = master->fleet;
+    const struct roster *roster = &fleet->roster;
+    size_t own = (size_t)roster->task->request.layout.node;
+    if (roster->count < 3)
+        return false;
+    struct message answer = {0},
+                   order = {MESSAGE_MASTER_ORDER,
+                            .master_order = {roster->nodes[(own + 2) % roster->count].address,
+                                             master->port}};
+    fleet_ask(fleet, (own + 1) % roster->count, &order, MESSAGE_MASTER_ANSWER, &answer);
+    const struct timeouts *timeouts = &roster->task->timeouts;
+    return fleet_wait(fleet, timeouts->link + timeouts->silence + 2,
+                      "connecting to another node") &&
+           loss_is_answer(answer.master_answer.error, error);
+}
+
 bool master_verify(struct master *master)
 {
     struct fleet *fleet = master->fleet;
@@ -251,6 +270,7 @@ bool master_verify(struct master *master)
         } else if (++i == addresses.count) {
             size_t others = fleet->roster.count - trial.failed.count;
             loss_report_unreachable(&fleet->roster, &trial.failed, others - (others > 0),
+                                    others <= 1 && third_node_answers(master, trial.error),
                                     master->port, trial.error);
         }
     }

@@ -30,7 +30,7 @@ struct roll_call {
     struct reach_tests tests;
     struct head_decision done; /* the actions that have been taken */
     double *cut_off_since;     /* by node; 0 without evidence */
-    bool evidence;
+    bool evidence, third_node_answers;
     int error;
 };
 
@@ -93,6 +93,8 @@ static void read_notes(void *context)
         const struct note *note = &message.note;
         if (message.kind == MESSAGE_NOTE && note->node >= 0 && (size_t)note->node < roster->count)
             add_evidence(call, (size_t)note->node, SECONDS(LEADER_LEAVES_NOTE_MS), note->error);
+        if (message.kind == MESSAGE_NOTE)
+            call->third_node_answers |= loss_is_answer(note->third_error, note->error);
         message_clear(&message);
     }
 }
@@ -156,7 +158,8 @@ static void report_cut_off(const struct roll_call *call)
         if (is_cut_off(call, n))
             strlist_add(&names, roster->nodes[n].name);
     }
-    loss_report_unreachable(roster, &names, others, call->port, call->error);
+    loss_report_unreachable(roster, &names, others, call->third_node_answers, call->port,
+                            call->error);
     strlist_clear(&names);
 }
 

@@ -26,6 +26,7 @@
 #define STAGGER 0.1 /* between targets, so that all nodes tend to take the same one */
 #define MAX_TARGETS 2048
 #define MAX_HOSTS 256
+#define THIRD_NODE_SECONDS (SECONDS(LEADER_LEAVES_NOTE_MS) / 2)
 #define USERS_ADDRESS_DELAY 0.5 /* so that the names come first */
 
 enum { TAG_BRIDGE, TAG_LOOKUP, TAG_USERS_LOOKUP, TAG_BEACON, TAG_FIRST_TARGET };
@@ -48,6 +49,7 @@ struct dialer {
     struct bridge *bridge;
     struct message card, ids; /* MESSAGE_NONE until each has come */
     double card_time;
+    struct worker *third; /* tries a third node, for the note */
     bool bridge_ended, noted;
 
     double direct_time; /* when that route starts */
@@ -273,9 +275,48 @@ static void read_beacon(struct dialer *dialer)
     free(text);
 }
 
+struct third_node {
+    const char *name;
+    int port, error;
+};
+
+static void reach_third_node(void *data)
+{
+    struct third_node *third = data;
+    struct strlist addresses = {0};
+    interfaces_resolve(third->name, &addresses);
+    if (addresses.count && !net_is_loopback(addresses.items[0]))
+        third->error = net_reach(addresses.items[0], third->port, THIRD_NODE_SECONDS);
+    strlist_clear(&addresses);
+}
+
+/* That tells a firewall at rank 0's node from one that every node has. */
+static void try_third_node(struct dialer *dialer)
+{
+    const struct task *task = dialer->task;
+    const struct card *card = &dialer->card.card;
+    for (long step = 1; !dialer->third && step < task->request.layout.node_count; step++) {
+        long node = (task->request.layout.node + step) % task->request.layout.node_count;
+        struct third_node third = {task_node_name(task, node), card->port, -1};
+        if (strcmp(third.name, card->name) != 0 &&
+            strcmp(third.name, task->request.layout.node_name) != 0)
+            dialer->third = worker_start(reach_third_node, &third, sizeof(third));
+    }
+}
+
+static int finish_third_node(struct dialer *dialer)
+{
+    struct third_node third = {.error = -1};
+    if (dialer->third)
+        worker_finish(dialer->third, &third);
+    dialer->third = NULL;
+    return third.error;
+}
+
 static void leave_note(struct dialer *dialer)
 {
-    struct note note = {(int)dialer->task->request.layout.node, dialer->last_error};
+    struct note note = {(int)dialer->task->request.layout.node, dialer->last_error,
+                        finish_third_node(dialer)};
     char *sealed = message_seal(&dialer->task->key, &(struct message){MESSAGE_NOTE, .note = note});
     bridge_put(dialer->bridge, NOTE_NAME, sealed);
     free(sealed);
@@ -296,6 +337,8 @@ double dialer_tick(struct dialer *dialer)
         start_lookup(dialer);
     if (dialer->users_address && now > dialer->direct_time + USERS_ADDRESS_DELAY)
         start_users_lookup(dialer);
+    if (dialer->card.kind && !dialer->noted && now > dialer->card_time + THIRD_NODE_SECONDS)
+        try_third_node(dialer);
     int waited = dialer->task->request.layout.node <= 1 && !dialer->card.kind
                      ? notice_due(&dialer->notice)
                      : 0;
@@ -333,6 +376,7 @@ static void stop_dialling(struct dialer *dialer, const struct connection *but)
         if (dialer->targets[i].connection != but)
             connection_close(dialer->targets[i].connection);
     dialer->target_count = 0;
+    finish_third_node(dialer);
     drop_lookup(dialer, &dialer->lookup);
     drop_lookup(dialer, &dialer->users_lookup);
     close_beacon(dialer);

@@ -13,7 +13,7 @@ static WIRE_TYPE(card_type, WIRE(name), WIRE(addresses), WIRE(port), WIRE(master
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct note
-static WIRE_TYPE(note_type, WIRE(node, UNSET), WIRE(error));
+static WIRE_TYPE(note_type, WIRE(node, UNSET), WIRE(error), WIRE(third_error, UNSET));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct nccl_ids

@@ -23,6 +23,7 @@ struct card {
 /* A leader that has the card, but cannot connect, puts this in PMIx. */
 struct note {
     int node, error;
+    int third_error; /* of a connection to the same port of a third node; -1 if none was tried */
 };
 
 /* Those of one communicator. The head puts them in PMIx, and sends only the number. */

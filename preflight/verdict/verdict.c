@@ -4,6 +4,7 @@
 #include "common/reply.h"
 #include "common/status.h"
 #include "preflight/task/answer.h"
+#include "findings/exclusion.h"
 #include "findings/output.h"
 #include "findings/policy.h"
 #include "findings/print.h"
@@ -39,6 +40,14 @@ static void mention_interface(const struct task *task, const struct findings *fi
         cut_off |= finding_is(findings->items[i], FINDING_MASTER_UNREACHABLE);
     if (cut_off && *interface)
         print_line("  interface=%s is set, so every node needs an address there", interface);
+}
+
+void verdict_settle(const struct task *task, struct verdict *verdict)
+{
+    const struct request *request = &task->request;
+    exclusions_decide(&verdict->report.findings,
+                      (struct exclusion_step){(size_t)request->layout.node_count,
+                                              .known_good = request->origin.by_doctor});
 }
 
 void verdict_announce(const struct task *task, const struct verdict *verdict)
@@ -120,6 +129,7 @@ static void conclude(void *data)
 {
     struct conclusion *lone = data;
     lone->verdict.checks[LEVEL_ROLL_CALL].status = CHECK_FAIL;
+    verdict_settle(lone->task, &lone->verdict);
     verdict_announce(lone->task, &lone->verdict);
     verdict_save(lone->task, &lone->verdict);
     verdict_requeue(lone->task, &lone->verdict);

@@ -17,6 +17,9 @@ struct verdict {
 /* The task's exit status under its policy; 0 lets the program run. */
 int verdict_status(const struct task *task, const struct verdict *verdict);
 
+/* Decides which nodes are excluded. It comes once, before the calls below. */
+void verdict_settle(const struct task *task, struct verdict *verdict);
+
 /* Prints the findings, and passes them on to the node's log. */
 void verdict_announce(const struct task *task, const struct verdict *verdict);
 

@@ -77,11 +77,18 @@ bool device_skip_for(struct device *device, enum probe_cause cause, const char *
     return false;
 }
 
+static bool tells_of_hardware(CUresult result)
+{
+    return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_NVLINK_UNCORRECTABLE ||
+           result == CUDA_ERROR_HARDWARE_STACK_ERROR;
+}
+
 bool device_check(struct device *device, const char *call, CUresult result)
 {
     char text[DRIVER_TEXT_SIZE];
     return result == CUDA_SUCCESS ||
-           device_fail(device, "%s: %s", call, driver_describe(result, text));
+           device_fail_for(device, tells_of_hardware(result) ? CAUSE_HARDWARE : CAUSE_UNKNOWN,
+                           "%s: %s", call, driver_describe(result, text));
 }
 
 /* Like device_check(), but a lack of memory says nothing against the GPU. */
@@ -136,12 +143,6 @@ static CUresult load_image(struct device *device, const void *image)
     if (result == CUDA_SUCCESS)
         result = cuda.ModuleGetFunction(&device->peer_allreduce, module, KERNEL_PEER_ALLREDUCE);
     return result;
-}
-
-static bool tells_of_hardware(CUresult result)
-{
-    return result == CUDA_ERROR_ECC_UNCORRECTABLE || result == CUDA_ERROR_NVLINK_UNCORRECTABLE ||
-           result == CUDA_ERROR_HARDWARE_STACK_ERROR;
 }
 
 /* Which error an old driver gives for a new image is not documented. So any leads to the PTX, and

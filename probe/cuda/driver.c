@@ -7,6 +7,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/resource.h>
 
 struct cuda_api cuda;
 
@@ -47,6 +48,17 @@ static const struct dynamic_symbol symbols[] = {
 static const char *missing_symbol;
 static CUresult init_result;
 
+/* The driver reserves far more address space than it uses, and does not say when it cannot. */
+static const char *limit_at_work(void)
+{
+    static char words[64];
+    struct rlimit space;
+    if (getrlimit(RLIMIT_AS, &space) == 0 && space.rlim_cur != RLIM_INFINITY)
+        snprintf(words, sizeof(words), ", under ulimit -v %lu",
+                 (unsigned long)(space.rlim_cur >> 10));
+    return words;
+}
+
 const char *driver_load(void)
 {
     static bool tried;
@@ -56,7 +68,7 @@ const char *driver_load(void)
     tried = true;
     void *library = dlopen("libcuda.so.1", RTLD_NOW);
     if (!library)
-        error = must_format("no CUDA driver: %s", dlerror());
+        error = must_format("no CUDA driver: %s%s", dlerror(), limit_at_work());
     else if ((missing_symbol = dynamic_bind(library, symbols, COUNT_OF(symbols))))
         error = must_format("the CUDA driver lacks %s", missing_symbol);
     return error;
@@ -73,7 +85,7 @@ const char *driver_init(void)
         return error;
     char text[DRIVER_TEXT_SIZE];
     if ((init_result = cuda.Init(0)) != CUDA_SUCCESS)
-        error = must_format("cuInit: %s", driver_describe(init_result, text));
+        error = must_format("cuInit: %s%s", driver_describe(init_result, text), limit_at_work());
     return error;
 }
 

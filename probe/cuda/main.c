@@ -22,6 +22,8 @@
 
 enum { STACK_BYTES = 16 << 20 };
 
+static long impossible_stack_kib;
+
 static gpu_work_fn *const gpu_work[OP_COUNT] = {
     [OP_PEER_MAP] = work_peer_map,           [OP_PEER_FILL] = work_peer_fill,
     [OP_PEER_REDUCE] = work_peer_reduce,     [OP_PEER_VERIFY] = work_peer_verify,
@@ -88,7 +90,7 @@ static void open_without_driver(size_t count, const char *error, struct probe_re
     for (struct gpu_result *gpu = reply->gpus; gpu < reply->gpus + count; gpu++) {
         *gpu = gpu_result_empty();
         gpu->status = skip ? GPU_SKIPPED : GPU_FAILED;
-        gpu->cause = skip ? CAUSE_UNKNOWN : CAUSE_NO_DRIVER;
+        gpu->cause = skip ? CAUSE_UNKNOWN : driver_load() ? CAUSE_NO_LIBRARY : CAUSE_NO_DRIVER;
         gpu->text = must_strdup(foreign ? "not NVIDIA's" : error);
     }
 }
@@ -102,8 +104,10 @@ static void open_gpus(struct gpu_set *set, const struct probe_request *request, 
             must_strdup(set->count ? "the GPUs are open already" : "too few or too many GPUs");
         return;
     }
-    if (request->facts)
+    if (request->facts) {
         reply->host = host_facts_read();
+        reply->host.stack_kib = impossible_stack_kib;
+    }
     if (request->watch_rdma)
         reply->risen = host_facts_rdma_errors();
     const char *error = driver_init();
@@ -195,6 +199,25 @@ static void *serve_requests(void *unused)
     _exit(0);
 }
 
+static void *do_nothing(void *unused)
+{
+    return unused;
+}
+
+/* The program's threads get the stacks that the limit asks for. Returns it, if they cannot. */
+static long try_stack_limit(void)
+{
+    struct rlimit stack;
+    pthread_t thread;
+    if (getrlimit(RLIMIT_STACK, &stack) != 0 || stack.rlim_cur == RLIM_INFINITY ||
+        stack.rlim_cur <= STACK_BYTES)
+        return 0;
+    if (pthread_create(&thread, NULL, do_nothing, NULL) != 0)
+        return (long)(stack.rlim_cur >> 10);
+    pthread_join(thread, NULL);
+    return 0;
+}
+
 /* For every thread to come, NCCL's own too. glibc would go by `ulimit -s`: no thread starts under a
  * huge limit, and "unlimited" means 2 MiB, which NCCL's search of a large topology overruns. */
 static void size_stacks(void)
@@ -231,6 +254,7 @@ int main(int argc, char **argv)
     fcntl(PROBE_FD, F_SETFD, FD_CLOEXEC);
     leave_no_traces();
     nccl_library_prepare(site_nccl ? argv[2] : NULL);
+    impossible_stack_kib = try_stack_limit();
     size_stacks();
 
     /* The first thread's stack is as small as the limit says. It serves only if no other starts. */

@@ -5,6 +5,10 @@ check_PROGRAMS += tests/unit/test_gpu_health tests/unit/test_gpu_levels
 TESTS += tests/unit/test_gpu_health tests/unit/test_gpu_levels
 tests_unit_test_gpu_health_LDADD = $(UNIT_LIBS)
 tests_unit_test_gpu_levels_LDADD = $(UNIT_LIBS)
+check_PROGRAMS += tests/unit/test_exclusion tests/unit/test_gpu_contrast
+TESTS += tests/unit/test_exclusion tests/unit/test_gpu_contrast
+tests_unit_test_exclusion_LDADD = $(UNIT_LIBS)
+tests_unit_test_gpu_contrast_LDADD = $(UNIT_LIBS)
 endif
 
 if HAVE_CUDA

@@ -91,6 +91,8 @@ static const struct scenario scenarios[] = {
     {"an unlimited stack", 2, 1, "deep_stack", "", "", .setup = "ulimit -Ss hard"},
     {"a tiny stack", 2, 1, "deep_stack", "", "", .setup = "ulimit -Ss 64"},
     {"a huge stack", 2, 1, "deep_stack", "", "", .setup = "ulimit -Ss 67108864 || ulimit -Ss hard"},
+    {"a stack that no machine has", 2, 1, "", "", "stack_limit=n1,n2",
+     .setup = "ulimit -Ss 68719476736", .words = "ulimit -s 68719476736"},
     {"more stack than any thread has", 1, 1, "deep_stack=17", .findings = "probe_crashed!=n1"},
     {"no room for a thread's stack", 2, 1, "", "", "probe_limited=n2",
      .mishap = leave_no_room_for_a_stack, OP_OPEN},
@@ -161,6 +163,9 @@ static bool shell(const char *command)
 /* A busy machine slows the links, and its hard limit on memlock is not ours to raise. */
 static bool is_incidental(const struct finding *finding, const struct scenario *scenario)
 {
+    if (strcmp(finding->kind, "stack_limit") ==
+        0) /* whether 64 GiB is too much depends on it too */
+        return strstr(either(scenario->setup, ""), "67108864");
     if (strcmp(finding->kind, "memlock_low") == 0)
         return strcmp(either(scenario->setup, ""), LOW_MEMLOCK) != 0;
     return strstr(finding->kind, "_slow") && !text_after(finding->kind, "rdma_");

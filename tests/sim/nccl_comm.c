@@ -1,6 +1,7 @@
 /* nccl_comm.c - the NCCL stand-in: the life of a communicator.
  *
  * Communicators are never freed, which lets a stale handle be refused. */
+#include "common/clock.h"
 #include "tests/sim/comm.h"
 
 #include <dlfcn.h>
@@ -76,6 +77,7 @@ static ncclResult_t join(ncclComm_t comm)
     ncclGetVersion(&self.version);
     node_trace(gpu, "comm_init id=%08x ids=%d rank=%d size=%d",
                node_hash(comm->ids, sizeof(*comm->ids)), comm->id_count, comm->rank, comm->size);
+    clock_sleep(fault_number(FAULT_SLOW_NCCL_INIT, gpu, 0));
     fault_hang_or_crash(FAULT_HANG_NCCL_INIT, FAULT_CRASH_NCCL_INIT, gpu);
     if (fault_on(FAULT_NCCL_INIT_ERROR, gpu))
         return log_failure(ncclSystemError, "%s", fault_text(FAULT_NCCL_INIT_ERROR, gpu, ""));
