@@ -76,4 +76,3 @@ include tests/unit/local.mk
 include tests/unit/structure.mk
 include tests/sim/local.mk
 include tests/gpu/local.mk
-include preflight/mistakes.mk

@@ -17,3 +17,11 @@ common_libcommon_la_SOURCES = \
 	common/text.c common/text.h \
 	common/timing.h \
 	common/worker.c common/worker.h
+
+# Apart from libcommon, so that the plugin holds none of this parsing.
+noinst_LTLIBRARIES += common/libprogram.la
+common_libprogram_la_SOURCES = \
+	common/launcher.c common/launcher.h \
+	common/program.c common/program.h \
+	common/shell.c common/shell.h \
+	common/shell_words.c common/shell_words.h

@@ -2,6 +2,11 @@ noinst_LTLIBRARIES += preflight/head/libhead.la
 preflight_head_libhead_la_SOURCES = \
 	preflight/head/account.c preflight/head/account.h \
 	preflight/head/advice.c preflight/head/advice.h \
+	preflight/head/advice_input.c preflight/head/advice_input.h \
+	preflight/head/advice_interfaces.c \
+	preflight/head/advice_launcher.c \
+	preflight/head/advice_variables.c \
+	preflight/head/endpoint.c preflight/head/endpoint.h \
 	preflight/head/fleet.c preflight/head/fleet.h \
 	preflight/head/head.c preflight/head/head.h \
 	preflight/head/layout.c preflight/head/layout.h \
@@ -23,7 +28,8 @@ preflight_leader_libleader_la_SOURCES = \
 	preflight/leader/inventory.c preflight/leader/inventory.h \
 	preflight/leader/leader.c preflight/leader/leader.h \
 	preflight/leader/master_test.c preflight/leader/master_test.h \
-	preflight/leader/memo.c preflight/leader/memo.h
+	preflight/leader/memo.c preflight/leader/memo.h \
+	preflight/leader/setup.c preflight/leader/setup.h
 
 noinst_LTLIBRARIES += preflight/member/libmember.la
 preflight_member_libmember_la_SOURCES = \
@@ -47,11 +53,13 @@ preflight_task_libtask_la_SOURCES = \
 	preflight/task/site.c preflight/task/site.h \
 	preflight/task/task.c preflight/task/task.h \
 	preflight/task/variables.c preflight/task/variables.h
+preflight_task_libtask_la_LIBADD = common/libprogram.la
 
 noinst_LTLIBRARIES += preflight/protocol/libprotocol.la
 preflight_protocol_libprotocol_la_SOURCES = \
 	preflight/protocol/arrival.c preflight/protocol/arrival.h \
-	preflight/protocol/messages.c preflight/protocol/messages.h
+	preflight/protocol/messages.c preflight/protocol/messages.h \
+	preflight/protocol/node_setup.c preflight/protocol/node_setup.h
 
 pkglibexec_PROGRAMS += preflight/ddp-preflight
 preflight_ddp_preflight_SOURCES = preflight/main.c
