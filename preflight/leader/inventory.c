@@ -18,6 +18,7 @@ struct gpus {
     struct strlist entries, pci, uuids;
     const char *name;
     bool foreign;
+    bool part; /* of those that the probes see; each entry is then an ordinal there */
 };
 
 static bool has_own_lists(const struct leader *leader)
@@ -33,16 +34,6 @@ static bool has_own_lists(const struct leader *leader)
 static bool may_have_gpus(const struct request_grant *grant)
 {
     return *grant->step_gpus || *grant->gpu_ids || grant->free_gpus;
-}
-
-/* With neither a list nor a cgroup to set them apart, the driver also shows other jobs' GPUs. */
-static bool shows_others_gpus(const struct request_grant *grant, const struct gpu_listing *list)
-{
-    struct strlist ids = {0};
-    strlist_split(&ids, grant->gpu_ids, ",");
-    bool more = !*grant->step_gpus && ids.count > 0 && list->count > ids.count;
-    strlist_clear(&ids);
-    return more;
 }
 
 static bool needs_lists(const struct task *task)
@@ -75,6 +66,13 @@ static void await_lists(struct leader *leader, long count, struct findings *find
     }
 }
 
+static void describe_gpu(struct gpus *gpus, const struct listed_gpu *gpu)
+{
+    strlist_add(&gpus->pci, gpu->pci);
+    strlist_add(&gpus->uuids, gpu->uuid);
+    gpus->name = !gpus->name || strcmp(gpus->name, gpu->name) == 0 ? gpu->name : "";
+}
+
 /* Adds the GPUs of one CUDA_VISIBLE_DEVICES. A granted one counts even if the driver hides it. */
 static void add_gpus(struct gpus *gpus, const char *visible, const struct gpu_listing *list,
                      bool granted)
@@ -90,12 +88,31 @@ static void add_gpus(struct gpus *gpus, const char *visible, const struct gpu_li
             strlist_add(&gpus->entries, entries.items[i]);
         else
             strlist_addf(&gpus->entries, "%zu", i);
-        strlist_add(&gpus->pci, gpu->pci);
-        strlist_add(&gpus->uuids, gpu->uuid);
-        const char *name = gpu->name;
-        gpus->name = !gpus->name || strcmp(gpus->name, name) == 0 ? name : "";
+        describe_gpu(gpus, gpu);
     }
     strlist_clear(&entries);
+}
+
+/* With neither a list nor a cgroup to set them apart, the driver also shows other jobs' GPUs.
+ * Slurm numbers them in PCI order. False if the driver shows no more than the grant. */
+static bool add_granted_part(struct gpus *gpus, const char *gpu_ids, const struct gpu_listing *list)
+{
+    struct strlist ids = {0};
+    strlist_split(&ids, gpu_ids, ",");
+    gpus->part = ids.count > 0 && list->count > ids.count;
+    for (size_t i = 0; gpus->part && i < list->count; i++) {
+        size_t number = 0;
+        for (size_t k = 0; k < list->count; k++)
+            number += strcmp(list->gpus[k].pci, list->gpus[i].pci) < 0;
+        char *id = must_format("%zu", number);
+        if (strlist_has(&ids, id)) {
+            strlist_addf(&gpus->entries, "%zu", i);
+            describe_gpu(gpus, &list->gpus[i]);
+        }
+        free(id);
+    }
+    strlist_clear(&ids);
+    return gpus->part;
 }
 
 /* Where Slurm grants no GPUs, the program may not want any, so this only warns. */
@@ -124,10 +141,10 @@ static void find_gpus(struct leader *leader, bool own_lists, struct place_rank_i
         warn_of_broken_driver(task->request.layout.node_name, &leader->tasks[0].list, findings);
     for (long i = 0; i < lists && may_have_gpus(&task->request.grant); i++) {
         const struct gpu_listing *list = remembered ? &leader->memo.list : &leader->tasks[i].list;
-        if (shows_others_gpus(&task->request.grant, list))
-            break;
         ranks[i].first_gpu = (int)gpus->pci.count;
-        add_gpus(gpus, leader->tasks[i].hello.gpus, list, granted);
+        const char *visible = leader->tasks[i].hello.gpus;
+        if (*visible || !add_granted_part(gpus, task->request.grant.gpu_ids, list))
+            add_gpus(gpus, visible, list, granted);
         ranks[i].gpu_count = (int)gpus->pci.count - ranks[i].first_gpu;
     }
     if (!remembered) {
@@ -204,6 +221,9 @@ struct inventory inventory_take(struct leader *leader)
                                     .mode = request->options.bind,
                                     .keep_all_visible = request->origin.by_default,
                                 });
+    for (size_t i = 0; gpus.part && i < inventory.slot_count; i++)
+        inventory.slots[i].ordinal =
+            (int)strtol(gpus.entries.items[inventory.slots[i].ordinal], NULL, 10);
     inventory.gpus = (int)(own_lists ? inventory.slot_count : gpus.pci.count);
     inventory.gpu_name = must_strdup(gpus.name ? gpus.name : "");
     inventory.cpus = request->grant.node_cpus;
