@@ -221,7 +221,7 @@ struct inventory inventory_take(struct leader *leader)
                                     .mode = request->options.bind,
                                     .keep_all_visible = request->origin.by_default,
                                 });
-    for (size_t i = 0; gpus.part && i < inventory.slot_count; i++)
+    for (size_t i = 0; gpus.part && gpus.entries.items && i < inventory.slot_count; i++)
         inventory.slots[i].ordinal =
             (int)strtol(gpus.entries.items[inventory.slots[i].ordinal], NULL, 10);
     inventory.gpus = (int)(own_lists ? inventory.slot_count : gpus.pci.count);
