@@ -1,12 +1,10 @@
 /* protocol.c - the one place where the probe's requests and replies get their form on the wire. */
 #include "probe/protocol.h"
 
-#define UNSET .unset = -1
-
 #define WIRE_OWNER struct gpu_facts
 static WIRE_TYPE(gpu_facts_type, WIRE(name), WIRE(on_board), WIRE(mig), WIRE(lost),
                  WIRE(remap_failed), WIRE(remap_pending), WIRE(slowdown), WIRE(hot), WIRE(fabric),
-                 WIRE(fabric_fault), WIRE(recovery), WIRE(ecc_errors), WIRE(nvlinks, UNSET),
+                 WIRE(fabric_fault), WIRE(recovery), WIRE(ecc_errors), WIRE(nvlinks, .unset = -1),
                  WIRE(pcie_width), WIRE(pcie_max_width), WIRE(total_mib), WIRE(used_mib),
                  WIRE(others), WIRE(others_mib), WIRE(other_pid));
 #undef WIRE_OWNER
@@ -26,8 +24,8 @@ static WIRE_TYPE(port_type, WIRE(name), WIRE(model), WIRE(state), WIRE(gbps));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct host_facts
-WIRE_TYPE(host_facts_type, WIRE(shm_mib, UNSET), WIRE(memlock_kib, UNSET), WIRE(stack_kib),
-          WIRE(installed_gpus), WIRE_NESTED_ARRAY(ports, port_count, port_type));
+WIRE_TYPE(host_facts_type, WIRE(shm_mib, .unset = -1), WIRE(memlock_kib, .unset = -1),
+          WIRE(stack_kib), WIRE(installed_gpus), WIRE_NESTED_ARRAY(ports, port_count, port_type));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct nccl_facts
@@ -40,7 +38,7 @@ static WIRE_TYPE(id_type, WIRE(hex), WIRE(error));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct probe_peer
-static WIRE_TYPE(peer_type, WIRE(slot, UNSET), WIRE(pci), WIRE(handle), WIRE(capacity));
+static WIRE_TYPE(peer_type, WIRE(slot, .unset = -1), WIRE(pci), WIRE(handle), WIRE(capacity));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct probe_part

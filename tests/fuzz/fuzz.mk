@@ -3,8 +3,10 @@
 VPATH = $(SOURCE)
 PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(SOURCE)/common/*.c $(SOURCE)/wire/*.c))) \
 	net/card net/key net/session checks/diagnosis/links checks/host/greeting checks/host/order \
-	findings/catalogue findings/findings findings/print findings/report \
-	net/hub net/net preflight/protocol/messages probe/protocol spank_plugin/srun_args
+	findings/catalogue findings/findings findings/output findings/policy findings/print \
+	findings/kinds findings/report \
+	net/hub net/net preflight/protocol/messages preflight/protocol/node_setup probe/protocol \
+	spank_plugin/srun_args
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)

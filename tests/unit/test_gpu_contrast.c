@@ -23,7 +23,7 @@ struct fault {
     enum probe_op op;
     enum effect effect;
     enum probe_cause cause;
-    size_t least_gpus; /* a smaller communicator does not meet it */
+    unsigned least_gpus; /* a smaller communicator does not meet it */
     bool between_nodes;
 };
 
