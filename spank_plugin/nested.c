@@ -37,6 +37,8 @@ void nested_forget_outer_step(void)
 void nested_forget_outer_job(void)
 {
     nested_forget_outer_step();
+    if (!getenv("SLURM_STEP_ID"))
+        return;
     /* Under these names Slurm hands our flags down. */
     nested_forget_prefix("_SLURM_SPANK_OPTION_ddp_");
     nested_forget_prefix("SLURM_SPANK__SLURM_SPANK_OPTION_ddp_");

@@ -8,7 +8,8 @@
  * srun would take its SLURM_NTASKS_PER_NODE for a request. */
 void nested_forget_outer_step(void);
 
-/* That, and the outer job's flags: a new job has only those that it is given. */
+/* That, and inside a step the outer job's flags. A batch script passes them on, since it may be
+ * submitting its own next round. */
 void nested_forget_outer_job(void);
 
 /* Every variable whose name starts so. */

@@ -57,6 +57,17 @@ EOF
     done
 }
 
+@test "a batch script that submits its next round passes the flag on" {
+    write_script job <<'EOF'
+#!/bin/sh
+sbatch -N2 --parsable -o child.out --wrap "srun printenv RANK" >child.id
+EOF
+    run_batch --ddp=on -N1 job
+    assert_status 0
+    wait_for 60 job_has_ended "$(<"$CLUSTER_HOME/child.id")"
+    assert_equal "$(grep -v ^ddp: "$CLUSTER_HOME/child.out" | sort | xargs)" '0 1'
+}
+
 @test "a step runs where /tmp is read-only" {
     cluster root n2 mount -o remount,bind,ro /tmp
     launch srun --ddp=on --ddp-report=report.json -w n1,n2 "$SHOW" RANK SLURM_PMIX_TMPDIR

@@ -77,9 +77,11 @@ run_job() {
     take_local_files >"$result/local-files"
 }
 
-# Times and IDs differ between any two runs. Slurm says that it waits for a step only by chance.
+# Times and IDs differ between any two runs. It is also chance whether Slurm says that it waits for
+# a step, and how often submitit polls sacct.
 mask_numbers() {
-    sed -E '/^srun: (Job [0-9]+ step creation|Step created)/d; s/[0-9]+/N/g'
+    sed -E '/^srun: (Job [0-9]+ step creation|Step created)|^Slurm accounting|Bypassing sacct/d
+        s/[0-9]+/N/g'
 }
 
 our_remarks() {

@@ -14,6 +14,7 @@ teardown() { [[ -n ${BATS_TEST_COMPLETED-} ]] || in_each_way reset_cluster; }
 
 @test "torchrun with a rendezvous of its own" { compare torchrun-c10d; }
 @test "torchrun in bash -c, told its node's rank" { compare torchrun-in-shell; }
+@test "a separate torchrun on each node" { compare torchrun-per-node; }
 @test "mp.spawn in a step of one task" { compare mp-spawn; }
 @test "accelerate launch for one process" { compare accelerate-launch; }
 @test "two Accelerate trials in one task" { compare accelerate-trials; }

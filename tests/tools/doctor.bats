@@ -143,7 +143,7 @@ copy_prefix() {
     local example=$DDP_PREFIX/share/spank-ddp/plugstack.conf.example
     run doctor --plugstack "$example"
     assert_matches "$output" '^ok +settings +the defaults'
-    echo "optional $plugin $(sed -n 's/^#   //p' "$example" | grep -v enabled= | xargs)" >plugstack.conf
+    echo "optional $plugin $(sed -n 's/ interface=ib0//; s/^#   //p' "$example" | grep -v enabled= | xargs)" >plugstack.conf
     finds ok settings "min_busbw=gpu:20"
 }
 
