@@ -98,7 +98,7 @@ static void without_a_driver_every_request_says_so(void **state)
     assert_mentions(CALL(probe, OP_LIST)->listing.error, "no CUDA driver");
     const struct gpu_result *result = gpu(CALL(probe, OPEN_TWO), 1);
     if (result->status != GPU_SKIPPED) { /* as on a machine with another vendor's GPUs */
-        assert_int_equal(result->cause, CAUSE_NO_DRIVER);
+        assert_int_equal(result->cause, CAUSE_NO_LIBRARY);
         assert_mentions(result->text, "no CUDA driver");
     }
     probe_client_stop(probe);
