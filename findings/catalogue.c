@@ -4,7 +4,7 @@
 #include <stddef.h>
 
 const struct catalogue_entry catalogue[FINDING_COUNT] = {
-#define FINDING(id, kind, severity, ...) {kind, SEVERITY_##severity, __VA_ARGS__},
+#define FINDING(id, kind, grade, ...) {kind, .severity = SEVERITY_##grade, __VA_ARGS__},
 #include "findings/catalogue.def"
 #undef FINDING
 };

@@ -22,8 +22,8 @@ enum finding_id {
 
 struct catalogue_entry {
     const char *kind;
-    enum severity severity;
     const char *cures[READER_COUNT]; /* all NULL if there is none */
+    enum severity severity;
     /* For findings that are gathered from many nodes or GPUs: */
     bool about_gpus; /* otherwise about nodes */
     bool excludes;   /* another node may do better */

@@ -5,7 +5,7 @@ set -euo pipefail
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
-read -ra link <<<"$LINK"
+read -ra link <<<"${LINK:?}"
 read -ra system <<<"$SYSTEM_LIBS"
 read -ra libraries <<<"$LAYERS"
 
