@@ -74,14 +74,9 @@ assert_blames() {
 
 # pid_of PROGRAM RANK - of that task's ddp-preflight or ddp-gpu-probe, inside the cluster.
 pid_of() {
-    local pid
-    for pid in $(cluster ps | awk -v name="/$1" 'index($3, name) { print $1 }'); do
-        if cluster root login grep -qzx "SLURM_PROCID=$2" "/proc/$pid/environ"; then
-            echo "$pid"
-            return
-        fi
-    done
-    return 1
+    local files
+    mapfile -t files < <(cluster ps | awk -v name="/$1" 'index($3, name) { print "/proc/" $1 "/environ" }')
+    cluster root login grep -slzx "SLURM_PROCID=$2" /dev/null "${files[@]}" | grep -om1 '[0-9]\+'
 }
 
 # signal_process SIGNAL PROGRAM RANK
