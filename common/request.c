@@ -15,6 +15,7 @@ static const struct field {
     size_t offset;
 } fields[] = {
 /* clang-format off */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): offsetof takes a bare member. */
 #define FIELD(group, name, type) {#name, FIELD_##type, offsetof(struct request, group.name)}
     /* clang-format on */
     FIELD(layout, rank, NUMBER),

@@ -244,7 +244,7 @@ static bool third_node_answers(struct master *master, int error)
     struct message answer = {0},
                    order = {MESSAGE_MASTER_ORDER,
                             .master_order = {roster->nodes[(own + 2) % roster->count].address,
-                                             master->port}};
+                                             .port = master->port}};
     fleet_ask(fleet, (own + 1) % roster->count, &order, MESSAGE_MASTER_ANSWER, &answer);
     const struct timeouts *timeouts = &roster->task->timeouts;
     return fleet_wait(fleet, timeouts->link + timeouts->silence + 2,

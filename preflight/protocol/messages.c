@@ -5,7 +5,7 @@
 
 #include <string.h>
 
-#define UNSET .unset = -1
+#define UNSET .unset = (-1)
 
 #define WIRE_OWNER struct card
 static WIRE_TYPE(card_type, WIRE(name), WIRE(addresses), WIRE(port), WIRE(master_port, UNSET),
@@ -69,6 +69,7 @@ static WIRE_TYPE(master_answer_type, WIRE(error), WIRE(own_name_works), WIRE(use
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct host_exchange
+/* NOLINTNEXTLINE(bugprone-sizeof-expression): the member is that pointer. */
 static WIRE_TYPE(host_type, WIRE_NESTED(body, wire_opaque), WIRE(seconds));
 #undef WIRE_OWNER
 

@@ -11,8 +11,8 @@ static int greet(const char *version, int node, long first_rank)
 {
     char name[] = {'n', (char)('1' + node), '\0'};
     long ranks[] = {first_rank, first_rank + 1};
-    json_t *json =
-        message_encode(&(struct message){MESSAGE_HELLO, .hello = {version, name, node, ranks, 2}});
+    json_t *json = message_encode(
+        &(struct message){MESSAGE_HELLO, .hello = {version, name, node, ranks, .rank_count = 2}});
     struct message hello = message_decode(json);
     int admitted = roster_admit(&roster, &hello);
     message_clear(&hello);
