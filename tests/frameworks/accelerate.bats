@@ -16,6 +16,7 @@ teardown() { reset_cluster; }
     assert_clean
 }
 
+# bats test_tags=long
 @test "accelerate launch keeps its own settings, and finds its peers by ours" {
     # With --multi_gpu it starts its workers through torchrun's code, GPUs or not.
     # shellcheck disable=SC2016 # The task's shell expands these.

@@ -33,6 +33,7 @@ assert_jax_meets() {
     assert_trains python train.py
 }
 
+# bats test_tags=long
 @test "PyTorch and torchrun train, and JAX meets, where no name resolves" {
     start_with_examples --hosts none
     assert_master_is_numeric
@@ -41,6 +42,7 @@ assert_jax_meets() {
     assert_jax_meets
 }
 
+# bats test_tags=long
 @test "so they do with only IPv6 addresses" {
     start_with_examples --hosts none --ipv6-only
     assert_master_is_numeric
@@ -49,6 +51,7 @@ assert_jax_meets() {
     assert_jax_meets
 }
 
+# bats test_tags=long
 @test "PyTorch and torchrun train past a bridge that has the same address on every node" {
     start_with_examples --hosts none --decoy-bridge
     assert_master_is_numeric

@@ -59,16 +59,24 @@ in_a_batch_script() {
     assert_world "$output" n1 n1
 }
 
+# bats test_tags=long
 @test "PyTorch on one machine" { on_one_machine train.py; }
 @test "PyTorch on two machines" { on_two_machines train.py; }
+# bats test_tags=long
 @test "PyTorch in a step" { in_a_step train.py; }
 
+# bats test_tags=long
 @test "Lightning on one machine" { on_one_machine train_lightning.py; }
+# bats test_tags=long
 @test "Lightning on two machines" { on_two_machines train_lightning.py; }
+# bats test_tags=long
 @test "Lightning in a step" { in_a_step train_lightning.py; }
 @test "Lightning in a batch script" { in_a_batch_script train_lightning.py; }
 
+# bats test_tags=long
 @test "JAX on one machine" { on_one_machine train_jax.py; }
+# bats test_tags=long
 @test "JAX on two machines" { on_two_machines train_jax.py; }
 @test "JAX in a step" { in_a_step train_jax.py; }
+# bats test_tags=long
 @test "JAX in a batch script" { in_a_batch_script train_jax.py; }

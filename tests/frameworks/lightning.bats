@@ -25,6 +25,7 @@ teardown() { reset_cluster; }
     assert_matches "$output" 'You set .devices=2. in Lightning.*--ntasks-per-node=1. does not match'
 }
 
+# bats test_tags=long
 @test "with a task for each GPU, devices=2 is a world of two" {
     run_gpu_batch -N1 --ntasks-per-node=2 --gpus-per-node=2 lightning.sbatch
     assert_status 0
@@ -50,6 +51,7 @@ END
     assert_clean
 }
 
+# bats test_tags=long
 @test "so it does in a --pty shell" {
     run with_gpus script -qec "srun --ddp=on --gres=gpu:2 --pty \
         bash -c 'python train_lightning.py --devices=2 >pty.out'" /dev/null
@@ -59,6 +61,7 @@ END
     assert_clean
 }
 
+# bats test_tags=long
 @test "a sweep in one process group runs every trial on both GPUs" {
     run_gpu_batch sweep_in_step.sbatch --trials=8
     assert_status 0
@@ -69,6 +72,7 @@ END
     assert_clean
 }
 
+# bats test_tags=long
 @test "a sweep of steps runs two trials at once on one node, each on its own port" {
     # Each rank notes its step's port, and waits until both steps are alive.
     write_script python <<'END'

@@ -20,6 +20,7 @@ teardown() { reset_cluster; }
     assert_clean
 }
 
+# bats test_tags=long
 @test "so it does with #SBATCH --ddp=on and a plain srun" {
     run_gpu_batch -N3 --ntasks-per-node=2 --gpus-per-node=2 --ddp-report=job-%j.json pytorch.sbatch
     assert_status 0
@@ -50,6 +51,7 @@ port_is_taken() {
     [[ -n $(cluster root "$1" ss -Hltn "sport = $2") ]]
 }
 
+# bats test_tags=long
 @test "a MASTER_PORT that is taken is replaced, and the program trains" {
     spawn_on_cluster "$BATS_TEST_TMPDIR/squatter" srun -w n1 python -c \
         'import signal, socket; held = socket.create_server(("", 29500)); signal.pause()'
@@ -96,6 +98,7 @@ END
     assert_clean
 }
 
+# bats test_tags=long
 @test "torchrun inside a script does so with --ddp-env=torchrun" {
     write_script launch <<'END'
 #!/bin/bash
@@ -106,6 +109,7 @@ END
     assert_equal "$output" $'2\n2'
 }
 
+# bats test_tags=long
 @test "torchrun with --standalone or --nnodes=1 keeps a world for each node" {
     for flag in --standalone --nnodes=1; do
         run --separate-stderr on_cluster srun --ddp=on -N2 \
