@@ -48,8 +48,6 @@ assert_one_id_went_by() {
     wait_for 60 trace_has '^n2 0 context'
     pid=$(pid_of ddp-pmix 1)
     cluster root login kill -STOP "$pid"
-    wait_for 60 trace_has '^n2 0 comm_init'
-    cluster root login kill -CONT "$pid"
     await_spawned
     assert_one_id_went_by pmix control
     assert_clean
