@@ -21,8 +21,8 @@ kernels/kernels.ptx: kernels/kernels.cu kernels/kernels.h kernels/pattern.h
 	$(SED) -i -e 's/^\.version .*/.version 7.0/' -e 's/^\.target sm_[0-9]*/.target sm_70/' $@.new && \
 	mv $@.new $@
 
-check_PROGRAMS += tests/unit/test_kernels_print_ptx
-tests_unit_test_kernels_print_ptx_LDADD = kernels/libkernels.la
+check_PROGRAMS += tests/unit/print_ptx
+tests_unit_print_ptx_LDADD = kernels/libkernels.la
 
 TESTS += tests/unit/test_kernels_accesses.sh tests/unit/test_kernels_drivers.sh \
 	tests/unit/test_kernels_ptx.sh tests/unit/test_kernels_spills.sh

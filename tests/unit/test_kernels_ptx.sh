@@ -18,7 +18,7 @@ assemble() {
     echo "ok: $1 for $2"
 }
 
-tests/unit/test_kernels_print_ptx >"$scratch/ptx"
+tests/unit/print_ptx >"$scratch/ptx"
 grep -x '\.version 7\.0' "$scratch/ptx"
 assemble "$(dirname "$(readlink -f "$nvcc")")/ptxas" \
     "$("$nvcc" --list-gpu-code | grep -x 'sm_[0-9]*' | sort -V | tail -n 1)"

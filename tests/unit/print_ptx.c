@@ -1,4 +1,4 @@
-/* test_kernels_print_ptx.c - prints the embedded PTX, as a driver would get it. */
+/* print_ptx.c - prints the embedded PTX, as a driver would get it. */
 #include "kernels/kernels.h"
 
 #include <stdio.h>
