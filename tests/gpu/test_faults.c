@@ -1,6 +1,7 @@
 /* test_faults.c - the GPU levels through real probes on the stand-ins: each fault, its finding. */
 #include "common/text.h"
 #include "tests/gpu/local_step.h"
+#include "tests/gpu/scenarios.h"
 
 #include <setjmp.h>
 #include <signal.h>
@@ -278,14 +279,4 @@ static void run_scenario(void **state)
     local_step_clear(&step);
 }
 
-/* An argument selects scenarios by a pattern on their titles. */
-int main(int argc, char **argv)
-{
-    struct CMUnitTest tests[COUNT_OF(scenarios)];
-    for (size_t i = 0; i < COUNT_OF(scenarios); i++)
-        tests[i] = (struct CMUnitTest){scenarios[i].title, run_scenario,
-                                       .initial_state = (void *)&scenarios[i]};
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+SCENARIOS_MAIN(scenarios, run_scenario, NULL, NULL)

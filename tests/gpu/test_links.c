@@ -3,6 +3,7 @@
  * Steps of several nodes have a profile of the network, under which the stand-in's rates do not
  * depend on how busy this machine is. So no warning of slowness is excused. */
 #include "tests/gpu/local_step.h"
+#include "tests/gpu/scenarios.h"
 #include "tests/unit/table.h"
 
 #define GPU0 "0000:1a:00.0"
@@ -186,14 +187,4 @@ static void run_scenario(void **state)
     local_step_clear(&step);
 }
 
-/* An argument selects scenarios by a pattern on their titles. */
-int main(int argc, char **argv)
-{
-    struct CMUnitTest tests[COUNT_OF(scenarios)];
-    for (size_t i = 0; i < COUNT_OF(scenarios); i++)
-        tests[i] = (struct CMUnitTest){scenarios[i].title, run_scenario,
-                                       .initial_state = (void *)&scenarios[i]};
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, NULL, NULL);
-}
+SCENARIOS_MAIN(scenarios, run_scenario, NULL, NULL)

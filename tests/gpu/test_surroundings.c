@@ -3,6 +3,7 @@
 #include "common/process.h"
 #include "common/text.h"
 #include "tests/gpu/local_step.h"
+#include "tests/gpu/scenarios.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -222,14 +223,4 @@ static int remove_folder(void **state)
     return shell("rm -r \"$0\"") ? 0 : -1;
 }
 
-/* An argument selects scenarios by a pattern on their titles. */
-int main(int argc, char **argv)
-{
-    struct CMUnitTest tests[COUNT_OF(scenarios)];
-    for (size_t i = 0; i < COUNT_OF(scenarios); i++)
-        tests[i] = (struct CMUnitTest){scenarios[i].title, run_scenario,
-                                       .initial_state = (void *)&scenarios[i]};
-    if (argc > 1)
-        cmocka_set_test_filter(argv[1]);
-    return cmocka_run_group_tests(tests, enter_folder, remove_folder);
-}
+SCENARIOS_MAIN(scenarios, run_scenario, enter_folder, remove_folder)
