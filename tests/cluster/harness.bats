@@ -171,6 +171,24 @@ datagram_arrives() {
     datagram_arrives n2 n1
 }
 
+@test "a node that loses power tells nobody, and heal brings it back" {
+    start_plain_cluster
+    spawn_on_cluster "$BATS_TEST_TMPDIR/log" srun -w n2 sleep 300
+    wait_for 60 runs_sleep n2
+    cluster fault power-off n2
+    assert_equal "$(cluster ps n2)" ""
+    run ! listens n2 6818
+    assert_stalls n1 n2 10 6818
+    assert_contains "$(cluster root login ss -Htn state established dst "$(cluster addr n2)")" "$(cluster addr n2)"
+    run ! has_ended "$SPAWNED"
+
+    cluster fault heal
+    await_spawned
+    assert_contains "$output" 'Node failure on n2'
+    assert_equal "$(on_cluster srun -w n2 hostname)" n2
+    assert_clean
+}
+
 @test "a firewall lets only Slurm through" {
     cluster fault firewall n2
     assert_stalls n1 n2 10

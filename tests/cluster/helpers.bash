@@ -183,6 +183,13 @@ require_frameworks() {
         skip "no frameworks: run scripts/install-deps frameworks"
 }
 
+# require_companion PROGRAM - apptainer, py-spy or promtool. Skips the test without it, and puts it
+# on the test's own PATH.
+require_companion() {
+    [[ -x /var/cache/spank-ddp/bin/$1 ]] || skip "no $1: run scripts/install-deps companions"
+    PATH=/var/cache/spank-ddp/bin:$PATH
+}
+
 # --- Assertions; each prints what it saw when it fails ---
 
 fail() {

@@ -1,4 +1,4 @@
-# faults.bash - break a cluster's links.
+# faults.bash - break a cluster's links and nodes.
 #
 # Packets are dropped and changed by nftables on the bridge, where host N is the
 # port "portN", so the hosts see no error of their own, as with a real switch.
@@ -99,10 +99,57 @@ END
     touch "$DIR/hosts/$1/stalled"
 }
 
+# Prints the PIDs, inside the cluster, of a host's live processes, less the one that holds its
+# namespaces.
+processes_of() {
+    local folder=$DIR/hosts/$1
+    nsenter --target "$INIT" --pid --mount ps -e -o pid=,utsns=,stat= |
+        awk -v holder="$(<"$folder/pid")" -v uts="$(<"$folder/uts")" \
+            '$2 == uts && $1 != holder && $3 !~ /^Z/ { print $1 }'
+}
+
+# signal_host HOST SIGNAL - succeeds if no process was left.
+signal_host() {
+    local pids
+    mapfile -t pids < <(processes_of "$1")
+    ((${#pids[@]})) || return 0
+    nsenter --target "$INIT" --pid --mount kill -s "$2" "${pids[@]}" 2>/dev/null
+    return 1
+}
+
+# The link goes first, so that no FIN or RST leaves. Stopped processes cannot react to each
+# other's end, for example by writing to the shared home.
+power_off() {
+    (($# == 1)) || die "usage: power-off NODE"
+    local number
+    number=$(host_number "$1")
+    ((number > 0)) || die "power-off takes a node, not the login host"
+    add_node_rule "$number" out drop
+    add_node_rule "$number" in drop
+    touch "$DIR/hosts/$1/off"
+    signal_host "$1" STOP || true
+    wait_until 60 signal_host "$1" KILL || die "the processes of $1 do not end" 1
+}
+
+is_in_service() {
+    [[ -n $(run_as root "$1" ss -Hltn "sport = $SLURMD_PORT") &&
+        $(run_as root login sinfo -h -N -n "$1" -o %t | sort -u) =~ ^(idle|mix|alloc|comp)$ ]]
+}
+
+# Slurm gives up the node's jobs when it is set down, as it would after a reboot.
+power_on() {
+    (run_as root login scontrol update NodeName="$1" State=DOWN Reason=power-off)
+    (run_as root login scontrol update NodeName="$1" State=RESUME)
+    echo >"$DIR/hosts/$1/power"
+    rm "$DIR/hosts/$1/off"
+    wait_until 120 is_in_service "$1" || die "$1 did not come back into service" 1
+}
+
 heal() {
     local number mark
     on_switch nft flush ruleset
     for number in "${!HOSTS[@]}"; do
+        [[ ! -e $DIR/hosts/${HOSTS[number]}/off ]] || power_on "${HOSTS[number]}"
         mark=$DIR/hosts/${HOSTS[number]}/stalled
         if [[ -e $mark ]]; then
             on_network_of "$number" nft delete table inet faults
@@ -143,6 +190,7 @@ inject_fault() {
     corrupt) each_direction corrupt "${@:2}" ;;
     throttle) each_direction throttle "${@:2}" ;;
     stall) stall "${@:2}" ;;
+    power-off) power_off "${@:2}" ;;
     heal) heal ;;
     *) die "unknown fault '${1-}'; see cluster --help" ;;
     esac

@@ -80,7 +80,7 @@ choose_mounts() {
     [[ -z $1 && ! -d $sim ]] || add_mount "$sim" sim
     [[ ! -d ${sim%/}-real ]] || add_mount "${sim%/}-real" sim-real
 
-    USER_PATH=$SYSTEM_PATH
+    USER_PATH=$COMPANIONS:$SYSTEM_PATH
     if [[ -x $FRAMEWORKS/bin/python ]]; then
         add_mount "$FRAMEWORKS" frameworks
         USER_PATH=$FRAMEWORKS/bin:$USER_PATH

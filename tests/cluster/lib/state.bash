@@ -7,13 +7,13 @@
 #   $DIR/settings      the options of start, as shell variables
 #   $DIR/init          the init's PID on the machine, and its start time
 #   $DIR/etc/          slurm.conf and its neighbours, passwd, the munge key
-#   $DIR/hosts/HOST/   pid (inside the cluster), log, hosts, tmp/
+#   $DIR/hosts/HOST/   pid (inside the cluster), log, hosts, tmp/, power
 #   $DIR/home/         the user's home
 #
 # shellcheck disable=SC2034 # The other files use these variables.
 
 readonly CLUSTERS=/var/lib/spank-ddp-clusters
-readonly FRAMEWORKS=/var/cache/spank-ddp/frameworks
+readonly FRAMEWORKS=/var/cache/spank-ddp/frameworks COMPANIONS=/var/cache/spank-ddp/bin
 readonly SYSTEM_PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin
 readonly USER_NAME=tester USER_ID=4242
 readonly SLURMCTLD_PORT=6817 SLURMD_PORT=6818 SRUN_PORTS=61000-64999
