@@ -67,7 +67,10 @@ include wire/local.mk
 include kernels/local.mk
 include pmix_glue/local.mk
 include spank_plugin/local.mk
+include watch/facts/local.mk
+include watch/local.mk
 include tools/local.mk
+include tools/relaunch/local.mk
 include etc/local.mk
 include man/local.mk
 include tools/run/local.mk

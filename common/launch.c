@@ -74,12 +74,13 @@ static pid_t start_helper(const struct launch *launch, int reply_fd)
             .argv = (char *const[]){(char *)launch->helper, PACKAGE_VERSION, NULL},
             .env = env.items,
             .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, STDERR_FILENO, request_fd, reply_fd},
-            .fd_count = HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS,
+            .fd_count = HELPER_FIRST_SHARED_FD + SHARED_COUNT,
             .exec_seconds = (int)options_timeouts(&launch->request->options).arrival,
         };
         memcpy(&spec.fds[HELPER_FIRST_CLAIM_FD], launch->claims, sizeof(launch->claims));
-        if (launch->request->rendezvous.use_pmix)
-            spec.fds[spec.fd_count++] = launch->pmix_holder;
+        for (int i = 0; i < SHARED_COUNT; i++)
+            spec.fds[HELPER_FIRST_SHARED_FD + i] =
+                launch->shared[i] > 0 ? launch->shared[i] : PROCESS_DEV_NULL;
         pid = process_start(&spec);
     }
     int error = errno;

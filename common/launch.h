@@ -9,7 +9,7 @@ struct launch {
     const char *helper; /* the path of ddp-preflight */
     const struct request *request;
     int claims[HELPER_CLAIMS];     /* from launch_make_claims() */
-    int pmix_holder;               /* only where the request has `use_pmix` */
+    int shared[SHARED_COUNT];      /* 0 or -1 for one that the step lacks */
     void (*log)(const char *text); /* takes the findings for the node's log; may be NULL */
 };
 

@@ -41,6 +41,18 @@ static const struct option_names names[OPTION_COUNT] = {
                         "Print each rank's placement, and what was set or withheld and why."},
     [OPTION_IGNORE] = {"ddp-ignore", "SLURM_DDP_IGNORE", "ignore", "KIND,...",
                        "Do not print these kinds of warning. The report keeps them."},
+    [OPTION_WATCH] = {"ddp-watch", "SLURM_DDP_WATCH", "watch", "on|off",
+                      "Watch the running step, and name the rank or node that fails first."},
+    [OPTION_GRACE] = {"ddp-grace", "SLURM_DDP_GRACE", "grace", "SECONDS",
+                      "How long the other ranks may go on after one has failed; by default 60."},
+    [OPTION_SPARES] = {"ddp-spares", "SLURM_DDP_SPARES", "spares", "N",
+                       "Keep N of the job's nodes standing by, to take the place of bad ones."},
+    [OPTION_RESTARTS] = {"ddp-restarts", "SLURM_DDP_RESTARTS", "restarts", "N",
+                         "Start the step again on a spare, up to N times, when it fails because of "
+                         "a node."},
+    [OPTION_POSTMORTEM] = {"ddp-postmortem", "SLURM_DDP_POSTMORTEM", "postmortem", "auto|on|off",
+                           "Check the nodes after a failed step; auto does so in a batch job, if "
+                           "the step ran for over a minute."},
     [OPTION_BOOTSTRAP] = {.setting = "bootstrap", .value = "auto|pmix|direct"},
     [OPTION_PORTS] = {.setting = "ports"},
     [OPTION_INTERFACE] = {.setting = "interface"},
@@ -61,6 +73,7 @@ void options_init(struct options *options)
     memset(options, 0, sizeof(*options));
     options->ports = (struct port_range){25000, 29399};
     options->enabled = true;
+    options->grace = 60;
 }
 
 /* The position of `value` among "a|b|c", or -1. */
@@ -99,6 +112,8 @@ static bool parse_choice(struct options *options, enum option_id id, const char 
         options->env = (enum env_mode)index;
     else if (id == OPTION_ON_FAIL)
         options->on_fail = (enum fail_mode)index;
+    else if (id == OPTION_POSTMORTEM)
+        options->postmortem = (enum postmortem_mode)index;
     else
         options->bootstrap = (enum bootstrap_mode)index;
     return true;
@@ -234,6 +249,18 @@ static const char *parse(struct options *options, enum option_id id, const char 
         return parse_switch(value, &options->on) ? NULL : "on|off";
     case OPTION_EXPLAIN:
         return parse_switch(value, &options->explain) ? NULL : "on|off";
+    case OPTION_WATCH:
+        return parse_switch(value, &options->watch) ? NULL : "on|off";
+    case OPTION_GRACE:
+        return text_to_long(value, 0, LONGEST_TIMEOUT, &options->grace)
+                   ? NULL
+                   : "a whole number of seconds from 0 to 86400";
+    case OPTION_SPARES:
+    case OPTION_RESTARTS:
+        return text_to_long(value, 0, 1000,
+                            id == OPTION_SPARES ? &options->spares : &options->restarts)
+                   ? NULL
+                   : "a whole number from 0 to 1000";
     case OPTION_ENABLED:
         return parse_switch(value, &options->enabled) ? NULL : "yes|no";
     case OPTION_TIMEOUT:
@@ -405,6 +432,11 @@ double options_floor(const struct options *options, const char *partition)
     double floor = 0;
     parse_floors(options->text[OPTION_MIN_BUSBW], partition, &floor);
     return floor;
+}
+
+bool options_watch(const struct options *options, bool asked)
+{
+    return *options->text[OPTION_WATCH] ? options->watch : asked;
 }
 
 bool options_check_gpus(const struct options *options)

@@ -17,6 +17,11 @@ enum option_id {
     OPTION_REPORT,
     OPTION_EXPLAIN,
     OPTION_IGNORE,
+    OPTION_WATCH,
+    OPTION_GRACE,
+    OPTION_SPARES,
+    OPTION_RESTARTS,
+    OPTION_POSTMORTEM,
     USER_OPTION_COUNT, /* the rest are the site's alone */
     OPTION_BOOTSTRAP = USER_OPTION_COUNT,
     OPTION_PORTS,
@@ -46,6 +51,7 @@ enum bind_mode { BIND_AUTO, BIND_SINGLE, BIND_NONE };
 enum env_mode { ENV_AUTO, ENV_RANKS, ENV_NODE, ENV_TORCHRUN, ENV_NONE };
 enum fail_mode { ON_FAIL_ABORT, ON_FAIL_WARN, ON_FAIL_REQUEUE };
 enum bootstrap_mode { BOOTSTRAP_AUTO, BOOTSTRAP_PMIX, BOOTSTRAP_DIRECT };
+enum postmortem_mode { POSTMORTEM_AUTO, POSTMORTEM_ON, POSTMORTEM_OFF };
 enum phase { PHASE_ARRIVAL, PHASE_LINK, PHASE_GPU, PHASE_COUNT };
 
 struct port_range {
@@ -59,6 +65,10 @@ struct options {
     enum env_mode env;
     enum fail_mode on_fail;
     bool explain;
+    bool watch; /* see options_watch() */
+    long grace; /* seconds */
+    long spares, restarts;
+    enum postmortem_mode postmortem;
     enum bootstrap_mode bootstrap;
     struct port_range ports;
     long timeout[PHASE_COUNT], max_timeout; /* seconds; 0 if not set */
@@ -101,6 +111,9 @@ bool options_extend(struct options *options, enum phase phase);
 
 /* The site's floor for that partition, in GB/s, or 0. `partition` may be NULL. */
 double options_floor(const struct options *options, const char *partition);
+
+/* Whether the step gets a watcher. Unless that is set, only a step that `asked` for --ddp does. */
+bool options_watch(const struct options *options, bool asked);
 
 /* Whether the GPU levels are wanted. */
 bool options_check_gpus(const struct options *options);

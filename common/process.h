@@ -7,7 +7,7 @@
 #include <sys/resource.h>
 #include <sys/types.h>
 
-enum { PROCESS_MAX_FDS = 9, PROCESS_DEV_NULL = -1 };
+enum { PROCESS_MAX_FDS = 20, PROCESS_DEV_NULL = -1 };
 
 struct process_limit {
     int resource;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #define MAX_SCRIPT_BYTES (4 << 20)
+#define MAX_NUMBER (1 << 22) /* the kernel's limit for a process ID */
 
 enum field_type { FIELD_TEXT, FIELD_NUMBER, FIELD_FLAG, FIELD_LIST };
 
@@ -22,6 +23,7 @@ static const struct field {
     FIELD(layout, world_size, NUMBER),
     FIELD(layout, node, NUMBER),
     FIELD(layout, node_count, NUMBER),
+    FIELD(layout, pid, NUMBER),
     FIELD(layout, local_id, NUMBER),
     FIELD(layout, local_ranks, TEXT),
     FIELD(layout, node_name, TEXT),
@@ -100,7 +102,7 @@ static bool decode_field(const struct field *field, void *member, const char *va
         *(bool *)member = strcmp(value, "1") == 0;
         return true;
     default:
-        return text_to_long(value, 0, REQUEST_MAX_RANKS, member);
+        return text_to_long(value, 0, MAX_NUMBER, member);
     }
 }
 
@@ -130,6 +132,7 @@ bool request_decode(struct request *request, const char *bytes, size_t length)
         if (!decode_record(request, request->storage + at))
             return false;
     return *request->rendezvous.secret && request->layout.rank < request->layout.world_size &&
+           request->layout.world_size <= REQUEST_MAX_RANKS &&
            request->layout.node < request->layout.node_count &&
            request->layout.node_count <= REQUEST_MAX_NODES &&
            request->layout.local_id < REQUEST_MAX_LOCAL_TASKS &&

@@ -18,8 +18,15 @@ enum {
  * live as long as the step; the helper binds them to reserve the step's ports. */
 enum { HELPER_REQUEST_FD = 3, HELPER_REPLY_FD, HELPER_FIRST_CLAIM_FD, HELPER_CLAIMS = 3 };
 
-/* With `use_pmix` there is one more such socket; see pmix_glue/holder.h. */
-enum { HELPER_PMIX_HOLDER_FD = HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS };
+/* More sockets whose other copies live as long as the step. One that the step lacks is /dev/null.
+ */
+enum shared_socket {
+    SHARED_PMIX_HOLDER, /* see pmix_glue/holder.h */
+    SHARED_WATCH,       /* tells the watcher of each task's exit */
+    SHARED_COUNT
+};
+enum { HELPER_FIRST_SHARED_FD = HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS };
+enum { HELPER_PMIX_HOLDER_FD = HELPER_FIRST_SHARED_FD + SHARED_PMIX_HOLDER };
 
 /* Lists the variables that the plugin set, with their values, for a nested step to recognise. */
 #define EXPORTED_VARIABLE "DDP_EXPORTED"
@@ -28,6 +35,7 @@ enum { HELPER_PMIX_HOLDER_FD = HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS };
 struct request_layout {
     long rank, world_size;
     long node, node_count;
+    long pid;                /* of the task, and so of the program, as the host knows it */
     long local_id;           /* 0 leads its node; rank 0 must be a leader */
     const char *local_ranks; /* the node's ranks by local id, as "2,3" */
     const char *node_name;

@@ -13,4 +13,5 @@ findings_libfindings_la_SOURCES = \
 	findings/print.c findings/print.h \
 	findings/report.c findings/report.h \
 	findings/roll_call.def \
-	findings/settings.def
+	findings/settings.def \
+	findings/doctor.def findings/recovery.def findings/watch.def

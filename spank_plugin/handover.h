@@ -34,6 +34,7 @@ enum step_fact {
     FACT_BY_DEFAULT = 1 << 8,
     FACT_INSIDE_JOB = 1 << 9, /* so other steps may follow */
     FACT_ATTACHED = 1 << 10,  /* srun did not run in the job's script or shell */
+    FACT_DEBUGGED = 1 << 11,
 };
 
 #endif

@@ -25,7 +25,8 @@ int slurm_spank_init(spank_t spank, int argc, char **argv)
 }
 
 /* After options are parsed; in srun, once for each component of a heterogeneous step. In
- * slurmstepd, as root, before PMIx starts. */
+ * slurmstepd, as root, before PMIx starts; under contain_spank, the last hook whose descriptors
+ * reach the tasks. */
 int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 {
     (void)spank, (void)argc, (void)argv;
@@ -34,7 +35,7 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
     else if (spank_context() == S_CTX_ALLOCATOR)
         settings_confirm_job();
     else if (spank_context() == S_CTX_REMOTE)
-        step_prepare_pmix(spank);
+        step_begin(spank);
     return ESPANK_SUCCESS;
 }
 
@@ -50,7 +51,15 @@ int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
-    step_begin(spank);
+    step_note_gpus(spank);
+    return ESPANK_SUCCESS;
+}
+
+/* In each task's own process, as root, before any plugin's task_init. */
+int slurm_spank_task_init_privileged(spank_t spank, int argc, char **argv)
+{
+    (void)spank, (void)argc, (void)argv;
+    task_note_host();
     return ESPANK_SUCCESS;
 }
 

@@ -10,6 +10,7 @@
 #include "spank_plugin/settings.h"
 #include "spank_plugin/srun_args.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -77,6 +78,13 @@ static bool pmix_would_disturb(void)
     return (async && strcmp(async, "0") != 0) || (store && strcmp(store, "hash") != 0);
 }
 
+/* enroot mounts the folders of a step's PMIx, and fails where they are not the usual ones. */
+static bool starts_container(void)
+{
+    return flag_or_variable(srun.args.container, "PYXIS_CONTAINER_IMAGE") ||
+           getenv("PYXIS_CONTAINER_NAME");
+}
+
 static void choose_route(const struct cluster *cluster)
 {
     const char *chosen = flag_or_variable(srun.args.mpi, "SLURM_MPI_TYPE");
@@ -89,7 +97,7 @@ static void choose_route(const struct cluster *cluster)
     if (chosen) {
         if (mentions(chosen, "pmix") && (mode == BOOTSTRAP_PMIX || !pmix_would_disturb()))
             srun.facts |= FACT_PMIX;
-    } else if (cluster->has_pmix) {
+    } else if (cluster->has_pmix && (mode == BOOTSTRAP_PMIX || !starts_container())) {
         add_variable("SLURM_MPI_TYPE", "pmix");
         /* Through slurmd, which is the one port that every firewall leaves open. */
         add_variable("SLURM_PMIX_DIRECT_CONN", "false");
@@ -248,6 +256,13 @@ static void hand_over_key(void)
     setenv(HANDOVER_KEY, key, 1);
 }
 
+/* A parallel debugger sets this variable of srun's, and then gets each task stopped at its exec. */
+static bool debugged(void)
+{
+    const int *flag = dlsym(RTLD_DEFAULT, "MPIR_being_debugged");
+    return flag && *flag;
+}
+
 static void write_handover(void)
 {
     struct strlist kept = {0};
@@ -264,7 +279,9 @@ static void write_handover(void)
     char text[64], *folder = process_sibling_path("");
     setenv(HANDOVER_BIN, folder, 1);
     free(folder);
-    snprintf(text, sizeof(text), "%u", srun.facts | (srun.settings.asked ? 0 : FACT_BY_DEFAULT));
+    snprintf(text, sizeof(text), "%u",
+             srun.facts | (srun.settings.asked ? 0 : FACT_BY_DEFAULT) |
+                 (debugged() ? FACT_DEBUGGED : 0));
     setenv(HANDOVER_FACTS, text, 1);
     for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
         snprintf(text, sizeof(text), HANDOVER_OPTION, id);
@@ -275,8 +292,9 @@ static void write_handover(void)
 void srun_confirm(void)
 {
     settle_options();
-    /* Only the first component takes the environment again after the step exists. */
-    if (is_heterogeneous() && srun.active)
+    /* Only the first component takes the environment again after the step exists, and with --async
+     * none does. */
+    if ((is_heterogeneous() || srun.args.async) && srun.active)
         write_handover();
     else
         nested_forget_prefix(HANDOVER_PREFIX);

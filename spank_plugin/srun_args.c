@@ -13,6 +13,7 @@ static const char short_with_value[] = "ABCDFGJLMNSTWabcdeimnopqrtwx";
 static const char short_with_optional_value[] = "IKk";
 
 static const char *const long_without_value[] = {
+    "async",
     "bcast",
     "compress",
     "container-entrypoint",
@@ -89,6 +90,9 @@ static const struct watched {
     {"gpus-per-task", 10, 0, offsetof(struct srun_args, gpus_per_task)},
     {"tres-per-task", 6, 0, offsetof(struct srun_args, tres_per_task)},
     {"ntasks-per-gpu", 12, 0, offsetof(struct srun_args, ntasks_per_gpu)},
+    {"container-image", 11, 0, offsetof(struct srun_args, container)},
+    {"container-name", 11, 0, offsetof(struct srun_args, container)},
+    {"async", 2, 0, offsetof(struct srun_args, async)},
     {"pty", 2, 0, offsetof(struct srun_args, pty)},
     {"kill-on-bad-exit", 1, 'K', offsetof(struct srun_args, kill_on_bad_exit)},
     {"no-kill", 4, 'k', offsetof(struct srun_args, no_kill)},

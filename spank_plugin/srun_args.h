@@ -10,7 +10,8 @@ struct srun_args {
     const char *mpi, *ntasks, *job_id, *het_group;
     const char *cpu_bind, *gpu_bind, *tres_bind, *gres_flags;
     const char *gpus_per_task, *tres_per_task, *ntasks_per_gpu;
-    const char *pty, *kill_on_bad_exit, *no_kill; /* "" without a value */
+    const char *pty, *async, *kill_on_bad_exit, *no_kill; /* "" without a value */
+    const char *container; /* the image or the name that pyxis is given */
     bool heterogeneous;
     char *const *command; /* the first component's that has one */
 };

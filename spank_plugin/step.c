@@ -62,10 +62,8 @@ static unsigned read_facts(spank_t spank)
 /* Slurm kills the step if its PMIx plugin cannot make a folder in TmpFS. The one folder that any
  * step must be able to write to is slurmd's spool, and slurmstepd's own socket tells where it is.
  */
-void step_prepare_pmix(spank_t spank)
+static void prepare_pmix(spank_t spank)
 {
-    if (!(read_facts(spank) & FACT_PMIX_IS_OURS))
-        return;
     for (int fd = STDERR_FILENO + 1; fd < STEPD_EARLY_FDS; fd++) {
         struct sockaddr_un name = {0};
         getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name) - 1});
@@ -108,6 +106,8 @@ void step_begin(spank_t spank)
     if (spank_get_item(spank, S_JOB_STEPID, &id) != ESPANK_SUCCESS || id == SLURM_EXTERN_CONT ||
         spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS || !env)
         return;
+    if (read_facts(spank) & FACT_PMIX_IS_OURS)
+        prepare_pmix(spank);
     step.batch = id == SLURM_BATCH_SCRIPT;
     if (step.batch)
         settings_resolve(&step.settings, env, NULL);
@@ -116,13 +116,16 @@ void step_begin(spank_t spank)
     step.active = !step.batch || settings_active(&step.settings);
     if (!step.active)
         return;
+    launch_make_claims(step.claims);
+    step.shared[SHARED_PMIX_HOLDER] = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+}
 
-    for (enum step_gpu_variable i = 0; i < GPU_VARIABLES; i++) {
+void step_note_gpus(spank_t spank)
+{
+    for (enum step_gpu_variable i = 0; step.active && i < GPU_VARIABLES; i++) {
         const char *name = step.batch && i == GPU_IDS ? "SLURM_JOB_GPUS" : step_gpu_variables[i];
         copy_variable(spank, name, step.gpus[i], sizeof(step.gpus[i]));
     }
-    launch_make_claims(step.claims);
-    step.pmix_holder = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 }
 
 bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE])

@@ -30,11 +30,11 @@ struct step {
     char key[HANDOVER_KEY_DIGITS + 1];
     char slurm_bin[STEP_MAX_VALUE], added[STEP_MAX_VALUE], kept[STEP_MAX_VALUE];
     char gpus[GPU_VARIABLES][STEP_MAX_VALUE]; /* for the whole step; each task later gets its own */
-    int claims[HELPER_CLAIMS], pmix_holder;
+    int claims[HELPER_CLAIMS], shared[SHARED_COUNT];
 };
 
-void step_prepare_pmix(spank_t spank);
 void step_begin(spank_t spank);
+void step_note_gpus(spank_t spank);
 const struct step *step_current(void);
 void step_task_ended(spank_t spank);
 

@@ -17,6 +17,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+static int host_root = -1;
 static const char *log_job = "", *log_step = "";
 
 static void log_finding(const char *text)
@@ -123,6 +124,7 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     request->slurm.job = text_in(env, "SLURM_JOB_ID");
     request->layout.node_name = text_in(env, "SLURMD_NODENAME");
     request->grant.node_cpus = number_in(env, "SLURM_CPUS_ON_NODE");
+    request->layout.pid = getpid();
     request->origin.batch = step->batch;
     if (step->batch)
         describe_batch_step(request);
@@ -180,11 +182,9 @@ static void run_helper(spank_t spank, const struct step *step)
     /* proctrack/linuxproc sends no signal to a process that is still called slurmstepd. */
     prctl(PR_SET_NAME, "ddp-task");
     char *helper = find_helper();
-    struct launch launch = {.helper = helper,
-                            .request = &request,
-                            .pmix_holder = step->pmix_holder,
-                            .log = log_finding};
+    struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
     memcpy(launch.claims, step->claims, sizeof(launch.claims));
+    memcpy(launch.shared, step->shared, sizeof(launch.shared));
     int status = launch_preflight(&launch, &reply);
     free(helper);
     /* Returning an error would print two lines for each task and lose the status. */
@@ -233,6 +233,12 @@ static void remove_what_srun_added(spank_t spank, const struct step *step)
     strlist_clear(&names);
     strlist_clear(&kept);
     strlist_clear(&env);
+}
+
+void task_note_host(void)
+{
+    if (step_current()->active)
+        host_root = open("/", O_PATH | O_CLOEXEC);
 }
 
 void task_prepare(spank_t spank)

@@ -21,9 +21,14 @@ static bool is_kind(const char *kind, const char *result)
 static void the_manual_has_one_row_for_each_kind_with_its_result(void **state)
 {
     (void)state;
-    char *page = text_read_file(SOURCE_DIR "/docs/findings.md", MOST_BYTES);
+    glob_t pages;
     struct strlist lines = {0}, listed = {0}, wrong = {0};
-    strlist_split(&lines, page, "\n");
+    assert_int_equal(glob(SOURCE_DIR "/docs/*.md", 0, NULL, &pages), 0);
+    for (size_t i = 0; i < pages.gl_pathc; i++) {
+        char *page = text_read_file(pages.gl_pathv[i], MOST_BYTES);
+        strlist_split(&lines, page, "\n");
+        free(page);
+    }
     for (size_t i = 0; i < lines.count; i++) {
         char *kind = (char *)text_after(lines.items[i], "| `");
         const char *result =
@@ -38,10 +43,10 @@ static void the_manual_has_one_row_for_each_kind_with_its_result(void **state)
     for (size_t i = 0; i < FINDING_COUNT; i++)
         if (!strlist_has(&listed, catalogue[i].kind))
             strlist_addf(&wrong, "missing:%s", catalogue[i].kind);
-    assert_row_list("docs/findings.md", &wrong, "");
+    assert_row_list("the manual", &wrong, "");
     strlist_clear(&lines);
     strlist_clear(&listed);
-    free(page);
+    globfree(&pages);
 }
 
 static void each_kind_is_named_by_a_test(void **state)
