@@ -90,32 +90,45 @@ static void read_rdma_ports(struct host_facts *facts)
     globfree(&folders);
 }
 
-/* Errors of the link itself. Discards and retries also rise on a sound network that is busy.
- * `seen` holds the last readings, as NAME=VALUE. */
-static void compare_counters(const char *folder, struct strlist *seen, struct strlist *risen)
+/* Errors of the link itself. Discards and retries also rise on a sound network that is busy. */
+static const struct {
+    const char *name;
+    bool fatal; /* one is enough to break the connections on the port */
+} counters[] = {
+    {"link_downed", true},
+    {"link_error_recovery", false},
+    {"local_link_integrity_errors", true},
+    {"excessive_buffer_overrun_errors", true},
+    {"symbol_error", false},
+    {"port_rcv_errors", false},
+};
+
+/* Keeps a reading in `seen`, as KEY=VALUE, and returns the one before. -1 stands for none. */
+static long exchange_reading(struct strlist *seen, const char *key, long now)
 {
-    static const char *const counters[] = {
-        "counters/link_downed",
-        "counters/link_error_recovery",
-        "counters/local_link_integrity_errors",
-        "counters/excessive_buffer_overrun_errors",
-        "counters/symbol_error",
-        "counters/port_rcv_errors",
-    };
-    char *port = port_name(folder);
+    const char *text = env_get(seen->items, key);
+    long before = text ? strtol(text, NULL, 10) : -1;
+    char *reading = must_format("%ld", now);
+    if (now >= 0)
+        env_set(seen, key, reading);
+    free(reading);
+    return before;
+}
+
+static void compare_counters(const char *folder, bool only_fatal, struct strlist *seen,
+                             struct strlist *risen)
+{
+    char *port = port_name(folder), *files = must_format("%s/counters", folder);
     for (size_t i = 0; i < COUNT_OF(counters); i++) {
-        long now = read_number(folder, counters[i]);
-        char *key =
-            text_make_printable(must_format("%s of %s", strchr(counters[i], '/') + 1, port));
-        const char *before = env_get(seen->items, key);
-        if (before && now > strtol(before, NULL, 10) && risen->count < MOST_RISEN)
+        if (only_fatal && !counters[i].fatal)
+            continue;
+        char *key = text_make_printable(must_format("%s of %s", counters[i].name, port));
+        long now = read_number(files, counters[i].name), before = exchange_reading(seen, key, now);
+        if (before >= 0 && now > before && risen->count < MOST_RISEN)
             strlist_add(risen, key);
-        char *reading = must_format("%ld", now);
-        if (now >= 0)
-            env_set(seen, key, reading);
-        free(reading);
         free(key);
     }
+    free(files);
     free(port);
 }
 
@@ -125,9 +138,28 @@ struct strlist host_facts_rdma_errors(void)
     struct strlist risen = {0};
     glob_t folders = {0};
     for (size_t i = 0, count = find_ports(&folders); i < count; i++)
-        compare_counters(folders.gl_pathv[i], &seen, &risen);
+        compare_counters(folders.gl_pathv[i], false, &seen, &risen);
     globfree(&folders);
     return risen;
+}
+
+void host_facts_rdma_failures(struct strlist *seen, struct strlist *failures)
+{
+    glob_t folders = {0};
+    for (size_t i = 0, count = find_ports(&folders); i < count; i++) {
+        struct strlist risen = {0};
+        char *port = text_make_printable(port_name(folders.gl_pathv[i]));
+        long state = read_number(folders.gl_pathv[i], "state");
+        long before = exchange_reading(seen, port, state);
+        compare_counters(folders.gl_pathv[i], true, seen, &risen);
+        if (before >= SYSFS_ACTIVE && state >= 0 && state < SYSFS_ACTIVE)
+            strlist_addf(failures, "%s went down", port);
+        else if (before >= SYSFS_ACTIVE && risen.count > 0)
+            strlist_addf(failures, "%s rose", risen.items[0]);
+        strlist_clear(&risen);
+        free(port);
+    }
+    globfree(&folders);
 }
 
 /* So much that it does not fit counts as unlimited. */

@@ -4,7 +4,8 @@ probe_libprobe_la_SOURCES = \
 	probe/facts.h \
 	probe/host_facts.c probe/host_facts.h \
 	probe/listing.c probe/listing.h \
-	probe/protocol.c probe/protocol.h
+	probe/protocol.c probe/protocol.h \
+	probe/sample.c probe/sample.h
 
 if HAVE_CUDA
 PROBE_LIBS = probe/cuda/libprobe_cuda.la kernels/libkernels.la $(PREFLIGHT_LIBS) -ldl
@@ -13,6 +14,13 @@ pkglibexec_PROGRAMS += probe/ddp-gpu-probe
 probe_ddp_gpu_probe_SOURCES = probe/cuda/main.c probe/cuda/nameless_shm.c
 probe_ddp_gpu_probe_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 probe_ddp_gpu_probe_LDADD = $(PROBE_LIBS)
+endif
+
+if HAVE_NVML
+pkglibexec_PROGRAMS += probe/ddp-nvml
+probe_ddp_nvml_SOURCES = probe/cuda/nvml_sampler.c
+probe_ddp_nvml_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+probe_ddp_nvml_LDADD = $(PROBE_LIBS)
 endif
 
 if HAVE_CMOCKA

@@ -96,7 +96,7 @@ static bool ready;
 
 void nvml_facts_start(struct probe_reply *reply)
 {
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+    void *library = dlopen(NVML_LIBRARY, RTLD_NOW);
     const char *error = NULL;
     nvmlReturn_t result;
     if (!library)
@@ -153,6 +153,19 @@ static bool os_manages_memory(nvmlDevice_t gpu, struct gpu_facts *facts)
            read_field(gpu, FIELD_C2C_LINKS, 0, facts) > 0;
 }
 
+/* NULL if they cannot be listed; the caller frees them. */
+static nvmlProcessInfo_t *list_processes(nvmlDevice_t gpu, unsigned *count, struct gpu_facts *facts)
+{
+    /* Twice the room, because some R535 drivers write larger entries than their header says. */
+    nvmlProcessInfo_t *processes = must_calloc(2 * MOST_PROCESSES, sizeof(*processes));
+    *count = MOST_PROCESSES;
+    if (nvml.Processes && answered(facts, nvml.Processes(gpu, count, processes)) &&
+        *count <= MOST_PROCESSES)
+        return processes;
+    free(processes);
+    return NULL;
+}
+
 static void read_other_processes(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     nvmlMemory_t memory = {0};
@@ -161,12 +174,11 @@ static void read_other_processes(nvmlDevice_t gpu, struct gpu_facts *facts)
         if (!os_manages_memory(gpu, facts))
             facts->used_mib = capped(memory.used >> 20);
     }
-    /* Twice the room, because some R535 drivers write larger entries than their header says. */
-    nvmlProcessInfo_t *processes = must_calloc(2 * MOST_PROCESSES, sizeof(*processes));
-    unsigned count = MOST_PROCESSES, others = 0;
+    unsigned count, others = 0;
     unsigned long long bytes = 0;
-    if (nvml.Processes && answered(facts, nvml.Processes(gpu, &count, processes))) {
-        for (unsigned i = 0; i < count && i < MOST_PROCESSES; i++) {
+    nvmlProcessInfo_t *processes = list_processes(gpu, &count, facts);
+    if (processes) {
+        for (unsigned i = 0; i < count; i++) {
             if (processes[i].pid == (unsigned)getpid())
                 continue;
             if (others++ == 0)
@@ -195,13 +207,16 @@ void nvml_facts_before(const char *pci, struct gpu_facts *facts)
         facts->slowdown = true;
 }
 
-static void read_memory_errors(nvmlDevice_t gpu, struct gpu_facts *facts)
+static void read_ecc_errors(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     unsigned long long errors = 0;
     if (nvml.EccErrors && answered(facts, nvml.EccErrors(gpu, NVML_MEMORY_ERROR_TYPE_UNCORRECTED,
                                                          NVML_VOLATILE_ECC, &errors)))
         facts->ecc_errors = capped(errors);
+}
 
+static void read_bad_rows(nvmlDevice_t gpu, struct gpu_facts *facts)
+{
     /* GPUs before Ampere retire pages instead of remapping rows. */
     unsigned corrected = 0, uncorrected = 0, pending = 0, failed = 0;
     nvmlEnableState_t retiring = NVML_FEATURE_DISABLED;
@@ -317,10 +332,28 @@ void nvml_facts_after(const char *pci, struct gpu_facts *facts)
         facts->slowdown = false;
     if (reasons & THERMAL_SLOWDOWN)
         facts->hot = true;
-    read_memory_errors(gpu, facts);
+    read_ecc_errors(gpu, facts);
+    read_bad_rows(gpu, facts);
     read_links(gpu, facts);
     read_fabric(gpu, facts);
     read_recovery_action(gpu, facts);
+}
+
+void nvml_facts_during(nvmlDevice_t gpu, struct sampled_gpu *sample)
+{
+    struct gpu_facts facts = {0};
+    unsigned count;
+    nvmlProcessInfo_t *processes = list_processes(gpu, &count, &facts);
+    sample->pids_known = processes != NULL;
+    sample->pids = must_calloc(SAMPLE_MAX_PIDS, sizeof(*sample->pids));
+    for (unsigned i = 0; processes && i < count && i < SAMPLE_MAX_PIDS; i++)
+        sample->pids[sample->pid_count++] = capped(processes[i].pid);
+    free(processes);
+    read_ecc_errors(gpu, &facts);
+    read_recovery_action(gpu, &facts);
+    sample->lost |= facts.lost;
+    sample->recovery = facts.recovery;
+    sample->ecc_errors = facts.ecc_errors;
 }
 
 #else

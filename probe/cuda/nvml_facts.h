@@ -3,6 +3,9 @@
 #define DDP_PROBE_CUDA_NVML_FACTS_H
 
 #include "probe/protocol.h"
+#include "probe/sample.h"
+
+#define NVML_LIBRARY "libnvidia-ml.so.1"
 
 /* Loads NVML, before the calls below. Adds the driver's version, or the reason why not. */
 void nvml_facts_start(struct probe_reply *reply);
@@ -12,5 +15,9 @@ void nvml_facts_before(const char *pci, struct gpu_facts *facts);
 
 /* After it has worked: an idle GPU may narrow its PCIe link to save power. */
 void nvml_facts_after(const char *pci, struct gpu_facts *facts);
+
+/* Of a GPU that a program is using, by NVML's handle: its health and its processes. */
+struct nvmlDevice_st;
+void nvml_facts_during(struct nvmlDevice_st *gpu, struct sampled_gpu *sample);
 
 #endif

@@ -62,7 +62,7 @@ tests_sim_lib_libnccl_so_2_LDADD = -ldl
 tests_sim_lib_libnccl_so_2_LINK = $(SIM_LINK)
 
 tests_sim_lib_libnvidia_ml_so_1_SOURCES = $(SIM_SHARED_FILES) tests/sim/nvml.c \
-	tests/sim/nvml_topology.c
+	tests/sim/nvml_events.c tests/sim/nvml_events.h tests/sim/nvml_topology.c
 tests_sim_lib_libnvidia_ml_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libnvidia_ml_so_1_LINK = $(SIM_LINK)
 

@@ -3,10 +3,14 @@
  * Like the real one, it ignores CUDA_VISIBLE_DEVICES and obeys the device cgroup. */
 #include "tests/sim/faults.h"
 #include "tests/sim/node.h"
+#include "tests/sim/nvml_events.h"
 
+#include <errno.h>
 #include <nvml.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 /* Returns from the calling function unless `call` succeeds. */
 #define TRY(call)                    \
@@ -60,12 +64,19 @@ static nvmlReturn_t check(const void *argument)
     return argument ? NVML_SUCCESS : NVML_ERROR_INVALID_ARGUMENT;
 }
 
+static bool is_lost(int gpu)
+{
+    while (events_last(gpu, "hang", 0))
+        pause();
+    return fault_on(FAULT_LOST, gpu) || events_last(gpu, "lost", 0);
+}
+
 static nvmlReturn_t check_device(nvmlDevice_t device, const void *output)
 {
     TRY(check(output));
     for (unsigned i = 0; i < device_count; i++)
         if (device == &devices[i])
-            return fault_on(FAULT_LOST, device->gpu) ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
+            return is_lost(device->gpu) ? NVML_ERROR_GPU_IS_LOST : NVML_SUCCESS;
     return NVML_ERROR_INVALID_ARGUMENT;
 }
 
@@ -199,18 +210,80 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsign
 {
     TRY(check_device(device, count));
     unsigned room = *count;
+    long pids[EVENTS_MAX + 1];
+    size_t contexts = events_all(device->gpu, "context", pids);
 
-    *count = fault_on(FAULT_BUSY, device->gpu);
-    if (*count == 0)
-        return NVML_SUCCESS;
-    if (room == 0)
+    *count = 0;
+    for (size_t i = 0; i < contexts; i++) {
+        bool skip = kill((pid_t)pids[i], 0) != 0 && errno == ESRCH;
+
+        for (unsigned j = 0; j < *count; j++)
+            skip |= pids[j] == pids[i];
+        if (!skip)
+            pids[(*count)++] = pids[i];
+    }
+    if (fault_on(FAULT_BUSY, device->gpu))
+        pids[(*count)++] = FOREIGN_PID;
+    if (room < *count)
         return NVML_ERROR_INSUFFICIENT_SIZE;
-    TRY(check(processes));
-    *processes = (nvmlProcessInfo_t){.pid = FOREIGN_PID,
-                                     .usedGpuMemory = node_foreign_memory(device->gpu),
-                                     .gpuInstanceId = UINT32_MAX,
-                                     .computeInstanceId = UINT32_MAX};
+    for (unsigned i = 0; i < *count; i++) {
+        TRY(check(processes));
+        processes[i] = (nvmlProcessInfo_t){
+            .pid = (unsigned)pids[i],
+            .usedGpuMemory = pids[i] == FOREIGN_PID ? node_foreign_memory(device->gpu) : 0,
+            .gpuInstanceId = UINT32_MAX,
+            .computeInstanceId = UINT32_MAX};
+    }
     return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t *use)
+{
+    TRY(check_device(device, use));
+    *use = (nvmlUtilization_t){.gpu = (unsigned)events_last(device->gpu, "use", 0)};
+    return fault_on(FAULT_MIG, device->gpu) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
+struct nvmlEventSet_st {
+    bool registered[NODE_MAX_GPUS]; /* by NVML's index */
+    size_t delivered[NODE_MAX_GPUS];
+};
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set)
+{
+    TRY(check(set));
+    *set = must_calloc(1, sizeof(**set));
+    return NVML_SUCCESS;
+}
+
+/* What came before is not delivered. */
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types,
+                                      nvmlEventSet_t set)
+{
+    long xids[EVENTS_MAX];
+
+    TRY(check_device(device, set));
+    if (types != nvmlEventTypeXidCriticalError)
+        return NVML_ERROR_NOT_SUPPORTED;
+    set->registered[device - devices] = true;
+    set->delivered[device - devices] = events_all(device->gpu, "xid", xids);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned milliseconds)
+{
+    long xids[EVENTS_MAX];
+
+    TRY(check(set ? event : NULL));
+    for (unsigned i = 0; i < device_count; i++) {
+        if (set->registered[i] && events_all(devices[i].gpu, "xid", xids) > set->delivered[i]) {
+            *event = (nvmlEventData_t){&devices[i], nvmlEventTypeXidCriticalError,
+                                       xids[set->delivered[i]++], UINT32_MAX, UINT32_MAX};
+            return NVML_SUCCESS;
+        }
+    }
+    usleep(milliseconds * 1000);
+    return NVML_ERROR_TIMEOUT;
 }
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type,
@@ -222,7 +295,7 @@ nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorTyp
         *errors = 3;
     else
         *errors = (unsigned long long)fault_number(FAULT_ECC, device->gpu, 0) +
-                  (counter == NVML_AGGREGATE_ECC);
+                  events_last(device->gpu, "ecc", 0) + (counter == NVML_AGGREGATE_ECC);
     return NVML_SUCCESS;
 }
 
@@ -302,7 +375,7 @@ static nvmlReturn_t read_field(int gpu, unsigned id, unsigned scope, unsigned *v
         *value = 10;
         return fault_on(FAULT_GH200, gpu) ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
     case FIELD_RECOVERY:
-        *value = (unsigned)fault_number(FAULT_RECOVERY, gpu, 0);
+        *value = (unsigned)events_last(gpu, "recovery", (long)fault_number(FAULT_RECOVERY, gpu, 0));
         return NVML_SUCCESS;
     default:
         return NVML_ERROR_NOT_SUPPORTED;
