@@ -2,74 +2,38 @@
  *
  * The MPI type and the GRES flags can be set only before srun parses its options, so the plugin
  * has to find its own flags itself. To see where the program starts, it must know which flags take
- * the next word. All long ones do, but for those listed here and some of other plugins. A mistake
- * is harmless: whether the plugin acts is decided later, by Slurm's own parse. */
+ * the next word. Every release of Slurm and every other plugin adds long flags, so the lists here
+ * are never complete: after any other long flag, the next word is the program if it can be run. */
 #include "spank_plugin/srun_args.h"
+#include "common/process.h"
 #include "common/strlist.h"
+#include "common/text.h"
 
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static const char short_with_value[] = "ABCDFGJLMNSTWabcdeimnopqrtwx";
 static const char short_with_optional_value[] = "IKk";
 
-static const char *const long_without_value[] = {
-    "async",
-    "bcast",
-    "compress",
-    "container-entrypoint",
-    "container-entrypoint-log",
-    "container-mount-home",
-    "container-readonly",
-    "container-remap-root",
-    "container-writable",
-    "contiguous",
-    "ddp-explain",
-    "debugger-test",
-    "disable-status",
-    "exact",
-    "exclusive",
-    "external-launcher",
-    "get-user-env",
-    "help",
-    "hold",
-    "immediate",
-    "interactive",
-    "kill-on-bad-exit",
-    "label",
-    "multi-prog",
-    "nice",
-    "no-allocate",
-    "no-container-entrypoint",
-    "no-container-mount-home",
-    "no-container-remap-root",
-    "no-kill",
-    "oom-kill-step",
-    "overcommit",
-    "overlap",
-    "oversubscribe",
-    "preserve-env",
-    "propagate",
-    "pty",
-    "quiet",
-    "quit-on-interrupt",
-    "reboot",
-    "resv-ports",
-    "send-libs",
-    "spread-job",
-    "stepmgr",
-    "test-only",
-    "unbuffered",
-    "usage",
-    "use-min-nodes",
-    "verbose",
-    "version",
-    "wait-for-children",
-    "whole",
-    "x11",
-};
+/* Each name is followed by a blank. */
+static const char long_without_value[] =
+    "async bcast compress consolidate-segments container-entrypoint container-entrypoint-log "
+    "container-mount-home container-readonly container-remap-root container-writable contiguous "
+    "ddp-explain debugger-test disable-status exact exclusive external-launcher get-user-env "
+    "help hold immediate interactive kill-on-bad-exit label multi-prog nice no-allocate "
+    "no-container-entrypoint no-container-mount-home no-container-remap-root no-kill "
+    "oom-kill-step overcommit overlap oversubscribe parsable preserve-env propagate pty quiet "
+    "quit-on-interrupt reboot resv-ports send-libs spread-job spread-segments stepmgr test-only "
+    "unbuffered usage use-min-nodes verbose version wait-for-children whole x11 ";
 
-/* Whole names that are also the start of one in the list above. */
-static const char *const long_with_value[] = {"container", "ddp", "wait"};
+/* Those whose value may well be the name of a program, or whose name starts one above. */
+static const char long_with_value[] =
+    "account bb bbf bcast-exclude cluster-constraint clusters comment constraint container "
+    "container-id container-image container-name container-save context ddp ddp-report epilog "
+    "error exclude export extra gid gres input job-name licenses mail-user mcs-label mem-bind "
+    "network nodefile nodelist open-mode output partition prefer prolog qos reservation "
+    "task-epilog task-prolog uid wait wckey ";
 
 /* getopt accepts any unambiguous start of a name; `shortest` is the least that is one. */
 static const struct watched {
@@ -103,15 +67,46 @@ static bool abbreviates(const char *word, size_t length, const char *name, size_
     return length >= shortest && strncmp(word, name, length) == 0;
 }
 
-static bool takes_value(const char *word, size_t length)
+/* Whether the word starts a name in the list, or if `whole`, is one. */
+static bool listed(const char *list, const char *word, size_t length, bool whole)
 {
-    for (size_t i = 0; i < COUNT_OF(long_with_value); i++)
-        if (abbreviates(word, length, long_with_value[i], strlen(long_with_value[i])))
+    for (; *list; list += strcspn(list, " ") + 1)
+        if (abbreviates(word, length, list, whole ? strcspn(list, " ") : 1))
             return true;
-    for (size_t i = 0; i < COUNT_OF(long_without_value); i++)
-        if (abbreviates(word, length, long_without_value[i], 1))
+    return false;
+}
+
+/* srun looks on PATH and in the working folder. */
+static bool can_be_run(const char *word)
+{
+    char *path = process_find(word, getenv("PATH"));
+    struct stat file;
+    bool can = stat(path ? path : word, &file) == 0 && S_ISREG(file.st_mode) &&
+               (file.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH));
+    free(path);
+    return can;
+}
+
+/* If a flag of ours follows, reading on is the lesser risk: Slurm's own parse later discards one
+ * that is the program's, but cannot restore one that we missed. */
+static bool starts_command(char *const *rest)
+{
+    for (char *const *word = rest + 1; *word; word++)
+        if (text_after(*word, "--ddp"))
             return false;
-    return true;
+    return can_be_run(rest[0]);
+}
+
+/* Whether the first of `rest` is the value of the flag that `word` names. */
+static bool takes_value(const char *word, size_t length, char *const *rest)
+{
+    if (!*rest || **rest == '-')
+        return false;
+    if (listed(long_with_value, word, length, true))
+        return true;
+    if (listed(long_without_value, word, length, false))
+        return false;
+    return listed(long_with_value, word, length, false) || !starts_command(rest);
 }
 
 static void note(struct srun_args *args, const struct watched *flag, const char *value)
@@ -127,7 +122,7 @@ static int scan_long(struct srun_args *args, char *const *argv)
     size_t length = strcspn(word, "=");
     const char *value = word[length] ? word + length + 1 : "";
     int words = 1;
-    if (!word[length] && takes_value(word, length) && argv[1] && argv[1][0] != '-')
+    if (!word[length] && takes_value(word, length, argv + 1))
         value = argv[words++];
     for (size_t i = 0; i < COUNT_OF(watched); i++)
         if (abbreviates(word, length, watched[i].name, watched[i].shortest))

@@ -16,7 +16,8 @@ struct srun_args {
     char *const *command; /* the first component's that has one */
 };
 
-/* A pure function of a NULL-ended `argv`. It stops at the program, whose flags are its own. */
+/* Reads a NULL-ended `argv` up to the program, whose flags are its own. After a long flag that it
+ * does not know, it looks whether the next word is an executable file. */
 struct srun_args srun_args_scan(char *const *argv);
 
 /* Whether a value of --cpu-bind, which may be NULL, asks for more than to be told the binding. */

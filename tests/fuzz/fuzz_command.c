@@ -45,7 +45,9 @@ static void check_srun(struct strlist *words)
         return;
 
     /* What follows the program is the program's own. */
-    strlist_add(words, "--ddp=on");
+    bool may_be_a_value = strncmp(args.command[-1], "--", 2) == 0 && args.command[-1][2] &&
+                          !strchr(args.command[-1], '=');
+    strlist_add(words, may_be_a_value ? "-n2" : "--ddp=on");
     strlist_add(words, "--mpi=pmi2");
     struct srun_args longer = srun_args_scan(words->items);
     REQUIRE(longer.own[OPTION_DDP] == args.own[OPTION_DDP] && longer.mpi == args.mpi);
