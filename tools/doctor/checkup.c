@@ -37,6 +37,16 @@ static int parse_arguments(int argc, char **argv, struct arguments *arguments)
     return 0;
 }
 
+/* Slurm's commands fetch plugstack.conf into their own memory, so we cannot read it. */
+static void check_unlisted_plugin(struct installation *installation, const char *installed,
+                                  struct results *results)
+{
+    results_add(results, RESULT_SKIPPED, "plugstack",
+                "no plugstack.conf is here; a compute node can check the settings and ports");
+    installation->entry.path = must_strdup(installed);
+    check_plugin(installation, results);
+}
+
 static void check_all(const char *draft, struct results *results)
 {
     static struct installation installation;
@@ -50,15 +60,18 @@ static void check_all(const char *draft, struct results *results)
     char *installed = doctor_installed_plugin();
     if (plugstack)
         installation.entry = plugstack_read(plugstack, installed, results);
+    else if (installation.site.configless)
+        check_unlisted_plugin(&installation, installed, results);
     if (installation.entry.where) {
         check_plugin(&installation, results);
         check_settings(&installation, results);
     }
     check_helper(&installation, results);
-    if (installation.site.plugstack)
+    if (installation.site.plugstack || installation.site.configless)
         check_pmix(&installation, results);
     check_gpus(&installation, results);
-    check_ports(&installation, results);
+    if (plugstack || !installation.site.configless)
+        check_ports(&installation, results);
 
     free(installed);
     free(installation.helpers);

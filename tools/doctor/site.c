@@ -58,7 +58,7 @@ static void note_setting(struct site *site, const char *line)
     }
 }
 
-static void ask_controller(struct site *site, char *scontrol, struct results *results)
+static bool ask_controller(struct site *site, char *scontrol, struct results *results)
 {
     struct capture answer =
         capture_run((char *[]){scontrol, "show", "config", NULL}, SITE_COMMAND_SECONDS);
@@ -75,6 +75,7 @@ static void ask_controller(struct site *site, char *scontrol, struct results *re
         note_setting(site, lines.items[i]);
     strlist_clear(&lines);
     free(answer.output);
+    return answer.status == 0;
 }
 
 /* Notes the settings of one file, and appends those that it includes to `files`. */
@@ -128,10 +129,13 @@ static char *locate_conf(const struct site *site)
 
 static void find_files(struct site *site, struct results *results)
 {
+    if (site->configless) {
+        results_add(results, RESULT_OK, "slurm", "this host gets its configuration from slurmctld");
+        return;
+    }
     if (!site->conf) {
         results_add(results, RESULT_PROBLEM, "slurm", "no slurm.conf was found on this machine");
-        results_cure(results,
-                     "set SLURM_CONF; on a configless cluster, run this where slurmd runs");
+        results_cure(results, "set SLURM_CONF, or on a configless cluster SLURM_CONF_SERVER");
         return;
     }
     if (!read_conf(site)) {
@@ -155,11 +159,11 @@ struct site site_discover(struct results *results)
 {
     struct site site = {.srun = find_command("srun")};
     char *slurmd = find_command("slurmd"), *scontrol = find_command("scontrol");
-    if (scontrol)
-        ask_controller(&site, scontrol, results);
+    bool answered = scontrol && ask_controller(&site, scontrol, results);
     site.conf = locate_conf(&site);
+    site.configless = answered && !site.conf;
     site.present = site.conf || site.srun || slurmd || scontrol;
-    if (site.conf && (site.srun || slurmd))
+    if ((site.conf || answered) && (site.srun || slurmd))
         site.release = ask_release(site.srun ? site.srun : slurmd);
     if (site.present)
         find_files(&site, results);

@@ -9,6 +9,7 @@ enum { SITE_COMMAND_SECONDS = 15 };
 
 struct site {
     bool present;    /* there is any sign of Slurm */
+    bool configless; /* slurmctld answers, though no slurm.conf is here */
     char *srun;      /* its path, or NULL */
     long release;    /* 2205 for 22.05; 0 if it is not known */
     char *conf;      /* the path of slurm.conf, or NULL */
