@@ -25,6 +25,7 @@ Source0:        %{name}-%{version}.tar.gz
 
 BuildRequires:  gcc
 BuildRequires:  gcc-c++
+BuildRequires:  glibc-static
 BuildRequires:  make
 BuildRequires:  pkgconfig(hwloc) >= 2.1
 BuildRequires:  pkgconfig(jansson) >= 2.13

@@ -38,7 +38,7 @@ AC_DEFUN([DDP_CUDA_ARCHITECTURES], [
         [AC_MSG_RESULT([no]); cuda_missing="$NVCC lists no architecture: use CUDA 11.2 or later"],
         ["$NVCC" $NVCCFLAGS -arch="sm_$cuda_oldest" -fatbin -o conftest.fatbin conftest.cu \
             >&AS_MESSAGE_LOG_FD 2>&1], [AC_MSG_RESULT([yes])],
-        [AC_MSG_RESULT([no]); cuda_missing="$NVCC cannot compile a kernel: see config.log"])
+        [AC_MSG_RESULT([no]); cuda_missing="$NVCC cannot compile a kernel: see config.log; NVCCFLAGS='-ccbin g++-N' selects an older gcc"])
     rm -f conftest.cu conftest.fatbin
 ])
 

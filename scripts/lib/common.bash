@@ -7,6 +7,7 @@ BUILD=$(realpath -m "${DDP_BUILD:-$SOURCE/build}")
 CONFIGURE_OPTIONS=()
 readonly CACHE=/var/cache/spank-ddp
 readonly ROOTS=$CACHE/roots
+readonly NVCC_HOST_COMPILER=g++-14
 
 PATH=$PATH:/usr/sbin:/sbin:$CACHE/cuda-tools/bin
 
@@ -96,6 +97,12 @@ find_nvml() {
     first_with include/nvml.h "$(find_cuda)" /usr "$CACHE/nvml"
 }
 
+gcc_is_too_new_for_nvcc() {
+    local version
+    version=$(gcc -dumpversion)
+    ((${version%%.*} > 15))
+}
+
 # Generates configure, unless this system's automake already has.
 generate_configure() {
     local version
@@ -112,6 +119,8 @@ configure_in() {
     local folder=$1
     local options=("$SOURCE/configure" --prefix="$folder/prefix" --enable-werror
         --with-cuda="$(find_cuda)" --with-nccl="$(find_nccl)" --with-nvml="$(find_nvml)" "${@:2}")
+    # The glibc that comes with such a gcc declares an rsqrt() that conflicts with CUDA 13.0's.
+    ! gcc_is_too_new_for_nvcc || options+=("NVCCFLAGS=-ccbin $NVCC_HOST_COMPILER -U_GNU_SOURCE -D_DEFAULT_SOURCE")
     mkdir -p "$folder"
     generate_configure || return
     if [[ -e $folder/Makefile && -e $folder/configured && $(<"$folder/configured") == "${options[*]}" ]]; then
