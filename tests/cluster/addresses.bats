@@ -18,7 +18,7 @@ teardown() { reset_step_cluster; }
 PLACE=(sh -c "$SHOW RANK SLURMD_NODENAME LOCAL_RANK NODE_RANK MASTER_ADDR; exec $MEET")
 
 @test "a cyclic distribution is one world" {
-    for route in pmix direct; do
+    for route in "${ROUTES[@]}"; do
         cluster plugin-args "bootstrap=$route"
         launch srun --ddp=on -m cyclic -N2 --ntasks-per-node=2 "${PLACE[@]}"
         assert_lines '0 n1 0 0 n1' '1 n2 0 1 n1' '2 n1 1 0 n1' '3 n2 1 1 n1' 'world of 4'
@@ -27,7 +27,7 @@ PLACE=(sh -c "$SHOW RANK SLURMD_NODENAME LOCAL_RANK NODE_RANK MASTER_ADDR; exec 
 }
 
 @test "under an arbitrary distribution the master is rank 0's node, though it is listed last" {
-    for route in pmix direct; do
+    for route in "${ROUTES[@]}"; do
         cluster plugin-args "bootstrap=$route"
         launch srun --ddp=on --ddp-timeout=30 -m arbitrary -w n3,n1,n2 -n3 "${PLACE[@]}"
         assert_lines '0 n3 0 0 n3' '1 n1 0 1 n3' '2 n2 0 2 n3' 'world of 3'
@@ -37,7 +37,7 @@ PLACE=(sh -c "$SHOW RANK SLURMD_NODENAME LOCAL_RANK NODE_RANK MASTER_ADDR; exec 
 
 @test "the same holds for a host file in a job, under --export=NONE" {
     printf '%s\n' n3 n2 n1 n3 n2 n1 | write_script hosts
-    for route in pmix direct; do
+    for route in "${ROUTES[@]}"; do
         cluster plugin-args "bootstrap=$route"
         launch salloc -N3 -n6 --ntasks-per-node=2 env SLURM_HOSTFILE=hosts \
             srun --ddp=on --ddp-timeout=30 --export=NONE -m arbitrary "$SHOW" RANK SLURMD_NODENAME MASTER_ADDR
@@ -46,7 +46,7 @@ PLACE=(sh -c "$SHOW RANK SLURMD_NODENAME LOCAL_RANK NODE_RANK MASTER_ADDR; exec 
 }
 
 @test "a step on the job's later nodes meets on its own first node" {
-    for route in pmix direct; do
+    for route in "${ROUTES[@]}"; do
         cluster plugin-args "bootstrap=$route"
         launch salloc --ddp=on --ddp-timeout=30 -N3 srun -r1 -N2 -n2 "${PLACE[@]}"
         refute_contains "$stderr" error
@@ -56,7 +56,7 @@ PLACE=(sh -c "$SHOW RANK SLURMD_NODENAME LOCAL_RANK NODE_RANK MASTER_ADDR; exec 
 }
 
 @test "a heterogeneous step is one world" {
-    for route in pmix direct; do
+    for route in "${ROUTES[@]}"; do
         cluster plugin-args "bootstrap=$route"
         launch salloc -N3 srun --ddp=on --ddp-timeout=30 -w n3 -N1 -n1 "${PLACE[@]}" : \
             -w n1,n2 -N2 -n2 "${PLACE[@]}"
@@ -66,6 +66,7 @@ PLACE=(sh -c "$SHOW RANK SLURMD_NODENAME LOCAL_RANK NODE_RANK MASTER_ADDR; exec 
 }
 
 @test "PMIx is not switched on for it, since srun could then hang as it ends" {
+    require_pmix
     local switched_on='^srun: mpi +: pmix'
     launch salloc -N2 srun -v --ddp=on -N2 true
     assert_matches "$stderr" "$switched_on"

@@ -36,6 +36,7 @@ has_drained() {
 }
 
 @test "a sound installation passes every check, and runs no job" {
+    require_pmix
     run on_host n1 "${SIM[@]}" ddp-doctor
     assert_status 0
     assert_count "$output" '^ok ' 11
@@ -66,6 +67,7 @@ END
 }
 
 @test "a PMIx library that Slurm cannot open is named" {
+    require_pmix
     run cluster root n1 unshare --mount sh -c \
         'mount -t tmpfs tmpfs "$(dirname "$(readlink -f /usr/lib/*/libpmix.so.2)")" && exec "$@"' - \
         "${SIM[@]}" /mnt/prefix/bin/ddp-doctor

@@ -49,13 +49,13 @@ assert_refused_for() {
     assert_healthy
     assert_matches "$stderr" '^ddp: ok: 4 ranks on 2 nodes, 4 GPUs .*simulated.*, NCCL all-reduce verified'
     assert_levels 'pass pass pass pass pass'
-    assert_report .bootstrap pmix
+    assert_report .bootstrap "$USUAL_ROUTE"
     assert_equal "$(gpus_that context)" 'n1 0 n1 1 n2 0 n2 1'
     assert_clean
 }
 
 @test "all five levels pass with a task for each node, by either route" {
-    for route in pmix direct; do
+    for route in "${ROUTES[@]}"; do
         cluster plugin-args "bootstrap=$route"
         : | write_script trace
         checked -N2 -c2 --gres=gpu:2 "$SHOW" RANK CUDA_VISIBLE_DEVICES

@@ -11,7 +11,9 @@ teardown() {
 
 # on_each_node COUNT CMD... - the sorted output, as one line.
 on_each_node() {
-    on_cluster srun --mpi=pmix -N "$@" | sort | xargs
+    local mpi=none
+    [[ $USUAL_ROUTE != pmix ]] || mpi=pmix
+    on_cluster srun --mpi="$mpi" -N "$@" | sort | xargs
 }
 
 is_unlisted() {

@@ -76,6 +76,7 @@ runs_sleep() {
 }
 
 @test "a step runs on every node as an ordinary user, with PMIx" {
+    require_pmix
     run --separate-stderr on_cluster srun -N3 --mpi=pmix sh -c 'echo $(hostname) $USER $(id -u) $PMIX_RANK'
     assert_status 0
     assert_equal "$(sort <<<"$output")" $'n1 tester 4242 0\nn2 tester 4242 1\nn3 tester 4242 2'

@@ -24,8 +24,11 @@
 # Set by start_cluster:
 #   CLUSTER       the cluster's name
 #   CLUSTER_HOME  the user's home and working folder, the same path inside and outside
+# Set on loading, by whether this Slurm has its PMIx plugin:
+#   ROUTES        the values of bootstrap= that work: (pmix direct), or (direct)
+#   USUAL_ROUTE   the one that a step takes by default
 #
-# shellcheck disable=SC2154 # bats's "run" sets status, output and stderr.
+# shellcheck disable=SC2034,SC2154 # The bats files use the names; "run" sets status, output and stderr.
 
 bats_require_minimum_version 1.5.0
 
@@ -35,6 +38,10 @@ DDP_SOURCE=$(readlink -f "${BASH_SOURCE[0]%/*}/../..")
 : "${DDP_SIM_LIB:=$DDP_BUILD/tests/sim/lib}"
 export DDP_SOURCE DDP_BUILD DDP_PREFIX DDP_SIM_LIB
 CLUSTER_COMMAND=$DDP_SOURCE/tests/cluster/cluster
+
+ROUTES=(direct)
+! compgen -G '/usr/lib*/*/slurm*/mpi_pmix.so' >/dev/null || ROUTES=(pmix direct)
+USUAL_ROUTE=${ROUTES[0]}
 
 # --- Starting and stopping ---
 
@@ -181,6 +188,17 @@ wait_for() {
 require_frameworks() {
     [[ -x /var/cache/spank-ddp/frameworks/bin/python ]] ||
         skip "no frameworks: run scripts/install-deps frameworks"
+}
+
+require_pmix() {
+    [[ $USUAL_ROUTE == pmix ]] || skip "this Slurm has no PMIx plugin"
+}
+
+# require_slurm RELEASE - skips the test on a Slurm that is older than one such as 26.05.
+require_slurm() {
+    local version
+    version=$(env -i SLURM_CONF=/dev/null /usr/sbin/slurmd -V)
+    printf '%s\n' "$1" "${version##* }" | sort --check=quiet --version-sort || skip "needs Slurm $1"
 }
 
 # require_companion PROGRAM - apptainer, py-spy or promtool. Skips the test without it, and puts it

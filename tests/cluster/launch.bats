@@ -29,6 +29,7 @@ added_names() {
 }
 
 @test "the ranks form a world, having met through PMIx" {
+    require_pmix
     cluster plugin-args bootstrap=pmix
     launch srun --ddp=on --ddp-report=report.json -N3 --ntasks-per-node=2 "$MEET"
     assert_lines 'world of 6'
@@ -36,6 +37,7 @@ added_names() {
 }
 
 @test "PMIx is the route unless the site or the user has chosen otherwise" {
+    require_pmix
     launch srun --ddp=on --ddp-report=report.json -N3 true
     assert_report .bootstrap pmix
     launch srun --ddp=on --ddp-report=report.json --mpi=none -N3 "$MEET"
@@ -75,7 +77,7 @@ EOF
     assert_matches "$stderr" '^ddp: ok: .*roll call only'
     launch srun --ddp=on --ddp-report=report.json --export=NONE -N2 "$SHOW" RANK WORLD_SIZE
     assert_lines '0 2' '1 2'
-    assert_report .bootstrap pmix
+    assert_report .bootstrap "$USUAL_ROUTE"
 }
 
 @test "salloc --ddp=on reaches a plain srun" {

@@ -19,6 +19,7 @@ teardown() { reset_step_cluster; }
 OVER_TCP=(OMPI_MCA_pml=ob1 'OMPI_MCA_btl=self,tcp' OMPI_MCA_mpi_yield_when_idle=1)
 
 @test "an Open MPI program uses PMIx after the check has" {
+    require_pmix
     launch "${OVER_TCP[@]}" srun --ddp=on --ddp-report=report.json --mpi=pmix -N2 --ntasks-per-node=2 ./mpi_sum
     assert_lines '4 ranks sum to 6'
     assert_healthy
@@ -26,6 +27,7 @@ OVER_TCP=(OMPI_MCA_pml=ob1 'OMPI_MCA_btl=self,tcp' OMPI_MCA_mpi_yield_when_idle=
 }
 
 @test "Open MPI's asynchronous modex has PMIx to itself" {
+    require_pmix
     launch "${OVER_TCP[@]}" OMPI_MCA_pmix_base_async_modex=1 \
         srun --ddp=on --ddp-report=report.json --mpi=pmix -N2 ./mpi_sum
     assert_lines '2 ranks sum to 1'

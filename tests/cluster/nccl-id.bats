@@ -24,6 +24,7 @@ assert_one_id_went_by() {
 }
 
 @test "the ID travels through PMIx, however long NCCL takes to load" {
+    require_pmix
     step -N3 --gres=gpu:1
     assert_one_id_went_by pmix pmix
     step "LD_PRELOAD=$CLUSTER_HOME/slow_nccl.so" -N3 --gres=gpu:1
@@ -32,6 +33,7 @@ assert_one_id_went_by() {
 }
 
 @test "the ID travels through PMIx when the probes are restarted for the site's interface" {
+    require_pmix
     cluster plugin-args interface=eth0
     step -N3 --gres=gpu:1
     assert_one_id_went_by pmix pmix
@@ -44,6 +46,7 @@ assert_one_id_went_by() {
 }
 
 @test "a PMIx client that stalls after the roll call costs the ID its route, and the step nothing" {
+    require_pmix
     spawn_step "LD_PRELOAD=$CLUSTER_HOME/slow_nccl.so" -N3 --gres=gpu:1
     wait_for 60 trace_has '^n2 0 context'
     pid=$(pid_of ddp-pmix 1)

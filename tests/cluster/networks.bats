@@ -10,7 +10,7 @@ teardown() { stop_cluster; }
 # assert_meets_at "MASTER_ADDR GLOO_SOCKET_IFNAME NCCL_SOCKET_IFNAME" [SETTING] - by both routes.
 assert_meets_at() {
     local route
-    for route in pmix direct; do
+    for route in "${ROUTES[@]}"; do
         cluster plugin-args "bootstrap=$route ${2-}"
         launch srun --ddp=on --ddp-timeout=30 --ddp-report=report.json -N2 \
             sh -c "$SHOW MASTER_ADDR GLOO_SOCKET_IFNAME NCCL_SOCKET_IFNAME; exec $MEET"

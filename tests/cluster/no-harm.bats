@@ -73,7 +73,7 @@ EOF
     launch srun --ddp=on --ddp-report=report.json -w n1,n2 "$SHOW" RANK SLURM_PMIX_TMPDIR
     assert_lines '0 -' '1 -'
     assert_healthy
-    assert_report .bootstrap pmix
+    assert_report .bootstrap "$USUAL_ROUTE"
     cluster plugin-args default=on
     launch srun -N1 -n2 -w n2 echo ran
     assert_lines ran ran
@@ -125,6 +125,7 @@ pmix_client_is_connected() {
 }
 
 @test "a PMIx client that stalls or dies does not end the step" {
+    require_pmix
     for fault in 'STOP 0' 'KILL 0' 'KILL 1'; do
         # shellcheck disable=SC2086 # Two words.
         signal_pmix_client $fault

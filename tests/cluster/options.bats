@@ -48,7 +48,7 @@ EOF
     assert_lines -
     launch salloc --ddp=off -N2 env SLURM_DDP=on srun --ddp-report=report.json "$SHOW" RANK
     assert_lines 0 1
-    assert_report .bootstrap pmix
+    assert_report .bootstrap "$USUAL_ROUTE"
 }
 
 @test "values ignore letter case, may be a word of their own, and take yes, true and 1" {

@@ -91,7 +91,7 @@ kill_everywhere() {
         step "$REAL" "$RELEASE" -N2 "${FOUR_GPUS[@]}"
         assert_all_levels_pass
         assert_count "$output" '^ran$' 8
-        assert_report '[.nccl_id_via, .software.nccl_version, .gpus_checked]' '["pmix","2.28.9",8]'
+        assert_report '[.nccl_id_via, .software.nccl_version, .gpus_checked]' '["'"${USUAL_ROUTE/direct/control}"'","2.28.9",8]'
         assert_nothing_left
         jobs+=("$(jq -r .job "$CLUSTER_HOME/report.json")")
     done
@@ -104,7 +104,7 @@ kill_everywhere() {
     for tasks in 4 1; do
         step "$REAL" "$RELEASE" -N2 --ntasks-per-node="$tasks" -c4 --gpus-per-node=4
         assert_all_levels_pass
-        assert_report '[.nccl_id_via, .software.nccl_version]' '["pmix","2.27.5"]'
+        assert_report '[.nccl_id_via, .software.nccl_version]' '["'"${USUAL_ROUTE/direct/control}"'","2.27.5"]'
         assert_nothing_left
     done
 }

@@ -71,7 +71,10 @@ EOF
     launch srun --ddp=on --ddp-report=report.json -N2 "$SHOW" RANK PMI_RANK PMIX_RANK
     assert_lines '0 0 -' '1 1 -'
     assert_report .bootstrap direct
-    stop_cluster
+}
+
+@test "a site's MpiDefault=pmix is used, and the program keeps it" {
+    require_pmix
     start_cluster --conf MpiDefault=pmix
     launch srun --ddp=on --ddp-report=report.json -N2 "$SHOW" RANK PMIX_RANK
     assert_lines '0 0' '1 1'

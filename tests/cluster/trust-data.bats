@@ -126,7 +126,7 @@ refute_secrets() {
     on_cluster env LD_LIBRARY_PATH=/mnt/sim DDP_SIM_TRACE=trace-passed NCCL_DEBUG=TRACE \
         srun -vvvvv --ddp=on --ddp-explain --ddp-report=passed/report -N2 --gres=gpu:2 \
         --ntasks-per-node=2 sh -c 'env >passed/env.$RANK' &>passed/output
-    assert_json passed/report '[.bootstrap, .checks[4].busbw_gbps > 0]' '["pmix",true]'
+    assert_json passed/report '[.bootstrap, .checks[4].busbw_gbps > 0]' '["'"$USUAL_ROUTE"'",true]'
     assert_contains "$(cat trace-passed)" unique_id
     for host in login n1 n2; do
         cluster log "$host" >"passed/log.$host"

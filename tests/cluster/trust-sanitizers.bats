@@ -80,7 +80,7 @@ refute_reports() {
     assert_contains "$output" 'status 0'
     assert_count "$output" '^[0-3]$' 4
     assert_json "$CLUSTER_HOME/report.json" \
-        '[.bootstrap, (.checks[].status | . == "pass" or . == "warn")]' '["pmix",true,true,true,true,true]'
+        '[.bootstrap, (.checks[].status | . == "pass" or . == "warn")]' '["'"$USUAL_ROUTE"'",true,true,true,true,true]'
     assert_equal "$(remarks "$output" | grep -v '^ddp: explain: ')" ''
 }
 

@@ -24,7 +24,6 @@ SlurmdSpoolDir=/run/spool/%n
 SlurmdPidFile=/run/spool/%n.pid
 SlurmdLogFile=$DIR/hosts/%n/log
 SlurmdParameters=config_overrides
-PlugStackConfig=$DIR/etc/plugstack.conf
 TmpFS=/tmp
 MailProg=/bin/true
 MpiDefault=none
