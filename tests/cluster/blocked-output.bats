@@ -49,7 +49,6 @@ SCRIPT
 @test "a report on a file system that never answers is given up, and the step ends" {
     local log=$BATS_TEST_TMPDIR/fs.log
     [[ -c /dev/fuse ]] || skip "no /dev/fuse"
-    cluster root n1 mknod /dev/fuse c 10 229
     cluster root n1 mkdir /tmp/hung
     "$CLUSTER_COMMAND" root "$CLUSTER" n1 /mnt/src/tests/cluster/programs/hung_fs.py /tmp/hung \
         </dev/null >"$log" 2>&1 3>&- &
