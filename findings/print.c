@@ -13,6 +13,8 @@
 #define FIRST_NOTICE_SECONDS 5.5
 #define NOTICE_SECONDS 60
 
+bool print_expects_spare;
+
 void print_line(const char *format, ...)
 {
     va_list args;
@@ -79,7 +81,9 @@ static char *format_all(const struct findings *findings)
         }
         strlist_clear(&kinds);
     }
-    if (exclude.count && catalogue_reader != READER_ADMINISTRATOR) {
+    if (exclude.count && print_expects_spare) {
+        text_printf(&out, "ddp:   send this message to your administrator\n");
+    } else if (exclude.count && catalogue_reader != READER_ADMINISTRATOR) {
         char *nodes = text_make_printable(hostlist_compress(&exclude));
         text_printf(&out,
                     "ddp:   run again with --exclude=%s, and send this message to your "
@@ -114,6 +118,14 @@ void print_blamed_nodes(const struct findings *findings, struct strlist *nodes)
     for (size_t i = 0; i < findings->count; i++)
         if (is_error(findings->items[i]))
             strlist_add_all(nodes, &findings->items[i]->exclude);
+}
+
+const char *print_cause(const struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (is_error(findings->items[i]) && findings->items[i]->exclude.count)
+            return findings->items[i]->message;
+    return "";
 }
 
 struct notice notice_start(void)

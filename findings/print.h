@@ -15,6 +15,12 @@ void print_findings(const struct findings *findings);
 /* Appends the nodes that the errors blame. */
 void print_blamed_nodes(const struct findings *findings, struct strlist *nodes);
 
+/* The message of the first error that blames a node, or "". */
+const char *print_cause(const struct findings *findings);
+
+/* Set where a spare may take over, so that nobody is told to run again. */
+extern bool print_expects_spare;
+
 /* A wait that the user is told about after five seconds, and then every minute. A step that did
  * not ask for the check is not told of the first. */
 struct notice {

@@ -36,6 +36,9 @@ struct cluster cluster_describe(void)
              conf->mpi_default ? conf->mpi_default : "");
     cluster.has_pmix = has_pmix_plugin(conf->plugindir);
     cluster.kill_on_bad_exit = conf->kill_on_bad_exit != 0;
+    if (conf->srun_port_range)
+        cluster.srun_ports =
+            (struct port_range){conf->srun_port_range[0], conf->srun_port_range[1]};
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
     slurm_free_conf(conf);
 #else

@@ -2,13 +2,14 @@
 #ifndef DDP_SPANK_PLUGIN_CLUSTER_H
 #define DDP_SPANK_PLUGIN_CLUSTER_H
 
-#include <stdbool.h>
+#include "common/options.h"
 
 struct cluster {
     char mpi_default[32];
     bool has_pmix;
     bool lacks_gpu_gres;
     bool kill_on_bad_exit;
+    struct port_range srun_ports; /* 0-0 if srun may listen anywhere */
 };
 
 /* Asks slurmctld, with one call. If it does not answer, everything is "" or false. */

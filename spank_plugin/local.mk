@@ -6,8 +6,11 @@ spank_plugin_spank_ddp_la_SOURCES = \
 	spank_plugin/cluster.c spank_plugin/cluster.h \
 	spank_plugin/handover.h \
 	spank_plugin/nested.c spank_plugin/nested.h \
+	spank_plugin/programs.c spank_plugin/programs.h \
+	spank_plugin/relaunch.c spank_plugin/relaunch.h \
 	spank_plugin/settings.c spank_plugin/settings.h \
 	spank_plugin/spank_ddp.c \
+	spank_plugin/spares.c spank_plugin/spares.h \
 	spank_plugin/srun.c spank_plugin/srun.h \
 	spank_plugin/srun_args.c spank_plugin/srun_args.h \
 	spank_plugin/stamp.h \
@@ -15,8 +18,9 @@ spank_plugin_spank_ddp_la_SOURCES = \
 	spank_plugin/task.c spank_plugin/task.h
 spank_plugin_spank_ddp_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
 spank_plugin_spank_ddp_la_LIBADD = common/libcommon.la -ldl
-# Slurm's symbols come from the program that loads the plugin.
-spank_plugin_spank_ddp_la_LDFLAGS = $(DDP_LDFLAGS) -module -avoid-version -shared \
+# Slurm's symbols come from the program that loads the plugin. srun unloads it before it runs
+# the plugin's exit handler, hence nodelete.
+spank_plugin_spank_ddp_la_LDFLAGS = $(DDP_LDFLAGS) -module -avoid-version -shared -Wl,-z,nodelete \
 	-Wl,--undefined=ddp_stamp,--version-script=$(srcdir)/spank_plugin/spank_ddp.map
 EXTRA_spank_plugin_spank_ddp_la_DEPENDENCIES = spank_plugin/spank_ddp.map
 

@@ -1,5 +1,6 @@
 /* nested.c - keep what an outer step or job was given from the steps and jobs that it starts. */
 #include "spank_plugin/nested.h"
+#include "common/recovery.h"
 #include "common/request.h"
 
 #include <stdlib.h>
@@ -34,12 +35,23 @@ void nested_forget_outer_step(void)
     strlist_clear(&exported);
 }
 
+/* Under these names Slurm hands our flags down. */
+static void forget_flags(const char *start)
+{
+    char *prefix = must_format("SLURM_SPANK__SLURM_SPANK_OPTION_ddp_%s", start);
+    nested_forget_prefix(prefix);
+    nested_forget_prefix(prefix + strlen("SLURM_SPANK_"));
+    free(prefix);
+}
+
 void nested_forget_outer_job(void)
 {
     nested_forget_outer_step();
-    if (!getenv("SLURM_STEP_ID"))
-        return;
-    /* Under these names Slurm hands our flags down. */
-    nested_forget_prefix("_SLURM_SPANK_OPTION_ddp_");
-    nested_forget_prefix("SLURM_SPANK__SLURM_SPANK_OPTION_ddp_");
+    /* Spares go with --nodes, which Slurm does not hand down either. */
+    if (getenv(JOB_NODES_VARIABLE))
+        unsetenv(option_names(OPTION_SPARES)->variable);
+    unsetenv(JOB_NODES_VARIABLE);
+    forget_flags("ddp_spares");
+    if (getenv("SLURM_STEP_ID"))
+        forget_flags("");
 }

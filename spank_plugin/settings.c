@@ -128,11 +128,13 @@ void settings_resolve(struct settings *settings, char *const *env,
                                  : set_flag(&settings->options, id, flag, error);
         if (!valid)
             memcpy(settings->error, error, sizeof(error));
-        if (id == OPTION_DDP) {
-            settings->asked = true;
-            settings->options.on |= !valid;
-        }
+        settings->given[id] = true;
+        settings->options.on |= id == OPTION_DDP && !valid;
     }
+    settings->asked = settings->given[OPTION_DDP];
+    /* Only the check can tell which node a spare should replace. */
+    if (!settings->asked && settings->given[OPTION_SPARES] && settings->options.spares)
+        settings->asked = settings->options.on = true;
 }
 
 bool settings_active(const struct settings *settings)
@@ -141,10 +143,11 @@ bool settings_active(const struct settings *settings)
            (settings->asked || !*settings->error);
 }
 
-void settings_confirm_job(void)
+const struct settings *settings_confirm_job(void)
 {
     static struct settings settings;
     settings_resolve(&settings, environ, NULL);
     if (settings_active(&settings) && *settings.error)
         settings_refuse(settings.error);
+    return &settings;
 }

@@ -9,6 +9,7 @@
 struct settings {
     struct options options;
     bool asked;                    /* --ddp came from the user, not from the site's default= */
+    bool given[USER_OPTION_COUNT]; /* by the user */
     char error[OPTION_ERROR_SIZE]; /* why a step that asked must be refused, or "" */
 };
 
@@ -33,6 +34,6 @@ bool settings_active(const struct settings *settings);
 _Noreturn void settings_refuse(const char *message);
 
 /* In sbatch and salloc: refuses a job that could not run. */
-void settings_confirm_job(void);
+const struct settings *settings_confirm_job(void);
 
 #endif

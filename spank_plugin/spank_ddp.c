@@ -3,7 +3,9 @@
  * No hook ever returns an error: that can drain a node or stop slurmd. A step that must not run
  * is ended by exiting from srun, or from the task's own process. */
 #include "spank_plugin/nested.h"
+#include "spank_plugin/relaunch.h"
 #include "spank_plugin/settings.h"
+#include "spank_plugin/spares.h"
 #include "spank_plugin/srun.h"
 #include "spank_plugin/stamp.h"
 #include "spank_plugin/step.h"
@@ -33,7 +35,7 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
     if (spank_context() == S_CTX_LOCAL)
         srun_confirm();
     else if (spank_context() == S_CTX_ALLOCATOR)
-        settings_confirm_job();
+        spares_confirm_request(settings_confirm_job());
     else if (spank_context() == S_CTX_REMOTE)
         step_begin(spank);
     return ESPANK_SUCCESS;
@@ -42,8 +44,8 @@ int slurm_spank_init_post_opt(spank_t spank, int argc, char **argv)
 /* In srun, as the user, once the step exists and before its tasks are launched. */
 int slurm_spank_local_user_init(spank_t spank, int argc, char **argv)
 {
-    (void)spank, (void)argc, (void)argv;
-    srun_hand_over();
+    (void)argc, (void)argv;
+    srun_hand_over(spank);
     return ESPANK_SUCCESS;
 }
 
@@ -67,6 +69,11 @@ int slurm_spank_task_init_privileged(spank_t spank, int argc, char **argv)
 int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
+    const struct step *step = step_current();
+    if (step->active && step->batch)
+        spares_prepare_script(spank, &step->settings);
+    else if (step->active)
+        relaunch_prepare_task(spank);
     task_prepare(spank);
     return ESPANK_SUCCESS;
 }

@@ -1,4 +1,4 @@
-/* srun.c - the plugin's part in srun. It starts no thread and opens no socket of its own. */
+/* srun.c - the plugin's part in srun. It starts no thread. */
 #include "spank_plugin/srun.h"
 #include "common/process.h"
 #include "common/shape.h"
@@ -7,6 +7,7 @@
 #include "spank_plugin/cluster.h"
 #include "spank_plugin/handover.h"
 #include "spank_plugin/nested.h"
+#include "spank_plugin/relaunch.h"
 #include "spank_plugin/settings.h"
 #include "spank_plugin/srun_args.h"
 
@@ -24,6 +25,7 @@ static struct {
     struct strlist words; /* the command line */
     struct srun_args args;
     struct settings settings;
+    struct cluster cluster;
     unsigned facts;
     struct strlist added; /* the variables that we set */
     bool active, warned;
@@ -153,7 +155,7 @@ static void note_job(void)
 {
     const char *job = flag_or_variable(srun.args.job_id, "SLURM_JOB_ID");
     if (job)
-        srun.facts |= FACT_INSIDE_JOB | (runs_within(job) ? 0 : FACT_ATTACHED);
+        srun.facts |= FACT_INSIDE_JOB | (runs_within(job) && !relaunch_key() ? 0 : FACT_ATTACHED);
     if (!srun.args.own[OPTION_DDP] && (srun.facts & FACT_INSIDE_JOB) &&
         (more_than_one("SLURM_JOB_NUM_NODES") || more_than_one("SLURM_NTASKS") ||
          more_than_one("SLURM_HET_SIZE")))
@@ -180,6 +182,7 @@ static bool has_one_task(void)
 void srun_prepare(void)
 {
     read_command_line();
+    relaunch_prepare(&srun.words, &srun.args);
     nested_forget_outer_step();
     note_job();
     settings_resolve(&srun.settings, environ, srun.args.own);
@@ -190,8 +193,8 @@ void srun_prepare(void)
     if (shape_is_exempt(shape))
         return;
 
-    struct cluster cluster = cluster_describe();
-    if (cluster.lacks_gpu_gres)
+    srun.cluster = cluster_describe();
+    if (srun.cluster.lacks_gpu_gres)
         srun.facts |= FACT_FREE_GPUS;
     if (has_one_task())
         return;
@@ -199,8 +202,8 @@ void srun_prepare(void)
      * have nothing to do with each other. */
     bool ranks = (shape.groups & VARS_RANKS) && srun.settings.asked &&
                  (input.mode == ENV_RANKS || input.command.kind != COMMAND_TORCHRUN);
-    choose_route(&cluster);
-    end_with_first_failure(&cluster, ranks);
+    choose_route(&srun.cluster);
+    end_with_first_failure(&srun.cluster, ranks);
     if (ranks && srun.settings.options.bind != BIND_NONE)
         open_gpus();
 }
@@ -226,6 +229,7 @@ static void settle_options(void)
         return;
     if (*settings->error)
         settings_refuse(settings->error);
+    relaunch_confirm(settings, &srun.args, srun.facts & FACT_INSIDE_JOB);
 
     struct shape_input input = launch_so_far();
     struct shape shape = shape_decide(&input);
@@ -253,7 +257,7 @@ static void hand_over_key(void)
         settings_refuse("the kernel gives no random numbers for the step's key");
     for (size_t i = 0; i < sizeof(random); i++)
         snprintf(key + 2 * i, 3, "%02x", random[i]);
-    setenv(HANDOVER_KEY, key, 1);
+    setenv(HANDOVER_KEY, relaunch_key() ? relaunch_key() : key, 1);
 }
 
 /* A parallel debugger sets this variable of srun's, and then gets each task stopped at its exec. */
@@ -300,10 +304,13 @@ void srun_confirm(void)
         nested_forget_prefix(HANDOVER_PREFIX);
 }
 
-void srun_hand_over(void)
+void srun_hand_over(spank_t spank)
 {
-    if (srun.active && !getenv(HANDOVER_KEY))
+    relaunch_end_turn();
+    if (srun.active && !getenv(HANDOVER_KEY)) {
         write_handover();
+        relaunch_arm(spank, &srun.settings, &srun.cluster);
+    }
     for (size_t i = 0; !srun.active && i < srun.added.count; i++)
         unsetenv(srun.added.items[i]);
 }

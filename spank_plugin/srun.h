@@ -2,6 +2,8 @@
 #ifndef DDP_SPANK_PLUGIN_SRUN_H
 #define DDP_SPANK_PLUGIN_SRUN_H
 
+#include <slurm/spank.h>
+
 /* Sets the variables through which srun switches PMIx on, shares GPUs and ends a broken step. */
 void srun_prepare(void);
 
@@ -9,6 +11,6 @@ void srun_prepare(void);
 void srun_confirm(void);
 
 /* Makes the step's key, and puts it and the decisions into the step's environment. */
-void srun_hand_over(void);
+void srun_hand_over(spank_t spank);
 
 #endif

@@ -44,6 +44,13 @@ static const struct watched {
 } watched[] = {
     {"mpi", 2, 0, offsetof(struct srun_args, mpi)},
     {"ntasks", 6, 'n', offsetof(struct srun_args, ntasks)},
+    {"nodes", 5, 'N', offsetof(struct srun_args, nodes)},
+    {"nodelist", 5, 'w', offsetof(struct srun_args, nodelist)},
+    {"nodefile", 5, 'F', offsetof(struct srun_args, nodefile)},
+    {"exclude", 6, 'x', offsetof(struct srun_args, exclude)},
+    {"relative", 3, 'r', offsetof(struct srun_args, relative)},
+    {"time", 4, 't', offsetof(struct srun_args, time)},
+    {"interactive", 3, 0, offsetof(struct srun_args, interactive)},
     {"jobid", 4, 0, offsetof(struct srun_args, job_id)},
     {"het-group", 3, 0, offsetof(struct srun_args, het_group)},
     {"cpu-bind", 5, 0, offsetof(struct srun_args, cpu_bind)},

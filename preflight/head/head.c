@@ -115,10 +115,10 @@ static void save_report(void *data)
     verdict_save(head->task, &head->verdict);
 }
 
-static void requeue(void *data)
+static void follow_up(void *data)
 {
     const struct head *head = *(struct head **)data;
-    verdict_requeue(head->task, &head->verdict);
+    verdict_follow_up(head->task, &head->verdict);
 }
 
 /* Keeps the connections going meanwhile. False if the work is not done in time. */
@@ -175,10 +175,10 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
     }
     verdict_settle(head->task, &head->verdict);
     announce(head, layout);
-    if (status != 0) {
-        run_on_worker(head, requeue, REQUEUE_SECONDS);
+    head->verdict.complete = head->account.complete;
+    run_on_worker(head, follow_up, REQUEUE_SECONDS);
+    if (status != 0)
         output_await(&fleet->loop); /* the first task to exit ends the step */
-    }
     const struct findings *findings = &head->verdict.report.findings;
     struct final final = {status, memo, .forget = findings_errors(findings, 0) > 0};
     if (status != 0 && head->task->request.origin.by_ddp_run)

@@ -4,6 +4,7 @@
 #include "preflight/slurm/commands.h"
 #include "common/capture.h"
 #include "common/status.h"
+#include "findings/srun_note.h"
 #include "pmix_glue/bridge.h"
 
 #include <stdlib.h>
@@ -91,11 +92,15 @@ long slurm_number(const char *output, const char *name)
 void slurm_end_step(const struct task *task)
 {
     const struct request *request = &task->request;
-    struct bridge *bridge = request->rendezvous.use_pmix ? bridge_start() : NULL;
+    /* Otherwise srun waits for a dead node until Slurm gives it up. The relauncher sets the status.
+     */
+    bool at_once = srun_has_spares(request->env.items);
+    struct bridge *bridge = request->rendezvous.use_pmix && !at_once ? bridge_start() : NULL;
     if (bridge) {
         bridge_abort_step(bridge, STATUS_FAULT);
         bridge_stop(bridge);
-    } else if (*request->slurm.job && !request->origin.batch && !request->slurm.kill_on_bad_exit) {
+    } else if (*request->slurm.job && !request->origin.batch &&
+               (at_once || !request->slurm.kill_on_bad_exit)) {
         char *step = must_format("%s.%s", request->slurm.job, request->slurm.step);
         free(slurm_command(task, (const char *const[]){"scancel", step, NULL}, ""));
         free(step);

@@ -1,6 +1,6 @@
-/* job_note.c - why a job was requeued, kept in its Comment.
+/* job_note.c - what a job remembers, kept in its Comment.
  *
- *     the user's own | ddp requeued: first reason | ddp requeues: second reason
+ *     the user's own | ddp requeued: a reason | ddp requeues: another | ddp bad nodes, run 2: n7,n3
  *
  * A note's verb goes into the past once the restarted job has repeated it. */
 #include "preflight/slurm/job_note.h"
@@ -13,6 +13,7 @@
 #define NOTE "| ddp requeue"
 #define FRESH NOTE "s: "
 #define TOLD NOTE "d: "
+#define BAD_NODES "| ddp bad nodes, run "
 
 enum { LONGEST_COMMENT = 1023, LONGEST_REASON = 300 };
 
@@ -26,14 +27,20 @@ static char *read_comment(const char *record)
     return must_format("%.*s", (int)(length - (length && start[length - 1] == ' ')), start);
 }
 
-static void write_comment(const struct task *task, const char *comment)
+static bool write_comment(const struct task *task, const char *comment)
 {
     char *job = slurm_job_name(task), *which = must_format("JobId=%s", job);
     char *setting = must_format("Comment=%s", comment);
-    free(slurm_query(task, (const char *const[]){"scontrol", "update", which, setting, NULL}));
+    char *output =
+        strlen(comment) > LONGEST_COMMENT
+            ? NULL
+            : slurm_query(task, (const char *const[]){"scontrol", "update", which, setting, NULL});
+    bool written = output != NULL;
+    free(output);
     free(setting);
     free(which);
     free(job);
+    return written;
 }
 
 void job_note_leave(const struct task *task, const char *job_record, const char *reason)
@@ -41,8 +48,7 @@ void job_note_leave(const struct task *task, const char *job_record, const char 
     char *before = read_comment(job_record);
     char *brief = text_make_printable(must_format("%.*s", LONGEST_REASON, reason));
     char *comment = must_format("%s%s" FRESH "%s", before, *before ? " " : "", brief);
-    if (strlen(comment) <= LONGEST_COMMENT)
-        write_comment(task, comment);
+    write_comment(task, comment);
     free(comment);
     free(brief);
     free(before);
@@ -64,12 +70,49 @@ void job_note_repeat(const struct task *task)
             fresh[strlen(NOTE)] = TOLD[strlen(NOTE)];
         for (const char *note = strstr(comment, TOLD); note;) {
             const char *reason = note + strlen(TOLD);
-            note = strstr(reason, " " TOLD);
+            const char *end = strstr(reason, " | ddp ");
             print_line("this job was requeued %.*s",
-                       note ? (int)(note++ - reason) : (int)strlen(reason), reason);
+                       end ? (int)(end - reason) : (int)strlen(reason), reason);
+            note = strstr(reason, TOLD);
         }
         write_comment(task, comment);
     }
     free(comment);
     free(record);
+}
+
+/* A requeued job has other nodes, so its earlier runs' lists do not count. */
+static char *bad_nodes_label(const char *record)
+{
+    return must_format(BAD_NODES "%ld: ", slurm_number(record, "Restarts"));
+}
+
+void job_note_read_bad_nodes(const char *job_record, struct strlist *nodes)
+{
+    char *comment = read_comment(job_record), *label = bad_nodes_label(job_record);
+    char *list = strstr(comment, label);
+    if (list) {
+        list += strlen(label);
+        strlist_split(nodes, strsep(&list, " "), ",");
+    }
+    free(label);
+    free(comment);
+}
+
+bool job_note_write_bad_nodes(const struct task *task, const char *job_record,
+                              const struct strlist *nodes)
+{
+    char *before = read_comment(job_record), *label = bad_nodes_label(job_record);
+    char *old = strstr(before, BAD_NODES), *list = strlist_join(nodes, ",");
+    const char *after = old ? strstr(old, " | ") : NULL;
+    if (old)
+        *old = '\0';
+    char *comment = must_format("%s%s%s%s%s", before, *before && !old ? " " : "", label, list,
+                                after ? after : "");
+    bool written = write_comment(task, comment);
+    free(comment);
+    free(list);
+    free(label);
+    free(before);
+    return written;
 }

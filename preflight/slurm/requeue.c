@@ -75,36 +75,23 @@ static void requeue(const struct task *task, const char *exclusions)
     free(job);
 }
 
-/* The first error that blames a node. There is one, if any node is blamed. */
-static void leave_note(const struct task *task, const char *record, const struct findings *findings,
-                       const struct strlist *blamed)
+void requeue_job(const struct task *task, const struct strlist *blamed, const char *cause)
 {
-    struct finding *const *cause = findings->items;
-    while ((*cause)->severity == SEVERITY_WARNING || (*cause)->exclude.count == 0)
-        cause++;
-    char *nodes = hostlist_compress(blamed);
-    char *reason = must_format("to leave out %.100s: %s", nodes, (*cause)->message);
-    job_note_leave(task, record, reason);
-    free(reason);
-    free(nodes);
-}
-
-void requeue_job(const struct task *task, const struct findings *findings)
-{
-    struct strlist blamed = {0};
-    print_blamed_nodes(findings, &blamed);
     char *record = slurm_job_record(task), *exclusions = NULL, *no_room = NULL;
-    const char *objection = requeue_decide(record, &blamed, &exclusions);
+    const char *objection = requeue_decide(record, blamed, &exclusions);
     if (!objection)
         objection = no_room = placement_objection(task, record, exclusions);
     if (objection) {
         print_line("  not requeuing the job: %s", objection);
     } else {
-        leave_note(task, record, findings, &blamed);
+        char *nodes = hostlist_compress(blamed);
+        char *reason = must_format("to leave out %.100s: %s", nodes, cause);
+        job_note_leave(task, record, reason);
         requeue(task, exclusions);
+        free(reason);
+        free(nodes);
     }
     free(no_room);
     free(exclusions);
     free(record);
-    strlist_clear(&blamed);
 }

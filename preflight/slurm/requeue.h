@@ -2,7 +2,6 @@
 #ifndef DDP_PREFLIGHT_SLURM_REQUEUE_H
 #define DDP_PREFLIGHT_SLURM_REQUEUE_H
 
-#include "findings/findings.h"
 #include "preflight/task/task.h"
 
 enum { REQUEUE_MAX_RESTARTS = 2 };
@@ -13,6 +12,6 @@ const char *requeue_decide(const char *job_record, const struct strlist *blamed,
 
 /* Requeues the job if that is allowed and it could start again, and prints what it does or why not.
  */
-void requeue_job(const struct task *task, const struct findings *findings);
+void requeue_job(const struct task *task, const struct strlist *blamed, const char *cause);
 
 #endif

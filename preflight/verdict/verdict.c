@@ -1,6 +1,8 @@
 /* verdict.c - how a check turned out, and what follows from it. */
 #include "preflight/verdict/verdict.h"
 #include "checks/driver.h"
+#include "common/hostlist.h"
+#include "common/recovery.h"
 #include "common/reply.h"
 #include "common/status.h"
 #include "preflight/task/answer.h"
@@ -8,6 +10,7 @@
 #include "findings/output.h"
 #include "findings/policy.h"
 #include "findings/print.h"
+#include "findings/srun_note.h"
 #include "preflight/slurm/requeue.h"
 #include "preflight/slurm/commands.h"
 #include "common/clock.h"
@@ -17,8 +20,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #define CONCLUSION_SECONDS 60
+#define NOTED_ERRORS 8
 
 int verdict_status(const struct task *task, const struct verdict *verdict)
 {
@@ -53,6 +58,7 @@ void verdict_settle(const struct task *task, struct verdict *verdict)
 void verdict_announce(const struct task *task, const struct verdict *verdict)
 {
     const struct findings *findings = &verdict->report.findings;
+    print_expects_spare = verdict_status(task, verdict) && srun_has_spares(task->request.env.items);
     print_findings(findings);
     mention_interface(task, findings);
     if (findings_errors(findings, 0) && verdict_status(task, verdict) == 0)
@@ -85,6 +91,18 @@ const struct report *verdict_report(const struct task *task, struct verdict *ver
     return report;
 }
 
+/* A step that starts again must not replace the report of the one that failed. */
+static void keep_earlier_report(const struct task *task, const char *path)
+{
+    const char *step = task_env(task, EARLIER_STEP_VARIABLE);
+    struct stat file;
+    if (!step || lstat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return;
+    char *kept = must_format("%s.%s", path, step);
+    rename(path, kept);
+    free(kept);
+}
+
 void verdict_save(const struct task *task, struct verdict *verdict)
 {
     const struct request *request = &task->request;
@@ -92,6 +110,7 @@ void verdict_save(const struct task *task, struct verdict *verdict)
     if (!*pattern)
         return;
     char *path = report_path(pattern, request->slurm.job, request->slurm.step);
+    keep_earlier_report(task, path);
     int error = report_write(path, verdict_report(task, verdict));
     char *trouble = text_make_printable(must_format(
         "the report could not be written to %.700s on %s: %s", path, request->layout.node_name,
@@ -105,11 +124,47 @@ void verdict_save(const struct task *task, struct verdict *verdict)
     free(path);
 }
 
-void verdict_requeue(const struct task *task, const struct verdict *verdict)
+/* Those that blame a node come first, so that the cause is among them. */
+static size_t choose_errors(const struct findings *findings, struct finding *chosen[NOTED_ERRORS])
 {
+    size_t count = 0;
+    for (int blames = 1; blames >= 0; blames--)
+        for (size_t i = 0; i < findings->count && count < NOTED_ERRORS; i++)
+            if (findings->items[i]->severity != SEVERITY_WARNING &&
+                (findings->items[i]->exclude.count > 0) == blames)
+                chosen[count++] = findings->items[i];
+    return count;
+}
+
+static void tell_srun(const struct task *task, const struct verdict *verdict,
+                      const struct strlist *blamed)
+{
+    struct finding *errors[NOTED_ERRORS];
+    char *culprits = hostlist_compress(blamed);
+    struct srun_note note = {
+        NOTE_VERDICT,
+        verdict_status(task, verdict),
+        .blamed = culprits,
+        .nodes = task->request.layout.node_list,
+        .checked = task->checks,
+        .complete = verdict->complete,
+        .gpus = verdict->report.gpus_checked > 0,
+        .findings = {errors, choose_errors(&verdict->report.findings, errors)},
+    };
+    srun_note_send(task->request.env.items, &task->key, &note);
+    free(culprits);
+}
+
+void verdict_follow_up(const struct task *task, const struct verdict *verdict)
+{
+    const struct findings *findings = &verdict->report.findings;
+    struct strlist blamed = {0};
+    print_blamed_nodes(findings, &blamed);
+    tell_srun(task, verdict, &blamed);
     if (task->request.options.on_fail == ON_FAIL_REQUEUE &&
         verdict_status(task, verdict) == STATUS_FAULT)
-        requeue_job(task, &verdict->report.findings);
+        requeue_job(task, &blamed, print_cause(findings));
+    strlist_clear(&blamed);
 }
 
 int verdict_turn(long position)
@@ -132,7 +187,7 @@ static void conclude(void *data)
     verdict_settle(lone->task, &lone->verdict);
     verdict_announce(lone->task, &lone->verdict);
     verdict_save(lone->task, &lone->verdict);
-    verdict_requeue(lone->task, &lone->verdict);
+    verdict_follow_up(lone->task, &lone->verdict);
     output_await(NULL);
     if (verdict_status(lone->task, &lone->verdict) != 0)
         slurm_end_step(lone->task);

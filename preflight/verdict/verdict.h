@@ -12,6 +12,7 @@
 struct verdict {
     struct check_result checks[LEVEL_COUNT];
     struct report report; /* its findings and details; verdict_report() adds the rest */
+    bool complete;        /* every wanted level ran */
 };
 
 /* The task's exit status under its policy; 0 lets the program run. */
@@ -30,8 +31,8 @@ const struct report *verdict_report(const struct task *task, struct verdict *ver
  * while. */
 void verdict_save(const struct task *task, struct verdict *verdict);
 
-/* Requeues the job if the policy says so. It can block for a while. */
-void verdict_requeue(const struct task *task, const struct verdict *verdict);
+/* Tells srun, and requeues the job if the policy says so. It can block for a while. */
+void verdict_follow_up(const struct task *task, const struct verdict *verdict);
 
 /* For a helper that has lost rank 0, or never found it, and holds one finding that says so. Many
  * may be in that state, so each waits `delay` seconds and then its turn: whoever speaks first ends

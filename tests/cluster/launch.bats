@@ -107,7 +107,7 @@ EOF
     assert_healthy
     assert_equal "$(added_names env.on.1 env.plain.1)" ''
     output=$(added_names env.plain.1 env.on.1)
-    assert_lines DDP_EXPORTED DDP_STEP GROUP_RANK JAX_COORDINATOR_{ADDRESS,PORT} LOCAL_{RANK,WORLD_SIZE} \
+    assert_lines DDP_{EXPORTED,RESTART_COUNT,SRUN_PORT,STEP} GROUP_RANK JAX_COORDINATOR_{ADDRESS,PORT} LOCAL_{RANK,WORLD_SIZE} \
         MASTER_ADDR MASTER_PORT NNODES NODE_RANK RANK SLURM_DDP SLURM_NTASKS_PER_NODE WORLD_SIZE
 }
 

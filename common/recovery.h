@@ -1,0 +1,40 @@
+/* recovery.h - the variables by which the plugin, the relauncher and the helper work together.
+ *
+ * srun and ddp-relaunch exec each other in turn, so the environment is all that they share. The
+ * installation may be upgraded while a step runs: only ever add to this. */
+#ifndef DDP_COMMON_RECOVERY_H
+#define DDP_COMMON_RECOVERY_H
+
+/* In a job with spares, for its script, shell and tasks: "JOB WORKING SPARES", with the host lists
+ * as they were when the job began. */
+#define JOB_NODES_VARIABLE "SLURM_DDP_JOB_NODES"
+
+/* For a step's tasks. */
+#define RESTART_COUNT_VARIABLE "DDP_RESTART_COUNT"
+#define SRUN_PORT_VARIABLE "DDP_SRUN_PORT"       /* where srun takes notes */
+#define EARLIER_STEP_VARIABLE "DDP_EARLIER_STEP" /* the step that this one starts again */
+
+/* The rest reaches no task. */
+#define RELAUNCH_PREFIX "SLURM_DDP__RELAUNCH_"
+
+/* From srun. The step's options and key come under their names of handover.h. */
+#define RELAUNCH_SRUN RELAUNCH_PREFIX "SRUN"     /* its path */
+#define RELAUNCH_STATUS RELAUNCH_PREFIX "STATUS" /* absent if it has yet to start the step */
+#define RELAUNCH_STEP RELAUNCH_PREFIX "STEP"
+#define RELAUNCH_SECONDS RELAUNCH_PREFIX "SECONDS"
+#define RELAUNCH_INBOX RELAUNCH_PREFIX "INBOX" /* the descriptor of its listener */
+
+/* To srun, which hands them back. */
+#define RELAUNCH_NODES RELAUNCH_PREFIX "NODES"   /* that the step may use; "" if the user says */
+#define RELAUNCH_BAD RELAUNCH_PREFIX "BAD"       /* in case the job cannot keep a note of them */
+#define RELAUNCH_STARTS RELAUNCH_PREFIX "STARTS" /* of the program, so far */
+#define RELAUNCH_EARLIER RELAUNCH_PREFIX "EARLIER"
+#define RELAUNCH_LAST RELAUNCH_PREFIX "LAST" /* no spare can help, so --ddp-on-fail applies */
+#define RELAUNCH_TURN RELAUNCH_PREFIX "TURN" /* a descriptor, to be unlocked once the step exists \
+                                              */
+
+/* To srun for a step that only checks, and sends its note to the relauncher. */
+#define RELAUNCH_PORT RELAUNCH_PREFIX "PORT"
+#define RELAUNCH_KEY RELAUNCH_PREFIX "KEY"
+
+#endif

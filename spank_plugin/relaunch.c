@@ -1,0 +1,234 @@
+/* relaunch.c - where srun hands over to ddp-relaunch. Both times it is an exec, so that the process
+ * ID stays, and with it the signals that are sent there. */
+#include "spank_plugin/relaunch.h"
+#include "common/clock.h"
+#include "common/recovery.h"
+#include "common/text.h"
+#include "spank_plugin/handover.h"
+#include "spank_plugin/nested.h"
+#include "spank_plugin/programs.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+/* Under this prefix a task's variable passes --export=NONE. */
+#define FOR_TASK HANDOVER_PREFIX "TASK_"
+
+static struct {
+    const struct strlist *words;
+    struct strlist env; /* as srun got it; later, with what the relauncher is told */
+    struct rlimit open_files;
+    pid_t pid;
+    int inbox;
+    double started;
+    bool even_after_success;
+} srun;
+
+static const char *given(const char *name)
+{
+    return env_get(srun.env.items, name);
+}
+
+static void tell_number(const char *name, long number)
+{
+    char text[24];
+    snprintf(text, sizeof(text), "%ld", number);
+    env_set(&srun.env, name, text);
+}
+
+/* Returns only if the relauncher cannot start. */
+static void hand_over(void)
+{
+    char self[PATH_MAX] = "", *path = programs_find("ddp-relaunch");
+    struct strlist argv = {0};
+    strlist_add(&argv, path);
+    strlist_add_all(&argv, srun.words);
+    if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0)
+        env_set(&srun.env, RELAUNCH_SRUN, self);
+    setrlimit(RLIMIT_NOFILE, &srun.open_files);
+    fflush(NULL);
+    execve(path, argv.items, srun.env.items);
+    fprintf(stderr,
+            "ddp: warning: %s cannot start: %s\n"
+            "ddp:   ask your administrator to run ddp-doctor on this host\n",
+            path, strerror(errno));
+    strlist_clear(&argv);
+    free(path);
+}
+
+static bool job_has_spares(const struct srun_args *args)
+{
+    const char *job = args->job_id ? args->job_id : getenv("SLURM_JOB_ID");
+    const char *nodes = getenv(JOB_NODES_VARIABLE);
+    const char *rest = job && nodes ? text_after(nodes, job) : NULL;
+    return rest && *rest == ' ';
+}
+
+void relaunch_prepare(const struct strlist *words, const struct srun_args *args)
+{
+    srun.words = words;
+    getrlimit(RLIMIT_NOFILE, &srun.open_files);
+    if (!job_has_spares(args))
+        unsetenv(JOB_NODES_VARIABLE);
+    unsetenv(SRUN_PORT_VARIABLE);
+    unsetenv(EARLIER_STEP_VARIABLE);
+    for (char **entry = environ; *entry; entry++)
+        strlist_add(&srun.env, *entry);
+    nested_forget_prefix(RELAUNCH_PREFIX);
+    if (given(JOB_NODES_VARIABLE) && !given(RELAUNCH_NODES) && args->command &&
+        !args->interactive && !args->heterogeneous)
+        hand_over();
+}
+
+const char *relaunch_key(void)
+{
+    return given(RELAUNCH_KEY);
+}
+
+void relaunch_confirm(const struct settings *settings, const struct srun_args *args,
+                      bool inside_job)
+{
+    static bool warned;
+    const struct options *options = &settings->options;
+    bool has_spares = given(JOB_NODES_VARIABLE);
+    if (args->own[OPTION_SPARES] && options->spares && !has_spares)
+        settings_refuse("--ddp-spares is an option of the job, not of a step\n"
+                        "ddp:   give it to sbatch or salloc, and run srun in that job");
+    if (warned || relaunch_key())
+        return;
+    warned = true;
+    if (settings->given[OPTION_RESTARTS] && options->restarts && !has_spares)
+        fprintf(stderr, "ddp: warning: --ddp-restarts can start nothing again without a spare\n"
+                        "ddp:   give sbatch or salloc one node more, and --ddp-spares=1\n");
+    else if (args->own[OPTION_POSTMORTEM] && options->postmortem == POSTMORTEM_ON && !inside_job)
+        fprintf(stderr, "ddp: warning: there can be no postmortem, as this job ends with its step\n"
+                        "ddp:   run srun in a job of sbatch or salloc\n");
+}
+
+void relaunch_end_turn(void)
+{
+    long fd;
+    if (text_to_long(given(RELAUNCH_TURN), STDERR_FILENO + 1, INT_MAX, &fd)) {
+        fcntl((int)fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+        close((int)fd);
+    }
+}
+
+union address {
+    struct sockaddr any;
+    struct sockaddr_in v4;
+    struct sockaddr_in6 v6; /* its port lies where IPv4's does */
+};
+
+/* On every address. Returns the port, or 0. */
+static int listen_at(int family, int port)
+{
+    union address address = {.v6 = {.sin6_family = (sa_family_t)family}};
+    socklen_t length = family == AF_INET ? sizeof(address.v4) : sizeof(address.v6);
+    address.v4.sin_port = htons((uint16_t)port);
+    srun.inbox = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+    if (srun.inbox < 0)
+        return 0;
+    setsockopt(srun.inbox, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
+    if (bind(srun.inbox, &address.any, length) == 0 && listen(srun.inbox, SOMAXCONN) == 0 &&
+        getsockname(srun.inbox, &address.any, &length) == 0)
+        return ntohs(address.v4.sin_port);
+    close(srun.inbox);
+    return 0;
+}
+
+/* A firewall that lets Slurm's daemons reach srun leaves SrunPortRange open. */
+static int open_inbox(struct port_range range)
+{
+    int count = range.last - range.first + 1, port = 0;
+    for (int i = 0; i < count && !port; i++) {
+        int wanted = range.first + (int)((getpid() + (long)i) % count);
+        port = listen_at(AF_INET6, wanted);
+        if (!port && errno != EADDRINUSE)
+            port = listen_at(AF_INET, wanted);
+    }
+    return port;
+}
+
+static void at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (getpid() != srun.pid || (status == 0 && !srun.even_after_success))
+        return;
+    bool has_notes = poll(&(struct pollfd){.fd = srun.inbox, .events = POLLIN}, 1, 0) > 0;
+    if (!has_notes && !given(RELAUNCH_NODES))
+        return;
+    tell_number(RELAUNCH_STATUS, status & 0xff);
+    tell_number(RELAUNCH_SECONDS, (long)(clock_now() - srun.started));
+    tell_number(RELAUNCH_INBOX, srun.inbox);
+    fcntl(srun.inbox, F_SETFD, 0);
+    hand_over();
+}
+
+static void tell_tasks(const char *name, const char *value)
+{
+    if (value)
+        setenv(name, value, 1);
+}
+
+static void hand_over_at_exit(spank_t spank, const struct options *options)
+{
+    uint32_t step = 0, nodes = 0;
+    spank_get_item(spank, S_JOB_STEPID, &step);
+    spank_get_item(spank, S_JOB_NNODES, &nodes);
+    tell_number(RELAUNCH_STEP, step);
+    for (char **entry = environ; *entry; entry++)
+        if (text_after(*entry, HANDOVER_PREFIX))
+            strlist_add(&srun.env, *entry);
+    /* When Slurm gives up a step's only node, srun exits with 0. */
+    srun.even_after_success = nodes == 1 && options->restarts && given(RELAUNCH_NODES);
+    srun.pid = getpid();
+    srun.started = clock_now();
+    on_exit(at_exit, NULL);
+
+    /* A spare comes first, and the relauncher applies --ddp-on-fail when none can help. */
+    char name[64];
+    snprintf(name, sizeof(name), HANDOVER_OPTION, OPTION_ON_FAIL);
+    if (given(RELAUNCH_NODES) && !given(RELAUNCH_LAST))
+        setenv(name, "abort", 1);
+}
+
+void relaunch_arm(spank_t spank, const struct settings *settings, const struct cluster *cluster)
+{
+    const struct options *options = &settings->options;
+    tell_tasks(FOR_TASK RESTART_COUNT_VARIABLE, given(RELAUNCH_STARTS));
+    tell_tasks(FOR_TASK EARLIER_STEP_VARIABLE, given(RELAUNCH_EARLIER));
+    tell_tasks(FOR_TASK SRUN_PORT_VARIABLE, given(RELAUNCH_PORT));
+    bool wanted = settings->asked || options->watch || options->postmortem == POSTMORTEM_ON;
+    int port = wanted && !relaunch_key() ? open_inbox(cluster->srun_ports) : 0;
+    if (!port)
+        return;
+    char text[16];
+    snprintf(text, sizeof(text), "%d", port);
+    tell_tasks(FOR_TASK SRUN_PORT_VARIABLE, text);
+    hand_over_at_exit(spank, options);
+}
+
+void relaunch_prepare_task(spank_t spank)
+{
+    static const char *const names[] = {FOR_TASK RESTART_COUNT_VARIABLE,
+                                        FOR_TASK EARLIER_STEP_VARIABLE,
+                                        FOR_TASK SRUN_PORT_VARIABLE};
+    spank_setenv(spank, RESTART_COUNT_VARIABLE, "0", 1);
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        char value[32];
+        if (spank_getenv(spank, names[i], value, sizeof(value)) == ESPANK_SUCCESS)
+            spank_setenv(spank, names[i] + strlen(FOR_TASK), value, 1);
+        spank_unsetenv(spank, names[i]);
+    }
+}

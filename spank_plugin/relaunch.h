@@ -1,0 +1,32 @@
+/* relaunch.h - where srun hands over to ddp-relaunch, in the order of the calls. */
+#ifndef DDP_SPANK_PLUGIN_RELAUNCH_H
+#define DDP_SPANK_PLUGIN_RELAUNCH_H
+
+#include "common/strlist.h"
+#include "spank_plugin/cluster.h"
+#include "spank_plugin/settings.h"
+#include "spank_plugin/srun_args.h"
+
+/* Before the plugin changes srun's variables. In a job with spares it execs the relauncher, which
+ * chooses the step's nodes and comes back with a new srun. `words` is the command line, and must
+ * stay. */
+void relaunch_prepare(const struct strlist *words, const struct srun_args *args);
+
+/* The key that the relauncher has given a step that only checks; NULL for any other step. */
+const char *relaunch_key(void);
+
+/* Refuses, or warns of, an option that this step cannot honour. */
+void relaunch_confirm(const struct settings *settings, const struct srun_args *args,
+                      bool inside_job);
+
+/* Once any step exists. */
+void relaunch_end_turn(void);
+
+/* Once the step's handover is in the environment: listens for notes, adds to the handover, and has
+ * the relauncher take srun's place if the step fails. */
+void relaunch_arm(spank_t spank, const struct settings *settings, const struct cluster *cluster);
+
+/* In a task: turns what relaunch_arm() added into the task's variables. */
+void relaunch_prepare_task(spank_t spank);
+
+#endif

@@ -1,0 +1,239 @@
+/* spares.c - --ddp-spares: a job's script or shell sees the job without its last nodes. */
+#include "spank_plugin/spares.h"
+#include "common/hostlist.h"
+#include "common/recovery.h"
+#include "common/status.h"
+#include "common/text.h"
+#include "findings/kinds.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CURE "\nddp:   "
+#define MORTAL_MARK "SLURM_DDP__MORTAL" /* only sbatch can tell that a job has no --no-kill */
+
+/* What the job asks for, as far as it is known; 0 where it does not say. */
+struct job_request {
+    long nodes, tasks;
+    bool even_tasks, gpus_per_job, named_nodes, heterogeneous;
+};
+
+/* A new string: why the job cannot have that many spares, and the cure. Or NULL. */
+static char *objection(const struct job_request *job, long spares)
+{
+    if (job->heterogeneous)
+        return must_strdup("a heterogeneous job can have no spares" CURE
+                           "leave out --ddp-spares, or submit each component as a job of its own");
+    if (job->named_nodes)
+        return must_strdup("a job that names its nodes can have no spares" CURE
+                           "leave out --nodelist; --constraint and --exclude also choose nodes");
+    if (job->nodes <= spares)
+        return must_format("--ddp-spares=%ld leaves no node to run on" CURE
+                           "count the spares in --nodes, as in --nodes=%ld",
+                           spares, (job->nodes ? job->nodes : 1) + spares);
+    if (job->gpus_per_job)
+        return must_strdup("with --gpus a spare may get fewer GPUs than the node that it "
+                           "replaces" CURE "use --gpus-per-node in its place");
+    if (job->tasks % job->nodes == 0 && (job->even_tasks || job->tasks <= job->nodes))
+        return NULL;
+    long sharers = job->tasks % job->nodes ? job->nodes - spares : job->nodes;
+    return must_format("with --ntasks=%ld a spare may get fewer CPUs than the node that it "
+                       "replaces" CURE "leave it out, and use --ntasks-per-node=%ld",
+                       job->tasks, (job->tasks + sharers - 1) / sharers);
+}
+
+/* A site's default is only for the jobs that ask for --ddp, and can have spares. */
+static long wanted_spares(const struct settings *settings)
+{
+    return settings_active(settings) && settings->asked ? settings->options.spares : 0;
+}
+
+static long number_in(char *const *env, const char *name)
+{
+    long number = 0;
+    text_to_long(env_get(env, name), 0, 1L << 30, &number);
+    return number;
+}
+
+/* Sets the variable, such as "8(x3),4", to its values for the first `count` nodes. */
+static void shorten_counts(char *const *env, const char *name, long count, struct strlist *changes)
+{
+    struct strlist runs = {0};
+    struct text kept = {0};
+    strlist_split(&runs, env_get(env, name), ",");
+    for (size_t i = 0; i < runs.count && count > 0; i++) {
+        char *rest;
+        long value = strtol(runs.items[i], &rest, 10);
+        long times = text_after(rest, "(x") ? strtol(rest + 2, NULL, 10) : 1;
+        text_printf(&kept, "%s%ld", i ? "," : "", value);
+        if (times > 1 && count > 1)
+            text_printf(&kept, "(x%ld)", times < count ? times : count);
+        count -= times;
+    }
+    if (kept.data)
+        env_set(changes, name, kept.data);
+    free(kept.data);
+    strlist_clear(&runs);
+}
+
+static void shorten_lists(char *const *env, struct strlist nodes, size_t working,
+                          struct strlist *changes)
+{
+    char *first = hostlist_compress(&(struct strlist){nodes.items, working});
+    char *last = hostlist_compress(&(struct strlist){nodes.items + working, nodes.count - working});
+    env_set(changes, "SLURM_JOB_NODELIST", first);
+    env_set(changes, "SLURM_NODELIST", first);
+    strlist_addf(changes, JOB_NODES_VARIABLE "=%ld %s %s", number_in(env, "SLURM_JOB_ID"), first,
+                 last);
+    free(first);
+    free(last);
+}
+
+/* Appends NAME=VALUE for each of the job's variables that changes. Returns objection()'s answer. */
+static char *hide_spares(char *const *env, long spares, struct strlist *changes)
+{
+    struct strlist nodes = {0};
+    const char *list = env_get(env, "SLURM_JOB_NODELIST");
+    hostlist_expand(list ? list : "", &nodes);
+    struct job_request job = {(long)nodes.count, number_in(env, "SLURM_NTASKS"), .even_tasks = true,
+                              .heterogeneous = number_in(env, "SLURM_HET_SIZE") > 1};
+    char *why_not = objection(&job, spares);
+    long working = job.nodes - spares;
+    if (!why_not) {
+        shorten_lists(env, nodes, (size_t)working, changes);
+        shorten_counts(env, "SLURM_TASKS_PER_NODE", working, changes);
+        shorten_counts(env, "SLURM_JOB_CPUS_PER_NODE", working, changes);
+        strlist_addf(changes, "SLURM_JOB_NUM_NODES=%ld", working);
+        strlist_addf(changes, "SLURM_NNODES=%ld", working);
+    }
+    if (!why_not && job.tasks) {
+        strlist_addf(changes, "SLURM_NTASKS=%ld", job.tasks / job.nodes * working);
+        strlist_addf(changes, "SLURM_NPROCS=%ld", job.tasks / job.nodes * working);
+    }
+    strlist_clear(&nodes);
+    return why_not;
+}
+
+/* With no `spank` it changes this process's own variables. */
+static void apply(spank_t spank, char *const *env, const struct settings *settings)
+{
+    struct strlist changes = {0};
+    char *why_not = hide_spares(env, wanted_spares(settings), &changes);
+    if (why_not && settings->given[OPTION_SPARES]) {
+        dprintf(STDERR_FILENO, "ddp: error: %s\n", why_not);
+        _exit(STATUS_REFUSED);
+    }
+    for (size_t i = 0; i < changes.count; i++) {
+        char *value = changes.items[i];
+        const char *name = strsep(&value, "=");
+        if (spank)
+            spank_setenv(spank, name, value, 1);
+        else
+            setenv(name, value, 1);
+    }
+    strlist_clear(&changes);
+    free(why_not);
+}
+
+static void warn_of_dead_nodes(const struct settings *settings)
+{
+    if (!kinds_include(settings->options.text[OPTION_IGNORE], "spares_without_no_kill"))
+        dprintf(STDERR_FILENO, "ddp: warning: a node that dies would still end this job, in spite "
+                               "of its spares" CURE "submit it with --no-kill\n");
+}
+
+void spares_prepare_script(spank_t spank, const struct settings *settings)
+{
+    char **env = NULL;
+    if (!wanted_spares(settings) || spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS)
+        return;
+    if (number_in(env, MORTAL_MARK))
+        warn_of_dead_nodes(settings);
+    apply(spank, env, settings);
+    spank_unsetenv(spank, MORTAL_MARK);
+}
+
+/* SPANK does not show Slurm's own flags, which may also come from #SBATCH lines and variables. The
+ * calls that serve cli_filter plugins do. Without them the job is judged when it starts. */
+static struct {
+    void *flags;
+    bool (*is_set)(void *flags, const char *name);
+    char *(*get)(void *flags, const char *name);
+} slurm;
+
+static bool find_slurms_flags(void)
+{
+    slurm.flags = dlsym(RTLD_DEFAULT, "opt");
+    *(void **)&slurm.is_set = dlsym(RTLD_DEFAULT, "slurm_option_isset");
+    *(void **)&slurm.get = dlsym(RTLD_DEFAULT, "slurm_option_get");
+    return slurm.flags && slurm.is_set && slurm.get;
+}
+
+static bool has_flag(const char *name)
+{
+    return slurm.is_set(slurm.flags, name);
+}
+
+/* Of a range, the least. The text is Slurm's to free, and these commands are short-lived. */
+static long flag_number(const char *name)
+{
+    const char *text = has_flag(name) ? slurm.get(slurm.flags, name) : NULL;
+    return text ? strtol(text, NULL, 10) : 0;
+}
+
+static struct job_request read_request(bool heterogeneous)
+{
+    return (struct job_request){
+        .nodes = flag_number("nodes"),
+        .tasks = flag_number("ntasks"),
+        .even_tasks = has_flag("ntasks-per-node") || has_flag("exclusive"),
+        .gpus_per_job = has_flag("gpus"),
+        .named_nodes = has_flag("nodelist") || has_flag("nodefile"),
+        .heterogeneous = heterogeneous,
+    };
+}
+
+static struct settings shell_settings;
+static long outer_job;
+
+/* salloc has no hook between setting the job's variables and forking its command. */
+static void prepare_shell(void)
+{
+    if (number_in(environ, "SLURM_JOB_ID") != outer_job && !getenv(JOB_NODES_VARIABLE))
+        apply(NULL, environ, &shell_settings);
+}
+
+void spares_confirm_request(const struct settings *settings)
+{
+    static int components;
+    static bool asked;
+    asked |= wanted_spares(settings) && settings->given[OPTION_SPARES];
+    components++;
+    if (!asked && (!wanted_spares(settings) || components > 1))
+        return;
+    bool known = find_slurms_flags(), is_salloc = strstr(program_invocation_short_name, "salloc");
+    struct job_request job = known ? read_request(components > 1) : (struct job_request){0};
+    char *why_not = known ? objection(&job, settings->options.spares) : NULL;
+    if (why_not && asked)
+        settings_refuse(why_not);
+    if (why_not) {
+        setenv(option_names(OPTION_SPARES)->variable, "0", 1);
+        free(why_not);
+        return;
+    }
+    bool mortal = known && !has_flag("no-kill");
+    if (mortal)
+        warn_of_dead_nodes(settings);
+    /* A program that submits the job shows its user only the job's log. */
+    if (mortal && !is_salloc && !isatty(STDERR_FILENO))
+        setenv(MORTAL_MARK, "1", 1);
+    shell_settings = *settings;
+    outer_job = number_in(environ, "SLURM_JOB_ID");
+    if (is_salloc)
+        pthread_atfork(prepare_shell, NULL, NULL);
+}

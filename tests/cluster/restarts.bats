@@ -1,0 +1,57 @@
+#!/usr/bin/env bats
+# restarts.bats - spares for nodes that die, and for GPUs that fail in the middle of a run.
+#
+# shellcheck disable=SC2016,SC2154 # The cluster's shells expand these; "run" sets stderr.
+
+load recovery
+
+setup_file() {
+    start_cluster --nodes 5 --gpus 1 --conf MessageTimeout=10
+    write_long_program
+}
+setup() { require_stand_ins; }
+teardown_file() { stop_cluster; }
+teardown() { reset_step_cluster; }
+
+JOB=(--no-kill --gres=gpu:1 --ntasks-per-node=1 --ddp-timeout=link:2)
+
+give_up() {
+    cluster root login scontrol update "NodeName=$1" State=DOWN Reason=test
+}
+
+@test "a node that is dead at launch is replaced, whether or not Slurm knows, and a dead spare is passed over" {
+    spawn_job -N5 --ddp-spares=3 "${JOB[@]}" <<'SCRIPT'
+echo >running.0
+until [ -e go ]; do sleep 0.1; done
+srun sh -c "$WHERE"
+SCRIPT
+    wait_for 60 tasks_run 1
+    cluster fault power-off n1
+    give_up n1
+    cluster fault power-off n2
+    cluster fault power-off n3
+    touch "$CLUSTER_HOME/go"
+    await_spawned
+    assert_status 0
+    assert_takes_over n4 n1 'Slurm has found it dead'
+    assert_takes_over n5 n2 ''
+    assert_count "$output" '^n[45]:0$' 2
+}
+
+@test "after node_dead in mid-run, the step starts again under the same process ID" {
+    spawn_job -N3 --ddp-spares=1 --ddp-restarts=1 "${JOB[@]}" <<'SCRIPT'
+srun -o output sh -c 'test $DDP_RESTART_COUNT = 0 || trap "echo signalled; exit 0" USR1
+    echo $DDP_RESTART_COUNT | tee running.$SLURMD_NODENAME.$DDP_RESTART_COUNT
+    while :; do sleep 0.1; done' &
+until [ "$(cat running.*.1 2>/dev/null | wc -l)" = 2 ]; do sleep 0.1; done
+kill -USR1 $!
+wait $!
+SCRIPT
+    wait_for 60 tasks_run 2
+    cluster fault power-off n2
+    give_up n2
+    await_spawned
+    assert_status 0
+    assert_takes_over n3 n2 'n2 is dead'
+    assert_equal "$(grep -Ex '[01]|signalled' "$CLUSTER_HOME/output" | xargs)" '0 0 1 1 signalled signalled'
+}

@@ -1,0 +1,137 @@
+#!/usr/bin/env bats
+# spares.bats - a spare takes the place of a node that fails the check.
+#
+# shellcheck disable=SC2016,SC2154 # The cluster's shells expand these; "run" sets stderr.
+
+load recovery
+
+setup_file() { start_cluster --nodes 6 --gpus 1; }
+setup() { require_stand_ins; }
+teardown_file() { stop_cluster; }
+teardown() { reset_step_cluster; }
+
+JOB=(--no-kill --gres=gpu:1 --ntasks-per-node=1)
+
+@test "a script, a shell and their tasks see a job without its spares" {
+    local seen='2 2 4 4 n[1-2] n[1-2] 2(x2) 2(x2)'
+    write_script see.sh <<'SCRIPT'
+#!/bin/sh
+echo "$SLURM_JOB_NUM_NODES $SLURM_NNODES $SLURM_NTASKS $SLURM_NPROCS $SLURM_JOB_NODELIST" \
+    "$SLURM_NODELIST $SLURM_TASKS_PER_NODE $SLURM_JOB_CPUS_PER_NODE"
+test -n "$SLURM_STEP_ID" || srun ./see.sh
+SCRIPT
+    run_batch -N4 --ntasks-per-node=2 --ddp-spares=2 --no-kill --export=NONE see.sh
+    assert_lines "$seen" "$seen" "$seen" "$seen" "$seen"
+    assert_healthy
+    launch salloc -Q -N3 --ntasks-per-node=2 --ddp-spares=1 --no-kill ./see.sh
+    assert_lines "$seen" "$seen" "$seen" "$seen" "$seen"
+}
+
+@test "a spare replaces the batch host, MASTER_ADDR moves, and later steps and files keep up" {
+    job_script <<'SCRIPT'
+export DDP_SIM_FAULTS=flip_kernel@n1 LD_LIBRARY_PATH=/mnt/sim
+export MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -1)
+srun -e errors --ddp-report=report.json sh -c "$WHERE"' $MASTER_ADDR $SLURM_JOB_NODELIST'
+srun --ddp=off -N1 -n1 printenv SLURMD_NODENAME
+srun -r2 -N1 -n1 --ddp=off printenv SLURMD_NODENAME
+srun printenv SLURMD_NODENAME
+SCRIPT
+    run_batch -N4 --ddp-spares=1 "${JOB[@]}" --comment=mine job.sh
+    assert_lines {n2,n3,n4}':0 n2 n[2-4]' n4 n3 n2 n3 n4
+    assert_takes_over n4 n1 GPU
+    refute_contains "$stderr$(<"$CLUSTER_HOME/errors")" --exclude
+    assert_count "$(<"$CLUSTER_HOME/errors")" '^ddp: (error|ok): ' 2
+    assert_report '[.verdict, [.nodes[].name]]' '["pass",["n2","n3","n4"]]'
+    assert_json "$CLUSTER_HOME/report.json.0" .verdict fail
+    assert_contains "$(on_cluster scontrol show job "$JOB_ID")" 'Comment=mine | ddp bad nodes, run 0: n1'
+    assert_clean
+}
+
+@test "two steps at once, started on different hosts, take different spares" {
+    in_job -N6 --ddp-spares=2 "${JOB[@]}" <<'SCRIPT'
+export DDP_SIM_FAULTS=flip_kernel@n2,flip_kernel@n4
+srun -N2 -n2 -r0 sh -c "$WHERE" &
+srun -N1 -n1 -w n3 --overlap --ddp=off srun -N2 -n2 -r2 --overlap --ddp=on sh -c "$WHERE"
+wait
+SCRIPT
+    assert_lines n1:0 n3:0 n5:0 n6:0
+    assert_takes_over 'n[56]' n2 GPU
+    assert_takes_over 'n[56]' n4 GPU
+}
+
+@test "steps on parts of the job run side by side, and leave the spare alone" {
+    in_job -N4 --ddp-spares=1 "${JOB[@]}" <<'SCRIPT'
+for _ in 1 2 3; do
+    srun -N1 -n1 sh -c 'echo >running.$SLURMD_NODENAME; until [ -e go ]; do sleep 0.1; done' &
+    until [ "$(squeue -hs | wc -l)" -gt $((steps + 0)) ]; do sleep 0.1; done
+    steps=$((steps + 1))
+done
+srun -N1 -n1 --overlap --ddp=off sh -c 'test $SLURMD_NODENAME != n4' && touch go
+wait
+ls running.*
+SCRIPT
+    assert_lines running.n{1,2,3}
+}
+
+@test "a bad spare is replaced too; when none is left, --ddp-on-fail applies" {
+    in_job -N4 --ddp-spares=2 "${JOB[@]}" <<'SCRIPT'
+DDP_SIM_FAULTS=flip_kernel@n2,flip_kernel@n3 srun sh -c "$WHERE"
+DDP_SIM_FAULTS=flip_kernel@n4 srun --ddp-check=full sh -c "$WHERE"
+echo $?
+DDP_SIM_FAULTS=flip_kernel@n4 srun --ddp-on-fail=warn sh -c "$WHERE"
+SCRIPT
+    assert_lines n1:0 n4:0 75 n1:0 n4:0
+    assert_takes_over n3 n2 GPU
+    assert_takes_over n4 n3 GPU
+    assert_count "$stderr" '^ddp: error: no spare can take the place of n4: the job has none left$' 2
+}
+
+@test "a command line that names the bad node keeps its spare unused" {
+    in_job -N3 --ddp-spares=1 "${JOB[@]}" <<'SCRIPT'
+export DDP_SIM_FAULTS=flip_kernel@n1
+srun -w n1 true; echo $?
+srun true --rdzv_endpoint=n1:29500; echo $?
+srun sh -c "$WHERE" /data/n1/
+srun -N3 -n3 true; echo $?
+SCRIPT
+    assert_lines 75 75 n2:0 n3:0 78
+    assert_matches "$stderr" '^ddp: error: no spare can take the place of n1: .* with --nodelist'
+    assert_matches "$stderr" '^ddp: error: no spare can take the place of n1: .* as an address'
+    assert_matches "$stderr" '^ddp: error: the step asks for 3 nodes, and the job has 2'
+}
+
+refused() {
+    launch "${@:2}"
+    assert_status 78
+    assert_matches "$stderr" "^ddp:   .*$1"
+}
+
+@test "a request that cannot work is refused at once, with its cure" {
+    printf '#!/bin/sh\n#SBATCH -w n[1-3] -N3 --ddp-spares=1\n' | write_script named.sh
+    refused 'leave out --nodelist' sbatch named.sh
+    refused --nodes=4 sbatch -N2 --ddp-spares=2 --wrap=true
+    refused --nodes=2 salloc --ddp-spares=1 true
+    refused --ntasks-per-node=4 sbatch -N3 -n8 --ddp-spares=1 --wrap=true
+    refused --gpus-per-node sbatch -N3 --gpus=3 --ddp-spares=1 --wrap=true
+    refused 'each component' sbatch -N2 --ddp-spares=1 : -N1 --wrap=true
+    refused 'sbatch or salloc' srun -N2 --ddp-spares=1 true
+    assert_clean
+}
+
+@test "a job without --no-kill is warned, and the jobs that it submits get no spares" {
+    run_batch -N2 --ddp-spares=1 --wrap='sbatch --test-only -N1 --wrap=true'
+    assert_status 0
+    assert_matches "$stderr" '^ddp:   submit it with --no-kill$'
+    launch salloc -Q -N2 --ddp-spares=1 --ddp-ignore=spares_without_no_kill true
+    assert_silent
+}
+
+@test "a site's default applies to the jobs that ask for --ddp and can have spares" {
+    cluster plugin-args spares=1
+    launch salloc -Q -N2 --no-kill --ddp=on printenv SLURM_NNODES
+    assert_lines 1
+    launch salloc -Q -N2 printenv SLURM_NNODES
+    assert_lines 2
+    run_batch -N2 -w 'n[1-2]' --ddp=on --wrap='printenv SLURM_NNODES'
+    assert_lines 2
+}

@@ -1,0 +1,24 @@
+/* job.h - what slurmctld says of the job. */
+#ifndef DDP_TOOLS_RELAUNCH_JOB_H
+#define DDP_TOOLS_RELAUNCH_JOB_H
+
+#include "tools/relaunch/pool.h"
+#include "tools/relaunch/srun.h"
+
+/* Starts zeroed. */
+struct job {
+    char *record; /* from scontrol; NULL if it does not answer */
+    bool runs;    /* and is not being preempted */
+    bool batch;
+    struct strlist nodes; /* without those that Slurm has given up */
+    struct pool pool;     /* empty if the job has no spares */
+};
+
+/* Replaces what `job` held. */
+void job_load(struct job *job, const struct srun *srun);
+void job_clear(struct job *job);
+
+/* Appends the nodes of each step that srun has started and Slurm still counts. */
+void job_busy_nodes(const struct srun *srun, struct strlist *nodes);
+
+#endif

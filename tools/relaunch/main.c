@@ -1,0 +1,22 @@
+/* main.c - ddp-relaunch, which takes srun's place to put spares to work and to check the nodes of a
+ * failed step. Its arguments are srun's whole command line; common/recovery.h has the rest. */
+#include "common/status.h"
+#include "findings/print.h"
+#include "tools/relaunch/child.h"
+#include "tools/relaunch/recover.h"
+#include "tools/relaunch/start.h"
+
+#include <sodium.h>
+
+int main(int argc, char **argv)
+{
+    static struct srun srun;
+    if (argc < 2 || sodium_init() < 0 || !srun_init(&srun, argv + 1)) {
+        print_line("ddp-relaunch " PACKAGE_VERSION " is started by the plugin");
+        return STATUS_REFUSED;
+    }
+    child_hold_signals();
+    if (srun.ended)
+        return recover(&srun);
+    start_first(&srun);
+}

@@ -1,0 +1,116 @@
+/* srun.c - the srun whose place the relauncher has taken. */
+#include "tools/relaunch/srun.h"
+#include "common/hostlist.h"
+#include "common/recovery.h"
+#include "common/status.h"
+#include "findings/print.h"
+#include "spank_plugin/handover.h"
+#include "tools/relaunch/command_line.h"
+#include "tools/relaunch/pool.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *text_in(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? text : "";
+}
+
+static long number_in(const char *name, long otherwise)
+{
+    text_to_long(getenv(name), 0, INT_MAX, &otherwise);
+    return otherwise;
+}
+
+static void read_options(struct options *options)
+{
+    options_init(options);
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
+        char name[64], error[OPTION_ERROR_SIZE];
+        snprintf(name, sizeof(name), HANDOVER_OPTION, id);
+        if (*text_in(name))
+            options_set(options, id, text_in(name), name, error);
+    }
+}
+
+static void describe_task(struct srun *srun)
+{
+    static char folder[PATH_MAX];
+    struct request *request = &srun->task.request;
+    const char *slash = strrchr(srun->path, '/');
+    snprintf(folder, sizeof(folder), "%.*s", slash ? (int)(slash - srun->path) : 0, srun->path);
+    request->slurm.slurm_bin = folder;
+    request->slurm.job = srun->args.job_id ? srun->args.job_id : text_in("SLURM_JOB_ID");
+    /* The user's defaults for squeue could hide the job's steps. */
+    for (size_t i = 0; i < srun->env.count; i++)
+        if (!text_after(srun->env.items[i], "SQUEUE_") &&
+            !(srun->args.job_id && text_after(srun->env.items[i], "SLURM_ARRAY_")))
+            strlist_add(&request->env, srun->env.items[i]);
+    read_options(&request->options);
+    srun->task.timeouts = options_timeouts(&request->options);
+    srun->task.key = key_from_secret(text_in(HANDOVER_KEY));
+}
+
+bool srun_init(struct srun *srun, char **argv)
+{
+    *srun = (struct srun){.path = getenv(RELAUNCH_SRUN), .ended = getenv(RELAUNCH_STATUS)};
+    if (!srun->path || !*argv)
+        return false;
+    srun->args = srun_args_scan(argv);
+    for (; *argv; argv++)
+        strlist_add(&srun->words, *argv);
+    for (char **entry = environ; *entry; entry++)
+        if (!text_after(*entry, HANDOVER_PREFIX))
+            strlist_add(&srun->env, *entry);
+    describe_task(srun);
+    hostlist_expand(text_in(RELAUNCH_NODES), &srun->nodes);
+    strlist_split(&srun->bad, getenv(RELAUNCH_BAD), ",");
+    srun->starts = number_in(RELAUNCH_STARTS, 0);
+    srun->last = getenv(RELAUNCH_LAST);
+    srun->status = (int)number_in(RELAUNCH_STATUS, 0);
+    srun->step = number_in(RELAUNCH_STEP, 0);
+    srun->seconds = number_in(RELAUNCH_SECONDS, 0);
+    srun->facts = (unsigned)number_in(HANDOVER_FACTS, 0);
+    srun->inbox = (int)number_in(RELAUNCH_INBOX, -1);
+    fcntl(srun->inbox, F_SETFD, FD_CLOEXEC);
+    return true;
+}
+
+/* Only --exclude holds a step to some nodes and leaves its size to the user's flags. */
+void srun_confine(struct srun *srun, const struct strlist *nodes, const struct strlist *all)
+{
+    struct strlist others = {0};
+    nodes_without(all, nodes, &others);
+    char *list = hostlist_compress(&others);
+    if (*list) {
+        command_line_drop_relative(&srun->words);
+        command_line_add(&srun->words, "--exclude=%s", list);
+    }
+    free(list);
+    strlist_clear(&others);
+}
+
+void srun_exec(struct srun *srun)
+{
+    char *nodes = hostlist_compress(&srun->nodes), *bad = strlist_join(&srun->bad, ",");
+    strlist_addf(&srun->env, RELAUNCH_NODES "=%s", nodes);
+    strlist_addf(&srun->env, RELAUNCH_BAD "=%s", bad);
+    strlist_addf(&srun->env, RELAUNCH_STARTS "=%ld", srun->starts);
+    if (srun->last)
+        env_set(&srun->env, RELAUNCH_LAST, "1");
+    if (srun->ended) {
+        strlist_addf(&srun->env, RELAUNCH_EARLIER "=%ld", srun->step);
+        command_line_add(&srun->words, "--open-mode=append");
+    }
+    free(nodes);
+    free(bad);
+    execve(srun->path, srun->words.items, srun->env.items);
+    print_line("error: %s cannot start: %s", srun->path, strerror(errno));
+    _exit(srun->status ? srun->status : STATUS_REFUSED);
+}

@@ -1,0 +1,16 @@
+/* start.h - start a step of a job that has spares, on the nodes that work. */
+#ifndef DDP_TOOLS_RELAUNCH_START_H
+#define DDP_TOOLS_RELAUNCH_START_H
+
+#include "tools/relaunch/job.h"
+
+/* For an srun that has only just begun. */
+_Noreturn void start_first(struct srun *srun);
+
+/* For one whose step has ended: the same nodes, with their heirs in place of the bad ones. */
+_Noreturn void start_again(struct srun *srun, const struct job *job);
+
+/* NULL, or why the command line ties the step to that node, and the cure. */
+const char *start_needs_node(const struct srun *srun, const char *node);
+
+#endif
