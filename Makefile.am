@@ -68,6 +68,8 @@ include wire/local.mk
 include kernels/local.mk
 include pmix_glue/local.mk
 include spank_plugin/local.mk
+include starter/local.mk
+include preflight/member/local.mk
 include watch/facts/local.mk
 include watch/local.mk
 include tools/local.mk

@@ -7,7 +7,8 @@
 #include "common/launch.h"
 #include "common/affinity.h"
 #include "common/clock.h"
-#include "common/process.h"
+#include "common/delegate.h"
+#include "common/helper.h"
 #include "common/status.h"
 #include "common/timing.h"
 
@@ -17,7 +18,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -42,70 +42,78 @@ void launch_make_claims(int claims[HELPER_CLAIMS])
         claims[i] = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 }
 
-/* The task's environment, less what would swap the helper's libraries. */
-static void helper_environment(const struct request *request, struct strlist *env)
+/* What the task holds for its helper, which sends a descriptor for each. */
+struct holdings {
+    int lifeline;   /* the first; the helper dies when it is closed */
+    pid_t *keepers; /* of probes; see common/delegate.h */
+    size_t keeper_count;
+};
+
+static void hold(const struct launch *launch, struct holdings *held, struct descriptors *received)
 {
-    static const char *const loaders[] = {
-        "LD_",          "GCONV_PATH=",          "HWLOC_PLUGINS_PATH=",
-        "PMIX_PREFIX=", "PMIX_INSTALL_PREFIX=", "PMIX_MCA_",
-    };
-    for (size_t i = 0; i < request->env.count; i++) {
-        bool loader = false;
-        for (size_t k = 0; k < COUNT_OF(loaders); k++)
-            loader |= text_after(request->env.items[i], loaders[k]) != NULL;
-        if (!loader)
-            strlist_add(env, request->env.items[i]);
+    if (received->count == 1 && held->lifeline < 0) {
+        held->lifeline = received->fds[--received->count];
+    } else if (received->count == 1) {
+        held->keepers = must_grow(held->keepers, held->keeper_count, sizeof(pid_t));
+        held->keepers[held->keeper_count++] =
+            delegate_serve(received->fds[0], launch->limits, launch->limit_count);
     }
-    /* With PMIx 4's shared-memory store, a later MPI_Init of the same rank would fail. */
-    env_set(env, "PMIX_MCA_gds", "hash");
+    descriptors_close(received);
 }
 
-static pid_t start_helper(const struct launch *launch, int reply_fd)
+/* The program must not find children that it did not start. */
+static void let_go(struct holdings *held)
 {
+    for (size_t i = 0; i < held->keeper_count; i++)
+        if (held->keepers[i] > 0)
+            process_kill(held->keepers[i], REAP_SECONDS);
+    free(held->keepers);
+    if (held->lifeline >= 0)
+        close(held->lifeline);
+}
+
+/* If this fails, the reply or its lack tells why. */
+static void send_request(const struct launch *launch, double deadline)
+{
+    struct request request = *launch->request;
     struct text bytes = {0};
-    struct strlist env = {0};
-    request_encode(launch->request, &bytes);
-    helper_environment(launch->request, &env);
-    int request_fd = memfd_create("ddp-request", MFD_CLOEXEC);
-    pid_t pid = -1;
-    if (request_fd >= 0 && text_write_fd(request_fd, bytes.data, bytes.length) &&
-        lseek(request_fd, 0, SEEK_SET) == 0) {
-        struct process_spec spec = {
-            .argv = (char *const[]){(char *)launch->helper, PACKAGE_VERSION, NULL},
-            .env = env.items,
-            .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, STDERR_FILENO, request_fd, reply_fd},
-            .fd_count = HELPER_FIRST_SHARED_FD + SHARED_COUNT,
-            .exec_seconds = (int)options_timeouts(&launch->request->options).arrival,
-        };
-        memcpy(&spec.fds[HELPER_FIRST_CLAIM_FD], launch->claims, sizeof(launch->claims));
-        for (int i = 0; i < SHARED_COUNT; i++)
-            spec.fds[HELPER_FIRST_SHARED_FD + i] =
-                launch->shared[i] > 0 ? launch->shared[i] : PROCESS_DEV_NULL;
-        pid = process_start(&spec);
+    char *cpus = affinity_get_cpus();
+    request.grant.cpus = cpus;
+    request_encode(&request, &bytes);
+    for (size_t sent = 0; sent < bytes.length && !terminated && clock_awake() < deadline;) {
+        ssize_t length = send(launch->link.fd, bytes.data + sent, bytes.length - sent,
+                              MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (length > 0)
+            sent += (size_t)length;
+        else if (errno == EAGAIN)
+            poll(&(struct pollfd){launch->link.fd, POLLOUT, 0}, 1, clock_poll_ms(deadline));
+        else
+            break;
     }
-    int error = errno;
-    if (request_fd >= 0)
-        close(request_fd);
-    strlist_clear(&env);
+    shutdown(launch->link.fd, SHUT_WR);
     free(bytes.data);
-    errno = error;
-    return pid;
+    free(cpus);
 }
 
-static enum outcome watch(const struct launch *launch, int fd, struct reply *reply)
+static enum outcome watch(const struct launch *launch, struct holdings *held, struct reply *reply)
 {
     struct timeouts timeouts = options_timeouts(&launch->request->options);
     /* Shorter than the helpers' own, so that they see a stopped one end and need not guess. */
     double patience = timeouts.link > LEAST_PATIENCE ? timeouts.link : LEAST_PATIENCE;
     double started = clock_now(), heard = clock_awake();
     size_t logged = 0, received = 0;
+    send_request(launch, heard + timeouts.arrival);
     while (!reply->complete) {
         /* Starting from a cold file system counts as arriving. */
         double deadline = heard + (reply->beating ? patience : timeouts.arrival);
-        struct pollfd input = {.fd = fd, .events = POLLIN};
-        if (poll(&input, 1, terminated && !reply->failing ? 0 : clock_poll_ms(deadline)) > 0) {
+        struct pollfd input = {.fd = launch->link.fd, .events = POLLIN};
+        /* A failing helper has its last words to say. Slurm may not find a forked one to end it. */
+        bool hurried = terminated && !(reply->failing && launch->link.pid);
+        if (poll(&input, 1, hurried ? 0 : clock_poll_ms(deadline)) > 0) {
             char bytes[4096];
-            ssize_t got = read(fd, bytes, sizeof(bytes));
+            struct descriptors passed;
+            ssize_t got = descriptors_receive(input.fd, bytes, sizeof(bytes), &passed);
+            hold(launch, held, &passed);
             if (got <= 0)
                 return OUTCOME_ENDED;
             received += (size_t)got;
@@ -115,8 +123,8 @@ static enum outcome watch(const struct launch *launch, int fd, struct reply *rep
             for (; launch->log && logged < reply->logs.count; logged++)
                 launch->log(reply->logs.items[logged]);
             heard = clock_awake();
-        } else if (terminated && !reply->failing) {
-            return OUTCOME_CANCELLED;
+        } else if (hurried) {
+            return reply->failing ? OUTCOME_ENDED : OUTCOME_CANCELLED;
         } else if (clock_awake() >= deadline) {
             return OUTCOME_SILENT;
         }
@@ -192,17 +200,18 @@ static int judge(const struct launch *launch, const struct reply *reply, enum ou
 {
     if (outcome == OUTCOME_SILENT)
         return helper_lost(launch, reply, "stopped answering");
-    if (outcome == OUTCOME_ENDED && WIFSIGNALED(status)) {
-        if (reply->failing && (terminated || is_cancel_signal(WTERMSIG(status))))
+    if (outcome == OUTCOME_ENDED && (WIFSIGNALED(status) || !launch->link.pid)) {
+        int number = WTERMSIG(status); /* 0 if the helper was another's child */
+        if (reply->failing && (terminated || is_cancel_signal(number)))
             return STATUS_FAULT;
-        if (is_cancel_signal(WTERMSIG(status)))
-            end_by_signal(WTERMSIG(status));
+        if (is_cancel_signal(number))
+            end_by_signal(number);
         linger(SECONDS(CANCEL_MS));
         if (terminated)
             end_by_signal(SIGTERM);
-        char how[64];
-        snprintf(how, sizeof(how), "was ended by signal %d (%s)", WTERMSIG(status),
-                 strsignal(WTERMSIG(status)));
+        char how[64] = "ended without a verdict";
+        if (number)
+            snprintf(how, sizeof(how), "was ended by signal %d (%s)", number, strsignal(number));
         return helper_lost(launch, reply, how);
     }
     if (outcome == OUTCOME_GARBLED || !reply->version)
@@ -210,13 +219,16 @@ static int judge(const struct launch *launch, const struct reply *reply, enum ou
     return helper_lost(launch, reply, "ended without a verdict");
 }
 
-static int supervise(const struct launch *launch, pid_t pid, int fd, struct reply *reply)
+static int supervise(const struct launch *launch, struct reply *reply)
 {
-    enum outcome outcome = watch(launch, fd, reply);
+    struct holdings held = {.lifeline = -1};
+    enum outcome outcome = watch(launch, &held, reply);
+    pid_t pid = launch->link.pid;
     int status = 0;
     bool leaving = outcome == OUTCOME_REPLIED || outcome == OUTCOME_ENDED;
-    if (!leaving || !process_wait(pid, REAP_SECONDS, &status))
+    if (pid > 0 && (!leaving || !process_wait(pid, REAP_SECONDS, &status)))
         process_kill(pid, REAP_SECONDS);
+    let_go(&held);
     if (outcome == OUTCOME_CANCELLED)
         end_by_signal(SIGTERM);
     bool foreign = reply->version && strcmp(reply->version, PACKAGE_VERSION) != 0;
@@ -233,23 +245,27 @@ static int supervise(const struct launch *launch, pid_t pid, int fd, struct repl
 
 int launch_preflight(const struct launch *launch, struct reply *reply)
 {
+    struct launch started = *launch;
+    helper_start(&started);
+    return launch_finish(&started, reply);
+}
+
+int launch_finish(const struct launch *launch, struct reply *reply)
+{
     struct sigaction catching = {.sa_handler = note_sigterm}, before;
     sigaction(SIGTERM, &catching, &before);
 
-    int channel[2] = {-1, -1}, status;
-    pid_t pid = -1;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) == 0)
-        pid = start_helper(launch, channel[1]);
-    int error = errno;
-    close(channel[1]);
-    if (pid > 0) {
-        status = supervise(launch, pid, channel[0], reply);
-    } else {
+    int status;
+    if (launch->link.error) {
         char problem[128];
-        snprintf(problem, sizeof(problem), "cannot start: %s", strerror(error));
+        snprintf(problem, sizeof(problem), "cannot start: %s", strerror(launch->link.error));
         status = installation_error(launch, problem);
+    } else {
+        status = supervise(launch, reply);
     }
-    close(channel[0]);
+    /* A container runtime has a copy. */
+    shutdown(launch->link.fd, SHUT_RDWR);
+    close(launch->link.fd);
     /* SIGTERM stays caught, so that the caller's exit status is what srun sees. */
     if (status != 0)
         return status;

@@ -2,9 +2,13 @@ noinst_LTLIBRARIES += common/libcommon.la
 common_libcommon_la_SOURCES = \
 	common/affinity.c common/affinity.h \
 	common/alloc.c common/alloc.h \
+	common/apptainer.c common/apptainer.h \
 	common/capture.c common/capture.h \
 	common/clock.c common/clock.h \
 	common/command.c common/command.h \
+	common/delegate.c common/delegate.h \
+	common/descriptors.c common/descriptors.h \
+	common/helper.c common/helper.h \
 	common/hostlist.c common/hostlist.h \
 	common/launch.c common/launch.h \
 	common/options.c common/options.h \
@@ -12,6 +16,7 @@ common_libcommon_la_SOURCES = \
 	common/reply.c common/reply.h \
 	common/request.c common/request.h \
 	common/shape.c common/shape.h \
+	common/starter_state.c common/starter_state.h \
 	common/status.h \
 	common/strlist.c common/strlist.h \
 	common/text.c common/text.h \

@@ -74,7 +74,8 @@ static void die_unless_exec_within(int seconds)
 /* Runs before the exec, perhaps in the parent's memory, so it changes none but its stack. */
 static _Noreturn void become_child(const struct process_spec *spec, pid_t parent, int report)
 {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (!spec->outlives)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (spec->exec_seconds > 0)
         die_unless_exec_within(spec->exec_seconds);
     if (getppid() == parent && arrange_fds(spec, &report)) {

@@ -193,6 +193,34 @@ static void add_launcher(struct walk *walk, const struct shell *shell,
     program->torch = walk->work = true;
 }
 
+static void note_runtime(struct program *program, char *const *argv, const struct command *command)
+{
+    static const struct {
+        const char *name, *verbs; /* without any, it always starts a container */
+    } runtimes[] = {
+        {"apptainer", " exec run shell "},
+        {"singularity", " exec run shell "},
+        {"docker", " exec run "},
+        {"podman", " exec run "},
+        {"podman-hpc", " exec run shared-run "},
+        {"sarus", " run "},
+        {"udocker", " run "},
+        {"enroot", " start exec "},
+        {"shifter", NULL},
+        {"ch-run", NULL},
+    };
+    /* Later words are the arguments of a program that is no runtime. */
+    for (; *argv && (!command->argv || argv <= command->argv); argv++) {
+        for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
+            if (strcmp(basename(*argv), runtimes[i].name) != 0)
+                continue;
+            for (char *const *word = argv; *word; word++)
+                if (!runtimes[i].verbs || word_among(*word, runtimes[i].verbs))
+                    program->runtime = runtimes[i].name;
+        }
+    }
+}
+
 static void visit(void *context, struct shell *shell, char *const *argv, enum shell_reach reach)
 {
     struct walk *walk = context;
@@ -201,6 +229,7 @@ static void visit(void *context, struct shell *shell, char *const *argv, enum sh
         return;
     for (char *const *word = argv; command.argv && word < command.argv; word++)
         shell_assign(shell, *word);
+    note_runtime(&walk->program, argv, &command);
     walk->chores |= command.purpose == PURPOSE_CHORE;
     if (word_among(argv[0], " source . eval ")) {
         follow_included(walk, shell, argv, reach);

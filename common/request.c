@@ -34,6 +34,8 @@ static const struct field {
     FIELD(rendezvous, head_port, NUMBER),
     FIELD(rendezvous, use_pmix, FLAG),
     FIELD(grant, node_cpus, NUMBER),
+    FIELD(grant, cpus, TEXT),
+    FIELD(origin, container, TEXT),
     FIELD(grant, step_gpus, TEXT),
     FIELD(grant, gpu_ids, TEXT),
     FIELD(grant, free_gpus, FLAG),

@@ -28,6 +28,11 @@ enum shared_socket {
 enum { HELPER_FIRST_SHARED_FD = HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS };
 enum { HELPER_PMIX_HOLDER_FD = HELPER_FIRST_SHARED_FD + SHARED_PMIX_HOLDER };
 
+/* The helper's second argument, if it is to serve the node's other tasks too; see helper.h. */
+#define HELPER_DOOR "door"
+
+#define CONTAINER_APPTAINER "apptainer"
+
 /* Lists the variables that the plugin set, with their values, for a nested step to recognise. */
 #define EXPORTED_VARIABLE "DDP_EXPORTED"
 
@@ -54,6 +59,7 @@ struct request_rendezvous {
 /* What the step holds on this node. */
 struct request_grant {
     long node_cpus;
+    const char *cpus;      /* the task's own, as "0-3,8"; launch_finish() fills it in */
     const char *step_gpus; /* CUDA_VISIBLE_DEVICES for the whole step on this node, if granted */
     const char *gpu_ids;   /* which of the node's GPUs those are */
     bool free_gpus;        /* nothing grants GPUs here, so those that the driver shows are ours */
@@ -68,7 +74,9 @@ struct request_origin {
     bool by_doctor;
     bool inside_job; /* srun did not make the allocation itself */
     bool attached;   /* nor did it run in the job's script or shell, as with --jobid */
-    bool quiet;      /* no line for a healthy step */
+    /* "" on the host. Else CONTAINER_APPTAINER, or words that tell one container from another. */
+    const char *container;
+    bool quiet; /* no line for a healthy step */
 };
 
 struct request_slurm {

@@ -7,6 +7,7 @@
 #include "gpu_bind/machine.h"
 #include "preflight/task/answer.h"
 #include "preflight/head/head.h"
+#include "preflight/member/door.h"
 #include "preflight/member/member.h"
 #include "preflight/leader/leader.h"
 #include "findings/output.h"
@@ -52,6 +53,7 @@ static void repeat_notes(void *unused)
 static _Noreturn void finish(int status)
 {
     output_await(&answer_loop);
+    door_close();
     answer("exit %d", status);
     _exit(EXIT_SUCCESS);
 }
@@ -72,6 +74,8 @@ static void read_request(void)
     close(HELPER_REQUEST_FD);
     if (valid)
         return;
+    if (bytes.length == 0) /* the task has ended before its starter ran, as after a failed prolog */
+        finish(STATUS_REFUSED);
     if (task.request.layout.local_id == 0)
         print_line("%s: %s", task.request.origin.by_default ? "warning" : "error",
                    bytes.length > REQUEST_MAX_BYTES
@@ -102,26 +106,29 @@ static size_t start_roles(struct worker *roles[MOST_ROLES])
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 || fcntl(HELPER_REPLY_FD, F_GETFD) < 0) {
+    if (argc < 2 || fcntl(HELPER_REPLY_FD, F_GETFD) < 0) {
         print_line("ddp-preflight " PACKAGE_VERSION " is started by the plugin and by ddp-run");
         return STATUS_REFUSED;
     }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     output_never_block();
-    answer("version " PACKAGE_VERSION);
-    if (strcmp(argv[1], PACKAGE_VERSION) != 0 || sodium_init() < 0)
+    bool usable = strcmp(argv[1], PACKAGE_VERSION) == 0 && sodium_init() >= 0;
+    if (usable && argv[2] && strcmp(argv[2], HELPER_DOOR) == 0)
+        door_open();
+    answer_version();
+    if (!usable)
         finish(STATUS_REFUSED);
     read_request();
     policy_adopt(&task.request.options, task.request.origin, *task.request.slurm.job);
     task.request.origin.quiet |= policy_is_discreet();
     site_review(&task);
     json_object_seed(0);
-    rlim_t open_files = process_raise_open_files(); /* rank 0 holds a socket for each node */
+    process_raise_open_files(); /* rank 0 holds a socket for each node */
 
     struct worker *roles[MOST_ROLES];
     size_t count = start_roles(roles);
-    int status = member_run(&task, open_files);
+    int status = member_run(&task);
     for (size_t i = 0; i < count; i++)
         worker_await(roles[i], HUGE_VAL, &answer_loop, NULL); /* a role has its own deadlines */
     finish(status);

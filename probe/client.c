@@ -1,8 +1,10 @@
 /* client.c - run ddp-gpu-probe as a child and talk to it, without blocking. */
 #include "probe/client.h"
 #include "common/text.h"
+#include "probe/portable.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -17,7 +19,8 @@
 enum { REAP_SECONDS = 15 };
 
 struct probe_client {
-    pid_t pid; /* 0 once reaped */
+    pid_t pid;   /* 0 once reaped */
+    int control; /* in its place for a delegated probe; else -1 */
     int socket;
     int errors; /* the probe's stderr, in memory; or -1 */
     struct text input;
@@ -34,11 +37,38 @@ static struct probe_client *fail_to_start(struct probe_client *probe)
     return probe;
 }
 
+static bool delegate(struct probe_client *probe, const struct probe_spec *spec, char *const *argv,
+                     int socket)
+{
+    int nothing = open("/dev/null", O_RDWR | O_CLOEXEC), ends[2];
+    struct delegate_order order = {
+        .fds = {
+            {nothing, nothing, probe->errors < 0 ? nothing : probe->errors, [PROBE_FD] = socket},
+            PROBE_FD + 1}};
+    for (; *argv; argv++)
+        strlist_add(&order.argv, *argv);
+    for (char *const *entry = spec->env; entry && *entry; entry++)
+        strlist_add(&order.env, *entry);
+    bool made = (!spec->portable || portable_pack(&order)) && delegate_make_control(&order, ends);
+    int error = errno;
+    if (made) {
+        probe->control = ends[0];
+        spec->delegate(ends[1]);
+        close(ends[1]);
+    }
+    while (order.fds.count > PROBE_FD + 1)
+        close(order.fds.fds[--order.fds.count]);
+    close(nothing);
+    delegate_clear(&order);
+    errno = error;
+    return made;
+}
+
 struct probe_client *probe_client_start(const struct probe_spec *spec)
 {
     int ends[2];
     struct probe_client *probe = must_calloc(1, sizeof(*probe));
-    probe->socket = probe->errors = -1;
+    probe->control = probe->socket = probe->errors = -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_to_start(probe);
     probe->socket = ends[0];
@@ -47,15 +77,14 @@ struct probe_client *probe_client_start(const struct probe_spec *spec)
     char *argv[] = {(char *)spec->path, "--nccl", (char *)spec->nccl_path, NULL};
     if (!spec->nccl_path || !*spec->nccl_path)
         argv[1] = NULL;
-    probe->pid = process_start(&(struct process_spec){
-        .argv = argv,
-        .env = spec->env,
-        .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, probe->errors, [PROBE_FD] = ends[1]},
-        .fd_count = PROBE_FD + 1,
-        .limits = spec->limits,
-        .limit_count = spec->limit_count,
-    });
-    if (probe->pid <= 0)
+    if (!spec->delegate)
+        probe->pid = process_start(&(struct process_spec){
+            .argv = argv,
+            .env = spec->env,
+            .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, probe->errors, [PROBE_FD] = ends[1]},
+            .fd_count = PROBE_FD + 1,
+        });
+    if (spec->delegate ? !delegate(probe, spec, argv, ends[1]) : probe->pid <= 0)
         fail_to_start(probe);
     close(ends[1]);
     return probe;
@@ -101,13 +130,26 @@ static const char *last_words(const struct probe_client *probe, char *tail, size
     return text_make_printable(line ? line + 1 : tail);
 }
 
+static bool await_ending(struct probe_client *probe, double seconds, struct delegate_ending *ending)
+{
+    if (probe->control >= 0)
+        return delegate_await(probe->control, seconds, ending);
+    if (probe->pid > 0 && process_wait(probe->pid, seconds, &ending->status))
+        probe->pid = 0;
+    return probe->pid <= 0;
+}
+
 static void describe_ending(struct probe_client *probe)
 {
-    int status = 0;
+    struct delegate_ending ending = {0};
     char how[64] = "ended", tail[180];
     probe->end = PROBE_CRASHED;
-    if (process_wait(probe->pid, 1, &status)) {
-        probe->pid = 0;
+    if (await_ending(probe, 1, &ending)) {
+        int status = ending.status;
+        if ((errno = ending.error)) {
+            fail_to_start(probe);
+            return;
+        }
         if (WIFEXITED(status) && WEXITSTATUS(status) == 127) /* the loader's status */
             probe->end = PROBE_NOT_STARTED;
         if (WIFSIGNALED(status))
@@ -169,7 +211,13 @@ bool probe_client_stop(struct probe_client *probe)
         return true;
     /* An orderly end of NCCL can hang, and the probe holds nothing that the kernel and the driver
      * do not clean up: see nameless_shm.c. */
-    bool gone = probe->pid <= 0 || process_kill(probe->pid, REAP_SECONDS);
+    if (probe->control >= 0)
+        shutdown(probe->control, SHUT_WR);
+    else if (probe->pid > 0)
+        kill(probe->pid, SIGKILL);
+    bool gone = await_ending(probe, REAP_SECONDS, &(struct delegate_ending){0});
+    if (probe->control >= 0)
+        close(probe->control);
     if (probe->socket >= 0)
         close(probe->socket);
     if (probe->errors >= 0)

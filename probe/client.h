@@ -9,10 +9,10 @@ struct probe_client;
 
 struct probe_spec {
     const char *path;
-    char *const *env; /* the task's, with its loader variables */
-    const struct process_limit *limits;
-    size_t limit_count;
-    const char *nccl_path; /* the site's nccl=, or "" */
+    char *const *env;              /* the task's, with its loader variables */
+    const char *nccl_path;         /* the site's nccl=, or "" */
+    bool (*delegate)(int control); /* if set, another process starts it; see common/delegate.h */
+    bool portable;                 /* and that one is in a container */
 };
 
 /* If it cannot start, its replies say so. Its stdout and stderr never reach the user's. */
@@ -21,7 +21,7 @@ NEVER_NULL struct probe_client *probe_client_start(const struct probe_spec *spec
 /* Readable when probe_client_receive() has something to do. */
 int probe_client_fd(const struct probe_client *probe);
 
-/* 0 once the probe is known to be gone. */
+/* 0 once the probe is known to be gone, and for a delegated one. */
 pid_t probe_client_pid(const struct probe_client *probe);
 
 /* Requests may be queued; each gets one reply, in order. False if the probe is gone. */

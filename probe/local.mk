@@ -4,6 +4,7 @@ probe_libprobe_la_SOURCES = \
 	probe/facts.h \
 	probe/host_facts.c probe/host_facts.h \
 	probe/listing.c probe/listing.h \
+	probe/portable.c probe/portable.h \
 	probe/protocol.c probe/protocol.h \
 	probe/sample.c probe/sample.h
 

@@ -60,8 +60,8 @@ int slurm_spank_user_init(spank_t spank, int argc, char **argv)
 /* In each task's own process, as root, before any plugin's task_init. */
 int slurm_spank_task_init_privileged(spank_t spank, int argc, char **argv)
 {
-    (void)spank, (void)argc, (void)argv;
-    task_note_host();
+    (void)argc, (void)argv;
+    task_note_host(spank);
     return ESPANK_SUCCESS;
 }
 

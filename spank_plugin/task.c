@@ -1,7 +1,9 @@
 /* task.c - describe the task to the helper, and apply its reply. Runs wholly as the user. */
 #include "spank_plugin/task.h"
-#include "common/launch.h"
+#include "common/helper.h"
 #include "common/status.h"
+#include "spank_plugin/front.h"
+#include "spank_plugin/host.h"
 #include "spank_plugin/step.h"
 
 #include <dlfcn.h>
@@ -17,7 +19,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-static int host_root = -1;
+enum { PENDING_LIMITS = 6 };
+
 static const char *log_job = "", *log_step = "";
 
 static void log_finding(const char *text)
@@ -159,10 +162,44 @@ static void apply_variables(spank_t spank, const struct reply *reply)
     }
 }
 
+/* Slurm applies these only after the hook. */
+static size_t read_limits(char *const *env, struct process_limit limits[PENDING_LIMITS])
+{
+    static const struct {
+        const char *variable;
+        int resource;
+    } known[PENDING_LIMITS] = {
+        {"SLURM_RLIMIT_MEMLOCK", RLIMIT_MEMLOCK}, {"SLURM_RLIMIT_NOFILE", RLIMIT_NOFILE},
+        {"SLURM_RLIMIT_STACK", RLIMIT_STACK},     {"SLURM_RLIMIT_AS", RLIMIT_AS},
+        {"SLURM_RLIMIT_DATA", RLIMIT_DATA},       {"SLURM_RLIMIT_NPROC", RLIMIT_NPROC},
+    };
+    size_t count = 0;
+    for (size_t i = 0; i < PENDING_LIMITS; i++) {
+        const char *text = env_get(env, known[i].variable);
+        if (text) /* a "U" in front marks a limit that --propagate asked for */
+            limits[count++] = (struct process_limit){known[i].resource,
+                                                     strtoull(text + (*text == 'U'), NULL, 10)};
+    }
+    return count;
+}
+
+/* For a task that can have no starter. */
+static void finish_here(spank_t spank, struct launch launch)
+{
+    static struct reply reply;
+    struct process_limit limits[PENDING_LIMITS];
+    launch.limits = limits;
+    launch.limit_count = read_limits(launch.request->env.items, limits);
+    int status = launch_finish(&launch, &reply);
+    /* Returning an error would print two lines for each task and lose the status. */
+    if (status != 0)
+        _exit(status);
+    apply_variables(spank, &reply);
+}
+
 static void run_helper(spank_t spank, const struct step *step)
 {
     static struct request request;
-    static struct reply reply;
     describe(spank, step, &request);
     /* A step that did not ask goes on with the valid settings, as other nodes wait for this one. */
     if (*step->settings.error && step->settings.asked) {
@@ -181,16 +218,19 @@ static void run_helper(spank_t spank, const struct step *step)
     log_step = text_make_printable(must_format("%.16s", request.slurm.step));
     /* proctrack/linuxproc sends no signal to a process that is still called slurmstepd. */
     prctl(PR_SET_NAME, "ddp-task");
+    host_visit();
     char *helper = find_helper();
     struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
     memcpy(launch.claims, step->claims, sizeof(launch.claims));
     memcpy(launch.shared, step->shared, sizeof(launch.shared));
-    int status = launch_preflight(&launch, &reply);
+    helper_start(&launch);
+    int starter =
+        launch.link.error || (step->facts & FACT_DEBUGGED) ? -1 : front_open_starter(&launch);
+    if (host_leave())
+        request.origin.container = must_format("%s.%s", request.slurm.job, request.slurm.step);
+    if (starter < 0 || !front_insert(spank, starter, &launch))
+        finish_here(spank, launch);
     free(helper);
-    /* Returning an error would print two lines for each task and lose the status. */
-    if (status != 0)
-        _exit(status);
-    apply_variables(spank, &reply);
 
     /* PMIx 4 cannot serve a rank from a shared-memory store after the helper has used it. */
     if (request.rendezvous.use_pmix &&
@@ -235,10 +275,10 @@ static void remove_what_srun_added(spank_t spank, const struct step *step)
     strlist_clear(&env);
 }
 
-void task_note_host(void)
+void task_note_host(spank_t spank)
 {
     if (step_current()->active)
-        host_root = open("/", O_PATH | O_CLOEXEC);
+        host_note(spank);
 }
 
 void task_prepare(spank_t spank)

@@ -8,6 +8,6 @@
 void task_prepare(spank_t spank);
 
 /* Notes the file system that the task has before a plugin puts it into a container. */
-void task_note_host(void);
+void task_note_host(spank_t spank);
 
 #endif

@@ -22,7 +22,7 @@ static const struct {
     {FINDING_PEER_ACCESS, LEVEL_PEER},          {FINDING_PROBE_ABSENT, LEVEL_NCCL},
     {FINDING_PROBE_LIMITED, LEVEL_NCCL},        {FINDING_NCCLS_DIFFER, LEVEL_NCCL},
     {FINDING_NCCL_UNUSABLE, LEVEL_NCCL},        {FINDING_NCCL_CONFINED, LEVEL_NCCL},
-    {FINDING_NCCL_LONE_GPU, LEVEL_NCCL},
+    {FINDING_NCCL_LONE_GPU, LEVEL_NCCL},        {FINDING_HOST_LIBRARIES, LEVEL_NCCL},
 };
 
 static bool is_declined(const struct account_step *step, enum check_need need)
@@ -177,6 +177,18 @@ static void warn_of_level(enum check_level level, const char *reason, struct fin
                          : level == LEVEL_NCCL ? FINDING_NCCL_UNCHECKED
                                                : FINDING_LEVEL_UNCHECKED;
     findings_raise(out, id, "the %s level is not checked: %s", checks_level_name(level), reason);
+}
+
+void account_note_runtime(const char *runtime, struct check_result results[LEVEL_COUNT],
+                          struct findings *findings)
+{
+    if (!runtime || results[LEVEL_GPU].status == CHECK_SKIPPED)
+        return;
+    findings_raise(findings, FINDING_HOST_LIBRARIES,
+                   "the host's libraries were checked, not those in the container that %s starts",
+                   runtime);
+    if (results[LEVEL_NCCL].status == CHECK_PASS || results[LEVEL_NCCL].status == CHECK_REUSED)
+        results[LEVEL_NCCL].status = CHECK_WARN;
 }
 
 struct account account_settle(const struct account_step *step, const struct coverage *coverage,

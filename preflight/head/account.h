@@ -33,7 +33,12 @@ struct account {
 void account_open(const struct account_step *step, const char *lacking[NEEDS_COUNT],
                   struct coverage *coverage);
 
-/* After them: appends a warning for each gap that no finding explains yet. */
+/* After them: admits that the program's libraries were not seen, if it starts a container through
+ * that `runtime`, which may be NULL. */
+void account_note_runtime(const char *runtime, struct check_result results[LEVEL_COUNT],
+                          struct findings *findings);
+
+/* Last: appends a warning for each gap that no finding explains yet. */
 struct account account_settle(const struct account_step *step, const struct coverage *coverage,
                               const struct check_result results[LEVEL_COUNT],
                               struct findings *findings);

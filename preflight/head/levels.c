@@ -146,6 +146,13 @@ static struct passed_check make_memo(const struct task *task, const struct gpu_l
     return (struct passed_check){memo_id(step, gpus), step, levels};
 }
 
+static const char *unseen_runtime(const struct task *task, const struct layout *layout)
+{
+    if (*task->request.origin.container)
+        return NULL;
+    return task_env(task, "SLURM_CONTAINER") ? "--container" : layout->program.runtime;
+}
+
 struct account levels_run(struct fleet *fleet, struct bridge *bridge, const struct layout *layout,
                           struct verdict *verdict, struct passed_check *memo)
 {
@@ -167,6 +174,7 @@ struct account levels_run(struct fleet *fleet, struct bridge *bridge, const stru
     bool reused = reuse(roster, &check, verdict);
     if (!reused)
         checks_run(&check, verdict->checks);
+    account_note_runtime(unseen_runtime(roster->task, layout), verdict->checks, &report->findings);
     struct account account =
         account_settle(&step, &check.coverage, verdict->checks, &report->findings);
     *memo = make_memo(roster->task, &gpus, reused ? 0 : account.reusable);

@@ -3,6 +3,7 @@
  * One file for each job, which the plugin removes when a task fails and when the job ends. It is a
  * small hash table, so that steps which run side by side on other GPUs keep their own entries. */
 #include "preflight/leader/memo.h"
+#include "common/apptainer.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -29,7 +30,8 @@ static bool shapes_the_check(const char *entry)
         "CONDA_PREFIX=",
         "PATH=",
         "SLURM_RESTART_COUNT=",
-        "SLURM_RLIMIT_MEMLOCK=",
+        "PYXIS_",
+        "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_",
     };
     for (size_t i = 0; i < COUNT_OF(prefixes); i++)
         if (text_after(entry, prefixes[i]))
@@ -37,17 +39,36 @@ static bool shapes_the_check(const char *entry)
     return false;
 }
 
+/* What else the probe's findings depend on: the container, and the limit on locked memory. */
+static void describe_surroundings(const struct request *request, struct text *out)
+{
+    struct stat image = {0};
+    size_t program = apptainer_find_program(request->argv.items);
+    /* Slurm takes this out of the program's environment when it applies it. */
+    const char *memlock = getenv("SLURM_RLIMIT_MEMLOCK"), *container = request->origin.container;
+    text_printf(out, "%s\n%s\n", memlock ? memlock : "", container ? container : "");
+    for (size_t i = 0; i < program; i++)
+        text_printf(out, "%s\n", request->argv.items[i]);
+    /* An image that is no file here, such as docker://pytorch:latest, may change at any time. */
+    if (program && stat(request->argv.items[program - 1], &image) != 0)
+        text_printf(out, "%s\n", request->slurm.step);
+    text_printf(out, "%lu %ld.%ld\n", (unsigned long)image.st_ino, (long)image.st_ctim.tv_sec,
+                image.st_ctim.tv_nsec);
+}
+
 static long fingerprint(const struct task *task)
 {
     const struct request *request = &task->request;
     const struct options *options = &request->options;
     const char *visible = request->grant.free_gpus ? task_env(task, "CUDA_VISIBLE_DEVICES") : NULL;
-    char *facts =
-        must_format("%s\n%s\n%s\n%d\n%s\n%s\n%s", request->layout.node_list, request->grant.gpu_ids,
-                    visible ? visible : "", options_check_gpus(options), options->text[OPTION_NCCL],
-                    options->text[OPTION_INTERFACE], options->text[OPTION_MIN_BUSBW]);
-    struct key key = key_from_secret(facts);
-    free(facts);
+    struct text facts = {0};
+    text_printf(&facts, "%s\n%s\n%s\n%d\n%s\n%s\n%s\n", request->layout.node_list,
+                request->grant.gpu_ids, visible ? visible : "", options_check_gpus(options),
+                options->text[OPTION_NCCL], options->text[OPTION_INTERFACE],
+                options->text[OPTION_MIN_BUSBW]);
+    describe_surroundings(request, &facts);
+    struct key key = key_from_secret(facts.data);
+    free(facts.data);
     /* A sum, because the order of the variables means nothing. */
     uint64_t sum = key_number(&key, "");
     for (size_t i = 0; i < request->env.count; i++)

@@ -1,7 +1,6 @@
 /* member.c - what every task's helper does: check in with the node's leader, relay calls to the
  * task's GPU probe, and turn the plan into the reply. */
 #include "preflight/member/member.h"
-#include "common/affinity.h"
 #include "common/clock.h"
 #include "preflight/task/answer.h"
 #include "findings/print.h"
@@ -101,10 +100,9 @@ static void say_hello(struct member *member)
 {
     const struct task *task = member->task;
     const char *gpus = task_env(task, "CUDA_VISIBLE_DEVICES");
-    char *cpus = affinity_get_cpus();
-    struct member_hello hello = {(int)task->request.layout.local_id, cpus, gpus};
+    struct member_hello hello = {(int)task->request.layout.local_id, task->request.grant.cpus,
+                                 gpus};
     message_send(member->leader, &(struct message){MESSAGE_MEMBER_HELLO, .member_hello = hello});
-    free(cpus);
 }
 
 /* Returns the exit status once there is one, or else -1. */
@@ -142,11 +140,11 @@ static int serve(struct member *member)
     return status;
 }
 
-int member_run(const struct task *task, rlim_t open_files)
+int member_run(const struct task *task)
 {
     struct member member = {.task = task};
     member.hub = hub_create(&task->key, task->timeouts.silence, 0);
-    member.relay = relay_create(task, open_files, member.hub, TAG_PROBE);
+    member.relay = relay_create(task, member.hub, TAG_PROBE);
 
     int status;
     if (find_leader(&member)) {

@@ -5,13 +5,10 @@
 #include "net/net.h"
 #include "preflight/task/task.h"
 
-#include <sys/resource.h>
-
 /* Where the node's members find their leader. */
 struct net_address member_leader_address(const struct task *task);
 
-/* Serves the leader until the verdict, and returns the exit status once the probe is gone.
- * `open_files` is the soft limit that the task had. */
-int member_run(const struct task *task, rlim_t open_files);
+/* Serves the leader until the verdict, and returns the exit status once the probe is gone. */
+int member_run(const struct task *task);
 
 #endif

@@ -1,4 +1,4 @@
-/* relay.c - a member's GPU probe, run with the program's environment and limits. */
+/* relay.c - a member's GPU probe, which the task runs with the program's environment. */
 #include "preflight/member/relay.h"
 #include "preflight/task/answer.h"
 #include "probe/client.h"
@@ -11,8 +11,6 @@ struct relay {
     struct hub *hub;
     int tag;
     struct strlist env;
-    struct process_limit limits[8];
-    size_t limit_count;
     struct probe_client *probe;
     struct worker **endings; /* one for each probe that was stopped */
     size_t ending_count;
@@ -21,34 +19,13 @@ struct relay {
     struct probe_reply death; /* the answer to every call once the probe has ended */
 };
 
-/* Slurm applies these only after the plugin has run. */
-static void read_limits(struct relay *relay, rlim_t open_files)
-{
-    static const struct {
-        const char *variable;
-        int resource;
-    } known[] = {
-        {"SLURM_RLIMIT_MEMLOCK", RLIMIT_MEMLOCK}, {"SLURM_RLIMIT_NOFILE", RLIMIT_NOFILE},
-        {"SLURM_RLIMIT_STACK", RLIMIT_STACK},     {"SLURM_RLIMIT_AS", RLIMIT_AS},
-        {"SLURM_RLIMIT_DATA", RLIMIT_DATA},       {"SLURM_RLIMIT_NPROC", RLIMIT_NPROC},
-    };
-    relay->limits[relay->limit_count++] = (struct process_limit){RLIMIT_NOFILE, open_files};
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        const char *text = task_env(relay->task, known[i].variable);
-        if (text) /* a "U" in front marks a limit that --propagate asked for */
-            relay->limits[relay->limit_count++] = (struct process_limit){
-                known[i].resource, strtoull(text + (*text == 'U'), NULL, 10)};
-    }
-}
-
-struct relay *relay_create(const struct task *task, rlim_t open_files, struct hub *hub, int tag)
+struct relay *relay_create(const struct task *task, struct hub *hub, int tag)
 {
     struct relay *relay = must_calloc(1, sizeof(*relay));
     *relay = (struct relay){.task = task, .hub = hub, .tag = tag};
     strlist_add_all(&relay->env, &task->request.env);
     if (task_orders_gpus(task))
         env_set(&relay->env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
-    read_limits(relay, open_files);
     return relay;
 }
 
@@ -88,8 +65,8 @@ static void start(struct relay *relay)
     relay->probe = probe_client_start(&(struct probe_spec){
         .path = path,
         .env = relay->env.items,
-        .limits = relay->limits,
-        .limit_count = relay->limit_count,
+        .delegate = answer_delegate,
+        .portable = *relay->task->request.origin.container,
         .nccl_path = relay->task->request.options.text[OPTION_NCCL],
     });
     hub_watch(relay->hub, probe_client_fd(relay->probe), relay->tag);

@@ -5,12 +5,10 @@
 #include "preflight/task/task.h"
 #include "preflight/protocol/messages.h"
 
-#include <sys/resource.h>
-
 struct relay;
 
 /* While a probe runs, `hub` watches it under `tag`. */
-struct relay *relay_create(const struct task *task, rlim_t open_files, struct hub *hub, int tag);
+struct relay *relay_create(const struct task *task, struct hub *hub, int tag);
 
 /* Once the probe has died, every call fails until one says "restart". */
 void relay_call(struct relay *relay, int number, const struct probe_order *call,

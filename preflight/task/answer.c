@@ -1,20 +1,55 @@
 /* answer.c - the helper's reply to the plugin. */
 #include "preflight/task/answer.h"
 #include "common/clock.h"
+#include "common/descriptors.h"
 #include "common/reply.h"
 #include "common/request.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define BEAT_SECONDS 0.4
 
+static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
+
+static bool answer_with(const char *record, int fd)
+{
+    pthread_mutex_lock(&writing);
+    bool sent = descriptors_send(HELPER_REPLY_FD, record, strlen(record) + 1,
+                                 &(struct descriptors){{fd}, 1});
+    pthread_mutex_unlock(&writing);
+    return sent;
+}
+
+/* The task holds one end of a pipe, and the kernel kills us when that closes. Unlike a parent's
+ * kill, this works for a helper that is another task's, and across PID namespaces. */
+void answer_version(void)
+{
+    static const char record[] = "version " PACKAGE_VERSION;
+    int lifeline[2] = {-1, -1};
+    if (pipe2(lifeline, O_CLOEXEC) == 0 && answer_with(record, lifeline[1])) {
+        fcntl(lifeline[0], F_SETOWN, getpid());
+        fcntl(lifeline[0], F_SETSIG, SIGKILL);
+        fcntl(lifeline[0], F_SETFL, O_ASYNC);
+    } else {
+        answer("%s", record);
+    }
+    close(lifeline[1]);
+}
+
+bool answer_delegate(int control)
+{
+    return answer_with("beat", control);
+}
+
 void answer(const char *format, ...)
 {
-    static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
     va_list args;
     va_start(args, format);
     char *record = must_vformat(format, args);

@@ -5,6 +5,12 @@
 #include "common/alloc.h"
 #include "common/worker.h"
 
+/* The first record. From then on the helper dies with its task, or when the task gives it up. */
+void answer_version(void);
+
+/* Hands the task a control; see common/delegate.h. */
+bool answer_delegate(int control);
+
 void answer(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Tells the plugin that the helper is alive. Call it often; it keeps the rate down itself. */

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_COMPONENTS 128
 
@@ -86,6 +87,17 @@ static void name_nodes(struct task *task)
     }
 }
 
+/* A container's clean environment lacks them, and the helper has the host's. */
+static void restore_slurm_variables(struct strlist *env)
+{
+    for (char **entry = environ; *entry; entry++) {
+        char *name = must_format("%.*s", (int)strcspn(*entry, "="), *entry);
+        if ((text_after(name, "SLURM") || text_after(name, "DDP_")) && !env_get(env->items, name))
+            strlist_add(env, *entry);
+        free(name);
+    }
+}
+
 bool task_init(struct task *task)
 {
     const struct request *request = &task->request;
@@ -93,6 +105,8 @@ bool task_init(struct task *task)
     task->key = key_from_secret(request->rendezvous.secret);
     task->timeouts = options_timeouts(&request->options);
     remove_inherited(task);
+    if (*request->origin.container)
+        restore_slurm_variables(&task->request.env);
     /* Under --gpu-bind=none Slurm 22.05 gives a task no list, and it may use the whole grant. */
     if (*request->grant.step_gpus && !env_get(request->env.items, "CUDA_VISIBLE_DEVICES"))
         env_set(&task->request.env, "CUDA_VISIBLE_DEVICES", request->grant.step_gpus);

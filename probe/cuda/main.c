@@ -2,6 +2,7 @@
  *
  * It serves the requests of probe/protocol.h one at a time, and judges nothing. It ends when it is
  * killed or its socket closes, never through the libraries' own clean-up, which can hang. */
+#include "common/delegate.h"
 #include "common/clock.h"
 #include "common/text.h"
 #include "probe/host_facts.h"
@@ -16,6 +17,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -249,8 +251,9 @@ int main(int argc, char **argv)
     bool site_nccl = argc == 3 && strcmp(argv[1], "--nccl") == 0;
     if ((argc > 1 && !site_nccl) || fstat(PROBE_FD, &status) != 0 || !S_ISSOCK(status.st_mode)) {
         fputs("ddp-gpu-probe is a part of spank-ddp, not to be run by hand\n", stderr);
-        return 2;
+        return DELEGATE_TRIAL_STATUS;
     }
+    prctl(PR_SET_NAME, "ddp-gpu-probe"); /* in a container, its path is a number */
     fcntl(PROBE_FD, F_SETFD, FD_CLOEXEC);
     leave_no_traces();
     nccl_library_prepare(site_nccl ? argv[2] : NULL);

@@ -72,11 +72,20 @@ assert_blames() {
     assert_matches "$output" "^ddp: +run again with --exclude=$1,"
 }
 
-# pid_of PROGRAM RANK - of that task's ddp-preflight or ddp-gpu-probe, inside the cluster.
+# pid_of PROGRAM RANK - of that task's ddp-preflight, ddp-gpu-probe or the like, inside the cluster.
+# A forked helper has the first task's variables, but each helper has its own task's stderr.
 pid_of() {
-    local files
-    mapfile -t files < <(cluster ps | awk -v name="/$1" 'index($3, name) { print "/proc/" $1 "/environ" }')
-    cluster root login grep -slzx "SLURM_PROCID=$2" /dev/null "${files[@]}" | grep -om1 '[0-9]\+'
+    # shellcheck disable=SC2016 # The inner shell expands them.
+    cluster root login bash -c '
+        named() { grep -slx "$1" /proc/[0-9]*/comm | cut -d/ -f3; }
+        for pid in $(named "${1/ddp-preflight/ddp-starter}"); do
+            grep -sqzx "SLURM_PROCID=$2" "/proc/$pid/environ" || continue
+            [[ $1 == ddp-preflight ]] || exec echo "$pid"
+            for helper in $(named "$1"); do
+                [[ ! /proc/$helper/fd/2 -ef /proc/$pid/fd/2 ]] || exec echo "$helper"
+            done
+        done
+        exit 1' - "$1" "$2"
 }
 
 # signal_process SIGNAL PROGRAM RANK

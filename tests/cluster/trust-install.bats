@@ -144,7 +144,7 @@ EOF
 @test "in a step across two releases, only one that asks is refused, and the other gets its ranks" {
     local version file
     version=$("$DDP_PREFIX/bin/ddp-run" --version | grep -Eo '[0-9.]+$')
-    for file in "$HELPER" "$DDP_PREFIX/lib/slurm/spank_ddp.so"; do
+    for file in "$HELPER" "$STARTER" "$DDP_PREFIX/lib/slurm/spank_ddp.so"; do
         sed "s/${version//./\\.}\x00/${version//[0-9]/9}\x00/g" "$file" | write_script "${file##*/}.new"
         cover n2 "$file" "$CLUSTER_HOME/${file##*/}.new"
     done
@@ -154,6 +154,22 @@ EOF
     assert_status 0
     assert_equal "$(sort <<<"$output" | xargs)" '0 1 2'
     assert_count "$stderr" '^ddp: warning: n2 has spank-ddp' 1
+    assert_clean
+}
+
+@test "a starter of another version refuses only the steps that ask, and a missing one none" {
+    local version
+    version=$("$DDP_PREFIX/bin/ddp-run" --version | grep -Eo '[0-9.]+$')
+    sed "s/${version//./\\.}\([\x00,]\)/${version//[0-9]/9}\1/g" "$STARTER" | write_script starter.new
+    cover n2 "$STARTER" "$CLUSTER_HOME/starter.new"
+    assert_refused "ddp-starter is version ${version//[0-9]/9}, and the plugin $version" -w n2
+    cover n1 "$STARTER" /etc/passwd
+    run --separate-stderr on_cluster srun -Q --ddp=on -w n1 printenv RANK
+    assert_equal "$status $output" '0 0'
+    cluster plugin-args default=on
+    run --separate-stderr on_cluster srun -Q -w n2 echo ran
+    assert_equal "$status $output" '0 ran'
+    assert_matches "$stderr" '^ddp: warning: ddp-starter is version'
     assert_clean
 }
 

@@ -1,8 +1,11 @@
 # trust.bash - what the trust*.bats files share: changing one node's installation.
+#
+# shellcheck disable=SC2034 # The bats files use the names.
 
 load helpers
 
 HELPER=$DDP_PREFIX/libexec/spank-ddp/ddp-preflight
+STARTER=${HELPER%/*}/ddp-starter
 
 # cover NODE PATH SOURCE - on that node alone, PATH shows SOURCE until uncover_all.
 cover() {

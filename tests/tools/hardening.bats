@@ -13,12 +13,14 @@ for_each_binary() {
         "$1" "$file" || fail "in $file" || return
         seen+=" ${file##*/}"
     done < <(find "$DDP_PREFIX" -type f)
-    for file in spank_ddp.so ddp-preflight ddp-pmix ddp-doctor; do
+    for file in spank_ddp.so ddp-starter ddp-preflight ddp-pmix ddp-doctor; do
         assert_contains "$seen" "$file" || return
     done
 }
 
+# A static program holds what others import.
 imports() {
+    [[ $1 != */ddp-starter ]] || nm --format=just-symbols "$1"
     nm --dynamic --undefined-only --without-symbol-versions --format=just-symbols "$1"
 }
 
@@ -65,6 +67,10 @@ calls_no_shell() {
 @test "everything has a stack protector and is fortified" {
     for_each_binary has_stack_protector
     for_each_binary is_fortified
+}
+
+@test "the starter needs no library and no loader" {
+    refute_matches "$(readelf --segments --dynamic "$DDP_PREFIX/libexec/spank-ddp/ddp-starter")" 'NEEDED|INTERP'
 }
 
 @test "nothing calls a shell" {
