@@ -5,8 +5,10 @@
 #ifndef DDP_COMMON_RECOVERY_H
 #define DDP_COMMON_RECOVERY_H
 
-/* In a job with spares, for its script, shell and tasks: "JOB WORKING SPARES", with the host lists
- * as they were when the job began. */
+/* In a job with spares, for its script, shell and tasks: "JOB WORKING SPARES MEMO". The host
+ * lists are as when the job began. MEMO leads through /proc to a file in memory, which the script
+ * or salloc holds. */
+#define JOB_MEMO_NAME "ddp-job-%ld"
 #define JOB_NODES_VARIABLE "SLURM_DDP_JOB_NODES"
 
 /* For a step's tasks. */
@@ -30,8 +32,9 @@
 #define RELAUNCH_STARTS RELAUNCH_PREFIX "STARTS" /* of the program, so far */
 #define RELAUNCH_EARLIER RELAUNCH_PREFIX "EARLIER"
 #define RELAUNCH_LAST RELAUNCH_PREFIX "LAST" /* no spare can help, so --ddp-on-fail applies */
-#define RELAUNCH_TURN RELAUNCH_PREFIX "TURN" /* a descriptor, to be unlocked once the step exists \
-                                              */
+#define RELAUNCH_TURN                                                           \
+    RELAUNCH_PREFIX "TURN" /* a descriptor, to be unlocked once the step exists \
+                            */
 
 /* To srun for a step that only checks, and sends its note to the relauncher. */
 #define RELAUNCH_PORT RELAUNCH_PREFIX "PORT"

@@ -8,14 +8,18 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define CURE "\nddp:   "
 #define MORTAL_MARK "SLURM_DDP__MORTAL" /* only sbatch can tell that a job has no --no-kill */
+
+enum { BEYOND_SCRIPTS_FDS = 333 };
 
 /* What the job asks for, as far as it is known; 0 where it does not say. */
 struct job_request {
@@ -81,6 +85,17 @@ static void shorten_counts(char *const *env, const char *name, long count, struc
     strlist_clear(&runs);
 }
 
+/* A script's process becomes the script, so there the descriptor must outlive an exec. */
+static int make_memo(long job, bool for_script)
+{
+    char name[32];
+    snprintf(name, sizeof(name), JOB_MEMO_NAME, job);
+    int made = memfd_create(name, MFD_CLOEXEC);
+    int fd = fcntl(made, for_script ? F_DUPFD : F_DUPFD_CLOEXEC, BEYOND_SCRIPTS_FDS);
+    close(made);
+    return fd;
+}
+
 static void shorten_lists(char *const *env, struct strlist nodes, size_t working,
                           struct strlist *changes)
 {
@@ -88,8 +103,9 @@ static void shorten_lists(char *const *env, struct strlist nodes, size_t working
     char *last = hostlist_compress(&(struct strlist){nodes.items + working, nodes.count - working});
     env_set(changes, "SLURM_JOB_NODELIST", first);
     env_set(changes, "SLURM_NODELIST", first);
-    strlist_addf(changes, JOB_NODES_VARIABLE "=%ld %s %s", number_in(env, "SLURM_JOB_ID"), first,
-                 last);
+    long job = number_in(env, "SLURM_JOB_ID");
+    strlist_addf(changes, JOB_NODES_VARIABLE "=%ld %s %s /proc/%d/fd/%d", job, first, last,
+                 (int)getpid(), make_memo(job, env != environ));
     free(first);
     free(last);
 }

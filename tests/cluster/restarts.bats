@@ -45,7 +45,7 @@ srun -o output sh -c 'test $DDP_RESTART_COUNT = 0 || trap "echo signalled; exit 
     while :; do sleep 0.1; done' &
 until [ "$(cat running.*.1 2>/dev/null | wc -l)" = 2 ]; do sleep 0.1; done
 kill -USR1 $!
-wait $!
+wait $! && srun -n2 sh -c "$WHERE"
 SCRIPT
     wait_for 60 tasks_run 2
     cluster fault power-off n2
@@ -53,5 +53,6 @@ SCRIPT
     await_spawned
     assert_status 0
     assert_takes_over n3 n2 'n2 is dead'
+    assert_count "$output" '^n[13]:0$' 2
     assert_equal "$(grep -Ex '[01]|signalled' "$CLUSTER_HOME/output" | xargs)" '0 0 1 1 signalled signalled'
 }

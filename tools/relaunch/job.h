@@ -18,6 +18,9 @@ struct job {
 void job_load(struct job *job, const struct srun *srun);
 void job_clear(struct job *job);
 
+/* Has the job remember its pool's bad nodes. False if it cannot. Writers must take turns. */
+bool job_save(const struct job *job, const struct srun *srun);
+
 /* Appends the nodes of each step that srun has started and Slurm still counts. */
 void job_busy_nodes(const struct srun *srun, struct strlist *nodes);
 

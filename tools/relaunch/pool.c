@@ -10,7 +10,7 @@ bool pool_init(struct pool *pool, const char *job_nodes)
     struct strlist fields = {0};
     *pool = (struct pool){0};
     strlist_split(&fields, job_nodes, " ");
-    bool valid = fields.count == 3 && hostlist_expand(fields.items[1], &pool->working) &&
+    bool valid = fields.count >= 3 && hostlist_expand(fields.items[1], &pool->working) &&
                  hostlist_expand(fields.items[2], &pool->spares);
     strlist_add_all(&pool->all, &pool->working);
     strlist_add_all(&pool->all, &pool->spares);

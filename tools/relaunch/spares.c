@@ -8,7 +8,6 @@
 #include "common/clock.h"
 #include "common/hostlist.h"
 #include "findings/print.h"
-#include "preflight/slurm/job_note.h"
 #include "tools/relaunch/child.h"
 #include "tools/relaunch/nodes.h"
 
@@ -97,7 +96,7 @@ static void record(struct srun *srun, struct job *job, const struct strlist *nod
 {
     for (size_t i = 0; i < nodes->count; i++)
         pool_drop(&job->pool, nodes->items[i]);
-    if (!job_note_write_bad_nodes(&srun->task, job->record, &job->pool.bad))
+    if (!job_save(job, srun))
         print_line("warning: the job's comment cannot be changed, so its other steps will not know "
                    "of the bad node");
 }
