@@ -167,6 +167,38 @@ def nccl_faults(repeats: int) -> Iterator[Row]:
             yield Row(f"The same on {what}, 3 x 2 simulated GPUs", seconds, None, "s", most=45)
 
 
+def spares(repeats: int) -> Iterator[Row]:
+    script = """#!/bin/sh
+#SBATCH --ddp=on --gres=gpu:1 --open-mode=append --output=log --ddp-report=report-%j-%s.json
+export LD_LIBRARY_PATH=/mnt/build/tests/sim/lib DDP_SIM_FAULTS=flip_kernel@n2
+date +'began %s.%N'
+srun date +'ran %s.%N'
+"""
+
+    def until_running(where: Cluster, flags: str) -> tuple[float, float]:
+        """From the first srun's start to the program's, and how much of that the checks took."""
+        where.run(["sh", "-c", "rm -f log report-*"])
+        where.run(f"sbatch --wait {flags} job.sh")
+        log = (where.home / "log").read_text()
+        began, ran = (re.findall(rf"^{word} ([0-9.]+)$", log, re.M) for word in ("began", "ran"))
+        assert len(ran) == 4, log
+        reports = [json.loads(path.read_text()) for path in where.home.glob("report-*")]
+        return max(map(float, ran)) - float(began[0]), sum(each["seconds"] for each in reports)
+
+    with cluster(5) as where:
+        (where.home / "job.sh").write_text(script)
+        runs = [until_running(where, "-N5 --ddp-spares=1 --no-kill") for _ in range(repeats)]
+        requeue = statistics.median(
+            until_running(where, "-N4 --requeue --ddp-on-fail=requeue")[0]
+            for _ in range(min(repeats, 3))
+        )
+    total = statistics.median(seconds for seconds, _ in runs)
+    beyond = statistics.median(seconds - checks for seconds, checks in runs)
+    what = "A bad GPU: from srun's start to the program on a spare; against `requeue`"
+    yield Row(what, total, requeue, "s", most=1)
+    yield Row("Of that, beyond the two checks", beyond, None, "s", most=3)
+
+
 def nodes(repeats: int) -> Iterator[Row]:
     with cluster(64) as where:
         plain_16, ours_16, plain_64, ours_64 = medians(
@@ -239,6 +271,7 @@ GROUPS = {
         throttle,
         faults,
         nccl_faults,
+        spares,
         nodes,
         memory,
         scale,

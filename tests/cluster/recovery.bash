@@ -21,7 +21,7 @@ spawn_job() {
 }
 
 job_script() {
-    rm -f "$CLUSTER_HOME"/{running.*,pid,go}
+    rm -f "$CLUSTER_HOME"/{running.*,pid,go,bad-gpu}
     { printf '#!/bin/bash\nWHERE=%q\n' "$WHERE" && cat; } | write_script job.sh
 }
 
@@ -48,4 +48,12 @@ assert_takes_over() {
 # assert_nothing_follows - no check after the step, no culprit and no second start.
 assert_nothing_follows() {
     refute_matches "${stderr-}"$'\n'"$output" '^ddp: .*(checking|postmortem|spare n|error)'
+}
+
+# With --task-prolog=$HOME/prolog, the GPU of the node that the file bad-gpu names fails from then on.
+write_prolog() {
+    write_script prolog <<'SCRIPT'
+#!/bin/sh
+test ! -s bad-gpu || echo "export DDP_SIM_FAULTS=flip_kernel@$(cat bad-gpu)"
+SCRIPT
 }

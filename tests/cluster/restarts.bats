@@ -8,6 +8,7 @@ load recovery
 setup_file() {
     start_cluster --nodes 5 --gpus 1 --conf MessageTimeout=10
     write_long_program
+    write_prolog
 }
 setup() { require_stand_ins; }
 teardown_file() { stop_cluster; }
@@ -55,4 +56,17 @@ SCRIPT
     assert_takes_over n3 n2 'n2 is dead'
     assert_count "$output" '^n[13]:0$' 2
     assert_equal "$(grep -Ex '[01]|signalled' "$CLUSTER_HOME/output" | xargs)" '0 0 1 1 signalled signalled'
+}
+
+@test "a GPU that goes bad in mid-run is replaced, as often as --ddp-restarts allows" {
+    in_job -N5 --ddp-spares=2 --ddp-restarts=1 "${JOB[@]}" <<'SCRIPT'
+srun --task-prolog="$HOME/prolog" sh -c "$WHERE"'
+    test $SLURM_PROCID = 1 || exit 0
+    echo $SLURMD_NODENAME >bad-gpu
+    exit 3'
+SCRIPT
+    assert_status 3
+    assert_equal "$(sort <<<"$output" | xargs)" 'n1:0 n1:1 n2:0 n3:0 n3:1 n4:1'
+    assert_takes_over n4 n2 GPU
+    assert_matches "$stderr" '^ddp: error: no spare can take the place of n3: .*--ddp-restarts allows$'
 }

@@ -22,3 +22,9 @@ tools_relaunch_librelaunch_la_CPPFLAGS = $(AM_CPPFLAGS)
 pkglibexec_PROGRAMS += tools/relaunch/ddp-relaunch
 tools_relaunch_ddp_relaunch_SOURCES = tools/relaunch/main.c
 tools_relaunch_ddp_relaunch_LDADD = tools/relaunch/librelaunch.la $(PREFLIGHT_LIBS)
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test_relaunch
+TESTS += tests/unit/test_relaunch
+tests_unit_test_relaunch_LDADD = tools/relaunch/librelaunch.la $(UNIT_LIBS)
+endif
