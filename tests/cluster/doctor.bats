@@ -58,12 +58,19 @@ END
     assert_matches "$output" '^problem +plugin .* built for Slurm 21.08, and this is Slurm 2[2-9]'
 }
 
-@test "a plugin that srun cannot load is named, in srun's words" {
+@test "a plugin that srun cannot load is named, in srun's words or the linker's" {
     { echo damage && cat "$DDP_PREFIX/lib/slurm/spank_ddp.so"; } >"$CLUSTER_HOME/spank_ddp.so"
     echo "optional $CLUSTER_HOME/spank_ddp.so" >"$(cluster dir etc)/plugstack.conf"
     run on_cluster "${SIM[@]}" ddp-doctor
     assert_status 1
-    assert_matches "$output" '^problem +loading +srun does not offer --ddp: srun: error: .*spank_ddp.so'
+    assert_matches "$output" '^problem +loading +srun does not offer --ddp: (srun: error|ERROR: ld.so): .*spank_ddp.so'
+}
+
+@test "a starter that cannot be run is warned of" {
+    run cluster root n1 unshare --mount sh -c 'mount --bind /dev/null "$0" && exec "$@"' \
+        "$DDP_PREFIX/libexec/spank-ddp/ddp-starter" "${SIM[@]}" "$DDP_PREFIX/bin/ddp-doctor"
+    assert_status 0
+    assert_matches "$output" '^warning +helper .*/ddp-starter cannot be run, so steps are checked before'
 }
 
 @test "a PMIx library that Slurm cannot open is named" {

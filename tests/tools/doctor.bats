@@ -90,11 +90,11 @@ copy_prefix() {
     finds problem plugstack "include $PWD/plugstack.conf.d/*.conf"
 }
 
-@test "required, a second line, and a place after pyxis are warned of" {
+@test "required and a second line are warned of, and a place after pyxis is not" {
     printf '%s\n' "required /usr/lib/spank_pyxis.so" "required $plugin" "optional $plugin" >plugstack.conf
     finds warning plugstack "write optional instead of required"
     finds warning plugstack "plugstack.conf:3 lists the plugin again"
-    finds warning plugstack "before pyxis"
+    refute_contains "$output" pyxis
 }
 
 @test "what editors leave behind is named, and the rest of the line is still checked" {

@@ -83,7 +83,25 @@ static bool check_release(const struct site *site, const char *path, const struc
     return false;
 }
 
-static void check_loading(const struct installation *installation, struct results *results)
+/* What the dynamic linker has against the plugin, or NULL; it only lists, and runs nothing. The
+ * srun of Slurm 26.05 does not say why an optional plugin did not load. */
+static char *ask_linker(char *srun, const char *plugin)
+{
+    char *preload = must_format("LD_PRELOAD=%s", plugin);
+    struct capture list =
+        capture_run((char *[]){"/usr/bin/env", "LD_TRACE_LOADED_OBJECTS=1", preload, srun, NULL},
+                    SITE_COMMAND_SECONDS);
+    char *error = capture_line_with(&list, "cannot be preloaded");
+    if (!error)
+        error = capture_line_with(&list, "not found");
+    free(list.output);
+    free(preload);
+    return error;
+}
+
+/* `plugin` is NULL if its path is unknown. */
+static void check_loading(const struct installation *installation, const char *plugin,
+                          struct results *results)
 {
     char *srun = installation->site.srun;
     if (!srun || installation->draft) {
@@ -98,8 +116,10 @@ static void check_loading(const struct installation *installation, struct result
         char *error = capture_line_with(&help, "error: ");
         if (!error && help.status != 0)
             error = capture_last_line(&help);
+        if (!error && plugin)
+            error = ask_linker(srun, plugin);
         results_add(results, RESULT_PROBLEM, "loading", "srun does not offer --ddp%s%s",
-                    error ? ": " : "", error ? error : "");
+                    error ? ": " : "", error ? error + strspn(error, "\t") : "");
         results_cure(results, "mend any problem above; if there is none, " REINSTALL);
         free(error);
     }
@@ -115,7 +135,7 @@ void check_plugin(struct installation *installation, struct results *results)
     if (!path && !folders && !strchr(listed, '/')) {
         results_add(results, RESULT_SKIPPED, "plugin",
                     "%s is sought in PluginDir, which is unknown", listed);
-        check_loading(installation, results);
+        check_loading(installation, NULL, results);
     } else if (!path) {
         char *installed = doctor_installed_plugin();
         results_add(results, RESULT_PROBLEM, "plugin",
@@ -134,7 +154,7 @@ void check_plugin(struct installation *installation, struct results *results)
         bool fits = check_release(site, path, &stamp, results);
         check_modes("plugin", path, S_IROTH, results);
         if (fits)
-            check_loading(installation, results);
+            check_loading(installation, path, results);
     }
     strlist_clear(&stamp);
     free(path);
@@ -216,6 +236,21 @@ void check_settings(struct installation *installation, struct results *results)
     free(settings);
 }
 
+static void check_starter(const char *helpers, struct results *results)
+{
+    char *path = must_format("%s/ddp-starter", helpers);
+    if (access(path, X_OK) == 0) {
+        check_modes("helper", path, S_IXOTH, results);
+    } else {
+        results_add(results, RESULT_WARNING, "helper",
+                    "%s cannot be run, so steps are checked before their task prologs and outside "
+                    "their containers",
+                    path);
+        results_cure(results, REINSTALL);
+    }
+    free(path);
+}
+
 void check_helper(const struct installation *installation, struct results *results)
 {
     /* Started by hand, the helper only says what it is. */
@@ -233,7 +268,10 @@ void check_helper(const struct installation *installation, struct results *resul
         results_cure(results, REINSTALL);
     } else {
         results_add(results, RESULT_OK, "helper", "%s is version %s", path, version);
+        size_t before = results->count;
         check_modes("helper", path, S_IXOTH, results);
+        if (results->count == before && installation->site.present)
+            check_starter(installation->helpers, results);
     }
     free(line);
     free(answer.output);

@@ -31,8 +31,7 @@ struct reader {
     struct results *results;
     struct plugstack_entry entry;
     struct strlist open_files; /* the chain of includes, as real paths */
-    bool after_pyxis;
-    bool incomplete; /* some file could not be read, so the plugin may yet be listed */
+    bool incomplete;           /* some file could not be read, so the plugin may yet be listed */
 };
 
 struct line {
@@ -107,12 +106,6 @@ static void take_entry(struct reader *reader, const struct line *line, const str
                     entry->where);
         results_cure(results, "write optional instead of required");
     }
-    if (reader->after_pyxis) {
-        results_add(results, RESULT_WARNING, CHECK,
-                    "%s comes after pyxis, so in a container the helper is not found",
-                    entry->where);
-        results_cure(results, "list the plugin before pyxis");
-    }
 }
 
 static void read_line(struct reader *reader, struct line *line, struct complaints *said)
@@ -139,8 +132,6 @@ static void read_line(struct reader *reader, struct line *line, struct complaint
         read_included(reader, line, words.items[1]);
     else if (*keyword && names_file(words.items[1], PLUGIN_NAME))
         take_entry(reader, line, &words);
-    else if (*keyword && names_file(words.items[1], "pyxis"))
-        reader->after_pyxis = true;
     strlist_clear(&words);
 }
 
