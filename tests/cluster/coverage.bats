@@ -142,6 +142,7 @@ SCRIPT
 }
 
 @test "the same holds for rank 0's node" {
+    require_pmix
     hold_helpers_ports n1
     checked '' -N4
     assert_partly_checked 'the links of n1 are not checked'

@@ -27,6 +27,7 @@ assert_named_in_time() {
 }
 
 @test "a firewall on all of our ports is not taken for a late task" {
+    require_pmix
     for node in n1 n4; do
         cluster fault firewall "$node"
         step -N5

@@ -208,7 +208,7 @@ is_listening() {
 import ctypes, multiprocessing, os
 ctypes.CDLL("libgomp.so.1")
 num_workers = 1
-print(len(multiprocessing.Pool(num_workers).apply(os.sched_getaffinity, [0])))
+print(len(multiprocessing.get_context("fork").Pool(num_workers).apply(os.sched_getaffinity, [0])))
 EOF
     launch OMP_PLACES=threads srun --ddp=on -c2 ./load.py
     assert_lines 1

@@ -17,6 +17,8 @@ teardown() { reset_step_cluster; }
 
 # Spares Open MPI its search for fabrics, and the machine its busy waiting.
 OVER_TCP=(OMPI_MCA_pml=ob1 'OMPI_MCA_btl=self,tcp' OMPI_MCA_mpi_yield_when_idle=1)
+# Open MPI 6 joins the ranks of one node only through lo, on which version 4 fails.
+[[ $(mpirun --version) == *') '[1-5].* ]] || OVER_TCP+=('OMPI_MCA_btl_tcp_if_include=eth0,lo')
 
 @test "an Open MPI program uses PMIx after the check has" {
     require_pmix

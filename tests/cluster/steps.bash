@@ -2,7 +2,7 @@
 #
 # shellcheck disable=SC2034,SC2154 # The bats files use the names; "run" sets output and stderr.
 
-load helpers
+load "${BASH_SOURCE[0]%/*}/helpers"
 
 SHOW=/mnt/src/tests/cluster/programs/show
 MEET=/mnt/src/tests/cluster/programs/meet.py
