@@ -13,6 +13,21 @@ struct capture capture_run(char *const *argv, double seconds)
     return capture_command((struct process_spec){.argv = argv, .env = environ}, "", seconds);
 }
 
+struct capture capture_named(const char *const *argv, double seconds)
+{
+    char *path = process_find(argv[0], getenv("PATH"));
+    if (!path)
+        return (struct capture){CAPTURE_NOT_STARTED, must_format("%s is not on the PATH", argv[0])};
+    struct strlist words = {0};
+    strlist_add(&words, path);
+    while (*++argv)
+        strlist_add(&words, *argv);
+    struct capture capture = capture_run(words.items, seconds);
+    strlist_clear(&words);
+    free(path);
+    return capture;
+}
+
 char *capture_line_with(const struct capture *capture, const char *part)
 {
     const char *start = strstr(capture->output, part);

@@ -57,6 +57,22 @@ void doctor_print_table(const struct strlist *cells, size_t columns)
     free(widths);
 }
 
+void doctor_print_findings(const struct findings *findings, const struct strlist *notes)
+{
+    for (int errors = 1; errors >= 0; errors--) {
+        for (size_t i = 0; i < findings->count; i++) {
+            const struct finding *finding = findings->items[i];
+            if ((finding->severity != SEVERITY_WARNING) != errors)
+                continue;
+            printf("%s: %s\n", errors ? "error" : "warning", finding->message);
+            if (finding->cure)
+                printf("  -> %s\n", finding->cure);
+        }
+    }
+    for (size_t i = 0; i < notes->count; i++)
+        printf("note: %s\n", text_make_printable(notes->items[i]));
+}
+
 int doctor_read_file(const char *path, size_t limit, struct text *out)
 {
     int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY) : STDIN_FILENO;
@@ -108,8 +124,9 @@ void doctor_leave_job(void)
 {
     struct strlist names = {0};
     for (char **entry = environ; *entry; entry++)
-        if (text_after(*entry, "SLURM_") && !text_after(*entry, "SLURM_CONF") &&
-            !text_after(*entry, "SLURM_JWT="))
+        if ((text_after(*entry, "SLURM_") && !text_after(*entry, "SLURM_CONF") &&
+             !text_after(*entry, "SLURM_JWT=")) ||
+            text_after(*entry, "SQUEUE_") || text_after(*entry, "SINFO_"))
             strlist_addf(&names, "%.*s", (int)strcspn(*entry, "="), *entry);
     strlist_add(&names, "CUDA_VISIBLE_DEVICES");
     for (size_t i = 0; i < names.count; i++)

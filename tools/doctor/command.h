@@ -4,11 +4,13 @@
 
 #include "common/strlist.h"
 #include "common/text.h"
+#include "findings/findings.h"
 
 #include <jansson.h>
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
 int doctor_checkup(int argc, char **argv); /* has no name: its first argument is "" */
+int doctor_job(int argc, char **argv);
 int doctor_node(int argc, char **argv);
 int doctor_plan(int argc, char **argv);
 int doctor_report(int argc, char **argv);
@@ -25,6 +27,9 @@ void doctor_print_json(json_t *document);
 /* Prints `cells`, row by row, in aligned columns. */
 void doctor_print_table(const struct strlist *cells, size_t columns);
 
+/* Errors come first, so that the first line can serve as the reason for a drain. */
+void doctor_print_findings(const struct findings *findings, const struct strlist *notes);
+
 /* Reads a whole file, or standard input if `path` is NULL, and never waits for a named pipe to be
  * opened. Returns 0, with `out->data` a string, or an errno value. */
 int doctor_read_file(const char *path, size_t limit, struct text *out);
@@ -40,7 +45,8 @@ NEVER_NULL char *doctor_helpers_near(const char *file, const char *up, const cha
 NEVER_NULL char *doctor_own_helpers(void);
 NEVER_NULL char *doctor_installed_plugin(void);
 
-/* Removes the variables of a surrounding job or epilog, which would narrow or steer the checks. */
+/* Removes the variables of a surrounding job or epilog, and the user's defaults for squeue and
+ * sinfo, which would narrow or steer the checks. */
 void doctor_leave_job(void);
 
 #endif

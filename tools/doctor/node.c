@@ -12,6 +12,7 @@
 #include "wire/json.h"
 #include "preflight/verdict/verdict.h"
 #include "tools/doctor/gpus.h"
+#include "tools/doctor/xids.h"
 
 #include <fcntl.h>
 #include <getopt.h>
@@ -23,15 +24,15 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-enum { REPORT_PIPE_BYTES = 1 << 20 };
+enum { REPORT_PIPE_BYTES = 1 << 20, XID_SECONDS = 24 * 3600 };
 
 static const char usage[] =
     "Usage: ddp-doctor node [OPTION]...\n\n"
     "Checks this node's GPUs, their peer memory and NCCL, with no job. GPUs that are in use\n"
-    "are counted but not opened.\n\n"
+    "are counted but not opened. The kernel's log is searched for the last day's Xids.\n\n"
     "  --gpus N           fail if the driver shows fewer than N GPUs\n"
     "  --all              also open GPUs that are in use, or may be\n"
-    "  --strict           also fail on a hardware warning, such as ECC errors\n"
+    "  --strict           also fail on a hardware warning, such as ECC errors or an Xid\n"
     "  --full             test with larger buffers\n"
     "  --nccl PATH        the libnccl.so.2 to use, or its folder\n"
     "  --timeout SECONDS  how long any one phase may take (180)\n"
@@ -246,6 +247,14 @@ static int test_idle_gpus(struct examination *exam, const char *helpers)
     return status;
 }
 
+static void read_xids(struct examination *exam)
+{
+    struct xid_search search = {exam->task.request.layout.node_name, clock_now() - XID_SECONDS,
+                                NULL};
+    if (!xids_read(&search, &exam->verdict.report.findings, &exam->notes) && exam->shown)
+        strlist_add(&exam->notes, "the kernel's log may not be read, so no Xids were looked for");
+}
+
 static int judge(struct examination *exam)
 {
     const struct findings *findings = &exam->verdict.report.findings;
@@ -274,24 +283,11 @@ static void print_levels(const struct examination *exam)
     putchar('\n');
 }
 
-/* Errors come first, so that the first line can serve as the reason for a drain. */
 static void print_text(const struct examination *exam)
 {
-    const struct findings *findings = &exam->verdict.report.findings;
-    if (!findings_errors(findings, 0))
+    if (!findings_errors(&exam->verdict.report.findings, 0))
         print_levels(exam);
-    for (int errors = 1; errors >= 0; errors--) {
-        for (size_t i = 0; i < findings->count; i++) {
-            struct finding *finding = findings->items[i];
-            if ((finding->severity != SEVERITY_WARNING) != errors)
-                continue;
-            printf("%s: %s\n", errors ? "error" : "warning", finding->message);
-            if (finding->cure)
-                printf("  -> %s\n", finding->cure);
-        }
-    }
-    for (size_t i = 0; i < exam->notes.count; i++)
-        printf("note: %s\n", exam->notes.items[i]);
+    doctor_print_findings(&exam->verdict.report.findings, &exam->notes);
 }
 
 static void print_report(struct examination *exam)
@@ -331,6 +327,7 @@ int doctor_node(int argc, char **argv)
     if (status == 0 && exam.verdict.report.findings.count == 0 && exam.idle.count > 0)
         status = test_idle_gpus(&exam, helpers);
     if (status == 0) {
+        read_xids(&exam);
         status = judge(&exam);
         if (exam.json)
             print_report(&exam);

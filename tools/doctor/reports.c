@@ -3,6 +3,7 @@
 
 #include "common/text.h"
 #include "wire/json.h"
+#include "tools/doctor/prometheus.h"
 #include "tools/doctor/tally.h"
 
 #include <getopt.h>
@@ -14,12 +15,15 @@
 
 enum { MOST_BYTES = 256 << 20, COLUMNS = 7 };
 
+enum form { FORM_TEXT, FORM_JSON = 'j', FORM_PROMETHEUS = 'p' };
+
 static const char usage[] =
-    "Usage: ddp-doctor report [--json] FILE...\n\n"
+    "Usage: ddp-doctor report [--json | --prometheus] FILE...\n\n"
     "Sums up reports of --ddp-report and of ddp-doctor node --json by node, the worst first.\n"
     "Suggests a value for min_busbw, if healthy steps have timed pairs of nodes.\n"
     "A file may hold several, one after another or as an array; - is standard input.\n\n"
-    "  --json  print JSON, with the healthy nodes too\n\n"
+    "  --json        print JSON, with the healthy nodes too\n"
+    "  --prometheus  print metrics, for node_exporter's textfile collector\n\n"
     "Exit status: 0; or 1 if a file could not be counted, though the others were.\n";
 
 /* Returns NULL, or as a new string what stopped the counting. */
@@ -119,7 +123,7 @@ static void print_summary(const json_t *summary)
     strlist_clear(&cells);
 }
 
-static int sum_up(char *const *paths, bool json)
+static int sum_up(char *const *paths, enum form form)
 {
     struct tally *tally = tally_create();
     json_t *errors = json_array();
@@ -135,8 +139,10 @@ static int sum_up(char *const *paths, bool json)
     int status = json_array_size(errors) ? EXIT_FAILURE : 0;
     json_t *summary = tally_summary(tally);
     json_object_set_new(summary, "errors", errors);
-    if (json) {
+    if (form == FORM_JSON) {
         doctor_print_json(json_incref(summary));
+    } else if (form == FORM_PROMETHEUS) {
+        prometheus_print(summary);
     } else {
         print_summary(summary);
         floors_print(tally_floors(tally));
@@ -149,21 +155,24 @@ static int sum_up(char *const *paths, bool json)
 int doctor_report(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},
+        {"json", no_argument, NULL, FORM_JSON},
+        {"prometheus", no_argument, NULL, FORM_PROMETHEUS},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
-    bool json = false;
+    enum form form = FORM_TEXT;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'h') {
             fputs(usage, stdout);
             return 0;
         }
-        if (option != 'j')
+        if (option != FORM_JSON && option != FORM_PROMETHEUS)
             return doctor_refuse_option(option, argv);
-        json = true;
+        if (form != FORM_TEXT && form != (enum form)option)
+            return doctor_refuse("give --json or --prometheus, not both");
+        form = (enum form)option;
     }
     if (optind == argc)
         return doctor_refuse("name the reports to sum up; see ddp-doctor report --help");
-    return sum_up(argv + optind, json);
+    return sum_up(argv + optind, form);
 }

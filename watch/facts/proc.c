@@ -35,7 +35,7 @@ static enum proc_state state_of(char letter, unsigned long long threads)
                            : PROC_ALIVE;
 }
 
-static long count_sleeps(pid_t pid)
+long proc_count_sleeps(pid_t pid)
 {
     static const char key[] = "\nvoluntary_ctxt_switches:";
     char *status = read_file(pid, "status");
@@ -66,7 +66,7 @@ struct proc proc_read(pid_t pid)
     }
     free(stat);
     if (proc.state == PROC_IN_KERNEL)
-        proc.sleeps = count_sleeps(pid);
+        proc.sleeps = proc_count_sleeps(pid);
     return proc;
 }
 

@@ -33,6 +33,9 @@ struct proc_list {
 /* One file is read, or two. */
 struct proc proc_read(pid_t pid);
 
+/* How often its main thread has gone to sleep; -1 if that is unknown. */
+long proc_count_sleeps(pid_t pid);
+
 /* Has it been in one and the same sleep in the kernel from one reading to the other? */
 bool proc_is_stuck(const struct proc *before, const struct proc *now);
 

@@ -1,0 +1,25 @@
+/* visit.h - run our own steps beside the user's, and gather what they find. */
+#ifndef DDP_TOOLS_DOCTOR_JOB_VISIT_H
+#define DDP_TOOLS_DOCTOR_JOB_VISIT_H
+
+#include "tools/doctor/job/seen.h"
+#include "tools/doctor/job/target.h"
+
+/* Starts zeroed. */
+struct visit {
+    struct seen_node *nodes; /* those that told what they saw */
+    size_t node_count;
+    struct strlist silent; /* those that Slurm takes for alive, and that told nothing */
+    double waited;         /* for them */
+    bool links_tested;
+    struct findings links;
+    char *links_error; /* why they were not, if there are any; or NULL */
+};
+
+/* Ends within `seconds` of `started`, by clock_awake(). Returns 0, or the status of a refusal that
+ * it has printed. */
+int visit_step(const struct target *target, double started, double seconds, struct visit *visit);
+
+void visit_clear(struct visit *visit);
+
+#endif
