@@ -9,7 +9,8 @@
     " allow-setuid cleanenv compat contain containall debug disable-cache fakeroot ipc "      \
     "keep-privs "                                                                             \
     "net no-eval no-home no-https no-init no-oci no-pid no-privs no-umask nocolor nv nvccli " \
-    "oom-kill-disable pid quiet rocm silent unsquash userns uts verbose writable writable-tmpfs "
+    "oom-kill-disable pid quiet rocm sharens silent unsquash userns uts verbose writable "    \
+    "writable-tmpfs "
 #define WITH_VALUE                                                                               \
     " add-caps app apply-cgroups authfile bind blkio-weight config cpu-shares cpus cpuset-cpus " \
     "cpuset-mems cwd dns drop-caps env env-file fusemount home hostname memory "                 \
