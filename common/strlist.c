@@ -48,12 +48,22 @@ char *strlist_join(const struct strlist *list, const char *separator)
     return text_take(&joined);
 }
 
-bool strlist_has(const struct strlist *list, const char *item)
+long strlist_find(const struct strlist *list, const char *item)
 {
     for (size_t i = 0; i < list->count; i++)
         if (strcmp(list->items[i], item) == 0)
-            return true;
-    return false;
+            return (long)i;
+    return -1;
+}
+
+bool strlist_has(const struct strlist *list, const char *item)
+{
+    return strlist_find(list, item) >= 0;
+}
+
+int strlist_compare(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
 }
 
 void strlist_clear(struct strlist *list)

@@ -20,8 +20,14 @@ void strlist_add_all(struct strlist *list, const struct strlist *items);
 void strlist_split(struct strlist *list, const char *text, const char *separators);
 
 NEVER_NULL char *strlist_join(const struct strlist *list, const char *separator);
+
+/* The first position of `item`, or -1. */
+long strlist_find(const struct strlist *list, const char *item);
 bool strlist_has(const struct strlist *list, const char *item);
 void strlist_clear(struct strlist *list);
+
+/* For qsort() of an array of strings. */
+int strlist_compare(const void *left, const void *right);
 
 /* The value of `name` in a NULL-ended list of NAME=VALUE, or NULL. `env` may be NULL. */
 const char *env_get(char *const *env, const char *name);

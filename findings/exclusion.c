@@ -13,11 +13,6 @@
     "no other node passed this test, so none is excluded: look first at what they all share " \
     "(limits, libraries, variables)"
 
-static int by_text(const void *left, const void *right)
-{
-    return strcmp(*(char *const *)left, *(char *const *)right);
-}
-
 static bool is_absence(const struct finding *finding)
 {
     return finding_is(finding, FINDING_LOST_TASK) || finding_is(finding, FINDING_MISSING_TASK);
@@ -31,7 +26,7 @@ static size_t count_not_passed(const struct findings *findings, const char *kind
         if (strcmp(findings->items[i]->kind, kind) == 0 || is_absence(findings->items[i]))
             strlist_add_all(&names, &findings->items[i]->exclude);
     if (names.count)
-        qsort(names.items, names.count, sizeof(*names.items), by_text);
+        qsort(names.items, names.count, sizeof(*names.items), strlist_compare);
     size_t count = 0;
     for (size_t i = 0; i < names.count; i++)
         count += i == 0 || strcmp(names.items[i], names.items[i - 1]) != 0;

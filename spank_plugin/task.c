@@ -4,11 +4,10 @@
 #include "common/status.h"
 #include "spank_plugin/front.h"
 #include "spank_plugin/host.h"
+#include "spank_plugin/programs.h"
 #include "spank_plugin/step.h"
 
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <netinet/in.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -27,23 +26,6 @@ static void log_finding(const char *text)
 {
     slurm_info("ddp: reported by the user's job %s.%s (uid %u), unverified: %s", log_job, log_step,
                (unsigned)getuid(), text);
-}
-
-/* Beside the plugin as it was installed, so that a prefix can be moved; else where it was built
- * to go, so that the plugin can be copied into Slurm's own folder. */
-static char *find_helper(void)
-{
-    Dl_info plugin;
-    char folder[PATH_MAX];
-    if (dladdr(&log_job, &plugin) && realpath(plugin.dli_fname, folder)) {
-        *strrchr(folder, '/') = '\0';
-        char *path = must_format("%s/../../libexec/" PACKAGE "/ddp-preflight", folder);
-        bool found = realpath(path, folder) != NULL;
-        free(path);
-        if (found)
-            return must_strdup(folder);
-    }
-    return must_strdup(DDP_LIBEXEC_DIR "/ddp-preflight");
 }
 
 static void copy_environment(spank_t spank, struct strlist *out)
@@ -219,7 +201,7 @@ static void run_helper(spank_t spank, const struct step *step)
     /* proctrack/linuxproc sends no signal to a process that is still called slurmstepd. */
     prctl(PR_SET_NAME, "ddp-task");
     host_visit();
-    char *helper = find_helper();
+    char *helper = programs_find("ddp-preflight");
     struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
     memcpy(launch.claims, step->claims, sizeof(launch.claims));
     memcpy(launch.shared, step->shared, sizeof(launch.shared));

@@ -18,3 +18,10 @@ spank_plugin_spank_ddp_la_SOURCES += \
 	spank_plugin/front.c spank_plugin/front.h \
 	spank_plugin/host.c spank_plugin/host.h
 endif
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test_runtimes
+TESTS += tests/unit/test_runtimes
+tests_unit_test_runtimes_SOURCES = tests/unit/test_runtimes.c
+tests_unit_test_runtimes_LDADD = $(UNIT_LIBS)
+endif

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 /* Apptainer runs the starter a second time, with this word before the program. */
@@ -85,6 +86,13 @@ static void guard_variables(bool in_image)
     }
 }
 
+/* 0 unless that is still this process's child: a container runtime may have forked since. */
+static pid_t own_child(pid_t pid)
+{
+    siginfo_t unused;
+    return pid > 0 && waitid(P_PID, (id_t)pid, &unused, WEXITED | WNOHANG | WNOWAIT) == 0 ? pid : 0;
+}
+
 static void check(bool in_image)
 {
     static struct reply reply;
@@ -98,11 +106,10 @@ static void check(bool in_image)
     struct launch launch = {.helper = state.helper, .request = &request, .link = state.link};
     launch.link.fd = (int)first_fd + STARTER_HELPER;
     launch.log = state.logger ? log_finding : NULL;
-    if (in_image) /* they are Apptainer's children now */
-        launch.link.pid = 0;
+    launch.link.pid = own_child(state.link.pid);
     int status = launch_finish(&launch, &reply);
     if (state.logger)
-        state_end_log((int)first_fd + STARTER_LOG, in_image ? 0 : state.logger);
+        state_end_log((int)first_fd + STARTER_LOG, own_child(state.logger));
     if (status != 0)
         _exit(status);
     for (size_t i = 0; i < reply.unset.count; i++)

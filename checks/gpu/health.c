@@ -138,11 +138,6 @@ void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubl
     }
 }
 
-static int by_text(const void *left, const void *right)
-{
-    return strcmp(*(const char *const *)left, *(const char *const *)right);
-}
-
 static const char *version_of(const struct node_facts *node, enum finding_id kind)
 {
     return kind == FINDING_DRIVERS_DIFFER ? node->driver : node->nccl;
@@ -155,7 +150,7 @@ static void judge_versions(const struct node_facts *nodes, size_t count, enum fi
     const char **versions = must_calloc(count, sizeof(*versions)), *usual = "";
     for (size_t i = 0; i < count; i++)
         versions[i] = version_of(&nodes[i], kind);
-    qsort(versions, count, sizeof(*versions), by_text);
+    qsort(versions, count, sizeof(*versions), strlist_compare);
     size_t most = 0;
     for (size_t i = 0, run = 0; i < count; i++) {
         run = i > 0 && strcmp(versions[i], versions[i - 1]) == 0 ? run + 1 : 1;

@@ -41,14 +41,6 @@ static long nccl_choice(const struct advice_input *input, const char *value,
     return -1;
 }
 
-static long index_in(const struct strlist *list, const char *item)
-{
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->items[i], item) == 0)
-            return (long)i;
-    return -1;
-}
-
 /* gloo takes whole names, and needs every one. */
 static long gloo_choice(const struct advice_input *input, const char *value,
                         const struct node_setup *setup)
@@ -58,7 +50,7 @@ static long gloo_choice(const struct advice_input *input, const char *value,
     strlist_split(&names, value, ",");
     long index = -1;
     for (size_t i = 0; i < names.count && (i == 0 || index >= 0); i++)
-        index = index_in(&setup->interfaces, names.items[i]);
+        index = strlist_find(&setup->interfaces, names.items[i]);
     strlist_clear(&names);
     return index;
 }
@@ -78,7 +70,7 @@ static const struct advice_node *on_another_host(const struct advice_input *inpu
 {
     for (const struct advice_node *node = input->nodes; node < input->nodes + input->node_count;
          node++)
-        if (node->address && index_in(&input->nodes[0].setup.addresses, node->address) < 0)
+        if (node->address && strlist_find(&input->nodes[0].setup.addresses, node->address) < 0)
             return node;
     return NULL;
 }
@@ -115,7 +107,7 @@ static void complete_cure(const struct advice_input *input, struct finding *find
     struct strlist names = {0};
     for (const struct advice_node *node = input->nodes; node < input->nodes + input->node_count;
          node++) {
-        long index = node->address ? index_in(&node->setup.addresses, node->address) : -1;
+        long index = node->address ? strlist_find(&node->setup.addresses, node->address) : -1;
         if (index >= 0 && !strlist_has(&names, node->setup.interfaces.items[index]))
             strlist_add(&names, node->setup.interfaces.items[index]);
     }

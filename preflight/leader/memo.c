@@ -30,6 +30,8 @@ static bool shapes_the_check(const char *entry)
         "CONDA_PREFIX=",
         "PATH=",
         "SLURM_RESTART_COUNT=",
+        "APPTAINER_BIND=",
+        "SINGULARITY_BIND=",
         "PYXIS_",
         "SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_",
     };
@@ -50,7 +52,8 @@ static void describe_surroundings(const struct request *request, struct text *ou
     for (size_t i = 0; i < program; i++)
         text_printf(out, "%s\n", request->argv.items[i]);
     /* An image that is no file here, such as docker://pytorch:latest, may change at any time. */
-    if (program && stat(request->argv.items[program - 1], &image) != 0)
+    if (container && strcmp(container, CONTAINER_APPTAINER) == 0 &&
+        (!program || stat(request->argv.items[program - 1], &image) != 0))
         text_printf(out, "%s\n", request->slurm.step);
     text_printf(out, "%lu %ld.%ld\n", (unsigned long)image.st_ino, (long)image.st_ctim.tv_sec,
                 image.st_ctim.tv_nsec);
