@@ -66,7 +66,7 @@ def launch(repeats: int) -> Iterator[Row]:
     )
     yield Row("`--ddp-check=off`, 4 x 8; against `--mpi=pmix`", roll_call, pmix, "ms", most=1.15)
     yield Row("The same, `bootstrap=direct`; against plain srun", by_direct, plain, "ms", most=1.4)
-    yield Row("Default host check, 4 x 8; against `--mpi=pmix`", checked, pmix, "ms", most=1.75)
+    yield Row("Default host check, 4 x 8; against `--mpi=pmix`", checked, pmix, "ms", most=1.3)
 
 
 def pytorch(repeats: int) -> Iterator[Row]:

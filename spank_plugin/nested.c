@@ -52,6 +52,8 @@ void nested_forget_outer_job(void)
         unsetenv(option_names(OPTION_SPARES)->variable);
     unsetenv(JOB_NODES_VARIABLE);
     forget_flags("ddp_spares");
-    if (getenv("SLURM_STEP_ID"))
+    /* In Slurm 26.05 a batch script has a step ID too, which is negative. */
+    const char *step = getenv("SLURM_STEP_ID");
+    if (step && *step != '-')
         forget_flags("");
 }

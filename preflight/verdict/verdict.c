@@ -155,6 +155,16 @@ static void tell_srun(const struct task *task, const struct verdict *verdict,
     free(culprits);
 }
 
+static bool misses_a_node(const struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (finding_is(findings->items[i], FINDING_MASTER_UNREACHABLE) ||
+            finding_is(findings->items[i], FINDING_MISSING_TASK) ||
+            finding_is(findings->items[i], FINDING_LOST_TASK))
+            return true;
+    return false;
+}
+
 void verdict_follow_up(const struct task *task, const struct verdict *verdict)
 {
     const struct findings *findings = &verdict->report.findings;
@@ -165,6 +175,13 @@ void verdict_follow_up(const struct task *task, const struct verdict *verdict)
         verdict_status(task, verdict) == STATUS_FAULT)
         requeue_job(task, &blamed, print_cause(findings));
     strlist_clear(&blamed);
+    /* It may be dead, and a spare must not wait for Slurm to find that out. The first task to exit
+     * ends this one, so this cannot come later. */
+    if (verdict_status(task, verdict) && misses_a_node(findings) &&
+        srun_has_spares(task->request.env.items)) {
+        output_await(NULL);
+        slurm_end_step(task);
+    }
 }
 
 int verdict_turn(long position)

@@ -31,7 +31,8 @@ const struct report *verdict_report(const struct task *task, struct verdict *ver
  * while. */
 void verdict_save(const struct task *task, struct verdict *verdict);
 
-/* Tells srun, and requeues the job if the policy says so. It can block for a while. */
+/* Tells srun, requeues the job if the policy says so, and ends a step that a spare waits for. It
+ * can block for a while. */
 void verdict_follow_up(const struct task *task, const struct verdict *verdict);
 
 /* For a helper that has lost rank 0, or never found it, and holds one finding that says so. Many
