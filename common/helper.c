@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { LONGEST_DOOR_PAUSE_MS = 256 }; /* the pauses double, so all take twice as long */
+enum { DOOR_TRIES = 100, DOOR_PAUSE_MS = 5 };
 
 socklen_t helper_door(int claim, struct sockaddr_un *address)
 {
@@ -41,9 +41,9 @@ static int enter_door(const struct launch *launch)
     int fd = length ? socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0) : -1;
     if (fd < 0)
         return -1;
-    for (int ms = 4; ms <= LONGEST_DOOR_PAUSE_MS; ms *= 2) {
+    for (int i = 0; i < DOOR_TRIES; i++) {
         if (connect(fd, (struct sockaddr *)&address, length) != 0)
-            poll(NULL, 0, ms);
+            poll(NULL, 0, DOOR_PAUSE_MS);
         else if (helper_is_own(fd) &&
                  descriptors_send(fd, "", 1, &(struct descriptors){{STDERR_FILENO}, 1}))
             return fd;
