@@ -24,7 +24,7 @@
 #define RELAUNCH_STATUS RELAUNCH_PREFIX "STATUS" /* absent if it has yet to start the step */
 #define RELAUNCH_STEP RELAUNCH_PREFIX "STEP"
 #define RELAUNCH_SECONDS RELAUNCH_PREFIX "SECONDS"
-#define RELAUNCH_INBOX RELAUNCH_PREFIX "INBOX" /* the descriptor of its listener */
+#define RELAUNCH_INBOX RELAUNCH_PREFIX "INBOX" /* its listener; absent if Slurm made no step */
 
 /* To srun, which hands them back. */
 #define RELAUNCH_NODES RELAUNCH_PREFIX "NODES"   /* that the step may use; "" if the user says */

@@ -31,7 +31,7 @@ static struct {
     pid_t pid;
     int inbox;
     double started;
-    bool even_after_success;
+    bool has_step, armed, even_after_success;
 } srun;
 
 static const char *given(const char *name)
@@ -66,6 +66,32 @@ static void hand_over(void)
     free(path);
 }
 
+/* Slurm may give up one of the chosen nodes before the step exists, and then makes none. */
+static void at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (getpid() != srun.pid || (status == 0 && !srun.even_after_success))
+        return;
+    bool has_notes =
+        srun.armed && poll(&(struct pollfd){.fd = srun.inbox, .events = POLLIN}, 1, 0) > 0;
+    if (!has_notes && !(given(RELAUNCH_NODES) && (srun.armed || !srun.has_step)))
+        return;
+    tell_number(RELAUNCH_STATUS, status & 0xff);
+    if (srun.armed) {
+        tell_number(RELAUNCH_SECONDS, (long)(clock_now() - srun.started));
+        tell_number(RELAUNCH_INBOX, srun.inbox);
+        fcntl(srun.inbox, F_SETFD, 0);
+    }
+    hand_over();
+}
+
+static void watch_exit(void)
+{
+    if (!srun.pid)
+        on_exit(at_exit, NULL);
+    srun.pid = getpid();
+}
+
 static bool job_has_spares(const struct srun_args *args)
 {
     const char *job = args->job_id ? args->job_id : getenv("SLURM_JOB_ID");
@@ -88,6 +114,8 @@ void relaunch_prepare(const struct strlist *words, const struct srun_args *args)
     if (given(JOB_NODES_VARIABLE) && !given(RELAUNCH_NODES) && args->command &&
         !args->interactive && !args->heterogeneous)
         hand_over();
+    if (given(RELAUNCH_NODES) && !relaunch_key())
+        watch_exit();
 }
 
 const char *relaunch_key(void)
@@ -115,9 +143,10 @@ void relaunch_confirm(const struct settings *settings, const struct srun_args *a
                         "ddp:   run srun in a job of sbatch or salloc\n");
 }
 
-void relaunch_end_turn(void)
+void relaunch_note_step(void)
 {
     long fd;
+    srun.has_step = true;
     if (text_to_long(given(RELAUNCH_TURN), STDERR_FILENO + 1, INT_MAX, &fd)) {
         fcntl((int)fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
         close((int)fd);
@@ -160,21 +189,6 @@ static int open_inbox(struct port_range range)
     return port;
 }
 
-static void at_exit(int status, void *unused)
-{
-    (void)unused;
-    if (getpid() != srun.pid || (status == 0 && !srun.even_after_success))
-        return;
-    bool has_notes = poll(&(struct pollfd){.fd = srun.inbox, .events = POLLIN}, 1, 0) > 0;
-    if (!has_notes && !given(RELAUNCH_NODES))
-        return;
-    tell_number(RELAUNCH_STATUS, status & 0xff);
-    tell_number(RELAUNCH_SECONDS, (long)(clock_now() - srun.started));
-    tell_number(RELAUNCH_INBOX, srun.inbox);
-    fcntl(srun.inbox, F_SETFD, 0);
-    hand_over();
-}
-
 static void tell_tasks(const char *name, const char *value)
 {
     if (value)
@@ -192,9 +206,9 @@ static void hand_over_at_exit(spank_t spank, const struct options *options)
             strlist_add(&srun.env, *entry);
     /* When Slurm gives up a step's only node, srun exits with 0. */
     srun.even_after_success = nodes == 1 && options->restarts && given(RELAUNCH_NODES);
-    srun.pid = getpid();
     srun.started = clock_now();
-    on_exit(at_exit, NULL);
+    srun.armed = true;
+    watch_exit();
 
     /* A spare comes first, and the relauncher applies --ddp-on-fail when none can help. */
     char name[64];

@@ -20,7 +20,7 @@ void relaunch_confirm(const struct settings *settings, const struct srun_args *a
                       bool inside_job);
 
 /* Once any step exists. */
-void relaunch_end_turn(void);
+void relaunch_note_step(void);
 
 /* Once the step's handover is in the environment: listens for notes, adds to the handover, and has
  * the relauncher take srun's place if the step fails. */

@@ -306,7 +306,7 @@ void srun_confirm(void)
 
 void srun_hand_over(spank_t spank)
 {
-    relaunch_end_turn();
+    relaunch_note_step();
     if (srun.active && !getenv(HANDOVER_KEY)) {
         write_handover();
         relaunch_arm(spank, &srun.settings, &srun.cluster);

@@ -39,6 +39,21 @@ SCRIPT
     assert_count "$output" '^n[45]:0$' 2
 }
 
+@test "a step that waits for a node which Slurm then gives up starts on the spare" {
+    spawn_job -N3 --ddp-spares=1 "${JOB[@]}" <<'SCRIPT'
+srun --ddp-watch=off ./long.sh &
+until [ -e running.1 ]; do sleep 0.1; done
+srun -vv sh -c "$WHERE"
+SCRIPT
+    wait_for 60 grep -q 'srun: debug: *requesting job' "$SPAWNED_LOG"
+    cluster fault power-off n2
+    give_up n2
+    await_spawned
+    assert_status 0
+    assert_takes_over n3 n2 'Slurm has found it dead'
+    assert_matches "$output" '^n3:0$'
+}
+
 @test "after node_dead in mid-run, the step starts again under the same process ID" {
     spawn_job -N3 --ddp-spares=1 --ddp-restarts=1 "${JOB[@]}" <<'SCRIPT'
 srun -o output sh -c 'test $DDP_RESTART_COUNT = 0 || trap "echo signalled; exit 0" USR1

@@ -1,6 +1,7 @@
 /* main.c - ddp-relaunch, which takes srun's place to put spares to work and to check the nodes of a
  * failed step. Its arguments are srun's whole command line; common/recovery.h has the rest. */
 #include "common/status.h"
+#include "findings/output.h"
 #include "findings/print.h"
 #include "tools/relaunch/child.h"
 #include "tools/relaunch/recover.h"
@@ -16,7 +17,8 @@ int main(int argc, char **argv)
         return STATUS_REFUSED;
     }
     child_hold_signals();
-    if (srun.ended)
-        return recover(&srun);
-    start_first(&srun);
+    output_never_block();
+    if (!srun.ended)
+        start_first(&srun);
+    output_exit(srun.inbox < 0 ? start_refused(&srun) : recover(&srun));
 }

@@ -13,7 +13,6 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define RESOURCE_SECONDS 30 /* another step may have taken them meanwhile */
@@ -75,10 +74,8 @@ struct srun_note postmortem_seek_dead(const struct srun *srun, const struct job 
 /* The report must not replace that of the step itself. */
 static void add_report(struct strlist *words, const char *pattern)
 {
-    struct stat file;
-    if (*pattern && !strstr(pattern, "%s") && (stat(pattern, &file) || S_ISREG(file.st_mode)))
-        command_line_add(words, "--ddp-report=%s%s", pattern,
-                         text_after(pattern, "/dev/") ? "" : ".%s");
+    if (*pattern && !strstr(pattern, "%s") && !text_after(pattern, "/dev/std"))
+        command_line_add(words, "--ddp-report=%s%s", pattern, ".%s");
 }
 
 /* The step's own flags and variables give it the same GPUs, libraries and container. */

@@ -3,6 +3,7 @@
 #include "common/hostlist.h"
 #include "common/recovery.h"
 #include "common/status.h"
+#include "findings/output.h"
 #include "findings/print.h"
 #include "spank_plugin/handover.h"
 #include "tools/relaunch/command_line.h"
@@ -74,7 +75,7 @@ bool srun_init(struct srun *srun, char **argv)
     srun->starts = number_in(RELAUNCH_STARTS, 0);
     srun->last = getenv(RELAUNCH_LAST);
     srun->status = (int)number_in(RELAUNCH_STATUS, 0);
-    srun->step = number_in(RELAUNCH_STEP, 0);
+    srun->step = number_in(RELAUNCH_STEP, number_in(RELAUNCH_EARLIER, -1));
     srun->seconds = number_in(RELAUNCH_SECONDS, 0);
     srun->facts = (unsigned)number_in(HANDOVER_FACTS, 0);
     srun->inbox = (int)number_in(RELAUNCH_INBOX, -1);
@@ -104,13 +105,14 @@ void srun_exec(struct srun *srun)
     strlist_addf(&srun->env, RELAUNCH_STARTS "=%ld", srun->starts);
     if (srun->last)
         env_set(&srun->env, RELAUNCH_LAST, "1");
-    if (srun->ended) {
+    if (srun->step >= 0) {
         strlist_addf(&srun->env, RELAUNCH_EARLIER "=%ld", srun->step);
         command_line_add(&srun->words, "--open-mode=append");
     }
     free(nodes);
     free(bad);
+    output_await(NULL);
     execve(srun->path, srun->words.items, srun->env.items);
     print_line("error: %s cannot start: %s", srun->path, strerror(errno));
-    _exit(srun->status ? srun->status : STATUS_REFUSED);
+    output_exit(srun->status ? srun->status : STATUS_REFUSED);
 }

@@ -7,6 +7,7 @@
 #include "common/hostlist.h"
 #include "common/recovery.h"
 #include "common/status.h"
+#include "findings/output.h"
 #include "findings/print.h"
 #include "tools/relaunch/child.h"
 #include "tools/relaunch/command_line.h"
@@ -129,7 +130,7 @@ static _Noreturn void start(struct srun *srun, const struct job *job)
     if (dead_step_lingers(srun, job))
         env_set(&srun->env, "SLURM_OVERLAP", "1");
     if (child_pending_signal())
-        _exit(srun->status ? srun->status : 128 + child_pending_signal());
+        output_exit(srun->status ? srun->status : 128 + child_pending_signal());
     srun_exec(srun);
 }
 
@@ -158,6 +159,24 @@ static void replace_given_up(struct srun *srun, struct job *job)
     }
     free(why_not);
     strlist_clear(&lost);
+}
+
+int start_refused(struct srun *srun)
+{
+    static struct job job;
+    struct strlist lost = {0};
+    job_load(&job, srun);
+    nodes_without(&srun->nodes, &job.nodes, &lost);
+    bool cured = job.runs && lost.count;
+    if (cured)
+        replace_given_up(srun, &job);
+    for (size_t i = 0; cured && i < lost.count; i++)
+        cured = pool_heir(&job.pool, lost.items[i]) != lost.items[i] &&
+                !start_needs_node(srun, lost.items[i]);
+    strlist_clear(&lost);
+    if (cured)
+        start_again(srun, &job);
+    return srun->status;
 }
 
 /* The working nodes in their places, but with a bad one wherever the step needs that very node. */
@@ -212,7 +231,7 @@ static void choose_nodes(struct srun *srun, const struct strlist *candidates, si
         print_line("error: --relative=%s leads beyond the job's %zu nodes, which are all but its "
                    "spares",
                    srun->args.relative, candidates->count);
-        _exit(STATUS_REFUSED);
+        output_exit(STATUS_REFUSED);
     } else {
         if (count < candidates->count) {
             await_turn(srun);
@@ -239,7 +258,7 @@ void start_first(struct srun *srun)
                    usable);
         print_line("  spares, dead nodes and those of --exclude do not count; ask for fewer with "
                    "--nodes");
-        _exit(job.nodes.count < job.pool.all.count ? STATUS_FAULT : STATUS_REFUSED);
+        output_exit(job.nodes.count < job.pool.all.count ? STATUS_FAULT : STATUS_REFUSED);
     }
     choose_nodes(srun, &candidates, (size_t)count);
     strlist_clear(&candidates);
