@@ -23,7 +23,7 @@ make_image() {
 setup_file() {
     require_stand_ins
     start_cluster --nodes 2 --gpus 2
-    cc -shared -fPIC -o "$(cluster dir etc)/container.so" "$DDP_SOURCE/tests/cluster/programs/container_plugin.c"
+    cc -D_GNU_SOURCE -shared -fPIC -o "$(cluster dir etc)/container.so" "$DDP_SOURCE/tests/cluster/programs/container_plugin.c"
     chmod 755 "$(cluster dir etc)/container.so"
     make_image good
     make_image broken

@@ -3,7 +3,6 @@
  *
  * --container-image=FOLDER is the new root. It gets the host's /proc, /sys and /dev, and the task's
  * folder as /work. With --container-remap-root the user is root there. */
-#define _GNU_SOURCE
 #include <limits.h>
 #include <sched.h>
 #include <slurm/spank.h>
