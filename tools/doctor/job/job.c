@@ -129,6 +129,8 @@ static void add_notes(const struct target *target, const struct visit *visit, st
 {
     if (visit->links_error)
         strlist_addf(notes, "the links were not tested: %s", visit->links_error);
+    if (visit->without_gpus)
+        strlist_add(notes, "Slurm gave our step no GPUs, so they may have been out of its sight");
     if (target->steps.count > 1) {
         char *steps = strlist_join(&target->steps, ", ");
         strlist_addf(notes, "the job runs the steps %s; name one to look at it", steps);

@@ -69,15 +69,21 @@ static int find_job(const char *name, double deadline, struct strlist *job)
     char *error = query((const char *[]){"squeue", "--noheader", "--all", "--states=all", "--jobs",
                                          name, JOB_FORMAT, NULL},
                         deadline, &rows);
-    *job = split_row(rows.count ? rows.items[0] : "", JOB_NODES + 1);
+    /* One component of a heterogeneous job brings up them all. */
+    const char *row = rows.count == 1 ? rows.items[0] : NULL;
+    for (size_t i = 0; i < rows.count; i++)
+        if (text_after(rows.items[i], name) && rows.items[i][strlen(name)] == ' ')
+            row = rows.items[i];
+    *job = split_row(row ? row : "", JOB_NODES + 1);
     int status;
     if (error)
         status = doctor_refuse("cannot find job %s, which may have ended: %s", name, error);
     else if (rows.count == 0)
         status = doctor_refuse("there is no job %s; squeue --me lists yours", name);
-    else if (rows.count > 1)
-        status = doctor_refuse("%s stands for several jobs; name one, such as %s%s", name, name,
-                               strchr(job->items[JOB_NAME], '+') ? "+0" : "_1");
+    else if (!row)
+        status = doctor_refuse("%s stands for several jobs; name one, such as %.*s", name,
+                               (int)strcspn(rows.items[rows.count - 1], " "),
+                               rows.items[rows.count - 1]);
     else
         status = check_job(job->items);
     strlist_clear(&rows);
@@ -122,7 +128,9 @@ static int find_step(const char *job, const char *wanted, double deadline, struc
                         deadline, &rows);
     for (size_t i = 0; i < rows.count; i++) {
         struct strlist fields = split_row(rows.items[i], STEP_NAME + 1);
-        consider_step(fields.items, wanted, target);
+        const char *rest = text_after(fields.items[STEP_ID], target->job);
+        if (!strchr(job, '+') || (rest && *rest == '.'))
+            consider_step(fields.items, wanted, target);
         strlist_clear(&fields);
     }
     int status = 0;
@@ -156,6 +164,23 @@ static void find_down_nodes(const char *job_nodes, double deadline, struct targe
     strlist_clear(&dead);
 }
 
+/* From lines such as "Nodes=n[1-2] CPU_IDs=0-7 Mem=0 GRES=gpu:a100:4(IDX:0-3),nic:1(IDX:0)". */
+static long count_gpus(const char *job, double deadline)
+{
+    struct capture record =
+        capture_named((const char *[]){"scontrol", "--details", "show", "job", job, NULL},
+                      deadline - clock_awake());
+    long fewest = -1;
+    for (const char *at = record.output; (at = strstr(at, " GRES=")); at++) {
+        const char *gpu = strstr(at, "gpu:"), *end = at + strcspn(at, "\n");
+        const char *count = gpu && gpu < end ? memrchr(gpu, ':', strcspn(gpu, "(,\n")) : NULL;
+        long gpus = count ? strtol(count + 1, NULL, 10) : 0;
+        fewest = fewest < 0 || gpus < fewest ? gpus : fewest;
+    }
+    free(record.output);
+    return fewest > 0 ? fewest : 0;
+}
+
 static bool is_well_formed(const char *wanted)
 {
     regex_t form;
@@ -175,10 +200,11 @@ int target_find(const char *wanted, double deadline, struct target *target)
     char *name = must_strdup(wanted), *step = name;
     strsep(&step, ".");
     int status = find_job(name, deadline, &job);
+    snprintf(target->job, sizeof(target->job), "%s", job.items[JOB_NUMBER]);
     if (status == 0)
         status = find_step(job.items[JOB_NAME], step, deadline, target);
     if (status == 0) {
-        snprintf(target->job, sizeof(target->job), "%s", job.items[JOB_NUMBER]);
+        target->gpus = count_gpus(job.items[JOB_NAME], deadline);
         find_down_nodes(job.items[JOB_NODES], deadline, target);
     }
     strlist_clear(&job);

@@ -11,6 +11,7 @@ struct target {
     char job[24]; /* its plain number, also in an array */
     char step[24], name[64];
     long tasks;
+    long gpus;            /* that the job has on every one of its nodes */
     struct strlist nodes; /* the step's */
     struct strlist down;  /* those of them that Slurm has lost */
     struct strlist steps; /* all that could have been meant, as JOB.STEP */

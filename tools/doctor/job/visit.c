@@ -79,7 +79,7 @@ static struct srun start_srun(const struct run *run, const struct strlist *more)
     strlist_add(&words, path ? path : "srun");
     strlist_split(&words,
                   "--overlap --quiet --quit-on-interrupt --job-name=" OWN_STEP_NAME " --input=none "
-                  "--chdir=/ --export=ALL --mem=0 --cpus-per-task=1 --cpu-bind=none "
+                  "--chdir=/ --export=ALL --mem=0 "
                   "--ntasks-per-node=1",
                   " ");
     strlist_addf(&words, "--jobid=%s", run->target->job);
@@ -132,7 +132,10 @@ static void start_agents(struct run *run)
     char *self = realpath("/proc/self/exe", NULL);
     stop_agents(run);
     run->agents = must_calloc(run->target->nodes.count, sizeof(*run->agents));
-    strlist_split(&words, run->without_gpus ? "--gres=none" : "", " ");
+    if (run->without_gpus)
+        strlist_add(&words, "--gres=none");
+    else if (run->target->gpus > 0) /* a cgroup may hide those that the step does not ask for */
+        strlist_addf(&words, "--gres=gpu:%ld", run->target->gpus);
     strlist_split(&words, "--mpi=none --kill-on-bad-exit=0 --wait=0", " ");
     strlist_addf(&words, "%s", self ? self : "ddp-doctor");
     strlist_add(&words, "job");
@@ -220,15 +223,26 @@ static bool listen_to_steps(struct run *run, double deadline)
     return ms > 0;
 }
 
-static void call_roll(struct run *run)
+static void await_agents(struct run *run)
 {
     double start = clock_awake(), deadline;
     start_agents(run);
     do
         deadline = fmin(fmax(start + run->seconds * ROLL_CALL_SHARE,
                              run->last_arrival + run->seconds * QUIET_SHARE),
-                        run->started + run->seconds * LATE_ROLL_CALL_SHARE);
+                        fmin(start + run->seconds * LATE_ROLL_CALL_SHARE,
+                             run->started + run->seconds * LAST_SHARE));
     while (run->present < run->nodes.count && run->look.fd >= 0 && listen_to_steps(run, deadline));
+}
+
+/* Slurm may refuse the GPUs, as when the job's nodes have different sorts. */
+static void call_roll(struct run *run)
+{
+    await_agents(run);
+    if (run->present == 0 && run->look.fd < 0 && !run->without_gpus) {
+        run->without_gpus = true;
+        await_agents(run);
+    }
 }
 
 static void drop_absent(struct run *run, struct visit *visit)
@@ -297,7 +311,7 @@ static void examine(struct run *run, struct visit *visit)
 {
     if (run->present < run->nodes.count) {
         drop_absent(run, visit);
-        start_agents(run);
+        call_roll(run);
     }
     if (run->nodes.count > 1)
         start_links(run);
@@ -305,6 +319,7 @@ static void examine(struct run *run, struct visit *visit)
            listen_to_steps(run, run->started + run->seconds * LAST_SHARE))
         continue;
     take_agents(run, visit);
+    visit->without_gpus = run->without_gpus;
     if (run->nodes.count > 1)
         take_links(run, visit);
 }
@@ -318,15 +333,10 @@ int visit_step(const struct target *target, double started, double seconds, stru
     if (run.nodes.count == 0)
         return 0;
     call_roll(&run);
-    /* A step inherits the job's request for GPUs, which need not fit one task on each node. */
-    if (run.present == 0 && run.look.fd < 0) {
-        run.without_gpus = true;
-        call_roll(&run);
-    }
     int status = 0;
     if (run.present > 0)
         examine(&run, visit);
-    else if (run.nodes.count == 1 && run.look.fd >= 0 && !*run.look.said)
+    else if (run.nodes.count == 1 && run.look.fd >= 0 && !strstr(run.look.said, "error: "))
         drop_absent(&run, visit);
     else
         status = doctor_refuse("cannot start a step in job %s: %s", target->job,

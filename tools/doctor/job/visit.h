@@ -11,6 +11,7 @@ struct visit {
     size_t node_count;
     struct strlist silent; /* those that Slurm takes for alive, and that told nothing */
     double waited;         /* for them */
+    bool without_gpus;     /* Slurm gave our step none, so a cgroup may have hidden them */
     bool links_tested;
     struct findings links;
     char *links_error; /* why they were not, if there are any; or NULL */
