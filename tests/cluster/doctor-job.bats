@@ -7,7 +7,7 @@ load helpers
 load doctor-job
 
 setup_file() {
-    start_cluster --nodes 3 --gpus 2
+    start_cluster --nodes 3 --gpus 2 --conf SchedulerType=sched/backfill --conf SchedulerParameters=bf_interval=1
     write_script idle <<'END'
 #!/bin/sh
 echo $$ >"pid.$SLURM_PROCID"
@@ -37,7 +37,7 @@ is_in_state() {
     assert_status 0
     assert_equal "${lines[0]}" "step $JOB.0 (idle): 6 tasks on n[1-3]"
     assert_matches "$output" '^0-5 +n\[1-3\] +asleep +0% '
-    assert_equal "${lines[-1]}" "ok: none of the 6 ranks stood out in 3 s, and the host links work"
+    assert_equal "${lines[-1]}" "ok: no rank stood out in 3 s, and the host links work"
     unchanged() { [[ $(cluster ps | sort) == "$before" ]]; }
     wait_for 20 unchanged
     assert_equal "$(<"$CLUSTER_HOME/job.out")" ""
@@ -61,6 +61,17 @@ is_in_state() {
     doctor "$JOB"
     assert_named 1 'rank 5 on n1 is stopped'
     assert_matches "$output" '^4,6 +n1 +asleep'
+}
+
+@test "a heterogeneous job is looked into one component at a time" {
+    submit -N1 : -N2 --wrap 'srun ./idle : ./idle'
+    await_files ready.{0..2}
+    doctor "$JOB"
+    refused "$JOB stands for several jobs; name one, such as $JOB\+"
+    doctor "$JOB+1"
+    assert_status 0
+    assert_matches "$output" '^1-2 +n\[2-3\] +asleep'
+    assert_contains "$output" "the host links work"
 }
 
 @test "a dead node is named, and the others are still looked at" {

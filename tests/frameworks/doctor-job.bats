@@ -25,7 +25,7 @@ makes_progress() {
     makes_progress
     doctor "$JOB"
     assert_status 0
-    assert_contains "$output" "ok: none of the 3 ranks stood out in 3 s, and the host links work"
+    assert_contains "$output" "ok: no rank stood out in 3 s, and the host links work"
     makes_progress
 
     cluster fault cut n2 n3

@@ -99,8 +99,7 @@ static void print_text(const struct target *target, const struct visit *visit,
         print_ranks(judgement);
     putchar('\n');
     if (judgement->findings.count == 0 && judgement->all.count > 0)
-        printf("ok: none of the %zu rank%s stood out in %d s%s\n", judgement->all.count,
-               text_plural((long)judgement->all.count), WATCH_SECONDS,
+        printf("ok: no rank stood out in %d s%s\n", WATCH_SECONDS,
                visit->links_tested ? ", and the host links work" : "");
     doctor_print_findings(&judgement->findings, &judgement->notes);
 }

@@ -92,6 +92,8 @@ static void add_task(struct local_ranks *ranks, pid_t pid, long task, double sec
     struct identity *identities = read_identities(&tree, seconds);
     size_t first = ranks->count;
     bool launcher = false;
+    /* In a heterogeneous step, listpids counts each component from 0. */
+    text_to_long(env_get(identities[0].env.items, "SLURM_PROCID"), 0, INT_MAX, &task);
     for (size_t i = 1; i < tree.count; i++) {
         const struct proc *parent = proc_list_find(&tree, tree.items[i].parent);
         if (identities[i].rank < 0)

@@ -128,9 +128,7 @@ static int find_step(const char *job, const char *wanted, double deadline, struc
                         deadline, &rows);
     for (size_t i = 0; i < rows.count; i++) {
         struct strlist fields = split_row(rows.items[i], STEP_NAME + 1);
-        const char *rest = text_after(fields.items[STEP_ID], target->job);
-        if (!strchr(job, '+') || (rest && *rest == '.'))
-            consider_step(fields.items, wanted, target);
+        consider_step(fields.items, wanted, target);
         strlist_clear(&fields);
     }
     int status = 0;
@@ -201,8 +199,12 @@ int target_find(const char *wanted, double deadline, struct target *target)
     strsep(&step, ".");
     int status = find_job(name, deadline, &job);
     snprintf(target->job, sizeof(target->job), "%s", job.items[JOB_NUMBER]);
-    if (status == 0)
-        status = find_step(job.items[JOB_NAME], step, deadline, target);
+    const char *component = strchr(job.items[JOB_NAME], '+');
+    target->leader = strtol(component ? job.items[JOB_NAME] : target->job, NULL, 10);
+    target->het_group = component ? strtol(component + 1, NULL, 10) : -1;
+    if (status ==
+        0) /* squeue tells an array's tasks apart only by name, and components by number */
+        status = find_step(component ? target->job : job.items[JOB_NAME], step, deadline, target);
     if (status == 0) {
         target->gpus = count_gpus(job.items[JOB_NAME], deadline);
         find_down_nodes(job.items[JOB_NODES], deadline, target);

@@ -8,7 +8,8 @@
 #define OWN_STEP_NAME "ddp-doctor"
 
 struct target {
-    char job[24]; /* its plain number, also in an array */
+    char job[24];           /* its plain number, also in an array */
+    long leader, het_group; /* how srun calls it; the latter is -1 unless it is a component */
     char step[24], name[64];
     long tasks;
     long gpus;            /* that the job has on every one of its nodes */

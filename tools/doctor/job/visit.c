@@ -82,7 +82,9 @@ static struct srun start_srun(const struct run *run, const struct strlist *more)
                   "--chdir=/ --export=ALL --mem=0 "
                   "--ntasks-per-node=1",
                   " ");
-    strlist_addf(&words, "--jobid=%s", run->target->job);
+    strlist_addf(&words, "--jobid=%ld", run->target->leader);
+    if (run->target->het_group >= 0)
+        strlist_addf(&words, "--het-group=%ld", run->target->het_group);
     strlist_addf(&words, "--nodelist=%s", nodes);
     strlist_addf(&words, "--nodes=%zu", run->nodes.count);
     strlist_addf(&words, "--ntasks=%zu", run->nodes.count);
