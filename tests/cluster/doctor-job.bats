@@ -63,6 +63,22 @@ is_in_state() {
     assert_matches "$output" '^4,6 +n1 +asleep'
 }
 
+@test "a rank that is stuck in the kernel is named" {
+    # posix_spawn waits in the kernel until its child has opened the pipe, which nobody writes.
+    write_script spawn <<'END'
+#!/usr/bin/env python3
+import os
+os.mkfifo("pipe")
+open("ready.1", "w").close()
+os.posix_spawn("/bin/true", ["true"], {}, file_actions=[(os.POSIX_SPAWN_OPEN, 0, "pipe", os.O_RDONLY, 0)])
+END
+    printf '0 ./idle\n1 ./spawn\n' | write_script programs
+    submit -N1 -n2 --wrap 'srun --multi-prog programs'
+    await_files ready.{0,1}
+    doctor "$JOB"
+    assert_named 1 'rank 1 on n1 is stuck in the kernel \(process [0-9]+, python3'
+}
+
 @test "a heterogeneous job is looked into one component at a time" {
     submit -N1 : -N2 --wrap 'srun ./idle : ./idle'
     await_files ready.{0..2}

@@ -180,18 +180,34 @@ static void watch_ranks(struct agent *agent)
         finish_rank(agent, i, clock_awake() - start);
 }
 
-static void judge_gpus(struct agent *agent)
+static bool has_gpus(const struct agent *agent)
 {
-    struct seen_node *seen = &agent->seen;
+    const char *given = env_get(agent->ranks.items[0].env.items, "CUDA_VISIBLE_DEVICES");
+    bool has = given && *given;
+    for (size_t i = 0; i < agent->seen.rank_count; i++)
+        has |= agent->seen.ranks[i].gpu >= 0;
+    return has;
+}
+
+/* False if NVML hangs. */
+static bool await_sample(struct agent *agent)
+{
     for (int ms; gpu_sampler_waited(agent->sampler) > 0 && (ms = clock_poll_ms(agent->deadline));) {
         poll(&(struct pollfd){.fd = gpu_sampler_fd(agent->sampler), .events = POLLIN}, 1, ms);
         take_sample(agent);
     }
-    const char *given = env_get(agent->ranks.items[0].env.items, "CUDA_VISIBLE_DEVICES");
-    if (gpu_sampler_waited(agent->sampler) > 0)
-        note(agent, "the GPUs were not looked at", "NVML does not answer");
-    else if (agent->sample.error && *agent->sample.error && given && *given)
-        note(agent, "the GPUs were not looked at", agent->sample.error);
+    return gpu_sampler_waited(agent->sampler) <= 0;
+}
+
+static void judge_gpus(struct agent *agent)
+{
+    struct seen_node *seen = &agent->seen;
+    bool answered = await_sample(agent);
+    if (!has_gpus(agent))
+        return;
+    if (!answered || (agent->sample.error && *agent->sample.error))
+        note(agent, "the GPUs were not looked at",
+             answered ? agent->sample.error : "NVML does not answer");
 
     struct strlist pci = {0};
     for (size_t i = 0; i < agent->sample.count; i++) {
@@ -208,8 +224,9 @@ static void judge_gpus(struct agent *agent)
     /* A GPU that NVML no longer names may be the one that the log tells of. */
     double started =
         (double)agent->ranks.items[0].procs.items[0].start / (double)sysconf(_SC_CLK_TCK);
-    xids_read(&(struct xid_search){seen->name, started, strlist_has(&pci, "") ? NULL : &pci},
-              &seen->findings, &seen->notes);
+    xids_read(
+        &(struct xid_search){seen->name, started, !answered || strlist_has(&pci, "") ? NULL : &pci},
+        &seen->findings, &seen->notes);
     strlist_clear(&pci);
 }
 

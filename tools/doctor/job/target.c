@@ -13,8 +13,9 @@
 
 /* Each line has a mark, since warnings come on the same stream, and ends with what may be empty. */
 #define MARK "row "
-#define JOB_FORMAT "--format=" MARK "%i %A %U %u %T %N"
-#define STEP_FORMAT "--format=" MARK "%i %A %N %j"
+static const char job_format[] = "--format=" MARK "%i %A %U %u %T %N";
+static const char step_format[] = "--format=" MARK "%i %A %N %j";
+static const char node_format[] = "--format=" MARK "%N";
 enum { JOB_NAME, JOB_NUMBER, JOB_UID, JOB_USER, JOB_STATE, JOB_NODES };
 enum { STEP_ID, STEP_TASKS, STEP_NODES, STEP_NAME };
 
@@ -62,15 +63,16 @@ static int check_job(char *const *job)
     return 0;
 }
 
-/* The caller clears `job`, which gets the fields of JOB_FORMAT. */
+/* The caller clears `job`, which gets the fields of job_format. */
 static int find_job(const char *name, double deadline, struct strlist *job)
 {
     struct strlist rows = {0};
     char *error = query((const char *[]){"squeue", "--noheader", "--all", "--states=all", "--jobs",
-                                         name, JOB_FORMAT, NULL},
+                                         name, job_format, NULL},
                         deadline, &rows);
     /* One component of a heterogeneous job brings up them all. */
-    const char *row = rows.count == 1 ? rows.items[0] : NULL;
+    const char *last = rows.count ? rows.items[rows.count - 1] : "";
+    const char *row = rows.count == 1 ? last : NULL;
     for (size_t i = 0; i < rows.count; i++)
         if (text_after(rows.items[i], name) && rows.items[i][strlen(name)] == ' ')
             row = rows.items[i];
@@ -82,8 +84,7 @@ static int find_job(const char *name, double deadline, struct strlist *job)
         status = doctor_refuse("there is no job %s; squeue --me lists yours", name);
     else if (!row)
         status = doctor_refuse("%s stands for several jobs; name one, such as %.*s", name,
-                               (int)strcspn(rows.items[rows.count - 1], " "),
-                               rows.items[rows.count - 1]);
+                               (int)strcspn(last, " "), last);
     else
         status = check_job(job->items);
     strlist_clear(&rows);
@@ -124,7 +125,7 @@ static int find_step(const char *job, const char *wanted, double deadline, struc
 {
     struct strlist rows = {0};
     char *error = query((const char *[]){"squeue", "--noheader", "--all", "--steps", "--jobs", job,
-                                         STEP_FORMAT, NULL},
+                                         step_format, NULL},
                         deadline, &rows);
     for (size_t i = 0; i < rows.count; i++) {
         struct strlist fields = split_row(rows.items[i], STEP_NAME + 1);
@@ -151,7 +152,7 @@ static void find_down_nodes(const char *job_nodes, double deadline, struct targe
     struct strlist held = {0}, dead = {0};
     hostlist_expand(job_nodes, &held);
     free(query((const char *[]){"sinfo", "--noheader", "--all", "--Node", "--dead", "--nodes",
-                                job_nodes, "--format=" MARK "%N", NULL},
+                                job_nodes, node_format, NULL},
                deadline, &dead));
     for (size_t i = 0; i < target->nodes.count; i++) {
         const char *node = target->nodes.items[i];
