@@ -36,7 +36,7 @@ static char *objection(const struct job_request *job, long spares)
     if (job->named_nodes)
         return must_strdup("a job that names its nodes can have no spares" CURE
                            "leave out --nodelist; --constraint and --exclude also choose nodes");
-    if (job->nodes <= spares)
+    if (job->nodes < 1 || job->nodes <= spares)
         return must_format("--ddp-spares=%ld leaves no node to run on" CURE
                            "count the spares in --nodes, as in --nodes=%ld",
                            spares, (job->nodes ? job->nodes : 1) + spares);

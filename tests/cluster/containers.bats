@@ -177,3 +177,12 @@ EOF
         assert_report '.findings[].kind' host_libraries
     done
 }
+
+@test "a container runs on a spare, and a postmortem checks the image" {
+    require_companion apptainer
+    launch APPTAINERENV_DDP_SIM_FAULTS=flip_kernel@n1 salloc -Q -N2 --ddp-spares=1 --no-kill --gres=gpu:1 \
+        srun --ddp=on --ddp-postmortem=on apptainer exec good sh -c 'echo $SLURMD_NODENAME; exit 3'
+    assert_equal "$status $output" '3 n2'
+    assert_matches "$stderr" '^ddp: the spare n2 takes the place of n1: '
+    assert_matches "$stderr" '^ddp: postmortem: GPUs and links pass now'
+}

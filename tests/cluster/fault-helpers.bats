@@ -61,7 +61,6 @@ lose() {
 
 @test "a helper that is killed during the roll call is named" { lose KILL roll_call 0 2 3; }
 @test "without PMIx too, that ends the step with 75" {
-    skip "srun does not hear of the verdict yet"
     cluster plugin-args bootstrap=direct
     add_late_plugin
     lose KILL roll_call 0 2 3

@@ -61,8 +61,7 @@ assert_report() {
 
 # assert_refused REGEX - status 75, one error that matches, and no program.
 assert_refused() {
-    # Without PMIx, a task that has not arrived can only be killed.
-    [[ $USUAL_ROUTE == direct && ${STEP[*]-} == *LATE_RANKS=* && $status =~ ^(137|143)$ ]] || assert_status 75
+    assert_status 75
     assert_count "$output" '^ddp: error:' 1
     assert_matches "$output" "^ddp: error: .*$1"
     refute_matches "$output" '^ran$'

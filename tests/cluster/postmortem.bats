@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # postmortem.bats - the check after a failed step, and the endings that it must not follow.
 #
-# shellcheck disable=SC2016,SC2154 # The cluster's shells expand these; "run" sets stderr.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # The cluster's shells expand these; "run" sets stderr.
 
 load recovery
 

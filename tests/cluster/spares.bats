@@ -86,6 +86,16 @@ SCRIPT
     assert_count "$stderr" '^ddp: error: no spare can take the place of n4: the job has none left$' 2
 }
 
+@test "two bad nodes at once take two spares, or none if there is only one" {
+    local faults=DDP_SIM_FAULTS=flip_kernel@n1,flip_kernel@n3
+    launch "$STAND_INS" "$faults" salloc -Q -N5 --ddp-spares=2 "${JOB[@]}" srun sh -c "$WHERE"
+    assert_lines n2:0 n4:0 n5:0
+    assert_matches "$stderr" '^ddp: the spares n\[4-5\] take the place of n\[1,3\]: '
+    launch "$STAND_INS" "$faults" salloc -Q -N4 --ddp-spares=1 "${JOB[@]}" srun true
+    assert_status 75
+    assert_matches "$stderr" '^ddp: error: no spare can take the place of n\[1,3\]: the job has only 1 left$'
+}
+
 @test "a command line that names the bad node keeps its spare unused" {
     in_job -N3 --ddp-spares=1 "${JOB[@]}" <<'SCRIPT'
 export DDP_SIM_FAULTS=flip_kernel@n1

@@ -1,5 +1,6 @@
 /* command_line.c - read and change srun's command line. */
 #include "tools/relaunch/command_line.h"
+#include "common/apptainer.h"
 #include "common/text.h"
 #include "spank_plugin/srun_args.h"
 
@@ -60,6 +61,11 @@ void command_line_only_check(struct strlist *words)
         bool has_value;
     } harmful[] = {{"--mu", false},  {"--bc", false},    {"--ep", true},
                    {"--prol", true}, {"--task-e", true}, {"--container-sa", true}};
+    struct strlist runtime = {0};
+    char *const *command = srun_args_scan(words->items).command;
+    if (command)
+        strlist_add_all(&runtime,
+                        &(struct strlist){(char **)command, apptainer_find_program(command)});
     size_t end = end_of_flags(words);
     remove_words(words, end, words->count - end);
     for (size_t at = 1; at < words->count; at++) {
@@ -72,7 +78,10 @@ void command_line_only_check(struct strlist *words)
             }
         }
     }
-    strlist_split(words, "--input=none --output=none --error=none --job-name=ddp-check true", " ");
+    strlist_split(words, "--input=none --output=none --error=none --job-name=ddp-check", " ");
+    strlist_add_all(words, &runtime);
+    strlist_add(words, "true");
+    strlist_clear(&runtime);
 }
 
 long command_line_node_count(const struct strlist *words, char *const *env, long working)

@@ -10,7 +10,8 @@ void command_line_add(struct strlist *words, const char *format, ...) PRINTF_LIK
 /* Slurm does not take --relative together with --exclude. */
 void command_line_drop_relative(struct strlist *words);
 
-/* The same step with `true` for its program, and without flags that act on the user's files. */
+/* The same step with `true` for its program, in the same container, and without flags that act on
+ * the user's files. */
 void command_line_only_check(struct strlist *words);
 
 /* How many nodes the step takes of a job's `working`; more if it asks for more. */

@@ -27,15 +27,6 @@ void pool_clear(struct pool *pool)
     strlist_clear(&pool->heirs);
 }
 
-/* The list's count if it is not there. */
-static size_t position(const struct strlist *list, const char *node)
-{
-    size_t at = 0;
-    while (at < list->count && strcmp(list->items[at], node) != 0)
-        at++;
-    return at;
-}
-
 static char *take(struct strlist *list, size_t at)
 {
     char *item = list->items[at];
@@ -45,9 +36,9 @@ static char *take(struct strlist *list, size_t at)
 
 bool pool_drop(struct pool *pool, const char *node)
 {
-    size_t place = position(&pool->working, node), spare = position(&pool->spares, node);
-    bool works = place < pool->working.count;
-    if (works ? pool->spares.count == 0 : spare == pool->spares.count)
+    long place = strlist_find(&pool->working, node), spare = strlist_find(&pool->spares, node);
+    bool works = place >= 0;
+    if (works ? pool->spares.count == 0 : spare < 0)
         return !works;
     strlist_add(&pool->bad, node);
     strlist_add(&pool->heirs, works ? pool->spares.items[0] : "");
@@ -55,7 +46,7 @@ bool pool_drop(struct pool *pool, const char *node)
         free(pool->working.items[place]);
         pool->working.items[place] = take(&pool->spares, 0);
     } else {
-        free(take(&pool->spares, spare));
+        free(take(&pool->spares, (size_t)spare));
     }
     return true;
 }
@@ -71,9 +62,12 @@ const char *pool_heir(const struct pool *pool, const char *node)
 void pool_choose(const struct strlist *nodes, const struct strlist *busy, size_t count, size_t seed,
                  struct strlist *chosen)
 {
-    size_t *loads = must_calloc(nodes->count + 1, sizeof(*loads));
-    for (size_t i = 0; i < busy->count; i++)
-        loads[position(nodes, busy->items[i])]++;
+    size_t *loads = must_calloc(nodes->count, sizeof(*loads));
+    for (size_t i = 0; i < busy->count; i++) {
+        long at = strlist_find(nodes, busy->items[i]);
+        if (at >= 0)
+            loads[at]++;
+    }
     size_t wanted = count < nodes->count ? count : nodes->count;
     for (size_t load = 0; wanted > 0; load++) {
         for (size_t i = 0; i < nodes->count && wanted > 0; i++) {
