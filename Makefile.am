@@ -43,7 +43,7 @@ LAYERS = \
 	checks/libchecks.la \
 	checks/gpu/libgpu.la checks/host/libhost.la \
 	checks/diagnosis/libdiagnosis.la \
-	watch/facts/libfacts.la \
+	watch/libwatch.la watch/facts/libfacts.la \
 	probe/libprobe.la \
 	findings/libfindings.la \
 	net/libnet.la pmix_glue/libpmix_glue.la gpu_bind/libgpu_bind.la \

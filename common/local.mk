@@ -8,6 +8,7 @@ common_libcommon_la_SOURCES = \
 	common/command.c common/command.h \
 	common/delegate.c common/delegate.h \
 	common/descriptors.c common/descriptors.h \
+	common/exits.c common/exits.h \
 	common/helper.c common/helper.h \
 	common/hostlist.c common/hostlist.h \
 	common/launch.c common/launch.h \

@@ -7,7 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static void append(struct findings *list, struct finding *finding)
+void findings_append(struct findings *list, struct finding *finding)
 {
     list->items = must_grow(list->items, list->count, sizeof(struct finding *));
     list->items[list->count++] = finding;
@@ -25,7 +25,7 @@ struct finding *findings_raise(struct findings *list, enum finding_id id, const 
     va_start(args, format);
     finding->message = text_make_printable(must_vformat(format, args));
     va_end(args);
-    append(list, finding);
+    findings_append(list, finding);
     return finding;
 }
 
@@ -57,7 +57,7 @@ size_t findings_errors(const struct findings *list, size_t first)
 void findings_move(struct findings *to, struct findings *from)
 {
     for (size_t i = 0; i < from->count; i++)
-        append(to, from->items[i]);
+        findings_append(to, from->items[i]);
     free(from->items);
     *from = (struct findings){0};
 }
@@ -106,7 +106,7 @@ void findings_from_json(struct findings *list, const json_t *array)
         finding->kind = text_make_printable(must_strdup(kind));
         finding->message = text_make_printable(must_strdup(json_text(entry, "message")));
         finding->cure = *cure ? text_make_printable(must_strdup(cure)) : NULL;
-        append(list, finding);
+        findings_append(list, finding);
         json_to_strlist(json_object_get(entry, "nodes"), &finding->nodes);
         json_to_strlist(json_object_get(entry, "gpus"), &finding->gpus);
         json_to_strlist(json_object_get(entry, "exclude"), &finding->exclude);
@@ -130,3 +130,11 @@ static void clear(void *list)
 
 const struct wire_type findings_type = {sizeof(struct findings), .encode = encode, .decode = decode,
                                         .clear = clear};
+
+static json_t *encode_if_any(const void *list)
+{
+    return ((const struct findings *)list)->count ? findings_to_json(list) : NULL;
+}
+
+const struct wire_type findings_if_any_type = {sizeof(struct findings), .encode = encode_if_any,
+                                               .decode = decode, .clear = clear};

@@ -56,6 +56,9 @@ void finding_blame(struct finding *finding, const char *node);
 /* How many findings from index `first` on are faults or refusals. */
 size_t findings_errors(const struct findings *list, size_t first);
 
+/* Takes over a finding that no other list holds. */
+void findings_append(struct findings *list, struct finding *finding);
+
 /* Moves all of `from` to the end of `to`. */
 void findings_move(struct findings *to, struct findings *from);
 
@@ -67,6 +70,7 @@ json_t *findings_to_json(const struct findings *list);
 /* Appends what findings_to_json() made; entries of any other form are passed over. */
 void findings_from_json(struct findings *list, const json_t *array);
 
-extern const struct wire_type findings_type;
+/* The second leaves an empty list out. */
+extern const struct wire_type findings_type, findings_if_any_type;
 
 #endif

@@ -128,6 +128,11 @@ void output_await(const struct event_loop *loop)
     await(PATIENCE_SECONDS, loop);
 }
 
+void output_await_within(double seconds)
+{
+    await(seconds, NULL);
+}
+
 void output_exit(int status)
 {
     output_await(NULL);

@@ -14,6 +14,9 @@ void output_write(const char *text);
 /* Runs `loop`, which may be NULL, until all is out, or stderr has blocked for half a minute. */
 void output_await(const struct event_loop *loop);
 
+/* Likewise, for a process that must not keep the step waiting. */
+void output_await_within(double seconds);
+
 /* output_await(), then _exit(). */
 _Noreturn void output_exit(int status);
 

@@ -44,6 +44,22 @@ extern const char *const report_verdict_names[];
 enum report_route { ROUTE_DIRECT, ROUTE_PMIX };
 enum report_id_route { ID_NOT_MADE, ID_VIA_CONTROL, ID_VIA_PMIX };
 
+struct report_failure {
+    long rank; /* -1 if there is none */
+    const char *node;
+    char time[32];
+    int status, signal;
+};
+
+/* What happened after the start. */
+struct report_outcome {
+    int status; /* -1 until it is known */
+    struct report_failure first_failure;
+    struct findings findings;
+};
+
+#define NO_OUTCOME ((struct report_outcome){.status = -1, .first_failure.rank = -1})
+
 struct report {
     int schema;
     enum report_verdict verdict;
@@ -63,17 +79,26 @@ struct report {
     size_t gpus_checked;
     enum report_id_route nccl_id_via;
     const char *reused_step;
+    struct report_outcome outcome;
 };
 
-extern const struct wire_type report_type, report_software_type;
+extern const struct wire_type report_type, report_software_type, report_outcome_type;
 
 /* Fills in the schema, the version, the time, and the verdict that follows from the findings. */
 void report_stamp(struct report *report);
+
+/* The time of that many seconds ago, in the report's form. */
+void report_time(char text[32], double ago);
 
 /* A new string: `pattern` with %j, %s and %% replaced. */
 char *report_path(const char *pattern, const char *job, const char *step);
 
 /* Replaces the file in one step. Returns 0 or an errno value; ETIMEDOUT after 15 s. */
 int report_write(const char *path, const struct report *report);
+
+/* Adds to the outcome in that step's report, and keeps a failure and findings that are there. A
+ * path that holds no such report is left alone. Returns as report_write() does. */
+int report_add_outcome(const char *path, const char *job, const char *step,
+                       const struct report_outcome *outcome);
 
 #endif

@@ -28,7 +28,7 @@ struct connection {
     bool local, connecting, wants_output, queued;
     bool stranger; /* accepted, and yet to prove the key */
     bool ended;    /* its loss is reported once its input is used up */
-    bool closed;
+    bool closed, acknowledged;
     enum connection_end end;
     int error;
     double heard, spoke;
@@ -40,7 +40,7 @@ struct connection {
 struct hub {
     int epoll;
     struct key key;
-    double silence, next_sweep;
+    double silence, beat, next_sweep;
     size_t strangers, max_strangers;
     TAILQ_HEAD(, connection) connections; /* oldest first */
     STAILQ_HEAD(, connection) ready;
@@ -53,10 +53,16 @@ struct hub *hub_create(const struct key *key, double silence, size_t max_strange
     hub->epoll = epoll_create1(EPOLL_CLOEXEC);
     hub->key = *key;
     hub->silence = silence;
+    hub->beat = silence / 4 < LONGEST_BEAT_SECONDS ? silence / 4 : LONGEST_BEAT_SECONDS;
     hub->max_strangers = max_strangers;
     TAILQ_INIT(&hub->connections);
     STAILQ_INIT(&hub->ready);
     return hub;
+}
+
+void hub_set_beat(struct hub *hub, double seconds)
+{
+    hub->beat = seconds;
 }
 
 static void enqueue(struct connection *connection)
@@ -249,7 +255,6 @@ static void serve(struct connection *connection, uint32_t events)
 
 static void sweep(struct hub *hub, double now)
 {
-    double beat = hub->silence / 4 < LONGEST_BEAT_SECONDS ? hub->silence / 4 : LONGEST_BEAT_SECONDS;
     for (struct connection *connection = TAILQ_FIRST(&hub->connections), *next; connection;
          connection = next) {
         next = TAILQ_NEXT(connection, all);
@@ -263,9 +268,11 @@ static void sweep(struct hub *hub, double now)
             /* A thread that was itself kept waiting must not blame a peer whose word is there. */
             if (!connection->connecting && !connection->queued)
                 receive(connection);
+            connection->acknowledged = net_acknowledged_within(connection->fd, hub->silence / 2);
             if (!connection->queued)
                 end_connection(connection, END_SILENT, ETIMEDOUT);
-        } else if (connection->session.state == SESSION_OPEN && now - connection->spoke > beat) {
+        } else if (connection->session.state == SESSION_OPEN &&
+                   now - connection->spoke > hub->beat) {
             connection_send(connection, NULL);
         }
     }
@@ -279,6 +286,7 @@ static bool report_end(struct connection *connection, struct hub_event *event)
     event->kind = HUB_LOST;
     event->end = connection->end;
     event->error = connection->error;
+    event->acknowledged = connection->acknowledged;
     if (!opened && connection->role == ROLE_DIALLED)
         event->end = proof_sent && connection->end == END_CLOSED ? END_REJECTED : END_UNREACHABLE;
     connection_close(connection);

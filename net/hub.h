@@ -34,12 +34,16 @@ struct hub_event {
     json_t *message;
     enum connection_end end;
     int error;
+    bool acknowledged; /* with END_SILENT: the peer's kernel still answers */
 };
 
 /* A connection whose peer is not heard for `silence` seconds is lost; heartbeats keep idle ones
  * alive, provided that both owners keep calling hub_next(). Of the peers that come to a listener
  * and have not proved the key, `max_strangers` are kept, and none of them ever causes an event. */
 struct hub *hub_create(const struct key *key, double silence, size_t max_strangers);
+
+/* For links that last: heartbeats go every `seconds`, and not at least once a second. */
+void hub_set_beat(struct hub *hub, double seconds);
 
 /* Closes all connections and listeners. Watched descriptors stay their owners'. */
 void hub_destroy(struct hub *hub);

@@ -62,6 +62,14 @@ void net_own_address(int fd, char text[NET_TEXT_SIZE])
     net_format(&address.any, text);
 }
 
+void net_peer_address(int fd, char text[NET_TEXT_SIZE])
+{
+    struct net_address address = {.length = sizeof(address.local)};
+    if (getpeername(fd, &address.any, &address.length) < 0)
+        address.any.sa_family = AF_UNSPEC;
+    net_format(&address.any, text);
+}
+
 void net_source_address(const char *numeric, char text[NET_TEXT_SIZE])
 {
     struct net_address address;
@@ -153,6 +161,13 @@ int net_connect_error(int fd)
     int error = 0;
     socklen_t size = sizeof(error);
     return getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &size) < 0 ? errno : error;
+}
+
+bool net_acknowledged_within(int fd, double seconds)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
+    return info.tcpi_last_ack_recv <= seconds * 1000;
 }
 
 int net_reach(const char *numeric, int port, double seconds)

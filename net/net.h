@@ -28,6 +28,7 @@ struct net_address net_abstract(const char *name);
 /* IPv4 addresses come out as such, also from an IPv6 socket. "" for any other family. */
 void net_format(const struct sockaddr *address, char text[NET_TEXT_SIZE]);
 void net_own_address(int fd, char text[NET_TEXT_SIZE]);
+void net_peer_address(int fd, char text[NET_TEXT_SIZE]);
 
 bool net_is_loopback(const char *numeric);
 
@@ -44,6 +45,9 @@ int net_listen(int port, bool reuse);
 
 /* The outcome of net_connect(): 0 or an errno value. */
 int net_connect_error(int fd);
+
+/* Whether the peer's kernel has acknowledged something in that time; true if that is unknown. */
+bool net_acknowledged_within(int fd, double seconds);
 
 /* Connects and closes again. Returns 0 or an errno value. */
 int net_reach(const char *numeric, int port, double seconds);

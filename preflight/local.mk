@@ -18,7 +18,8 @@ preflight_head_libhead_la_SOURCES = \
 	preflight/head/reachability.c preflight/head/reachability.h \
 	preflight/head/roll_call.c preflight/head/roll_call.h \
 	preflight/head/roster.c preflight/head/roster.h \
-	preflight/head/summary.c preflight/head/summary.h
+	preflight/head/summary.c preflight/head/summary.h \
+	preflight/head/watch_plan.c preflight/head/watch_plan.h
 
 noinst_LTLIBRARIES += preflight/leader/libleader.la
 preflight_leader_libleader_la_SOURCES = \
@@ -29,7 +30,8 @@ preflight_leader_libleader_la_SOURCES = \
 	preflight/leader/leader.c preflight/leader/leader.h \
 	preflight/leader/master_test.c preflight/leader/master_test.h \
 	preflight/leader/memo.c preflight/leader/memo.h \
-	preflight/leader/setup.c preflight/leader/setup.h
+	preflight/leader/setup.c preflight/leader/setup.h \
+	preflight/leader/watcher.c preflight/leader/watcher.h
 
 noinst_LTLIBRARIES += preflight/member/libmember.la
 preflight_member_libmember_la_SOURCES = \

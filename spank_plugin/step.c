@@ -1,9 +1,10 @@
 /* step.c - the plugin's part in slurmstepd itself, where it has or can regain root.
  *
- * It copies bounded strings, makes four sockets, and removes one file whose name holds only
+ * It copies bounded strings, makes six sockets, and removes one file whose name holds only
  * numbers. It allocates nothing, opens no file and starts no process. */
 #include "spank_plugin/step.h"
 #include "common/clock.h"
+#include "common/exits.h"
 #include "common/launch.h"
 #include "common/status.h"
 
@@ -24,6 +25,7 @@ const char *const step_gpu_variables[GPU_VARIABLES] = {
 };
 
 static struct step step;
+static struct exits exits;
 
 const struct step *step_current(void)
 {
@@ -118,6 +120,9 @@ void step_begin(spank_t spank)
         return;
     launch_make_claims(step.claims);
     step.shared[SHARED_PMIX_HOLDER] = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (!step.batch && options_watch(&step.settings.options, step.settings.asked))
+        exits_open(&exits);
+    step.shared[SHARED_WATCH] = exits.watchers_fd;
 }
 
 void step_note_gpus(spank_t spank)
@@ -147,33 +152,40 @@ void step_forget_checks(spank_t spank)
         unlink(path);
 }
 
-/* The job's next step can start before this slurmstepd has gone, and may want the same port. */
-static void free_ports_after_last_task(spank_t spank)
+/* At the first failure that it hears of, srun kills the other tasks. So it hears of this one when
+ * the watcher says that they have had their grace. Without a watcher, ranks that are failing alike
+ * still get a moment to print why. */
+static void withhold_failure(int status)
 {
-    static uint32_t ended;
-    uint32_t count = 0;
-    spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &count);
-    if (++ended == count)
-        for (int i = 0; i < HELPER_CLAIMS; i++)
-            close(step.claims[i]);
+    if (!exits_await_grace(&exits, &step.settings.options) && WIFEXITED(status))
+        clock_sleep(WEXITSTATUS(status) == STATUS_FAULT ? VERDICT_GRACE_SECONDS
+                                                        : FAILURE_GRACE_SECONDS);
 }
 
 void step_task_ended(spank_t spank)
 {
-    static bool waited;
-    int status;
+    static uint32_t ended;
+    static bool failed;
+    uint32_t count = 0;
+    struct exit_note note = {0};
     if (!step.active)
         return;
-    free_ports_after_last_task(spank);
-    if (spank_get_item(spank, S_TASK_EXIT_STATUS, &status) != ESPANK_SUCCESS || status == 0)
-        return;
-    step_forget_checks(spank);
+    spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &count);
+    spank_get_item(spank, S_TASK_ID, &note.local_id);
+    spank_get_item(spank, S_TASK_EXIT_STATUS, &note.status);
+    note.held = note.status != 0 && !failed && (step.facts & FACT_KILL_IS_OURS);
+    note.last = ++ended == count;
+    failed |= note.status != 0;
+    exits_tell(&exits, note);
 
-    /* At the first failure srun kills the other tasks, and then reports their signal as the step's
-     * status. Ranks that are failing alike get a moment to print why and exit by themselves. */
-    if ((step.facts & FACT_KILL_IS_OURS) && WIFEXITED(status) && !waited) {
-        waited = true;
-        clock_sleep(WEXITSTATUS(status) == STATUS_FAULT ? VERDICT_GRACE_SECONDS
-                                                        : FAILURE_GRACE_SECONDS);
-    }
+    /* The job's next step can start before this slurmstepd has gone, and may want the same port. */
+    for (int i = 0; note.last && i < HELPER_CLAIMS; i++)
+        close(step.claims[i]);
+    if (note.status != 0)
+        step_forget_checks(spank);
+    if (note.held)
+        withhold_failure(note.status);
+    /* proctrack/cgroup would kill a watcher that is still there, and then sleep for a second. */
+    if (note.last)
+        exits_await_end(&exits, failed || *step.settings.options.text[OPTION_REPORT]);
 }

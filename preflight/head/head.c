@@ -7,6 +7,7 @@
 #include "preflight/head/levels.h"
 #include "preflight/head/roll_call.h"
 #include "preflight/head/summary.h"
+#include "preflight/head/watch_plan.h"
 #include "findings/output.h"
 #include "findings/print.h"
 #include "preflight/slurm/commands.h"
@@ -28,6 +29,7 @@ struct head {
     struct bridge *bridge;
     bool addressed; /* the nodes have tried the master port, and so told their addresses */
     struct account account;
+    struct watch_plan watch;
 };
 
 static int listen_for_leaders(struct head *head, int *port)
@@ -183,6 +185,9 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
     struct final final = {status, memo, .forget = findings_errors(findings, 0) > 0};
     if (status != 0 && head->task->request.origin.by_ddp_run)
         final.findings = *findings;
+    if (status == 0)
+        watch_plan_complete(&head->watch, fleet, layout);
+    final.watch = head->watch;
     dismiss(fleet, final);
     bridge_stop(head->bridge);
     if (status != 0 && fleet->roster.must_kill)
@@ -214,6 +219,7 @@ void head_run(const struct task *task, int own_leader)
     /* A lone task of a larger job is one part of a launch that is not ours to judge. */
     if (known && task->checks && !task->request.origin.utility)
         layout_advise(&layout, &fleet->roster);
+    watch_plan_defer_guess(&head.watch, &fleet->roster, &report->findings);
     bool checks = known && head.addressed && task->checks && !is_refused(&report->findings);
     if (checks || verdict_status(task, &head.verdict) == 0)
         layout_send_plans(&layout, fleet, &head.master);

@@ -116,6 +116,7 @@ static void join_head(struct leader *leader, struct connection *connection)
     leader->head = connection;
     leader->next_report = clock_awake() + PRESENCE_SECONDS;
     connection_set_tag(connection, TAG_HEAD);
+    net_peer_address(connection_fd(connection), leader->head_address);
     struct hello hello = {
         .version = PACKAGE_VERSION,
         .name = task->request.layout.node_name,
@@ -125,6 +126,7 @@ static void join_head(struct leader *leader, struct connection *connection)
         .port = leader->data_port,
         .by_pmix = dialer_card(leader->dialer) != NULL,
         .memo = leader->memo.check,
+        .watch_port = leader->watch_port,
     };
     message_send(connection, &(struct message){MESSAGE_HELLO, .hello = hello});
     leader_tell_members(leader, &(struct message){.kind = MESSAGE_JOINED});
@@ -173,6 +175,7 @@ static void take_verdict(struct leader *leader, const struct final *final)
         memo_forget(leader->task);
     if (leader->task->request.layout.rank != 0)
         print_findings(&final->findings);
+    wire_copy(&watch_plan_type, &final->watch, &leader->watch);
     leader->status = final->status;
     leader->finished = true;
 }

@@ -21,7 +21,7 @@ struct leader {
     struct hub *hub;
     struct event_loop loop; /* runs leader_pump(), for waiting on a worker */
     struct dialer *dialer;  /* NULL on rank 0's node */
-    int data_port;
+    int data_port, watch_port, watch_listener;
 
     struct connection *head; /* NULL until it is open, and after it is lost */
     char head_name[256];
@@ -40,6 +40,8 @@ struct leader {
     bool expects_failure, head_lost;
     enum connection_end head_end;
     int status;
+    struct watch_plan watch;
+    char head_address[NET_TEXT_SIZE]; /* "" on rank 0's node */
 };
 
 /* Takes over the two descriptors that leader_run() is given. */

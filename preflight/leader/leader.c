@@ -8,6 +8,7 @@
 #include "net/ports.h"
 #include "preflight/leader/dialer.h"
 #include "preflight/leader/inventory.h"
+#include "preflight/leader/watcher.h"
 #include "preflight/task/site.h"
 #include "preflight/task/variables.h"
 #include "preflight/verdict/verdict.h"
@@ -160,8 +161,11 @@ void leader_run(const struct task *task, int listener, int head_channel)
     leader_open(&leader, task, listener, head_channel);
     if (task->checks)
         memo_load(task, clock_now(), &leader.memo);
-    serve(&leader, start_hostnet(task, &leader.data_port));
+    struct hostnet *hostnet = start_hostnet(task, &leader.data_port);
+    watcher_listen(&leader);
+    serve(&leader, hostnet);
     if (leader.head_lost || leader.head_failure.count)
         go_on_alone(&leader);
+    watcher_start(&leader);
     leader_close(&leader);
 }

@@ -100,8 +100,8 @@ static void say_hello(struct member *member)
 {
     const struct task *task = member->task;
     const char *gpus = task_env(task, "CUDA_VISIBLE_DEVICES");
-    struct member_hello hello = {(int)task->request.layout.local_id, task->request.grant.cpus,
-                                 gpus};
+    struct member_hello hello = {(int)task->request.layout.local_id, task->request.grant.cpus, gpus,
+                                 (int)task->request.layout.pid};
     message_send(member->leader, &(struct message){MESSAGE_MEMBER_HELLO, .member_hello = hello});
 }
 

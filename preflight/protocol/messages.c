@@ -21,7 +21,7 @@ static WIRE_TYPE(nccl_ids_type, WIRE(number), WIRE(ids));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct member_hello
-static WIRE_TYPE(member_hello_type, WIRE(local_id, UNSET), WIRE(cpus), WIRE(gpus));
+static WIRE_TYPE(member_hello_type, WIRE(local_id, UNSET), WIRE(cpus), WIRE(gpus), WIRE(pid));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct passed_check
@@ -31,7 +31,7 @@ WIRE_TYPE(passed_check_type, WIRE(id), WIRE(step), WIRE(levels));
 #define WIRE_OWNER struct hello
 static WIRE_TYPE(hello_type, WIRE(version), WIRE(name), WIRE(node, UNSET),
                  WIRE_ARRAY(ranks, rank_count), WIRE(port), WIRE(by_pmix),
-                 WIRE_NESTED(memo, passed_check_type));
+                 WIRE_NESTED(memo, passed_check_type), WIRE(watch_port));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct welcome
@@ -101,7 +101,7 @@ WIRE_TYPE(plan_type, WIRE(groups), WIRE(master_addr), WIRE(master_port, UNSET),
 
 #define WIRE_OWNER struct final
 static WIRE_TYPE(final_type, WIRE(status), WIRE_NESTED(memo, passed_check_type), WIRE(forget),
-                 WIRE_NESTED(findings, findings_type));
+                 WIRE_NESTED(findings, findings_type), WIRE_NESTED(watch, watch_plan_type));
 #undef WIRE_OWNER
 
 static const struct wire_type no_members;

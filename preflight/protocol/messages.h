@@ -12,6 +12,7 @@
 #include "net/hub.h"
 #include "preflight/protocol/node_setup.h"
 #include "probe/protocol.h"
+#include "watch/messages.h"
 
 /* Rank 0 puts this in PMIx, for the others to find it. */
 struct card {
@@ -35,6 +36,7 @@ struct nccl_ids {
 struct member_hello {
     int local_id;
     const char *cpus, *gpus; /* the task's affinity and CUDA_VISIBLE_DEVICES */
+    int pid;
 };
 
 /* A check that an earlier step of the job has passed. */
@@ -52,6 +54,7 @@ struct hello {
     int port; /* for the host check; 0 if none was free */
     bool by_pmix;
     struct passed_check memo;
+    int watch_port; /* 0 unless its watcher can be the others' head */
 };
 
 struct welcome {
@@ -163,6 +166,7 @@ struct final {
     struct passed_check memo; /* for the node to remember */
     bool forget;              /* or all that it remembers is void */
     struct findings findings; /* under ddp-run, for each machine to print */
+    struct watch_plan watch;
 };
 
 enum message_kind {

@@ -6,6 +6,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_COMPONENTS 128
@@ -160,6 +161,13 @@ bool task_has_beacon(const struct task *task)
 bool task_checks_gpus(const struct task *task)
 {
     return task->checks && options_check_gpus(&task->request.options);
+}
+
+bool task_is_watched(const struct task *task)
+{
+    struct stat file;
+    return task->checks && fstat(HELPER_FIRST_SHARED_FD + SHARED_WATCH, &file) == 0 &&
+           S_ISSOCK(file.st_mode);
 }
 
 bool task_orders_gpus(const struct task *task)

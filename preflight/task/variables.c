@@ -83,6 +83,8 @@ static void put_node(const struct task *task, const struct plan *plan, struct st
     }
     if (request->options.bind != BIND_AUTO && task->local_count == 1)
         put(set, "DDP_STEP_BIND", request->options.text[OPTION_BIND]);
+    if (*request->options.text[OPTION_GRACE] && task->local_count == 1)
+        put(set, "DDP_STEP_GRACE", request->options.text[OPTION_GRACE]);
 }
 
 static void put_ranks(const struct task *task, const struct binding *binding, struct strlist *set)

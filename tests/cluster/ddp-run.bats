@@ -132,10 +132,11 @@ EOF
 }
 
 @test "a rank that fails ends the whole step, and is the only one named" {
-    step srun --ddp=on -N2 ddp-run -n 2 sh -c 'test "$RANK" != 3 || exit 9; sleep 600'
+    step srun --ddp=on --ddp-grace=1 -N2 ddp-run -n 2 sh -c 'test "$RANK" != 3 || exit 9; sleep 600'
     assert_contains "$stderr" "rank 3 on n2 failed first: it exited with status 9"
     assert_count "$stderr" '^ddp: error' 1
-    assert_failed
+    assert_count "$stderr" 'failed first' 1
+    assert_status 9
     assert_clean
 }
 

@@ -194,8 +194,8 @@ EOF
 }
 
 @test "a failing rank ends the step" {
-    launch srun --ddp=on -N2 sh -c '[ "$RANK" = 0 ] || exit 7; sleep 60 && echo survived'
-    assert_failed
+    launch srun --ddp=on --ddp-grace=1 -N2 sh -c '[ "$RANK" = 0 ] || exit 7; sleep 60 && echo survived'
+    assert_status 7
     assert_contains "$stderr" 'task 1: Exited with exit code 7'
     assert_equal "$output" ''
     assert_clean

@@ -24,7 +24,7 @@ EOF
 [ "$RANK" = 0 ] || exit 3
 sleep 300
 EOF
-    launch srun --ddp=on -N2 "$@" ./prog
+    launch srun --ddp=on --ddp-grace=0 -N2 "$@" ./prog
     assert_failed
     assert_clean
 }

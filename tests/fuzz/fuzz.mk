@@ -6,7 +6,7 @@ PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(SOURCE)/common/*.c $(SOURC
 	findings/catalogue findings/findings findings/output findings/policy findings/print \
 	findings/kinds findings/report \
 	net/hub net/net preflight/protocol/messages preflight/protocol/node_setup probe/protocol \
-	spank_plugin/srun_args
+	spank_plugin/srun_args watch/judge watch/messages
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)

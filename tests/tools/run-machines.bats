@@ -143,7 +143,7 @@ machine() {
 }
 
 @test "a rank that fails ends the ranks on every machine" {
-    for i in 0 1 2; do machine "$i" 3 -n 2 sh -c 'test "$RANK" != 5 || exit 9; sleep 600'; done
+    for i in 0 1 2; do machine "$i" 3 -n 2 --grace=1 sh -c 'test "$RANK" != 5 || exit 9; sleep 600'; done
     for host in n1 n2 n3; do
         await "$host"
         assert_status 9

@@ -49,7 +49,7 @@ on_terminal() {
 }
 
 @test "the others get SIGTERM before SIGKILL, and their statuses do not count" {
-    ddp_run -n 2 bash -c 'if ((RANK)); then
+    ddp_run -n 2 --grace=3 bash -c 'if ((RANK)); then
             until [[ -e /tmp/armed ]]; do sleep 0.05; done; kill -KILL $$
         fi
         trap "echo saved; exit 3" TERM; touch /tmp/armed; sleep 600 & wait'

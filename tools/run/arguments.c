@@ -47,6 +47,7 @@ static const struct option flags[] = {
     {"report", required_argument, NULL, FLAG_SHARED + OPTION_REPORT},
     {"explain", optional_argument, NULL, FLAG_SHARED + OPTION_EXPLAIN},
     {"ignore", required_argument, NULL, FLAG_SHARED + OPTION_IGNORE},
+    {"watch", required_argument, NULL, FLAG_SHARED + OPTION_WATCH},
     {"fatal", required_argument, NULL, FLAG_SHARED + OPTION_FATAL},
     {"ports", required_argument, NULL, FLAG_SHARED + OPTION_PORTS},
     {"interface", required_argument, NULL, FLAG_SHARED + OPTION_INTERFACE},
@@ -62,13 +63,15 @@ static const char help[] =
     "\n"
     "  -n, --ranks=N          ranks on this machine (one per visible GPU, or else 1)\n"
     "  -l, --label            start each line of output with its rank\n"
-    "      --grace=SECONDS    from SIGTERM to SIGKILL, once a rank has failed (10)\n"
+    "      --grace=SECONDS    from a rank's failure to SIGTERM for the others (60),\n"
+    "                         and from there to SIGKILL (10)\n"
     "\n"
     "As in the Slurm plugin, with variables SLURM_DDP_CHECK and so on; default first:\n"
     "      --check=auto|off|host|full      what to check\n"
     "      --bind=auto|single|none         single: each rank sees only its own GPU\n"
     "      --env=auto|ranks|node|torchrun|none  which variables to set\n"
     "      --on-fail=abort|warn|requeue    what follows a failed check\n"
+    "      --watch=on|off                  watch the ranks and GPUs while they run\n"
     "      --timeout=[PHASE:]SECONDS,...   how long to wait for machines, a stalled\n"
     "                         link and the GPUs (arrival:600,link:5,gpu:180)\n"
     "      --ignore=KIND,...  do not print these warnings\n"
@@ -139,7 +142,7 @@ static void read_shared_flag(struct arguments *arguments, const struct option *f
     char label[32];
     snprintf(label, sizeof(label), "--%s", flag->name);
     set_option(&arguments->options, id, optarg, label);
-    if (id != OPTION_BIND && id != OPTION_EXPLAIN && id != OPTION_IGNORE)
+    if (id != OPTION_BIND && id != OPTION_EXPLAIN && id != OPTION_IGNORE && id != OPTION_WATCH)
         arguments->check_flag = flag->name;
 }
 
@@ -155,6 +158,7 @@ static void read_flag(struct arguments *arguments, int flag, int index, const ch
         break;
     case FLAG_GRACE:
         arguments->grace = read_number("--grace=", optarg, 0, LONGEST_GRACE);
+        set_option(&arguments->options, OPTION_GRACE, optarg, "--grace");
         break;
     case FLAG_NODES:
         arguments->nodes = read_number("--nodes=", optarg, 1, REQUEST_MAX_NODES);
@@ -188,10 +192,14 @@ static void read_flag(struct arguments *arguments, int flag, int index, const ch
 /* A flag wins over the step's setting, that over the variable, and that over the job's flag. */
 static void read_variables(struct options *options)
 {
-    const char *step_bind = getenv("DDP_STEP_BIND");
+    const char *step_bind = getenv("DDP_STEP_BIND"), *step_grace = getenv("DDP_STEP_GRACE");
+    if (step_grace && !*options->text[OPTION_GRACE])
+        set_option(options, OPTION_GRACE, step_grace, "DDP_STEP_GRACE");
     if (step_bind && !*options->text[OPTION_BIND])
         set_option(options, OPTION_BIND, step_bind, "DDP_STEP_BIND");
     for (enum option_id id = OPTION_DDP + 1; id < USER_OPTION_COUNT; id++) {
+        if (id == OPTION_SPARES || id == OPTION_RESTARTS || id == OPTION_POSTMORTEM)
+            continue; /* srun's alone */
         const struct option_names *names = option_names(id);
         char job_flag[96];
         snprintf(job_flag, sizeof(job_flag), JOB_FLAG_PREFIX "%s", names->flag);

@@ -6,6 +6,7 @@
  * within a moment; a signal that reached only one of them is forwarded. */
 #include "tools/run/keeper.h"
 #include "common/clock.h"
+#include "common/exits.h"
 #include "common/launch.h"
 #include "common/status.h"
 #include "findings/output.h"
@@ -13,6 +14,8 @@
 #include "tools/run/descendants.h"
 #include "tools/run/labels.h"
 #include "tools/run/rank.h"
+#include "watch/inner.h"
+#include "watch/messages.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -44,6 +47,7 @@ struct keeper {
     struct meeting *meeting;
     struct labels *labels;
     int claims[HELPER_CLAIMS];
+    struct exits exits;
     struct rank *ranks;
     long running;
 
@@ -57,6 +61,7 @@ struct keeper {
     int status;                  /* of the first failure */
     double term_time, kill_time; /* when all descendants get those signals */
     bool terminated;             /* they have had the first */
+    double notice_time;          /* when the user is told why they go on */
 };
 
 static _Noreturn void become_rank(struct keeper *keeper, long local_id, pid_t parent)
@@ -68,7 +73,7 @@ static _Noreturn void become_rank(struct keeper *keeper, long local_id, pid_t pa
     if (getppid() != parent)
         _exit(STATUS_FAULT);
     sigprocmask(SIG_SETMASK, &keeper->front->rank_mask, NULL);
-    int status = rank_prepare(run, local_id, keeper->claims, &env);
+    int status = rank_prepare(run, local_id, keeper->claims, keeper->exits.watchers_fd, &env);
     if (status != 0)
         _exit(status);
     output_await(NULL);
@@ -113,6 +118,10 @@ static bool start_ranks(struct keeper *keeper)
         !(keeper->labels = labels_create(world->first_rank, world->local_count, world->size)))
         return false;
     launch_make_claims(keeper->claims);
+    /* A step that the plugin has checked has its watcher already. */
+    if (options_watch(&keeper->run->arguments.options, true) &&
+        keeper->run->slurm.place != SLURM_CHECKED)
+        exits_open(&keeper->exits);
     for (long id = 0; id < world->local_count; id++) {
         pid_t pid = fork();
         if (pid == 0)
@@ -194,15 +203,31 @@ static double forward_signals(struct keeper *keeper)
 static char *describe_failure(const struct keeper *keeper, long local_id, int status)
 {
     const struct world *world = &keeper->run->world;
-    struct text text = {0};
-    text_printf(&text, "rank %ld on %s %s", world->first_rank + local_id, world->node_name,
-                world->size > 1 ? "failed first: it " : "");
-    if (WIFSIGNALED(status))
-        text_printf(&text, "was ended by signal %d (%s)", WTERMSIG(status),
-                    strsignal(WTERMSIG(status)));
-    else
-        text_printf(&text, "exited with status %d", WEXITSTATUS(status));
-    return text_take(&text);
+    char *how = failure_describe(status);
+    char *text = must_format("rank %ld on %s %s%s", world->first_rank + local_id, world->node_name,
+                             world->size > 1 ? "failed first: it " : "", how);
+    free(how);
+    return text;
+}
+
+/* After a failure here or elsewhere, the ranks that still run may be saving their work. */
+static void give_grace(struct keeper *keeper)
+{
+    const struct options *options = &keeper->run->arguments.options;
+    long grace = options_watch(options, true) ? options->grace : 0;
+    plan_end(keeper, fmax((double)grace, SETTLE_SECONDS));
+    if (grace > SETTLE_SECONDS)
+        keeper->notice_time = clock_awake() + SETTLE_SECONDS;
+}
+
+static void tell_of_grace(struct keeper *keeper)
+{
+    if (clock_awake() < keeper->notice_time)
+        return;
+    keeper->notice_time = HUGE_VAL;
+    if (keeper->running > 0)
+        print_line("  the others have %ld s to finish; to change that, run with --grace=SECONDS",
+                   keeper->run->arguments.options.grace);
 }
 
 /* Whether ddp-run got that signal too. Slurm signals children before their parents. */
@@ -216,11 +241,19 @@ static bool was_interrupted(struct keeper *keeper, int number)
     return keeper->signals[number].ever;
 }
 
+static void tell_steps_watcher(const struct keeper *keeper, long local_id, int status)
+{
+    const struct run *run = keeper->run;
+    if (run->slurm.place == SLURM_CHECKED)
+        inner_tell(&(struct request_slurm){.job = run->slurm.job, .step = run->slurm.step},
+                   (struct inner_failure){(int)(run->world.first_rank + local_id), status});
+}
+
 static void rank_failed(struct keeper *keeper, long local_id, int status)
 {
     bool first = keeper->status == 0;
     if (first)
-        keeper->status = WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+        keeper->status = failure_exit_status(status);
     if (!keeper->ranks[local_id].started && WIFEXITED(status)) {
         /* The machine's first rank says why, and is done with that when it ends. */
         plan_end(keeper, local_id == 0 ? 0 : VERDICT_SECONDS);
@@ -233,13 +266,26 @@ static void rank_failed(struct keeper *keeper, long local_id, int status)
     char *text = describe_failure(keeper, local_id, status);
     meeting_tell_failure(keeper->meeting, keeper->status, text);
     /* A reader that has had enough, such as head, is no news either. */
-    if (!interrupted && number != SIGPIPE)
+    if (!interrupted && number != SIGPIPE) {
         print_line("error: %s", text);
+        tell_steps_watcher(keeper, local_id, status);
+        give_grace(keeper);
+    } else {
+        plan_end(keeper, SETTLE_SECONDS);
+    }
     free(text);
-    plan_end(keeper, SETTLE_SECONDS);
     /* Ranks that are still acting on the user's signal are not disturbed by a second. */
     if (interrupted)
         keeper->term_time = HUGE_VAL;
+}
+
+/* It is a child by now, and must not be taken for something that the ranks have left behind. */
+static void await_watcher(const struct keeper *keeper)
+{
+    const struct exits *exits = &keeper->exits;
+    if (!exits_await_end(exits,
+                         keeper->status || *keeper->run->arguments.options.text[OPTION_REPORT]))
+        kill(exits->watcher, SIGKILL);
 }
 
 static void child_ended(struct keeper *keeper, pid_t pid, int status)
@@ -248,9 +294,12 @@ static void child_ended(struct keeper *keeper, pid_t pid, int status)
         if (keeper->ranks[id].pid != pid)
             continue;
         keeper->ranks[id].pid = 0;
+        exits_tell(&keeper->exits,
+                   (struct exit_note){(int)id, status, .last = keeper->running == 1});
         if (status != 0)
             rank_failed(keeper, id, status);
         if (--keeper->running == 0) {
+            await_watcher(keeper);
             plan_end(keeper, SETTLE_SECONDS);
             keeper->term_time = fmin(keeper->term_time, clock_awake() + SETTLE_SECONDS);
         }
@@ -276,7 +325,10 @@ static void hear_other_machines(struct keeper *keeper)
     if (text && keeper->status == 0 && keeper->running > 0) {
         keeper->status = status;
         print_line("error: %s", text);
-        plan_end(keeper, SETTLE_SECONDS);
+        if (front_is_interrupt(status - 128) || status == 128 + SIGPIPE)
+            plan_end(keeper, SETTLE_SECONDS);
+        else
+            give_grace(keeper);
     }
     free(text);
 }
@@ -287,6 +339,7 @@ static void watch(struct keeper *keeper)
     pid_t first = read_own_signals(keeper, AT_FRONT);
     for (;;) {
         hear_other_machines(keeper);
+        tell_of_grace(keeper);
         if (keeper->abandoned || !reap(keeper, first) || clock_awake() >= keeper->kill_time)
             return;
         if (clock_awake() >= keeper->term_time && !keeper->terminated) {
@@ -303,7 +356,7 @@ int keeper_run(const struct run *run, const struct front *front, struct meeting 
 {
     static struct keeper keeper;
     keeper = (struct keeper){.run = run, .front = front, .meeting = meeting};
-    keeper.term_time = keeper.kill_time = HUGE_VAL;
+    keeper.term_time = keeper.kill_time = keeper.notice_time = HUGE_VAL;
     char *text = NULL;
     bool started = start_ranks(&keeper);
     if (started) {

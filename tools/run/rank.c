@@ -60,6 +60,7 @@ static void describe_layout(const struct world *world, long local_id, struct req
     for (long i = 0; i < world->local_count; i++)
         text_printf(&ranks, "%s%ld", i ? "," : "", world->first_rank + i);
     request->layout.local_ranks = text_take(&ranks);
+    request->layout.pid = getpid();
     request->layout.local_id = local_id;
     request->layout.rank = world->first_rank + local_id;
     request->layout.world_size = world->size;
@@ -172,12 +173,13 @@ static void apply_placement(const struct run *run, long local_id, const struct r
 }
 
 int rank_prepare(const struct run *run, long local_id, const int claims[HELPER_CLAIMS],
-                 struct strlist *env)
+                 int watchers_fd, struct strlist *env)
 {
     static struct request request;
     static struct reply reply;
     describe(run, local_id, &request);
-    struct launch launch = {.helper = run->helper, .request = &request};
+    struct launch launch = {
+        .helper = run->helper, .request = &request, .shared[SHARED_WATCH] = watchers_fd};
     memcpy(launch.claims, claims, sizeof(launch.claims));
     int status = launch_preflight(&launch, &reply);
     if (status != 0)

@@ -8,7 +8,7 @@
 /* Runs the helper and binds the process. Returns 0 with the program's environment in `env`, or
  * else the status to exit with, the cause having been printed. */
 int rank_prepare(const struct run *run, long local_id, const int claims[HELPER_CLAIMS],
-                 struct strlist *env);
+                 int watchers_fd, struct strlist *env);
 
 /* The shell's status for a program that could not be started with that errno. */
 int rank_exec_status(int error);

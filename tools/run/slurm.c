@@ -58,7 +58,7 @@ struct slurm slurm_describe(char *const *env)
         return slurm;
     slurm.place = SLURM_SCRIPT;
     slurm.job = job;
-    slurm.step = step ? step : "";
+    slurm.step = step && *step != '-' ? step : ""; /* a batch script's is negative, or absent */
     slurm.node_name = text_in(env, "SLURMD_NODENAME");
     slurm.cpus = number_in(env, "SLURM_CPUS_ON_NODE", 0);
     long id;

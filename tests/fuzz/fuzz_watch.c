@@ -1,0 +1,77 @@
+/* fuzz_watch.c - what watchers say to each other, on its way through the judge. */
+#include "findings/print.h"
+#include "findings/report.h"
+#include "tests/fuzz/fuzz.h"
+#include "watch/judge.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { NODES = 4 };
+
+/* Once it has been encoded, nothing changes on the way through a struct. */
+static void try_type(const struct wire_type *type, const json_t *json)
+{
+    void *value = must_calloc(1, type->size);
+    wire_decode(type, json, value);
+    json_t *once = wire_encode(type, value);
+    wire_clear(type, value);
+    wire_decode(type, once, value);
+    json_t *twice = wire_encode(type, value);
+    REQUIRE(json_equal(once, twice));
+    json_decref(once);
+    json_decref(twice);
+    wire_clear(type, value);
+    free(value);
+}
+
+/* A part that is no JSON stands for a lost connection. */
+static void take_part(struct judge *judge, const char *part, double now)
+{
+    json_t *json = json_loads(part, 0, NULL);
+    struct news news;
+    if (json) {
+        try_type(&news_type, json);
+        try_type(&ruling_type, json);
+        try_type(&watch_orders_type, json);
+        try_type(&report_outcome_type, json);
+        wire_decode(&news_type, json, &news);
+        judge_hear(judge, &news, now);
+    } else if (*part) {
+        judge_lose(judge, part[0] - '0', NULL, part[1] == 's' ? NODE_SILENT : NODE_UNWATCHED,
+                   WATCH_SILENT_SECONDS, now);
+    }
+    json_decref(json);
+}
+
+static void check_findings(const struct findings *findings)
+{
+    struct strlist lines = {0};
+    char *text = print_format_findings(findings);
+    strlist_split(&lines, text, "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        REQUIRE(text_after(lines.items[i], "ddp: ") && fuzz_is_printable(lines.items[i]));
+    REQUIRE(findings_errors(findings, 0) == 0);
+    strlist_clear(&lines);
+    free(text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct judge judge = {"n0", NODES, NODES, .grace = 60};
+    struct strlist parts = fuzz_words(data, size);
+    double now = 0;
+    judge_open(&judge, now);
+    for (size_t i = 0; i < parts.count; i++) {
+        take_part(&judge, parts.items[i], now);
+        judge_decide(&judge, now += 0.75, false);
+    }
+    /* Whatever was said, a failure is named, and its grace comes to an end. */
+    judge_decide(&judge, now + judge.grace, false);
+    REQUIRE(judge.named == (judge.first.rank >= 0) && judge.over == judge.named);
+    free(failure_describe(judge.first.status));
+    check_findings(&judge.findings);
+    judge_close(&judge);
+    strlist_clear(&parts);
+    return 0;
+}
