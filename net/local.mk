@@ -7,4 +7,11 @@ net_libnet_la_SOURCES = \
 	net/key.c net/key.h \
 	net/net.c net/net.h \
 	net/ports.c net/ports.h \
+	net/ras_port.h \
 	net/session.c net/session.h
+
+if HAVE_CMOCKA
+check_PROGRAMS += tests/unit/test_ports
+TESTS += tests/unit/test_ports
+tests_unit_test_ports_LDADD = $(UNIT_LIBS)
+endif

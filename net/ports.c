@@ -2,11 +2,19 @@
 #include "net/ports.h"
 #include "common/text.h"
 #include "net/net.h"
+#include "net/ras_port.h"
 
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+static int programs_ras_port = RAS_USUAL_PORT;
+
+void ports_avoid_ras(char *const *env)
+{
+    programs_ras_port = ras_port(env);
+}
 
 static int size_of(struct port_range range)
 {
@@ -23,11 +31,15 @@ static struct port_range programs_part(struct port_range range)
     return (struct port_range){range.first, helpers_part(range).first - 1};
 }
 
-/* The part's ports in a circle, from a start that depends on the key. */
+/* The part's ports in a circle, from a start that depends on the key. NCCL takes its RAS port
+ * only once the program runs, so that one looks free; the next stands in for it. */
 static int nth_port(struct port_range part, const struct key *key, const char *purpose, int n)
 {
     uint64_t size = (uint64_t)size_of(part);
-    return part.first + (int)((key_number(key, purpose) % size + (uint64_t)n) % size);
+    int port = part.first + (int)((key_number(key, purpose) % size + (uint64_t)n) % size);
+    while (port == RAS_USUAL_PORT || port == programs_ras_port)
+        port = port == part.last ? part.first : port + 1;
+    return port;
 }
 
 int ports_control(struct port_range range, const struct key *key, int choice)

@@ -11,6 +11,10 @@
 /* Rank 0 listens on the first of these many that is free; the direct route tries them all. */
 enum { PORTS_CONTROL_CHOICES = 8 };
 
+/* NCCL's usual RAS port is never chosen, nor from now on the one that the program's `env` names.
+ * Call it before any thread chooses a port. */
+void ports_avoid_ras(char *const *env);
+
 int ports_control(struct port_range range, const struct key *key, int choice);
 
 /* What ports_listen_for_program() tries first. */

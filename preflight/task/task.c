@@ -2,6 +2,7 @@
 #include "preflight/task/task.h"
 #include "common/clock.h"
 #include "common/hostlist.h"
+#include "net/ports.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -104,6 +105,7 @@ bool task_init(struct task *task)
     const struct request *request = &task->request;
     task->started = clock_awake();
     task->key = key_from_secret(request->rendezvous.secret);
+    ports_avoid_ras(request->env.items);
     task->timeouts = options_timeouts(&request->options);
     remove_inherited(task);
     if (*request->origin.container)
