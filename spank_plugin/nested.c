@@ -32,6 +32,9 @@ void nested_forget_outer_step(void)
             unsetenv(name);
     }
     unsetenv(EXPORTED_VARIABLE);
+    unsetenv(RESTART_COUNT_VARIABLE);
+    unsetenv(SRUN_PORT_VARIABLE);
+    unsetenv(EARLIER_STEP_VARIABLE);
     strlist_clear(&exported);
 }
 

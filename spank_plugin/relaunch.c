@@ -106,8 +106,6 @@ void relaunch_prepare(const struct strlist *words, const struct srun_args *args)
     getrlimit(RLIMIT_NOFILE, &srun.open_files);
     if (!job_has_spares(args))
         unsetenv(JOB_NODES_VARIABLE);
-    unsetenv(SRUN_PORT_VARIABLE);
-    unsetenv(EARLIER_STEP_VARIABLE);
     for (char **entry = environ; *entry; entry++)
         strlist_add(&srun.env, *entry);
     nested_forget_prefix(RELAUNCH_PREFIX);
