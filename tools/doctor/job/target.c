@@ -72,17 +72,17 @@ static int find_job(const char *name, double deadline, struct strlist *job)
                         deadline, &rows);
     /* One component of a heterogeneous job brings up them all. */
     const char *last = rows.count ? rows.items[rows.count - 1] : "";
-    const char *row = rows.count == 1 ? last : NULL;
+    const char *row = rows.count == 1 ? last : "";
     for (size_t i = 0; i < rows.count; i++)
         if (text_after(rows.items[i], name) && rows.items[i][strlen(name)] == ' ')
             row = rows.items[i];
-    *job = split_row(row ? row : "", JOB_NODES + 1);
+    *job = split_row(row, JOB_NODES + 1);
     int status;
     if (error)
         status = doctor_refuse("cannot find job %s, which may have ended: %s", name, error);
     else if (rows.count == 0)
         status = doctor_refuse("there is no job %s; squeue --me lists yours", name);
-    else if (!row)
+    else if (!*row)
         status = doctor_refuse("%s stands for several jobs; name one, such as %.*s", name,
                                (int)strcspn(last, " "), last);
     else
