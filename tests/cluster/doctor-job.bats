@@ -96,8 +96,23 @@ END
     cluster fault power-off n2
     run on_cluster ddp-doctor job --timeout=40 "$JOB"
     assert_named 75 'n2 does not answer'
+    assert_contains "$output" "--exclude=n2;"
     assert_matches "$output" '^0,2 +n\[1,3\] +asleep'
     refute_contains "$output" "not tested"
+}
+
+@test "a closed link in a watched job with a spare is named, and starts no recovery" {
+    submit -N3 --ddp-spares=1 --ddp-restarts=1 --ddp-postmortem=on --no-kill --wrap 'srun ./idle'
+    await_files ready.{0,1}
+    local before
+    before=$(<"$CLUSTER_HOME/job.out")
+    cluster fault firewall n2
+    doctor "$JOB"
+    assert_named 75 '.*n1.* n2'
+    assert_matches "$output" '^0-1 +n\[1-2\] +asleep'
+    assert_equal "$(<"$CLUSTER_HOME/job.out")" "$before"
+    only_the_jobs_steps() { [[ $(on_cluster squeue -hs -o %i | xargs) == "$JOB.0 $JOB.batch" ]]; }
+    wait_for 20 only_the_jobs_steps
 }
 
 @test "an idle GPU among busy ones is named, and then a lost one and its Xid" {

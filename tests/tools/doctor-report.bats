@@ -138,7 +138,7 @@ healthy() {
     run report pass.json
     assert_equal "$output" "1 report: 1 pass, 0 warn, 0 fail; 3 nodes without findings"
     report --json pass.json gpu.json link.json >sum
-    assert_json sum keys '["errors","nodes","reports","verdicts"]'
+    assert_json sum keys '["errors","nodes","outcomes","reports","verdicts"]'
 }
 
 @test "no file, or an unknown option, is refused" {
@@ -146,4 +146,44 @@ healthy() {
     assert_contains "$output" "name the reports"
     run -78 report --all pass.json
     assert_contains "$output" "unknown option --all"
+}
+
+# later STATUS - prints the report of a step that passed its check, and then lost a GPU.
+later() {
+    jq --argjson status "$1" '.outcome = {status: $status, findings: [{severity: "warning",
+        kind: "gpu_xid", nodes: ["n2"], exclude: ["n2"], gpus: ["n2:0000:2a:00.0"]}]}' pass.json
+}
+
+@test "findings after the start count, and a report without an outcome has none" {
+    later 1 >failed.json
+    later null >running.json
+    jq '.outcome.status = 0' pass.json >succeeded.json
+    run report pass.json failed.json running.json succeeded.json
+    assert_status 0
+    assert_matches "${lines[1]}" '^n2 +0 +2 +0 +4 .* gpu_xid \(2\), GPU 0000:2a:00.0 \(2\)$'
+    assert_equal "${lines[3]}" "after the start: 1 succeeded, 1 failed; 2 had findings"
+    run report gpu.json link.json pass.json
+    refute_contains "$output" "after the start"
+}
+
+@test "--prometheus passes promtool, with odd names and with nothing to count too" {
+    require_companion promtool
+    later 1 >failed.json
+    jq '.nodes[0].name = "a\"b\\c\né\u0001" | .findings[0].kind = "x\"}y"' gpu.json >odd.json
+    report --prometheus gpu.json link.json pass.json failed.json odd.json >metrics
+    promtool check metrics <metrics
+    run cat metrics
+    assert_matches "$output" '^ddp_reports\{verdict="fail"\} 3$'
+    assert_matches "$output" '^ddp_outcome_reports\{outcome="failed"\} 1$'
+    assert_matches "$output" '^ddp_node_blamed_reports\{node="n2"\} 2$'
+    assert_matches "$output" '^ddp_node_finding_reports\{node="n2",kind="gpu_xid"\} 1$'
+    assert_matches "$output" '^ddp_gpu_finding_reports\{node="n2",pci="0000:2a:00.0"\} 3$'
+    assert_contains "$output" 'ddp_node_reports{node="a\"b\\c?é?"} 1'
+
+    run --separate-stderr report --prometheus missing.json
+    assert_status 1
+    assert_matches "$output" '^ddp_unreadable_files 1$'
+    promtool check metrics <<<"$output"
+    run report --prometheus --json pass.json
+    assert_status 78
 }

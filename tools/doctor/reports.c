@@ -97,6 +97,15 @@ static void add_row(const json_t *node, struct strlist *cells)
     strlist_clear(&parts);
 }
 
+static void print_outcomes(const json_t *outcomes)
+{
+    int succeeded = json_int(outcomes, "succeeded", 0), failed = json_int(outcomes, "failed", 0);
+    int with_findings = json_int(outcomes, "with_findings", 0);
+    if (succeeded || failed || with_findings)
+        printf("after the start: %d succeeded, %d failed; %d had findings\n", succeeded, failed,
+               with_findings);
+}
+
 static void print_summary(const json_t *summary)
 {
     const json_t *nodes = json_object_get(summary, "nodes");
@@ -120,6 +129,7 @@ static void print_summary(const json_t *summary)
     printf("%d report%s: %d pass, %d warn, %d fail; %zu node%s without findings\n", reports,
            text_plural(reports), json_int(verdicts, "pass", 0), json_int(verdicts, "warn", 0),
            json_int(verdicts, "fail", 0), clean, text_plural((long)clean));
+    print_outcomes(json_object_get(summary, "outcomes"));
     strlist_clear(&cells);
 }
 

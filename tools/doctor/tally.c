@@ -9,6 +9,7 @@
 
 struct tally {
     json_t *verdicts; /* counts, by verdict */
+    json_t *outcomes; /* counts, by what came after the start */
     json_t *nodes;    /* the summary's entries, by name */
     json_t *marks;    /* what the report at hand has been counted for */
     json_int_t reports;
@@ -19,6 +20,7 @@ struct tally *tally_create(void)
 {
     struct tally *tally = must_calloc(1, sizeof(*tally));
     tally->verdicts = json_pack("{si si si}", "pass", 0, "warn", 0, "fail", 0);
+    tally->outcomes = json_pack("{si si si}", "succeeded", 0, "failed", 0, "with_findings", 0);
     tally->nodes = json_object();
     tally->marks = json_object();
     return tally;
@@ -29,6 +31,7 @@ void tally_destroy(struct tally *tally)
     if (!tally)
         return;
     json_decref(tally->verdicts);
+    json_decref(tally->outcomes);
     json_decref(tally->nodes);
     json_decref(tally->marks);
     floors_clear(&tally->floors);
@@ -109,6 +112,20 @@ static void count_finding(struct tally *tally, const struct finding *finding, co
     count_gpus(tally, &finding->gpus);
 }
 
+/* A step that was killed outright has a first failure at most, and no status. */
+static void count_outcome(struct tally *tally, const struct report *report)
+{
+    const struct report_outcome *outcome = &report->outcome;
+    if (outcome->status > 0 || (outcome->status < 0 && outcome->first_failure.rank >= 0))
+        increment(tally->outcomes, "failed");
+    else if (outcome->status == 0)
+        increment(tally->outcomes, "succeeded");
+    if (outcome->findings.count > 0)
+        increment(tally->outcomes, "with_findings");
+    for (size_t i = 0; i < outcome->findings.count; i++)
+        count_finding(tally, outcome->findings.items[i], report->time);
+}
+
 static void count_report(struct tally *tally, const struct report *report)
 {
     tally->reports++;
@@ -120,6 +137,7 @@ static void count_report(struct tally *tally, const struct report *report)
         see_node(tally, report->ranks[i].node);
     for (size_t i = 0; i < report->findings.count; i++)
         count_finding(tally, report->findings.items[i], report->time);
+    count_outcome(tally, report);
     floors_add(&tally->floors, report);
 }
 
@@ -168,6 +186,7 @@ json_t *tally_summary(const struct tally *tally)
     for (size_t i = 0; i < count; i++)
         json_array_append(nodes, order[i]);
     free(order);
-    return json_pack("{sI sO so so*}", "reports", tally->reports, "verdicts", tally->verdicts,
-                     "nodes", nodes, "floor", floors_to_json(&tally->floors));
+    return json_pack("{sI sO sO so so*}", "reports", tally->reports, "verdicts", tally->verdicts,
+                     "outcomes", tally->outcomes, "nodes", nodes, "floor",
+                     floors_to_json(&tally->floors));
 }

@@ -16,8 +16,9 @@ const char *tally_add(struct tally *tally, const json_t *report);
 
 const struct floors *tally_floors(const struct tally *tally);
 
-/* A new object: "reports", "verdicts", "nodes" and perhaps "floor", as docs/ddp-doctor.md has it.
- * Every count is of reports, not of findings, and all text is printable. */
+/* A new object: "reports", "verdicts", "outcomes", "nodes" and perhaps "floor", as
+ * docs/ddp-doctor.md has it. Every count is of reports, not of findings, and all text is printable.
+ */
 json_t *tally_summary(const struct tally *tally);
 
 #endif

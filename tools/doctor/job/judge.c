@@ -45,6 +45,7 @@ static void name_nodes(struct judgement *out, const struct strlist *nodes, const
                        nodes->count == 1 ? "does" : "do", why);
     for (size_t i = 0; i < nodes->count; i++)
         finding_blame(finding, nodes->items[i]);
+    finding_complete_cure(finding, "%s", names);
     free(names);
 }
 
