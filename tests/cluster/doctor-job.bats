@@ -108,7 +108,7 @@ END
     before=$(<"$CLUSTER_HOME/job.out")
     cluster fault firewall n2
     doctor "$JOB"
-    assert_named 75 '.*n1.* n2'
+    assert_named 75 'n2 cannot reach .* on n1'
     assert_matches "$output" '^0-1 +n\[1-2\] +asleep'
     assert_equal "$(<"$CLUSTER_HOME/job.out")" "$before"
     only_the_jobs_steps() { [[ $(on_cluster squeue -hs -o %i | xargs) == "$JOB.0 $JOB.batch" ]]; }
