@@ -20,6 +20,11 @@ AC_DEFUN([DDP_COMPILER_FLAGS], [
     DDP_TRY_CFLAGS([-fstack-clash-protection])
     DDP_TRY_CFLAGS([-fcf-protection])
     DDP_TRY_CFLAGS([-Wno-format-truncation])
+    dnl An older gcc warns of designated initializers that hold a compound literal, and of a local
+    dnl variable that is called main.
+    AC_COMPILE_IFELSE([AC_LANG_PROGRAM([[#if __GNUC__ < 12 && !defined(__clang__)
+#error old
+#endif]])], [], [DDP_CFLAGS="$DDP_CFLAGS -Wno-missing-field-initializers -Wno-main"])
 
     AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
     AS_IF([test "$enable_werror" = yes], [DDP_CFLAGS="$DDP_CFLAGS -Werror"])

@@ -9,8 +9,9 @@
 /* The words need no more than their own alignment. */
 typedef uint32_t lanes __attribute__((vector_size(4 * ADDENDS_LANES), aligned(4), may_alias));
 
-/* Elsewhere the compiler uses the architecture's baseline vectors, such as NEON. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+/* Elsewhere the compiler uses the architecture's baseline vectors, such as NEON. gcc 8 crashes on
+ * the clones. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ > 8
 #define WIDEST_VECTORS __attribute__((target_clones("avx2", "default")))
 #else
 #define WIDEST_VECTORS
