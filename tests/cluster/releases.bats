@@ -50,6 +50,12 @@ EOF
     launch srun -N2 --other-name test --ddp=on "$SHOW" RANK
     assert_lines 0 1
     assert_healthy
+
+    # Here the value is mistaken for the program, so the plugin misses --mpi.
+    launch srun --ddp=on --ddp-report=report.json --other-name test -N2 --mpi=none "$SHOW" RANK
+    assert_lines 0 1
+    assert_healthy
+    assert_report .bootstrap direct
 }
 
 @test "--spread-segments in front of the program does no harm" {
