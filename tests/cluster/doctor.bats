@@ -66,11 +66,14 @@ END
     assert_matches "$output" '^problem +loading +srun does not offer --ddp: (srun: error|ERROR: ld.so): .*spank_ddp.so'
 }
 
-@test "a starter that cannot be run is warned of" {
-    run cluster root n1 unshare --mount sh -c 'mount --bind /dev/null "$0" && exec "$@"' \
-        "$DDP_PREFIX/libexec/spank-ddp/ddp-starter" "${SIM[@]}" "$DDP_PREFIX/bin/ddp-doctor"
-    assert_status 0
-    assert_matches "$output" '^warning +helper .*/ddp-starter cannot be run, so steps are checked before'
+@test "each further program that cannot be run is warned of" {
+    for program in ddp-{starter,relaunch,watch,nvml}; do
+        run cluster root n1 unshare --mount sh -c 'mount --bind /dev/null "$0" && exec "$@"' \
+            "$DDP_PREFIX/libexec/spank-ddp/$program" "${SIM[@]}" "$DDP_PREFIX/bin/ddp-doctor"
+        assert_status 0
+        assert_count "$output" '^warning +helper ' 1
+        assert_matches "$output" "^warning +helper .*/$program cannot be run, so "
+    done
 }
 
 @test "a PMIx library that Slurm cannot open is named" {

@@ -236,19 +236,28 @@ void check_settings(struct installation *installation, struct results *results)
     free(settings);
 }
 
-static void check_starter(const char *helpers, struct results *results)
+/* Steps run without these, but with less. */
+static void check_other_programs(const char *helpers, struct results *results)
 {
-    char *path = must_format("%s/ddp-starter", helpers);
-    if (access(path, X_OK) == 0) {
-        check_modes("helper", path, S_IXOTH, results);
-    } else {
-        results_add(results, RESULT_WARNING, "helper",
-                    "%s cannot be run, so steps are checked before their task prologs and outside "
-                    "their containers",
-                    path);
-        results_cure(results, REINSTALL);
+    static const char *const programs[][2] = {
+        {"ddp-starter", "steps are checked before their task prologs and outside their containers"},
+        {"ddp-relaunch", "spares, restarts and post-mortem checks do not work"},
+        {"ddp-watch", "running steps are not watched"},
+#ifdef HAVE_NVML
+        {"ddp-nvml", "the GPUs of a running job cannot be read"},
+#endif
+    };
+    for (size_t i = 0; i < COUNT_OF(programs); i++) {
+        char *path = must_format("%s/%s", helpers, programs[i][0]);
+        if (access(path, X_OK) == 0) {
+            check_modes("helper", path, S_IXOTH, results);
+        } else {
+            results_add(results, RESULT_WARNING, "helper", "%s cannot be run, so %s", path,
+                        programs[i][1]);
+            results_cure(results, REINSTALL);
+        }
+        free(path);
     }
-    free(path);
 }
 
 void check_helper(const struct installation *installation, struct results *results)
@@ -271,7 +280,7 @@ void check_helper(const struct installation *installation, struct results *resul
         size_t before = results->count;
         check_modes("helper", path, S_IXOTH, results);
         if (results->count == before && installation->site.present)
-            check_starter(installation->helpers, results);
+            check_other_programs(installation->helpers, results);
     }
     free(line);
     free(answer.output);
