@@ -53,12 +53,12 @@ class Cluster:
 
 @contextmanager
 def cluster(
-    nodes: int, plugin: bool = True, settings: str = "", gpus: int = 1
+    nodes: int, plugin: bool = True, settings: str = "", gpus: int = 1, more: Sequence[str] = ()
 ) -> Iterator[Cluster]:
     name = f"bench-{os.getpid()}-{next(_cluster_numbers)}"
     options = ["--nodes", str(nodes), "--owner", str(os.getpid()), "--mount", f"{BUILD}:build"]
     # With GPU GRES configured, a step that asks for none looks for no driver.
-    options += ["--gpus", str(gpus)]
+    options += ["--gpus", str(gpus), *more]
     if plugin:
         options += ["--prefix", str(BUILD / "prefix"), "--plugin-args", settings]
     subprocess.run(
@@ -84,3 +84,32 @@ def medians(repeats: int, measures: Sequence[Callable[[], float]]) -> list[float
             index = (turn + step) % len(measures)
             samples[index].append(measures[index]())
     return [statistics.median(values[1:]) for values in samples]
+
+
+@dataclass
+class Row:
+    what: str
+    ours: float
+    baseline: float | None  # without one, the bounds are for the figure and not for the ratio
+    unit: str
+    least: float = 0
+    most: float = float("inf")
+
+    def __str__(self) -> str:
+        value = self.ours / self.baseline if self.baseline else self.ours
+        unit = "x" if self.baseline else f" {self.unit}"
+        bounds = [f"at least {self.least:g}{unit}"] if self.least else []
+        bounds += [f"at most {self.most:g}{unit}"] if self.most != float("inf") else []
+        cells = [
+            self.what,
+            f"{self.ours:.4g} {self.unit}",
+            f"{self.baseline:.4g} {self.unit}" if self.baseline else "",
+            f"{value:.2f}x" if self.baseline else "",
+            ", ".join(bounds),
+            "met" if self.least <= value <= self.most else "MISSED",
+        ]
+        return f"| {' | '.join(cells)} |"
+
+
+def milliseconds(where: Cluster, command: str) -> Callable[[], float]:
+    return lambda: where.run(command).seconds * 1000

@@ -4,3 +4,7 @@ bench_scale_ddp_bench_scale_SOURCES = \
 	bench/scale/leaders.c bench/scale/leaders.h \
 	bench/scale/scale.c
 bench_scale_ddp_bench_scale_LDADD = $(PREFLIGHT_LIBS)
+
+noinst_PROGRAMS += bench/scale/ddp-bench-watchers
+bench_scale_ddp_bench_watchers_SOURCES = bench/scale/watchers.c
+bench_scale_ddp_bench_watchers_LDADD = $(PREFLIGHT_LIBS)

@@ -6,42 +6,13 @@ import re
 import statistics
 import subprocess
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
-from harness import BUILD, SOURCE, Cluster, cluster, medians
+from harness import BUILD, SOURCE, Cluster, Row, cluster, medians, milliseconds
+from watch import watch
 
 LAYOUT = "-N4 --ntasks-per-node=8"
 FIRST_ALLREDUCE = "/mnt/src/bench/first_allreduce.py"
-
-
-@dataclass
-class Row:
-    what: str
-    ours: float
-    baseline: float | None  # without one, the bounds are for the figure and not for the ratio
-    unit: str
-    least: float = 0
-    most: float = float("inf")
-
-    def __str__(self) -> str:
-        value = self.ours / self.baseline if self.baseline else self.ours
-        unit = "x" if self.baseline else f" {self.unit}"
-        bounds = [f"at least {self.least:g}{unit}"] if self.least else []
-        bounds += [f"at most {self.most:g}{unit}"] if self.most != float("inf") else []
-        cells = [
-            self.what,
-            f"{self.ours:.4g} {self.unit}",
-            f"{self.baseline:.4g} {self.unit}" if self.baseline else "",
-            f"{value:.2f}x" if self.baseline else "",
-            ", ".join(bounds),
-            "met" if self.least <= value <= self.most else "MISSED",
-        ]
-        return f"| {' | '.join(cells)} |"
-
-
-def milliseconds(where: Cluster, command: str) -> Callable[[], float]:
-    return lambda: where.run(command).seconds * 1000
 
 
 def launch(repeats: int) -> Iterator[Row]:
@@ -275,6 +246,7 @@ GROUPS = {
         nodes,
         memory,
         scale,
+        watch,
         gpu,
     )
 }

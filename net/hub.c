@@ -8,6 +8,7 @@
 #include "net/session.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/queue.h>
@@ -18,6 +19,7 @@
 #define PIECE_BYTES 448
 #define SWEEP_SECONDS 0.25
 #define LONGEST_BEAT_SECONDS 1.0
+#define NAP_MS 20
 
 enum role { ROLE_DIALLED, ROLE_ADOPTED, ROLE_ACCEPTED, ROLE_LISTENER, ROLE_WATCH };
 
@@ -41,6 +43,7 @@ struct hub {
     int epoll;
     struct key key;
     double silence, beat, next_sweep;
+    bool lasting, heard_beat;
     size_t strangers, max_strangers;
     TAILQ_HEAD(, connection) connections; /* oldest first */
     STAILQ_HEAD(, connection) ready;
@@ -63,6 +66,7 @@ struct hub *hub_create(const struct key *key, double silence, size_t max_strange
 void hub_set_beat(struct hub *hub, double seconds)
 {
     hub->beat = seconds;
+    hub->lasting = true;
 }
 
 static void enqueue(struct connection *connection)
@@ -314,6 +318,7 @@ static bool next_event_of(struct connection *connection, struct hub_event *event
         connection->heard = clock_awake();
         hub->strangers -= connection->stranger;
         connection->stranger = false;
+        hub->heard_beat = step == SESSION_HEARTBEAT;
         if (step != SESSION_HEARTBEAT) {
             event->kind = step == SESSION_OPENED ? HUB_OPENED : HUB_MESSAGE;
             event->message = hub->message;
@@ -345,12 +350,17 @@ struct hub_event hub_next(struct hub *hub, double deadline)
         deadline = hub->next_sweep;
 
     struct hub_event event;
+    int count = 0;
     for (bool waited = false; !next_queued_event(hub, &event); waited = true) {
         struct epoll_event events[64];
         int ms = clock_poll_ms(deadline);
         if (waited && ms == 0)
             return (struct hub_event){.kind = HUB_IDLE};
-        int count = epoll_wait(hub->epoll, events, COUNT_OF(events), ms);
+        /* Waking for each of thousands of heartbeats would cost more than reading them. */
+        if (hub->lasting && hub->heard_beat && count < (int)COUNT_OF(events))
+            poll(NULL, 0, ms < NAP_MS ? ms : NAP_MS);
+        hub->heard_beat = false;
+        count = epoll_wait(hub->epoll, events, COUNT_OF(events), clock_poll_ms(deadline));
         for (int i = 0; i < count; i++) {
             if (events[i].data.ptr)
                 serve(events[i].data.ptr, events[i].events);

@@ -42,7 +42,8 @@ struct hub_event {
  * and have not proved the key, `max_strangers` are kept, and none of them ever causes an event. */
 struct hub *hub_create(const struct key *key, double silence, size_t max_strangers);
 
-/* For links that last: heartbeats go every `seconds`, and not at least once a second. */
+/* For links that last: heartbeats go every `seconds`, and not at least once a second. An
+ * event that follows one may be 20 ms late. */
 void hub_set_beat(struct hub *hub, double seconds);
 
 /* Closes all connections and listeners. Watched descriptors stay their owners'. */

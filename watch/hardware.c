@@ -1,6 +1,7 @@
 /* hardware.c - what happens to the step's GPUs and the node's RDMA ports while it runs. */
 #include "watch/hardware.h"
 #include "probe/host_facts.h"
+#include "watch/spawn.h"
 
 #include <stdlib.h>
 

@@ -7,13 +7,15 @@
 #include <errno.h>
 
 #define SPARE_STRANGERS 64
+/* A node may have been well for up to a heartbeat after it was last heard. */
+#define UNHEARD_SECONDS (WATCH_SILENT_SECONDS + WATCH_LOOK_SECONDS)
 /* A head that leaves is mostly the first of many, and those need no other. */
 #define REDIAL_SECONDS 1
 
 struct hub *links_create_hub(const struct node *node)
 {
     struct key key = key_derive(&node->key, "watchers");
-    struct hub *hub = hub_create(&key, WATCH_SILENT_SECONDS,
+    struct hub *hub = hub_create(&key, UNHEARD_SECONDS,
                                  (size_t)node->request.layout.node_count + SPARE_STRANGERS);
     hub_set_beat(hub, WATCH_LOOK_SECONDS);
     return hub;

@@ -10,6 +10,7 @@ watch_libwatch_la_SOURCES = \
 	watch/messages.c watch/messages.h \
 	watch/node.h \
 	watch/senses.c watch/senses.h \
+	watch/spawn.c watch/spawn.h \
 	watch/tasks.c watch/tasks.h \
 	watch/waste.c watch/waste.h
 

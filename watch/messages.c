@@ -59,11 +59,3 @@ char *failure_describe(int status)
                            strsignal(WTERMSIG(status)));
     return must_format("exited with status %d", WEXITSTATUS(status));
 }
-
-void watch_environment(char *const *env, struct strlist *out)
-{
-    for (; env && *env; env++)
-        if (!text_after(*env, "SLURM_") && !text_after(*env, "RANK="))
-            strlist_add(out, *env);
-    env_set(out, "DDP_WATCHER", "1");
-}

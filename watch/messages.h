@@ -91,7 +91,4 @@ bool failure_is_interrupt(int status);
 /* A new string, such as "exited with status 1". */
 NEVER_NULL char *failure_describe(int status);
 
-/* Appends the variables of `env`, less those by which a process would be taken for a task. */
-void watch_environment(char *const *env, struct strlist *out);
-
 #endif

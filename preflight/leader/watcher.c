@@ -1,14 +1,10 @@
 /* watcher.c - leave a watcher behind on this node. */
 #include "preflight/leader/watcher.h"
-#include "common/exits.h"
 #include "common/process.h"
 #include "net/ports.h"
+#include "watch/spawn.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
-
-#define EXEC_SECONDS 2
 
 void watcher_listen(struct leader *leader)
 {
@@ -23,19 +19,7 @@ void watcher_listen(struct leader *leader)
         leader->watch_port = 0;
 }
 
-/* Consumes `bytes`. Returns -1 on failure. */
-static int file_of(char *bytes, size_t length)
-{
-    int fd = memfd_create("ddp-watch", MFD_CLOEXEC);
-    if (fd >= 0 && (!text_write_fd(fd, bytes, length) || lseek(fd, 0, SEEK_SET) != 0)) {
-        close(fd);
-        fd = -1;
-    }
-    free(bytes);
-    return fd;
-}
-
-static int write_orders(const struct leader *leader)
+static struct watch_orders make_orders(const struct leader *leader)
 {
     const struct task *task = leader->task;
     struct watch_orders orders = {.task_count = (size_t)task->local_count};
@@ -53,11 +37,7 @@ static int write_orders(const struct leader *leader)
     for (size_t i = 0; i < orders.plan.contact_count; i++)
         if (!*orders.plan.contacts[i].address)
             orders.plan.contacts[i].address = must_strdup(leader->head_address);
-    json_t *json = wire_encode(&watch_orders_type, &orders);
-    char *text = json_dumps(json, JSON_COMPACT);
-    json_decref(json);
-    wire_clear(&watch_orders_type, &orders);
-    return text ? file_of(text, strlen(text)) : -1;
+    return orders;
 }
 
 void watcher_start(const struct leader *leader)
@@ -65,30 +45,10 @@ void watcher_start(const struct leader *leader)
     const struct task *task = leader->task;
     if (!leader->watch.wanted || !task_is_watched(task) || leader->present < task->local_count)
         return;
-    struct text request = {0};
-    struct strlist env = {0};
-    request_encode(&task->request, &request);
-    watch_environment(environ, &env);
-    char *path = process_sibling_path("ddp-watch");
-    struct process_spec spec = {
-        .argv = (char *const[]){path, PACKAGE_VERSION, NULL},
-        .env = env.items,
-        .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL,
-                STDERR_FILENO, [WATCH_REQUEST_FD] = file_of(request.data, request.length),
-                [WATCH_ORDERS_FD] = write_orders(leader),
-                [WATCH_EXITS_FD] = HELPER_FIRST_SHARED_FD + SHARED_WATCH,
-                [WATCH_LISTENER_FD] = leader->watch_listener},
-        .fd_count = WATCH_FDS,
-        .outlives = true,
-        .exec_seconds = EXEC_SECONDS,
-    };
-    bool ready = spec.fds[WATCH_REQUEST_FD] >= 0 && spec.fds[WATCH_ORDERS_FD] >= 0;
-    pid_t pid = ready ? process_start(&spec) : -1;
-    /* Now, as a task may end before the watcher has run at all. */
-    if (pid > 0)
-        exits_answer(spec.fds[WATCH_EXITS_FD], pid);
-    close(spec.fds[WATCH_REQUEST_FD]);
-    close(spec.fds[WATCH_ORDERS_FD]);
-    strlist_clear(&env);
-    free(path);
+    struct watch_orders orders = make_orders(leader);
+    char *program = process_sibling_path("ddp-watch");
+    watcher_spawn(program, &task->request, &orders, HELPER_FIRST_SHARED_FD + SHARED_WATCH,
+                  leader->watch_listener);
+    free(program);
+    wire_clear(&watch_orders_type, &orders);
 }

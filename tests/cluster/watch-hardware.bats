@@ -21,7 +21,7 @@ has_sampler() {
 @test "hardware events only warn, but under --ddp-restarts a lost GPU or a dead node ends the step" {
     cluster root n2 sh -ec "mount -t tmpfs none /sys/class; mkdir -p $PORT; cd $PORT
         echo '4: ACTIVE' >state; echo '5: LinkUp' >phys_state; echo InfiniBand >link_layer
-        : >/tmp/kmsg; mount --bind /tmp/kmsg /dev/kmsg"
+        : >/tmp/kmsg; ln -s /tmp/kmsg /dev/kmsg"
     cluster plugin-args fatal=gpu_xid
     idle dead 2 -w n3,n4 --ddp-restarts=1 --ddp-postmortem=off
     cluster fault power-off n4

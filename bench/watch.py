@@ -1,0 +1,67 @@
+"""What the watcher costs: beside a running step, at its start and end, and as the head of many."""
+
+import json
+import statistics
+import subprocess
+from collections.abc import Iterator
+
+from harness import Row, cluster, medians, milliseconds
+
+SECONDS = 70  # so that the search for the ranks' children, once a minute, is in it
+CGROUPS = ("--constrain-devices", "--conf", "ProctrackType=proctrack/cgroup")
+EXIT_UNSUPPORTED = 77
+
+
+def beside_a_step() -> Iterator[Row]:
+    with cluster(2, gpus=8) as where:
+        run = where.run(
+            "env LD_LIBRARY_PATH=/mnt/build/tests/sim/lib srun --ddp=on -N2 --ntasks-per-node=8 "
+            f"--gres=gpu:8 /usr/bin/python3 /mnt/src/bench/watch_rank.py {SECONDS}"
+        )
+    uses = [json.loads(line) for line in run.stdout.splitlines()]
+
+    def most(program: str, figure: str) -> float:
+        return max(float(use[figure]) for use in uses if use["program"] == program)
+
+    what = "A watcher beside 8 ranks, each with 32 threads and 4 children"
+    yield Row(f"{what}: CPU", most("ddp-watch", "percent"), None, "% of a core", most=0.1)
+    yield Row("Its peak memory", most("ddp-watch", "peak_mib"), None, "MiB", most=8)
+    what = "Its child `ddp-nvml`, on the stand-in NVML"
+    yield Row(f"{what}: CPU", most("ddp-nvml", "percent"), None, "% of a core")
+    yield Row("Its peak memory", most("ddp-nvml", "peak_mib"), None, "MiB")
+
+
+def start_and_end(repeats: int, what: str, nodes: int, options: tuple[str, ...]) -> Iterator[Row]:
+    command = f"srun -N{nodes} --ntasks-per-node=8 --ddp=on --ddp-check=off"
+    with cluster(nodes, more=options) as where:
+        for program, case in (("true", "at once"), ("sleep 0.3", "after 0.3 s")):
+            on, off = medians(
+                4 * repeats,
+                [milliseconds(where, f"{command} --ddp-watch={x} {program}") for x in ("on", "off")],
+            )
+            step = f"{nodes} x 8 that end {case}, {what}"
+            yield Row(f"A step of {step}; against `--ddp-watch=off`", on, off, "ms", most=1.05)
+
+
+def as_head(repeats: int) -> Iterator[Row]:
+    command = "/mnt/build/bench/scale/ddp-bench-watchers /mnt/build/watch/ddp-watch 2048 20"
+    with cluster(1, plugin=False) as where:
+        runs = [json.loads(where.run(command).stdout) for _ in range(min(repeats, 3))]
+    for what, figure, unit, most in (
+        ("The head of 2,048 simulated watchers: CPU", "percent", "% of a core", 2),
+        ("Its peak memory", "peak_mib", "MiB", 8),
+        ("From a failure on all of them to the end of the grace", "seconds", "s", 1),
+    ):
+        yield Row(what, statistics.median(run[figure] for run in runs), None, unit, most=most)
+
+
+def watch(repeats: int) -> Iterator[Row]:
+    yield from beside_a_step()
+    yield from start_and_end(repeats, "`proctrack/linuxproc`", 4, ())
+    try:
+        # The nodes of a test cluster share one cgroup tree.
+        yield from start_and_end(repeats, "`proctrack/cgroup`", 1, CGROUPS)
+    except subprocess.CalledProcessError as error:
+        if error.returncode != EXIT_UNSUPPORTED:
+            raise
+    yield from as_head(repeats)
