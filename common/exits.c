@@ -9,6 +9,7 @@
 #define SILENCE_SECONDS 4        /* of a watcher that has something to finish */
 #define IDLE_SILENCE_SECONDS 0.5 /* of one that has only to leave */
 #define SLACK_SECONDS 8
+#define ROLL_CALL_SECONDS 40
 
 enum wait_end { WAIT_TIMED_OUT, WAIT_RELEASED, WAIT_CLOSED };
 
@@ -51,7 +52,7 @@ static enum wait_end await(int fd, double silence, double seconds)
 
 bool exits_await_grace(const struct exits *exits, const struct options *options)
 {
-    double seconds = (double)exits_grace(options) + SLACK_SECONDS;
+    double seconds = (double)exits_longest_hold(options) + SLACK_SECONDS;
     return exits->watcher && await(exits->fd, SILENCE_SECONDS, seconds) == WAIT_RELEASED;
 }
 
@@ -70,4 +71,10 @@ long exits_grace(const struct options *options)
 {
     bool capped = options->max_timeout && options->max_timeout < options->grace;
     return capped ? options->max_timeout : options->grace;
+}
+
+long exits_longest_hold(const struct options *options)
+{
+    long grace = exits_grace(options);
+    return options->restarts && grace < ROLL_CALL_SECONDS ? ROLL_CALL_SECONDS : grace;
 }

@@ -42,4 +42,7 @@ void exits_answer(int fd, int32_t number);
 /* --ddp-grace in seconds, within the site's max_timeout. */
 long exits_grace(const struct options *options);
 
+/* Under --ddp-restarts the grace can last longer, until a node that has died is found silent. */
+long exits_longest_hold(const struct options *options);
+
 #endif

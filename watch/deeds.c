@@ -27,14 +27,15 @@ static void save_outcome(const struct node *node, const struct report_outcome *o
     free(path);
 }
 
-/* A dead node reports no task's end, and only this makes srun stop waiting for that. */
+/* A dead node reports no task's end, and only this makes srun stop waiting for that. With
+ * --signal, scancel would go to the nodes, and srun would not be told. */
 static void cancel_step(const struct request *request)
 {
     char *path = process_find("scancel", request->slurm.slurm_bin);
     if (!path)
         path = process_find("scancel", env_get(request->env.items, "PATH"));
     char *step = must_format("%s.%s", request->slurm.job, request->slurm.step);
-    struct process_spec spec = {.argv = (char *const[]){path, "--signal=KILL", step, NULL},
+    struct process_spec spec = {.argv = (char *const[]){path, step, NULL},
                                 .env = request->env.items,
                                 .ignore_sigterm = true};
     struct capture capture = {.status = CAPTURE_NOT_STARTED};

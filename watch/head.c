@@ -10,8 +10,9 @@
 #include <sys/wait.h>
 
 #define RULING_SECONDS 0.2 /* between rulings, unless there is news */
-#define GATHER_SECONDS 10  /* after one warning, so that those of many nodes are printed together \
-                            */
+#define GATHER_SECONDS                                                        \
+    10 /* after one warning, so that those of many nodes are printed together \
+        */
 
 void watch_head_open(struct watch_head *head, const struct uplink *uplink, double now)
 {
@@ -27,6 +28,7 @@ void watch_head_open(struct watch_head *head, const struct uplink *uplink, doubl
         .task_count = request->layout.world_size,
         .grace = (double)exits_grace(&request->options),
         .alone = uplink->contact >= plan->contact_count,
+        .calls_roll = request->options.restarts > 0,
         .inherited = uplink->ruling.named,
         .over = uplink->ruling.over,
     };

@@ -13,7 +13,7 @@
 /* Of all nodes together. */
 struct tally {
     long running, ended, failed, alike;
-    bool unheard, unwatched, moving, uses_gpus;
+    bool unheard, unwatched, uninformed, moving, uses_gpus;
 };
 
 void judge_open(struct judge *judge, double now)
@@ -123,6 +123,7 @@ static struct tally count(const struct judge *judge, double now)
         if (node->state != NODE_HEARD)
             continue;
         tally.running += news->running;
+        tally.uninformed |= !news->named;
         tally.uses_gpus |= news->uses_gpus;
         /* Nodes resume, and tell of it, at different moments. */
         tally.moving |= news->moving && now - node->moving_since >= 2 * WATCH_LOOK_SECONDS + 1;
@@ -140,6 +141,9 @@ static bool is_kill(int status)
 static bool is_cancellation(const struct judge *judge, const struct tally *tally)
 {
     bool all = tally->alike >= judge->task_count;
+    int number = failure_exit_status(judge->first.status) - 128;
+    if (number == SIGUSR1 || number == SIGUSR2)
+        return tally->alike > 1;
     return failure_is_interrupt(judge->first.status) ? all || tally->alike > 1
                                                      : all && is_kill(judge->first.status);
 }
@@ -155,7 +159,8 @@ static void judge_failure(struct judge *judge, const struct tally *tally, double
         judge->named = true;
         judge->cancelled = is_cancellation(judge, tally);
     }
-    if (!judge->over && !ended && settled && now >= judge->first.time + judge->grace)
+    bool doubt = judge->calls_roll && tally->uninformed;
+    if (!judge->over && !ended && settled && !doubt && now >= judge->first.time + judge->grace)
         judge->expired = true;
     judge->over |= ended || judge->expired;
 }
@@ -199,7 +204,8 @@ void judge_decide(struct judge *judge, double now, bool hurry)
     judge->running = tally.running;
     judge->failed = tally.failed;
     judge_failure(judge, &tally, now, hurry);
-    name_lost_nodes(judge, NODE_SILENT, now);
+    /* A failed step may be about to end, and this head with it. */
+    name_lost_nodes(judge, NODE_SILENT, hurry || judge->named ? now + SETTLE_SECONDS : now);
     name_lost_nodes(judge, NODE_UNWATCHED, now);
     for (struct judged_node *node = judge->nodes; node < judge->nodes + judge->node_count; node++) {
         if (node->state != NODE_HEARD)

@@ -33,7 +33,8 @@ struct judge {
     size_t node_count;
     long task_count;
     double grace;
-    bool alone; /* the other nodes cannot report here */
+    bool alone;      /* the other nodes cannot report here */
+    bool calls_roll; /* the grace lasts until each node has heard of the failure, or is lost */
 
     struct judged_node *nodes;
     double opened, noticed; /* the latter of the first failure */

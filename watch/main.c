@@ -84,7 +84,8 @@ static void send_news(struct watcher *watcher, double now)
 {
     struct news *news = &watcher->news;
     tasks_describe(&watcher->tasks, now, news);
-    news->named = watcher->uplink.ruling.named;
+    watcher->has_news |= news->named != ruling_of(watcher).named;
+    news->named = ruling_of(watcher).named;
     if (!watcher->leads && !uplink_keep(&watcher->uplink, news->first.rank >= 0, now)) {
         watch_head_open(&watcher->head, &watcher->uplink, now);
         watcher->leads = watcher->has_news = true;
@@ -103,7 +104,7 @@ static void send_news(struct watcher *watcher, double now)
 static void answer_parent(struct watcher *watcher, double now)
 {
     struct tasks *tasks = &watcher->tasks;
-    double most = (double)exits_grace(&watcher->node.request.options) + OVERTIME_SECONDS;
+    double most = (double)exits_longest_hold(&watcher->node.request.options) + OVERTIME_SECONDS;
     if (tasks->held && (ruling_of(watcher).over || watcher->news.first.age > most)) {
         exits_answer(WATCH_EXITS_FD, EXITS_GO_ON);
         tasks->held = false;

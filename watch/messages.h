@@ -60,7 +60,7 @@ struct news {
     int running, ended; /* tasks */
     struct failure first;
     int failed, alike; /* the latter with the status of the first */
-    bool named;        /* an earlier head has dealt with the first failure */
+    bool named;        /* this head or an earlier one has dealt with the first failure */
     bool held, passed; /* its parent withholds the failure from srun, or has passed it on */
     bool leaving;
 

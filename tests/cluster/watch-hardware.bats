@@ -24,7 +24,9 @@ has_sampler() {
         : >/tmp/kmsg; ln -s /tmp/kmsg /dev/kmsg"
     cluster plugin-args fatal=gpu_xid
     idle dead 2 -w n3,n4 --ddp-restarts=1 --ddp-postmortem=off
+    idle failed 3 -w n1,n3,n4 --ddp-restarts=1 --ddp-postmortem=off --ddp-grace=1
     cluster fault power-off n4
+    order failed 1 'exit 3'
     idle events 2 -w n1,n2 --gres=gpu:1 --ddp-ignore=nccl_on_sockets
     idle lost 1 -w n3 --gres=gpu:1 --ddp-restarts=1 --ddp-postmortem=off
     wait_for 60 has_sampler n2
@@ -55,6 +57,10 @@ has_sampler() {
     assert_status 75
     assert_contains "$output" 'ddp: the step is ended because of n4'
     assert_outcome dead '[.status, .findings[].kind]' '[75,"silent_node"]'
+    # A short grace must not end the watchers before they have found the dead node.
+    conclude failed
+    assert_failed
+    assert_outcome failed '[.status, .findings[].kind]' '[3,"silent_node"]'
 }
 
 @test "the guess about idle GPUs comes at the start where it is fatal, or nothing will measure it" {

@@ -25,8 +25,8 @@ static void add_findings(const struct findings *findings, struct strlist *out)
     }
 }
 
-/* One node with one task. `what` is runs, done, halted, paused, uses, wastes, or its failure as
- * exitN or killN, perhaps with -AGE. */
+/* One node with one task. `what` is runs, knows, done, halted, paused, uses, wastes, or its failure
+ * as exitN or killN, perhaps with -AGE. */
 static void hear(struct judge *judge, int node, const char *what, double now)
 {
     struct news news = {node, names[node], .first.rank = -1}, copy;
@@ -41,6 +41,7 @@ static void hear(struct judge *judge, int node, const char *what, double now)
     news.leaving = strcmp(what, "done") == 0;
     news.ended = news.failed || news.leaving;
     news.running = !news.ended;
+    news.named = strcmp(what, "knows") == 0;
     news.uses_gpus = strcmp(what, "uses") == 0;
     news.moving = strcmp(what, "runs") == 0;
     if (strcmp(what, "halted") == 0)
@@ -53,7 +54,7 @@ static void hear(struct judge *judge, int node, const char *what, double now)
     findings_clear(&news.waste);
 }
 
-/* A word is a time, at which the judge decides, or NODE:WHAT. */
+/* A word is a time, at which the judge decides, restarts, or NODE:WHAT. */
 static struct strlist play(const char *script)
 {
     struct judge judge = {"n0", NODES, NODES, .grace = GRACE};
@@ -62,7 +63,9 @@ static struct strlist play(const char *script)
     judge_open(&judge, now);
     for (size_t i = 0; i < words.count; i++) {
         const char *word = words.items[i], *what = word + 2;
-        if (word[1] != ':')
+        if (strcmp(word, "restarts") == 0)
+            judge.calls_roll = true;
+        else if (word[1] != ':')
             judge_decide(&judge, now = strtod(word, NULL), false);
         else if (strcmp(what, "silent") == 0)
             judge_lose(&judge, *word - '0', NULL, NODE_SILENT, WATCH_SILENT_SECONDS, now);
@@ -104,12 +107,15 @@ static void the_judge_names_what_stands_out(void **state)
         {"0:exit1 1:exit1 2", "n0=1"},
         {"0:exit1 1:exit1 3", "n0=1 over"},
         {RUNNING "2:closed 0:exit1 1:exit1 110", "n0=1"},
-        {RUNNING "2:silent 0:exit1 1:exit1 100", "n0=1 over"},
+        {RUNNING "2:silent 0:exit1 1:exit1 100", "n0=1 over silent_node@n2 dead:n2"},
+        {RUNNING "restarts 1:exit1 101 0:knows 1:knows 170", "n1=1"},
+        {RUNNING "restarts 1:exit1 101 0:knows 1:knows 2:knows 170", "n1=1 expired"},
         /* Signals */
         {RUNNING "0:kill9 1:kill9 2:kill9 100", "cancelled over"},
         {RUNNING "0:kill9 1:kill9 101", "n0=137"},
         {RUNNING "0:kill15 1:kill15 101", "cancelled"},
         {RUNNING "0:exit130 1:exit130 101", "cancelled"},
+        {RUNNING "0:kill10 1:kill10 101", "cancelled"},
         {RUNNING "1:kill15 101", "n1=143"},
         {RUNNING "0:kill11 1:kill11 2:kill11 100", "n0=139 over"},
         /* Silence */
