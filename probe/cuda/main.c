@@ -1,4 +1,4 @@
-/* main.c - ddp-gpu-probe: the only process of ours that loads CUDA, NCCL and NVML.
+/* main.c - ddp-gpu-probe: the only process of ours that loads CUDA and NCCL.
  *
  * It serves the requests of probe/protocol.h one at a time, and judges nothing. It ends when it is
  * killed or its socket closes, never through the libraries' own clean-up, which can hang. */

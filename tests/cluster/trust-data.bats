@@ -93,7 +93,7 @@ EOF
 @test "an odd node name stays text in messages, the log and the report" {
     printf 'node_name=%s\0' "$ODD" >odd-name
     replace_helper n1 <<'EOF'
-exec "$real" "$@" 3< <(cat /dev/fd/3 odd-name)
+exec "$real" "$@" 3< <(cat - odd-name <&3)
 EOF
     run on_cluster env LD_LIBRARY_PATH=/mnt/sim DDP_SIM_FAULTS=flip_kernel@n1 \
         srun -Q --ddp=on --ddp-explain --ddp-report=name.json -N2 --gres=gpu:1 true
@@ -109,8 +109,7 @@ SECRET='[0-9a-f]{64}'
 keep_request() {
     cluster root n2 rm -f /tmp/request
     replace_helper n2 <<'EOF'
-cat /dev/fd/3 >/tmp/request
-exec "$real" "$@"
+exec "$real" "$@" 3< <(tee /tmp/request <&3)
 EOF
 }
 
@@ -175,7 +174,7 @@ refute_secrets() {
 
 @test "a request above 8 MiB is refused" {
     replace_helper n1 <<'EOF'
-exec "$real" "$@" 3< <(cat /dev/fd/3 && printf 'argv=%0*d\0' "$PADDING" 0)
+exec "$real" "$@" 3< <(cat <&3 && printf 'argv=%0*d\0' "$PADDING" 0)
 EOF
     on_cluster env PADDING=$((7 << 20)) srun -Q --ddp=on -w n1 true
     run on_cluster env PADDING=$((8 << 20)) srun -Q --ddp=on -w n1 true
