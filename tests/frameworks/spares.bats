@@ -36,7 +36,7 @@ script_has_ended() {
     assert_world "$output" n1 n2
     undisturbed=$(grep -o 'weights.*' <<<"$output")
 
-    submit "$BAD_BATCH_HOST" "${SMALL[@]}" spares.sbatch --pause=0.3
+    submit "$BAD_BATCH_HOST" "${SMALL[@]}" --ddp-grace=5 spares.sbatch --pause=0.3
     wait_for "$DDP_TIMEOUT" test -e "$CLUSTER_HOME/checkpoint-$JOB_ID.pt"
     cluster fault power-off n2
     wait_for "$DDP_TIMEOUT" script_has_ended || fail "$(<"$CLUSTER_HOME/slurm-$JOB_ID.out")"

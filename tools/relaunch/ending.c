@@ -20,8 +20,11 @@ static bool program_failed(const struct ending *ending)
     int number = ending->status - BY_SIGNAL;
     if (ending->time_limit && ending->seconds >= ending->time_limit)
         return false;
-    if (ending->task_failed || ending->ended_for_fault || ending->node_lost)
+    if (ending->ended_for_fault || ending->node_lost)
         return true;
+    if (ending->first_failure)
+        return ending->first_failure == BY_SIGNAL + SIGKILL ||
+               !is_sent_signal(ending->first_failure - BY_SIGNAL);
     if (number == SIGTERM)
         return ending->only_slurm_knows;
     return ending->status != 0 && !is_sent_signal(number);

@@ -15,7 +15,8 @@ struct ending {
     /* What srun and the notes tell. */
     int status; /* Slurm's */
     enum launch_result launch;
-    bool task_failed, ended_for_fault; /* the watcher says so */
+    int first_failure;        /* its status, if the watcher saw one */
+    bool ended_for_fault;     /* by the watcher */
     bool only_slurm_knows;    /* no watcher, and Slurm ends the other tasks when one fails */
     long seconds, time_limit; /* of the step; the limit is 0 if it has none of its own */
     /* The options. */

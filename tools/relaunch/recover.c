@@ -46,7 +46,7 @@ static struct ending describe(const struct recovery *recovery)
                   : !recovery->started                             ? LAUNCH_UNHEARD
                   : notes->verdict.kind && !notes->verdict.checked ? LAUNCH_UNCHECKED
                                                                    : LAUNCH_PASSED,
-        .task_failed = notes->first_failure.kind,
+        .first_failure = notes->first_failure.status,
         .ended_for_fault = notes->ended_for_fault.kind,
         .only_slurm_knows =
             !options_watch(recovery->options, asked) && (srun->facts & FACT_KILL_ON_BAD_EXIT),
