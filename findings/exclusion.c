@@ -5,6 +5,7 @@
  * library or a variable, and the next nodes would do no better. A node that was lost, or never
  * came, has passed nothing. */
 #include "findings/exclusion.h"
+#include "common/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,6 +58,27 @@ static void strike(struct finding *finding, struct exclusion_step step)
     free(own);
 }
 
+static bool is_one_link(const struct finding *finding)
+{
+    return text_after(finding->kind, "link_") && finding->nodes.count == 2;
+}
+
+/* A fault that begins during the check may show on one link first, and only then on its node. */
+static void spare_far_ends(struct findings *findings)
+{
+    struct strlist culprits = {0};
+    for (size_t i = 0; i < findings->count; i++)
+        if (!is_one_link(findings->items[i]) && findings->items[i]->severity != SEVERITY_WARNING)
+            strlist_add_all(&culprits, &findings->items[i]->exclude);
+    for (size_t i = 0; i < findings->count; i++) {
+        struct finding *link = findings->items[i];
+        if (is_one_link(link) && (strlist_has(&culprits, link->nodes.items[0]) ||
+                                  strlist_has(&culprits, link->nodes.items[1])))
+            strlist_clear(&link->exclude);
+    }
+    strlist_clear(&culprits);
+}
+
 void exclusions_decide(struct findings *findings, struct exclusion_step step)
 {
     bool *struck = must_calloc(findings->count, sizeof(*struck));
@@ -74,4 +96,5 @@ void exclusions_decide(struct findings *findings, struct exclusion_step step)
         if (struck[i])
             strike(findings->items[i], step);
     free(struck);
+    spare_far_ends(findings);
 }

@@ -81,9 +81,28 @@ static void try_row(void **state)
     findings_clear(&findings);
 }
 
+static void a_bad_node_explains_its_link(void **state)
+{
+    (void)state;
+    struct findings findings = {0};
+    static const char *const ends[][2] = {{"n2", "n4"}, {"n1", "n5"}};
+    for (size_t i = 0; i < COUNT_OF(ends); i++) {
+        struct finding *link = findings_raise(&findings, FINDING_LINK_CORRUPT, "a link");
+        strlist_add(&link->nodes, ends[i][0]);
+        finding_blame(link, ends[i][1]);
+    }
+    finding_blame(findings_raise(&findings, FINDING_NODE_CORRUPT, "a node"), "n2");
+    exclusions_decide(&findings, (struct exclusion_step){.node_count = 5});
+    assert_int_equal(findings.items[0]->exclude.count, 0);
+    assert_true(strlist_has(&findings.items[1]->exclude, "n5"));
+    assert_true(strlist_has(&findings.items[2]->exclude, "n2"));
+    findings_clear(&findings);
+}
+
 int main(void)
 {
-    struct CMUnitTest tests[COUNT_OF(rows)];
+    struct CMUnitTest tests[COUNT_OF(rows) + 1] = {
+        [COUNT_OF(rows)] = cmocka_unit_test(a_bad_node_explains_its_link)};
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         tests[i] = (struct CMUnitTest){rows[i].title, try_row, .initial_state = (void *)&rows[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);
