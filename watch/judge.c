@@ -6,8 +6,9 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#define SETTLE_SECONDS 1  /* for an earlier failure to come in, and for those that fail alike */
-#define ARRIVAL_SECONDS 3 /* after which a node that has not reported is taken to have ended */
+#define SETTLE_SECONDS 1      /* for an earlier failure to come in, and for those that fail alike */
+#define SETTLE_KILL_SECONDS 4 /* for a cancel to reach all nodes */
+#define ARRIVAL_SECONDS 3     /* after which a node that has not reported is taken to have ended */
 #define MOST_FINDINGS 256
 
 /* Of all nodes together. */
@@ -137,15 +138,18 @@ static bool is_kill(int status)
     return failure_exit_status(status) == 128 + SIGKILL;
 }
 
-/* The kernel's SIGKILL, when memory runs out, may hit several ranks; but hardly all. */
+/* The kernel's SIGKILL, when memory runs out, may hit several ranks; but hardly all. A cancel may
+ * kill some watchers before they can tell. */
 static bool is_cancellation(const struct judge *judge, const struct tally *tally)
 {
     bool all = tally->alike >= judge->task_count;
+    bool all_known = tally->running == 0 && tally->alike == tally->ended;
     int number = failure_exit_status(judge->first.status) - 128;
     if (number == SIGUSR1 || number == SIGUSR2)
         return tally->alike > 1;
-    return failure_is_interrupt(judge->first.status) ? all || tally->alike > 1
-                                                     : all && is_kill(judge->first.status);
+    return failure_is_interrupt(judge->first.status)
+               ? all || tally->alike > 1
+               : (all || all_known) && is_kill(judge->first.status);
 }
 
 static void judge_failure(struct judge *judge, const struct tally *tally, double now, bool hurry)
@@ -153,7 +157,8 @@ static void judge_failure(struct judge *judge, const struct tally *tally, double
     if (judge->first.rank < 0)
         return;
     bool ended = tally->running == 0 && !tally->unheard && !tally->unwatched;
-    bool settled = now >= judge->noticed + SETTLE_SECONDS;
+    bool settled = now >= judge->noticed +
+                              (is_kill(judge->first.status) ? SETTLE_KILL_SECONDS : SETTLE_SECONDS);
     bool plain = !failure_is_interrupt(judge->first.status) && !is_kill(judge->first.status);
     if (!judge->named && (ended || settled || (hurry && plain))) {
         judge->named = true;

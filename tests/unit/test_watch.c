@@ -112,7 +112,10 @@ static void the_judge_names_what_stands_out(void **state)
         {RUNNING "restarts 1:exit1 101 0:knows 1:knows 2:knows 170", "n1=1 expired"},
         /* Signals */
         {RUNNING "0:kill9 1:kill9 2:kill9 100", "cancelled over"},
-        {RUNNING "0:kill9 1:kill9 101", "n0=137"},
+        {RUNNING "0:kill9 1:kill9 104", "n0=137"},
+        {RUNNING "0:kill9 1:kill9 103 2:kill9 104", "cancelled over"},
+        {RUNNING "0:kill9 1:closed 2:closed 104", "cancelled"},
+        {RUNNING "0:kill9 1:exit1 2:done 100", "n0=137 over"},
         {RUNNING "0:kill15 1:kill15 101", "cancelled"},
         {RUNNING "0:exit130 1:exit130 101", "cancelled"},
         {RUNNING "0:kill10 1:kill10 101", "cancelled"},
