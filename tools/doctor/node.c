@@ -251,7 +251,9 @@ static void read_xids(struct examination *exam)
 {
     struct xid_search search = {exam->task.request.layout.node_name, clock_now() - XID_SECONDS,
                                 NULL};
-    if (!xids_read(&search, &exam->verdict.report.findings, &exam->notes) && exam->shown)
+    bool readable = xids_read(&search, &exam->verdict.report.findings, &exam->notes);
+    /* Most users may not read it, and need not hear that of a node that is well. */
+    if (!readable && exam->shown && (exam->strict || exam->verdict.report.findings.count))
         strlist_add(&exam->notes, "the kernel's log may not be read, so no Xids were looked for");
 }
 

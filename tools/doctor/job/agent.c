@@ -154,7 +154,7 @@ static void finish_rank(struct agent *agent, size_t index, double seconds)
     seen->pid = shown->pid;
     memcpy(seen->name, shown->name, sizeof(seen->name));
     seen->cpu = (proc_list_cpu_seconds(&rank->procs) - track->cpu_seconds) / seconds;
-    seen->woke = proc_count_sleeps(main->pid) != track->sleeps;
+    seen->woke = main->state == PROC_GONE || proc_count_sleeps(main->pid) != track->sleeps;
 
     char *path = must_format("/proc/%d/wchan", (int)shown->pid);
     char *wchan = text_read_file(path, sizeof(seen->wchan) - 1);

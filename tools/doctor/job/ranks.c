@@ -77,7 +77,9 @@ static void add_process(struct local_rank *rank, struct proc proc, const struct 
     procs->items = must_grow(procs->items, procs->count, sizeof(*procs->items));
     procs->items[procs->count++] = proc;
     bool python = text_after(basename(identity->program), "python") != NULL;
-    if (rank->python || (!python && proc.cpu_seconds < procs->items[rank->main].cpu_seconds))
+    bool better = python || proc.cpu_seconds > procs->items[rank->main].cpu_seconds;
+    /* One without an environment has most likely just ended. */
+    if (procs->count > 1 && (rank->python || !better || identity->env.count == 0))
         return;
     rank->main = procs->count - 1;
     rank->python = python ? must_strdup(identity->program) : NULL;
