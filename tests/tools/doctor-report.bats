@@ -170,9 +170,9 @@ later() {
     require_companion promtool
     later 1 >failed.json
     jq '.nodes[0].name = "a\"b\\c\né\u0001" | .findings[0].kind = "x\"}y"' gpu.json >odd.json
-    report --prometheus gpu.json link.json pass.json failed.json odd.json >metrics
-    promtool check metrics <metrics
-    run cat metrics
+    report --prometheus gpu.json link.json pass.json failed.json odd.json >ddp.prom
+    promtool check metrics <ddp.prom
+    run cat ddp.prom
     assert_matches "$output" '^ddp_reports\{verdict="fail"\} 3$'
     assert_matches "$output" '^ddp_outcome_reports\{outcome="failed"\} 1$'
     assert_matches "$output" '^ddp_node_blamed_reports\{node="n2"\} 2$'
