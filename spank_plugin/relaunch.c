@@ -195,15 +195,14 @@ static void tell_tasks(const char *name, const char *value)
 
 static void hand_over_at_exit(spank_t spank, const struct options *options)
 {
-    uint32_t step = 0, nodes = 0;
+    uint32_t step = 0;
     spank_get_item(spank, S_JOB_STEPID, &step);
-    spank_get_item(spank, S_JOB_NNODES, &nodes);
     tell_number(RELAUNCH_STEP, step);
     for (char **entry = environ; *entry; entry++)
         if (text_after(*entry, HANDOVER_PREFIX))
             strlist_add(&srun.env, *entry);
-    /* When Slurm gives up a step's only node, srun exits with 0. */
-    srun.even_after_success = nodes == 1 && options->restarts && given(RELAUNCH_NODES);
+    /* When Slurm gives up the last node that still had tasks, srun exits with 0. */
+    srun.even_after_success = options->restarts && given(RELAUNCH_NODES);
     srun.started = clock_now();
     srun.armed = true;
     watch_exit();

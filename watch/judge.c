@@ -159,6 +159,10 @@ static void judge_failure(struct judge *judge, const struct tally *tally, double
     bool ended = tally->running == 0 && !tally->unheard && !tally->unwatched;
     bool settled = now >= judge->noticed +
                               (is_kill(judge->first.status) ? SETTLE_KILL_SECONDS : SETTLE_SECONDS);
+    /* A task that has been reaped counts as ended a moment before its status is known. */
+    if (is_kill(judge->first.status) && tally->failed == tally->alike &&
+        tally->alike < tally->ended)
+        ended &= now >= judge->noticed + SETTLE_KILL_SECONDS / 2.0;
     bool plain = !failure_is_interrupt(judge->first.status) && !is_kill(judge->first.status);
     if (!judge->named && (ended || settled || (hurry && plain))) {
         judge->named = true;

@@ -73,6 +73,16 @@ SCRIPT
     assert_equal "$(grep -Ex '[01]|signalled' "$CLUSTER_HOME/output" | xargs)" '0 0 1 1 signalled signalled'
 }
 
+@test "a lost node's tasks do not count as done" {
+    spawn_job -N2 --ddp-spares=1 --ddp-restarts=1 "${JOB[@]}" <<<'srun ./long.sh'
+    wait_for 60 tasks_run 1
+    cluster fault power-off n1
+    give_up n1
+    await_spawned
+    assert_status 0
+    assert_matches "$output" '^n2:1$'
+}
+
 @test "a GPU that goes bad in mid-run is replaced, as often as --ddp-restarts allows" {
     in_job -N5 --ddp-spares=2 --ddp-restarts=1 "${JOB[@]}" <<'SCRIPT'
 srun --task-prolog="$HOME/prolog" sh -c "$WHERE"'

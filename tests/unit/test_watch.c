@@ -115,6 +115,8 @@ static void the_judge_names_what_stands_out(void **state)
         {RUNNING "0:kill9 1:kill9 104", "n0=137"},
         {RUNNING "0:kill9 1:kill9 103 2:kill9 104", "cancelled over"},
         {RUNNING "0:kill9 1:closed 2:closed 104", "cancelled"},
+        {RUNNING "0:kill9 1:kill9 2:done 101 2:kill9 101", "cancelled over"},
+        {RUNNING "0:kill9 1:kill9 2:done 102", "n0=137 over"},
         {RUNNING "0:kill9 1:exit1 2:done 100", "n0=137 over"},
         {RUNNING "0:kill15 1:kill15 101", "cancelled"},
         {RUNNING "0:exit130 1:exit130 101", "cancelled"},
