@@ -37,7 +37,10 @@ def start_and_end(repeats: int, what: str, nodes: int, options: tuple[str, ...])
         for program, case in (("true", "at once"), ("sleep 0.3", "after 0.3 s")):
             on, off = medians(
                 4 * repeats,
-                [milliseconds(where, f"{command} --ddp-watch={x} {program}") for x in ("on", "off")],
+                [
+                    milliseconds(where, f"{command} --ddp-watch={x} {program}")
+                    for x in ("on", "off")
+                ],
             )
             step = f"{nodes} x 8 that end {case}, {what}"
             yield Row(f"A step of {step}; against `--ddp-watch=off`", on, off, "ms", most=1.05)

@@ -16,7 +16,7 @@ step() {
 }
 
 @test "one task with two GPUs is warned, and with ddp-run is a world of two" {
-    step srun --ddp=on --gres=gpu:2 -c2 true
+    step srun --ddp=on --ddp-watch=off --gres=gpu:2 -c2 true
     assert_contains "$stderr" "put ddp-run in front"
     step srun --ddp=on --gres=gpu:2 -c2 ddp-run ./show RANK WORLD_SIZE LOCAL_RANK CUDA_VISIBLE_DEVICES
     assert_status 0

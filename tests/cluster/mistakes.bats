@@ -56,7 +56,7 @@ take_cure() {
 uneven_layout|-N2 --gres=gpu:2 -c2|-n4|./train.py
 shared_gpus|-N1 --gres=gpu:2|-n4|./train.py
 unequal_nodes|-N2|-n3|./train.py
-one_task_many_gpus|-N1 --gres=gpu:2 -c2||./train.py
+one_task_many_gpus|--ddp-watch=off -N1 --gres=gpu:2 -c2||./train.py
 few_cpus|-N1 --gres=gpu:4 --ntasks-per-node=2||./train.py
 launcher_per_task|-N1 --gres=gpu:2|-n2|./torchrun t.py
 EOF

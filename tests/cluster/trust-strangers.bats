@@ -29,8 +29,8 @@ call() {
 }
 
 @test "silent, rude, oversized and many callers are dropped, and the step passes" {
-    # Helpers listen in the top quarter of the range.
-    cluster plugin-args ports=25000-25399
+    # Helpers listen in the top quarter of the range. So would watchers, which answer only later.
+    cluster plugin-args "ports=25000-25399 watch=off"
     touch "$CLUSTER_HOME/gate.n3"
     spawn_on_cluster "$BATS_TEST_TMPDIR/log" env GATE=gate \
         srun -Q --ddp=on --ddp-report=crowd.json -N3 --ntasks-per-node=2 printenv WORLD_SIZE

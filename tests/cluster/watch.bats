@@ -26,6 +26,19 @@ teardown() { reset_step_cluster; }
     assert_clean
 }
 
+@test "a caller without the key is dropped by the head, and changes nothing" {
+    idle called 2 -N2
+    port=$(cluster root n1 ss -Hltnp | sed -n 's/.*:\([0-9]\+\) .*"ddp-watch".*/\1/p')
+    run on_host login bash -c 'exec 3<>"/dev/tcp/$1/$2"; printf "%0200d" 0 >&3; echo sent; cat <&3 >/dev/null; true' \
+        - "$(cluster addr n1)" "$port"
+    assert_status 0
+    assert_contains "$output" sent
+    order called 1 'exit 3'
+    await_words called 'rank 1 on n2 failed first'
+    finish called
+    assert_status 3
+}
+
 @test "the first failure is named, outranks a later and higher status, and lets a save finish" {
     idle first 4 -N2 --ntasks-per-node=2 --ddp-grace=3600
     order first 3 'exit 3'
