@@ -6,11 +6,13 @@
 load ../cluster/helpers
 load ../cluster/faults
 
-# add_port NODE NUMBER TYPE - a soft-RoCE device, on a new interface of that type.
+# add_port NODE NUMBER TYPE - a soft-RoCE device, on a new interface of that type. The kernel makes
+# it in the machine's own namespace.
 add_port() {
     cluster root "$1" sh -ec 'ip link add "rail$2" up type "$3"
         for link in $(ls /sys/class/net); do ip link set "$link" up; done
         rdma link add "rxe_$1_$2" type rxe netdev "rail$2"' - "$@"
+    rdma dev set "rxe_$1_$2" netns "$1" || fail "$(rdma link)"
 }
 
 port_is() {
@@ -25,6 +27,7 @@ setup_file() {
     modprobe -a rdma_rxe dummy
     start_cluster --nodes 2 --gpus 1
     for node in n1 n2; do
+        ip netns attach "$node" "$(pgrep -xf "slurmd -D -N $node")"
         for number in 0 1; do
             add_port "$node" "$number" veth
             wait_for 60 port_is "$node" "$number" ACTIVE
@@ -32,7 +35,11 @@ setup_file() {
     done
 }
 
-teardown_file() { stop_cluster; }
+teardown_file() {
+    ip -all netns delete
+    stop_cluster
+}
+
 teardown() { reset_cluster; }
 
 # rdma_step MEMLOCK - with that soft limit, which Slurm passes on to the tasks.
@@ -65,6 +72,7 @@ assert_rdma_findings() {
     wait_for 60 port_is n2 1 DOWN
     rdma_step unlimited
     cluster root n2 ip link set rail1 up
+    wait_for 60 port_is n2 1 ACTIVE
     assert_rdma_findings '[["rdma_port_down",["n2"]]]'
     assert_contains "$output" '1 of 2 RDMA ports are down: rxe_n2_1:1'
 }
