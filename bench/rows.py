@@ -5,10 +5,11 @@ import json
 import re
 import statistics
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from harness import BUILD, SOURCE, Cluster, Row, cluster, medians, milliseconds
+
 from watch import watch
 
 LAYOUT = "-N4 --ntasks-per-node=8"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # What happens to GPUs and RDMA ports while a step runs, and what ends a step under --ddp-restarts.
-# shellcheck disable=SC2016 # The nodes' shells expand these.
+# shellcheck disable=SC2154 # "run" sets stderr.
 
 load watch
 

@@ -2,7 +2,7 @@
 # The first failure, the grace of the other ranks, and what is left of both without a watcher.
 #
 # A step with --ddp-grace=3600 that ends at all has not waited for its grace.
-# shellcheck disable=SC2016 # The tasks expand these.
+# shellcheck disable=SC2016,SC2154 # The tasks expand these, and "run" sets stderr.
 
 load watch
 
