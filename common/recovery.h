@@ -32,9 +32,7 @@
 #define RELAUNCH_STARTS RELAUNCH_PREFIX "STARTS" /* of the program, so far */
 #define RELAUNCH_EARLIER RELAUNCH_PREFIX "EARLIER"
 #define RELAUNCH_LAST RELAUNCH_PREFIX "LAST" /* no spare can help, so --ddp-on-fail applies */
-#define RELAUNCH_TURN                                                           \
-    RELAUNCH_PREFIX "TURN" /* a descriptor, to be unlocked once the step exists \
-                            */
+#define RELAUNCH_TURN RELAUNCH_PREFIX "TURN" /* a descriptor to unlock once the step exists */
 
 /* To srun for a step that only checks, and sends its note to the relauncher. */
 #define RELAUNCH_PORT RELAUNCH_PREFIX "PORT"

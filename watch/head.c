@@ -10,9 +10,7 @@
 #include <sys/wait.h>
 
 #define RULING_SECONDS 0.2 /* between rulings, unless there is news */
-#define GATHER_SECONDS                                                        \
-    10 /* after one warning, so that those of many nodes are printed together \
-        */
+#define GATHER_SECONDS 10  /* so that the warnings of many nodes are printed together */
 
 void watch_head_open(struct watch_head *head, const struct uplink *uplink, double now)
 {
@@ -65,7 +63,9 @@ static void hear_peer(struct watch_head *head, const struct hub_event *event, do
     if (event->tag != HEAD_TAG_NEWCOMER)
         news.node = event->tag;
     int node = news.node;
-    struct ruling ruling = {news.first.rank >= 0, head->ruling.named, .over = head->ruling.over};
+    bool asked = news.asked;
+    struct ruling ruling = head->ruling;
+    ruling.heard = news.first.rank >= 0;
     note_parent(head, &news);
     if (!judge_hear(&head->judge, &news, now)) {
         connection_close(event->connection);
@@ -75,7 +75,7 @@ static void hear_peer(struct watch_head *head, const struct hub_event *event, do
         connection_close(head->peers[node]);
     head->peers[node] = event->connection;
     connection_set_tag(event->connection, node);
-    if (ruling.heard || ruling.named)
+    if (ruling.heard || ruling.named || (ruling.asks && !asked))
         connection_give(event->connection, wire_encode(&ruling_type, &ruling));
 }
 
@@ -202,7 +202,7 @@ static void end_for_dead_nodes(struct watch_head *head, double now)
 static void rule(struct watch_head *head, bool leaving, double now)
 {
     const struct judge *judge = &head->judge;
-    bool named = judge->named, over = judge->over;
+    bool named = judge->named, over = judge->over, asks = head->ruling.asks;
     judge_decide(&head->judge, now, leaving || head->hurried);
     print_warnings(head, leaving || judge->named != named, now);
     if (judge->named != named)
@@ -212,7 +212,8 @@ static void rule(struct watch_head *head, bool leaving, double now)
     end_for_dead_nodes(head, now);
     head->ruling.named = judge->named || judge->inherited || head->ending;
     head->ruling.over = judge->over;
-    if (judge->named != named || judge->over != over)
+    head->ruling.asks |= judge->asks;
+    if (judge->named != named || judge->over != over || head->ruling.asks != asks)
         tell_all(head);
     head->next_ruling = now + RULING_SECONDS;
 }

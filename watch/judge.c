@@ -14,6 +14,7 @@
 /* Of all nodes together. */
 struct tally {
     long running, ended, failed, alike;
+    long confirmed; /* of those running, on nodes that have answered since they were asked */
     bool unheard, unwatched, uninformed, moving, uses_gpus;
 };
 
@@ -124,6 +125,7 @@ static struct tally count(const struct judge *judge, double now)
         if (node->state != NODE_HEARD)
             continue;
         tally.running += news->running;
+        tally.confirmed += news->asked ? news->running : 0;
         tally.uninformed |= !news->named;
         tally.uses_gpus |= news->uses_gpus;
         /* Nodes resume, and tell of it, at different moments. */
@@ -159,6 +161,12 @@ static void judge_failure(struct judge *judge, const struct tally *tally, double
     bool ended = tally->running == 0 && !tally->unheard && !tally->unwatched;
     bool settled = now >= judge->noticed +
                               (is_kill(judge->first.status) ? SETTLE_KILL_SECONDS : SETTLE_SECONDS);
+    /* When Slurm gives a node up, it kills the tasks on all others. So until a task is known to
+     * have outlived the SIGKILL, or the silent nodes are lost, nobody has failed. */
+    if (is_kill(judge->first.status) && tally->alike == tally->ended) {
+        judge->asks = true;
+        settled &= tally->running == 0 || tally->confirmed > 0;
+    }
     /* A task that has been reaped counts as ended a moment before its status is known. */
     if (is_kill(judge->first.status) && tally->failed == tally->alike &&
         tally->alike < tally->ended)

@@ -43,6 +43,7 @@ struct judge {
     /* What it has found. */
     struct first_failure first;
     long running, failed;
+    bool asks;      /* whether the nodes that seem to run still do */
     bool named;     /* `first` is final */
     bool inherited; /* and an earlier head has told of it */
     bool cancelled; /* a signal from outside has ended the tasks, so none failed first */

@@ -61,6 +61,7 @@ static void take_ruling(struct uplink *uplink, const json_t *json, double now)
     struct ruling ruling;
     wire_decode(&ruling_type, json, &ruling);
     uplink->ruling.heard |= ruling.heard;
+    uplink->ruling.asks |= ruling.asks;
     uplink->ruling.named |= ruling.named;
     uplink->ruling.over |= ruling.over;
     if (ruling.leaving)

@@ -84,8 +84,10 @@ static void send_news(struct watcher *watcher, double now)
 {
     struct news *news = &watcher->news;
     tasks_describe(&watcher->tasks, now, news);
-    watcher->has_news |= news->named != ruling_of(watcher).named;
-    news->named = ruling_of(watcher).named;
+    struct ruling ruling = ruling_of(watcher);
+    watcher->has_news |= news->named != ruling.named || news->asked != ruling.asks;
+    news->named = ruling.named;
+    news->asked = ruling.asks;
     if (!watcher->leads && !uplink_keep(&watcher->uplink, news->first.rank >= 0, now)) {
         watch_head_open(&watcher->head, &watcher->uplink, now);
         watcher->leads = watcher->has_news = true;

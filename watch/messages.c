@@ -31,14 +31,14 @@ static WIRE_TYPE(failure_type, WIRE(rank, UNSET), WIRE(status), WIRE(age), WIRE(
 
 #define WIRE_OWNER struct news
 WIRE_TYPE(news_type, WIRE(node, UNSET), WIRE(name), WIRE(running), WIRE(ended),
-          WIRE_NESTED(first, failure_type), WIRE(failed), WIRE(alike), WIRE(named), WIRE(held),
-          WIRE(passed), WIRE(leaving), WIRE_NESTED(halts, findings_if_any_type),
+          WIRE_NESTED(first, failure_type), WIRE(failed), WIRE(alike), WIRE(named), WIRE(asked),
+          WIRE(held), WIRE(passed), WIRE(leaving), WIRE_NESTED(halts, findings_if_any_type),
           WIRE_NESTED(waste, findings_if_any_type), WIRE(moving), WIRE(uses_gpus),
           WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct ruling
-WIRE_TYPE(ruling_type, WIRE(heard), WIRE(named), WIRE(over), WIRE(leaving));
+WIRE_TYPE(ruling_type, WIRE(heard), WIRE(asks), WIRE(named), WIRE(over), WIRE(leaving));
 #undef WIRE_OWNER
 
 int failure_exit_status(int status)

@@ -61,6 +61,7 @@ struct news {
     struct failure first;
     int failed, alike; /* the latter with the status of the first */
     bool named;        /* this head or an earlier one has dealt with the first failure */
+    bool asked;        /* it has had a ruling that `asks` */
     bool held, passed; /* its parent withholds the failure from srun, or has passed it on */
     bool leaving;
 
@@ -75,6 +76,7 @@ struct news {
 
 struct ruling {
     bool heard; /* the head knows of this node's failure */
+    bool asks;  /* for news from every node, to see which still run */
     bool named;
     bool over; /* all tasks have ended, or their grace has */
     bool leaving;

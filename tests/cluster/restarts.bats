@@ -69,6 +69,7 @@ SCRIPT
     await_spawned
     assert_status 0
     assert_takes_over n3 n2 'n2 is dead'
+    refute_contains "$output" 'failed first'
     assert_count "$output" '^n[13]:0$' 2
     assert_equal "$(grep -Ex '[01]|signalled' "$CLUSTER_HOME/output" | xargs)" '0 0 1 1 signalled signalled'
 }

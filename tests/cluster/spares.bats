@@ -18,7 +18,7 @@ JOB=(--no-kill --gres=gpu:1 --ntasks-per-node=1)
 #!/bin/sh
 echo "$SLURM_JOB_NUM_NODES $SLURM_NNODES $SLURM_NTASKS $SLURM_NPROCS $SLURM_JOB_NODELIST" \
     "$SLURM_NODELIST $SLURM_TASKS_PER_NODE $SLURM_JOB_CPUS_PER_NODE"
-test -n "$SLURM_STEP_ID" || srun ./see.sh
+test "${SLURM_STEP_ID:--1}" -ge 0 || srun ./see.sh
 SCRIPT
     run_batch -N4 --ntasks-per-node=2 --ddp-spares=2 --no-kill --export=NONE see.sh
     assert_lines "$seen" "$seen" "$seen" "$seen" "$seen"

@@ -25,8 +25,8 @@ static void add_findings(const struct findings *findings, struct strlist *out)
     }
 }
 
-/* One node with one task. `what` is runs, knows, done, halted, paused, uses, wastes, or its failure
- * as exitN or killN, perhaps with -AGE. */
+/* One node with one task. `what` is runs, answers, knows, done, halted, paused, uses, wastes, or
+ * its failure as exitN or killN, perhaps with -AGE. */
 static void hear(struct judge *judge, int node, const char *what, double now)
 {
     struct news news = {node, names[node], .first.rank = -1}, copy;
@@ -42,6 +42,7 @@ static void hear(struct judge *judge, int node, const char *what, double now)
     news.ended = news.failed || news.leaving;
     news.running = !news.ended;
     news.named = strcmp(what, "knows") == 0;
+    news.asked = strcmp(what, "answers") == 0;
     news.uses_gpus = strcmp(what, "uses") == 0;
     news.moving = strcmp(what, "runs") == 0;
     if (strcmp(what, "halted") == 0)
@@ -112,7 +113,9 @@ static void the_judge_names_what_stands_out(void **state)
         {RUNNING "restarts 1:exit1 101 0:knows 1:knows 2:knows 170", "n1=1 expired"},
         /* Signals */
         {RUNNING "0:kill9 1:kill9 2:kill9 100", "cancelled over"},
-        {RUNNING "0:kill9 1:kill9 104", "n0=137"},
+        {RUNNING "0:kill9 1:kill9 100 2:answers 104", "n0=137"},
+        {RUNNING "0:kill9 1:kill9 120", ""},
+        {RUNNING "0:kill9 1:kill9 130 2:silent 131", "cancelled over silent_node@n2 dead:n2"},
         {RUNNING "0:kill9 1:kill9 103 2:kill9 104", "cancelled over"},
         {RUNNING "0:kill9 1:closed 2:closed 104", "cancelled"},
         {RUNNING "0:kill9 1:kill9 2:done 101 2:kill9 101", "cancelled over"},

@@ -12,16 +12,26 @@
 
 static const int held[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 
-void child_hold_signals(void)
+static void mask_signals(int how)
 {
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < COUNT_OF(held); i++)
         sigaddset(&set, held[i]);
     sigaddset(&set, SIGPIPE);
-    sigprocmask(SIG_BLOCK, &set, NULL);
+    sigprocmask(how, &set, NULL);
+}
+
+void child_hold_signals(void)
+{
+    mask_signals(SIG_BLOCK);
     alarm(0); /* srun --wait sets one */
     signal(SIGCHLD, SIG_DFL);
+}
+
+void child_release_signals(void)
+{
+    mask_signals(SIG_UNBLOCK);
 }
 
 int child_pending_signal(void)

@@ -4,8 +4,11 @@
 
 #include "common/process.h"
 
-/* Blocks the signals that srun takes. They stay pending, for the next srun too. */
+/* Blocks the signals that srun takes. They stay pending. */
 void child_hold_signals(void);
+
+/* Before srun takes over again. That of Slurm 26.05 never hears a signal that it finds blocked. */
+void child_release_signals(void);
 
 /* One that would have ended or warned the step, or 0. */
 int child_pending_signal(void);

@@ -6,6 +6,7 @@
 #include "findings/output.h"
 #include "findings/print.h"
 #include "spank_plugin/handover.h"
+#include "tools/relaunch/child.h"
 #include "tools/relaunch/command_line.h"
 #include "tools/relaunch/pool.h"
 
@@ -112,6 +113,7 @@ void srun_exec(struct srun *srun)
     free(nodes);
     free(bad);
     output_await(NULL);
+    child_release_signals();
     execve(srun->path, srun->words.items, srun->env.items);
     print_line("error: %s cannot start: %s", srun->path, strerror(errno));
     output_exit(srun->status ? srun->status : STATUS_REFUSED);
