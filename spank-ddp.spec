@@ -17,7 +17,7 @@
 %global __requires_exclude_from ^%{_docdir}/
 
 Name:           spank-ddp
-Version:        0.2.0
+Version:        0.3.0
 Release:        1.slurm%{slurm_release}%{?dist}
 Summary:        Slurm plugin that sets up and checks distributed training steps
 License:        Apache-2.0
