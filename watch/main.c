@@ -83,7 +83,6 @@ static struct ruling ruling_of(const struct watcher *watcher)
 static void send_news(struct watcher *watcher, double now)
 {
     struct news *news = &watcher->news;
-    tasks_describe(&watcher->tasks, now, news);
     struct ruling ruling = ruling_of(watcher);
     watcher->has_news |= news->named != ruling.named || news->asked != ruling.asks;
     news->named = ruling.named;
@@ -126,6 +125,7 @@ static bool is_finished(const struct watcher *watcher, double now)
 /* False once it is time to leave. */
 static bool work(struct watcher *watcher, double now)
 {
+    tasks_describe(&watcher->tasks, now, &watcher->news);
     watcher->has_news |= senses_look(&watcher->senses, &watcher->tasks, now, &watcher->news);
     send_news(watcher, now);
     if (watcher->leads)

@@ -34,17 +34,31 @@ static void look_at_tasks(struct senses *senses, const struct tasks *tasks, doub
     }
 }
 
+static void guess(struct senses *senses, struct news *news)
+{
+    struct findings copy;
+    if (senses->guessed)
+        return;
+    wire_copy(&findings_type, &senses->node->orders.plan.guess, &copy);
+    findings_move(&news->events, &copy);
+    senses->guessed = true;
+}
+
+/* A program may refuse the very layout that the guess is about, and so never be measured. */
+static bool failed_unmeasured(const struct senses *senses, double now, const struct news *news)
+{
+    return news->failed && !failure_is_interrupt(news->first.status) &&
+           now < senses->node->started + WATCH_WASTE_SECONDS;
+}
+
 static void measure_waste(struct senses *senses, double now, struct news *news)
 {
     const struct node *node = senses->node;
     const struct gpu_sample *sample = &senses->hardware.sample;
     struct waste waste = waste_measure(sample, senses->views, node->orders.task_count);
-    if (waste.kind == WASTE_UNKNOWN && !senses->guessed) {
-        struct findings guess;
-        wire_copy(&findings_type, &node->orders.plan.guess, &guess);
-        findings_move(&news->events, &guess);
-        senses->guessed = true;
-    }
+    if (waste.kind == WASTE_UNKNOWN)
+        guess(senses, news);
+    senses->guessed |= waste.kind == WASTE_NONE && waste.used > 1; /* it was wrong */
     if (waste.kind != senses->waste)
         senses->waste_since = now;
     senses->waste = waste.kind;
@@ -81,7 +95,9 @@ bool senses_look(struct senses *senses, const struct tasks *tasks, double now, s
     bool sampled = hardware_take_sample(&senses->hardware, now, news);
     if (sampled)
         measure_waste(senses, now, news);
-    return (due || sampled) && has_changed(senses, news);
+    if (failed_unmeasured(senses, now, news))
+        guess(senses, news);
+    return (due || sampled || news->events.count) && has_changed(senses, news);
 }
 
 void senses_close(struct senses *senses)
