@@ -1,4 +1,4 @@
-# The starter is static, so it has its own objects: sanitizers need a dynamic program.
+# The starter is static, and libtool would not link it so. It therefore has its own objects.
 pkglibexec_PROGRAMS += starter/ddp-starter
 starter_ddp_starter_SOURCES = \
 	starter/exec.c starter/exec.h \
@@ -7,11 +7,12 @@ starter_ddp_starter_SOURCES = \
 	common/delegate.c common/descriptors.c common/helper.c common/launch.c common/options.c \
 	common/process.c common/reply.c common/request.c common/starter_state.c \
 	common/strlist.c common/text.c
-starter_ddp_starter_CFLAGS = $(AM_CFLAGS) -fno-sanitize=all -fPIE
-# A C library without rcrt1.o cannot make a static program position-independent.
+starter_ddp_starter_CFLAGS = $(AM_CFLAGS) -fPIE
+# A C library without rcrt1.o cannot make it position-independent, and sanitizers need a loader.
 STATIC = $(if $(findstring /,$(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static)
 starter_ddp_starter_LINK = \
-	$(CC) $(starter_ddp_starter_CFLAGS) $(CFLAGS) $(DDP_LDFLAGS) $(LDFLAGS) $(STATIC) -o $@
+	$(CC) $(starter_ddp_starter_CFLAGS) $(CFLAGS) $(DDP_LDFLAGS) $(LDFLAGS) \
+	$(if $(findstring -fsanitize,$(DDP_CFLAGS)),-pie,$(STATIC)) -o $@
 
 if HAVE_SLURM
 spank_plugin_spank_ddp_la_SOURCES += \

@@ -44,10 +44,10 @@ static void guess(struct senses *senses, struct news *news)
     senses->guessed = true;
 }
 
-/* A program may refuse the very layout that the guess is about, and so never be measured. */
-static bool failed_unmeasured(const struct senses *senses, double now, const struct news *news)
+/* A short run cannot be measured, nor can a program that refuses the very layout. */
+static bool ended_unmeasured(const struct senses *senses, double now, const struct news *news)
 {
-    return news->failed && !failure_is_interrupt(news->first.status) &&
+    return news->running == 0 && !failure_is_interrupt(news->first.status) &&
            now < senses->node->started + WATCH_WASTE_SECONDS;
 }
 
@@ -95,7 +95,7 @@ bool senses_look(struct senses *senses, const struct tasks *tasks, double now, s
     bool sampled = hardware_take_sample(&senses->hardware, now, news);
     if (sampled)
         measure_waste(senses, now, news);
-    if (failed_unmeasured(senses, now, news))
+    if (ended_unmeasured(senses, now, news))
         guess(senses, news);
     return (due || sampled || news->events.count) && has_changed(senses, news);
 }
