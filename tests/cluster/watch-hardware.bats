@@ -63,10 +63,11 @@ has_sampler() {
     assert_outcome failed '[.status, .findings[].kind]' '[3,"silent_node"]'
 }
 
-@test "the guess about idle GPUs comes at the start where it is fatal, or nothing will measure it" {
+@test "the guess about idle GPUs comes after a short run, and at the start where it is fatal or unwatched" {
     echo 'print()' | write_script train.py
     launch "$STAND_INS" srun --ddp=on -N1 --gres=gpu:2 -c2 python3 train.py
-    assert_healthy
+    assert_matches "$(head -1 <<<"$stderr")" '^ddp: ok'
+    assert_count "$stderr" 'most programs will use only the first' 1
     launch "$STAND_INS" srun --ddp=on --ddp-watch=off -N1 --gres=gpu:2 -c2 python3 train.py
     assert_contains "$stderr" 'most programs will use only the first'
     cluster plugin-args fatal=one_task_many_gpus
