@@ -56,8 +56,6 @@ static void note_parent(struct watch_head *head, const struct news *news)
     head->hurried |= news->passed && head->node->request.slurm.kill_on_bad_exit;
 }
 
-static void rule(struct watch_head *head, bool leaving, double now);
-
 static void hear_peer(struct watch_head *head, const struct hub_event *event, double now)
 {
     struct news news;
@@ -77,9 +75,6 @@ static void hear_peer(struct watch_head *head, const struct hub_event *event, do
         connection_close(head->peers[node]);
     head->peers[node] = event->connection;
     connection_set_tag(event->connection, node);
-    /* The answer lets that node end the step, after which Slurm may drop what we print. */
-    if (ruling.heard && head->hurried && !head->ruling.named)
-        rule(head, false, now);
     if (ruling.heard || ruling.named || (ruling.asks && !asked))
         connection_give(event->connection, wire_encode(&ruling_type, &ruling));
 }

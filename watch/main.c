@@ -24,6 +24,7 @@
 #define LEAVE_SECONDS 3    /* for its last words */
 #define OVERTIME_SECONDS 3 /* beyond the grace, for the head's word */
 #define UNNOTED_SECONDS 10 /* for the parent's note of a task that has ended */
+#define OUTPUT_SECONDS 0.2 /* for a line to reach srun */
 #define BLOCKED_SECONDS 1  /* for stderr */
 
 enum { TAG_UPLINK = HEAD_TAG_NEWCOMER - 1, TAG_TASKS = HEAD_TAG_NEWCOMER - 2 };
@@ -122,6 +123,16 @@ static bool is_finished(const struct watcher *watcher, double now)
     return !tasks->held && (tasks->done || unnoted);
 }
 
+/* Under the user's --kill-on-bad-exit, srun drops the output that is still on its way when it hears
+ * of the failure. So the head's message gets a start. */
+static bool awaits_head(const struct watcher *watcher, double now)
+{
+    struct ruling ruling = ruling_of(watcher);
+    bool ends_step = watcher->news.passed && watcher->node.request.slurm.kill_on_bad_exit;
+    return watcher->news.failed && ((!ruling.heard && !ruling.named) ||
+                                    (ends_step && now < watcher->leaving_since + OUTPUT_SECONDS));
+}
+
 /* False once it is time to leave. */
 static bool work(struct watcher *watcher, double now)
 {
@@ -134,9 +145,8 @@ static bool work(struct watcher *watcher, double now)
     if (!is_finished(watcher, now))
         return true;
     watcher->leaving_since = fmin(watcher->leaving_since, now);
-    struct ruling ruling = ruling_of(watcher);
-    bool busy = watcher->leads ? watch_head_work(&watcher->head, true, now)
-                               : watcher->news.failed && !ruling.heard && !ruling.named;
+    bool busy =
+        watcher->leads ? watch_head_work(&watcher->head, true, now) : awaits_head(watcher, now);
     return busy && now < watcher->leaving_since + LEAVE_SECONDS;
 }
 

@@ -1,10 +1,9 @@
 /* spawn.c - start a watcher that outlives the caller. */
 #include "watch/spawn.h"
+#include "common/descriptors.h"
 #include "common/exits.h"
-#include "common/process.h"
 
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #define EXEC_SECONDS 2
@@ -20,11 +19,7 @@ void watch_environment(char *const *env, struct strlist *out)
 /* Consumes `bytes`. Returns -1 on failure. */
 static int file_of(char *bytes, size_t length)
 {
-    int fd = memfd_create("ddp-watch", MFD_CLOEXEC);
-    if (fd >= 0 && (!text_write_fd(fd, bytes, length) || lseek(fd, 0, SEEK_SET) != 0)) {
-        close(fd);
-        fd = -1;
-    }
+    int fd = descriptors_make_file("ddp-watch", bytes, length);
     free(bytes);
     return fd;
 }
