@@ -21,7 +21,7 @@ static void look_at_tasks(struct senses *senses, const struct tasks *tasks, doub
     const struct node *node = senses->node;
     bool list = now >= senses->next_listing;
     if (list)
-        senses->next_listing = now + fmin((now - node->started) / 2, LISTING_SECONDS);
+        senses->next_listing = now + fmin(now - node->started, LISTING_SECONDS);
     for (size_t id = 0; id < node->orders.task_count; id++) {
         struct task_view *view = &senses->views[id];
         if (tasks->ends[id].ended)
