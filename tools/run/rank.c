@@ -43,9 +43,9 @@ static void show_one_gpu_per_rank(const struct run *run, struct strlist *env)
 
 static void describe_environment(const struct run *run, struct request *request)
 {
-    /* This process has the program's limits already, and submitit does not start these ranks. */
+    /* submitit does not start these ranks. */
     for (char **entry = environ; *entry; entry++)
-        if (!text_after(*entry, "SLURM_RLIMIT_") && !text_after(*entry, "SUBMITIT_EXECUTOR="))
+        if (!text_after(*entry, "SUBMITIT_EXECUTOR="))
             strlist_add(&request->env, *entry);
     struct command command = command_classify(request->argv.items);
     enum env_mode mode = request->options.env;
