@@ -40,6 +40,14 @@ bool nccl_choice_is_usable(struct gpu_run *run, struct troubles *passed)
     return !*run->result->reason;
 }
 
+/* "CALL: WHY" without the call. Which call meets an error depends on timing, and GPUs with the
+ * same reason must share one finding. */
+static const char *without_call(const char *error)
+{
+    const char *end = strstr(error, ": ");
+    return end ? end + 2 : error;
+}
+
 /* Lists the unfit libraries. False if one of them is the last in its probe's search. */
 static bool list_unfit(struct gpu_run *run, struct strlist *paths, struct troubles *passed)
 {
@@ -47,7 +55,7 @@ static bool list_unfit(struct gpu_run *run, struct strlist *paths, struct troubl
         if (run_result(run, slot)->cause != CAUSE_NCCL_UNFIT)
             continue;
         const char *path = nccl_of(run, slot)->path;
-        const char *error = run_result(run, slot)->text;
+        const char *error = without_call(run_result(run, slot)->text);
         troubles_add(passed, FINDING_NCCL_UNUSABLE, slot, "%s cannot run here: %s", path, error);
         if (!strlist_has(paths, path))
             strlist_add(paths, path);

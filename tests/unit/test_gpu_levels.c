@@ -346,9 +346,9 @@ static void a_cut_between_nodes_is_traced_to_its_end(void **state)
 static void nccl_is_too_new(int slot, const struct probe_request *request,
                             struct gpu_result *result)
 {
-    (void)slot;
-    if (request->op == OP_NCCL_INIT) {
-        break_down(result, "the driver is too old");
+    if (request->op == OP_NCCL_INIT) { /* Which call tells a GPU so is a matter of timing. */
+        break_down(result, slot % 2 ? "ncclCommInitRank: the driver is too old"
+                                    : "ncclCommGetAsyncError: the driver is too old");
         result->cause = CAUSE_NCCL_UNFIT;
     }
 }
