@@ -12,6 +12,13 @@ union control {
     char room[CMSG_SPACE(sizeof(int[PROCESS_MAX_FDS]))];
 };
 
+bool descriptors_peer_is_own(int socket)
+{
+    struct ucred peer;
+    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
+           peer.uid == geteuid();
+}
+
 bool descriptors_send(int socket, const void *bytes, size_t length, const struct descriptors *sent)
 {
     size_t size = sent->count * sizeof(int);

@@ -9,6 +9,10 @@ struct descriptors {
     size_t count;
 };
 
+/* Whether the other end of a Unix socket is this user's. An abstract socket has no permissions, so
+ * both ends ask. */
+bool descriptors_peer_is_own(int socket);
+
 /* Sends them with a few bytes, which must be at least one. */
 bool descriptors_send(int socket, const void *bytes, size_t length, const struct descriptors *sent);
 

@@ -27,13 +27,6 @@ socklen_t helper_door(int claim, struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + length);
 }
 
-bool helper_is_own(int socket)
-{
-    struct ucred peer;
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) == 0 &&
-           peer.uid == geteuid();
-}
-
 static int enter_door(const struct launch *launch)
 {
     struct sockaddr_un address;
@@ -44,7 +37,7 @@ static int enter_door(const struct launch *launch)
     for (int i = 0; i < DOOR_TRIES; i++) {
         if (connect(fd, (struct sockaddr *)&address, length) != 0)
             poll(NULL, 0, DOOR_PAUSE_MS);
-        else if (helper_is_own(fd) &&
+        else if (descriptors_peer_is_own(fd) &&
                  descriptors_send(fd, "", 1, &(struct descriptors){{STDERR_FILENO}, 1}))
             return fd;
         else

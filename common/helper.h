@@ -15,7 +15,4 @@ void helper_start(struct launch *launch);
  * first claim, which no other step on the machine has. Returns the length, or 0 without a claim. */
 socklen_t helper_door(int claim, struct sockaddr_un *address);
 
-/* Whether the other end of a Unix socket is this user's. */
-bool helper_is_own(int socket);
-
 #endif

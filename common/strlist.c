@@ -88,6 +88,12 @@ const char *env_get(char *const *env, const char *name)
     return value;
 }
 
+long env_number(char *const *env, const char *name, long max, long otherwise)
+{
+    text_to_long(env_get(env, name), 0, max, &otherwise);
+    return otherwise;
+}
+
 void env_set(struct strlist *env, const char *name, const char *value)
 {
     char *entry = value ? must_format("%s=%s", name, value) : NULL;

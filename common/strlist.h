@@ -32,6 +32,9 @@ int strlist_compare(const void *left, const void *right);
 /* The value of `name` in a NULL-ended list of NAME=VALUE, or NULL. `env` may be NULL. */
 const char *env_get(char *const *env, const char *name);
 
+/* Its value if that is a whole number from 0 to `max`, or else `otherwise`. */
+long env_number(char *const *env, const char *name, long max, long otherwise);
+
 /* Sets `name` in a list of NAME=VALUE; a NULL `value` removes it. */
 void env_set(struct strlist *env, const char *name, const char *value);
 

@@ -5,10 +5,10 @@
  * connection to itself. PMIx does not tell its descriptor, and must be covered from its greeting
  * on, so send() is wrapped. */
 #include "pmix_glue/holder.h"
+#include "common/descriptors.h"
 
 #include <netinet/in.h>
 #include <stdbool.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -27,20 +27,6 @@ void holder_take_next_connection(int holder)
     holder_fd = awaits_greeting ? holder : -1;
 }
 
-static void hold(int fd)
-{
-    union {
-        struct cmsghdr header;
-        char bytes[CMSG_SPACE(sizeof(fd))];
-    } control = {.bytes = {0}};
-    control.header.cmsg_len = CMSG_LEN(sizeof(fd));
-    control.header.cmsg_level = SOL_SOCKET;
-    control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(CMSG_DATA(&control.header), &fd, sizeof(fd));
-    struct msghdr message = {.msg_control = &control, .msg_controllen = sizeof(control)};
-    sendmsg(holder_fd, &message, MSG_DONTWAIT);
-}
-
 /* Name services, which PMIx may use first, speak over Unix or datagram sockets. */
 static bool is_tcp(int fd)
 {
@@ -53,7 +39,7 @@ __attribute__((visibility("default"))) ssize_t send(int fd, const void *buf, siz
 {
     if (awaits_greeting && is_tcp(fd)) {
         awaits_greeting = false;
-        hold(fd);
+        descriptors_send(holder_fd, "", 1, &(struct descriptors){{fd}, 1});
     }
     return sendto(fd, buf, n, flags, NULL, 0);
 }

@@ -5,30 +5,23 @@
  * the user's output. This question takes the same path as a fetch, and fails harmlessly. */
 #include "pmix_glue/presence.h"
 #include "common/clock.h"
-#include "common/text.h"
+#include "common/strlist.h"
 
 #include <pthread.h>
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
-#include <stdlib.h>
+#include <unistd.h>
 
 #define FIRST_PAUSE 0.05
 #define LONGEST_PAUSE 5
 
 static slurm_step_id_t step;
 
-static uint32_t id_in(const char *variable)
-{
-    long id = 0;
-    text_to_long(getenv(variable), 0, NO_VAL, &id);
-    return (uint32_t)id;
-}
-
 static void prepare(void)
 {
     slurm_init(NULL);
-    step.job_id = id_in("SLURM_JOB_ID");
-    step.step_id = id_in("SLURM_STEP_ID");
+    step.job_id = (uint32_t)env_number(environ, "SLURM_JOB_ID", NO_VAL, 0);
+    step.step_id = (uint32_t)env_number(environ, "SLURM_STEP_ID", NO_VAL, 0);
     step.step_het_comp = NO_VAL;
 }
 

@@ -28,5 +28,5 @@ if HAVE_CMOCKA
 check_PROGRAMS += tests/unit/test_nameless_shm
 TESTS += tests/unit/test_nameless_shm
 tests_unit_test_nameless_shm_SOURCES = tests/unit/test_nameless_shm.c probe/cuda/nameless_shm.c
-tests_unit_test_nameless_shm_LDADD = $(CMOCKA_LIBS)
+tests_unit_test_nameless_shm_LDADD = common/libcommon.la $(CMOCKA_LIBS)
 endif

@@ -9,6 +9,7 @@
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,13 +58,6 @@ static long wanted_spares(const struct settings *settings)
     return settings_active(settings) && settings->asked ? settings->options.spares : 0;
 }
 
-static long number_in(char *const *env, const char *name)
-{
-    long number = 0;
-    text_to_long(env_get(env, name), 0, 1L << 30, &number);
-    return number;
-}
-
 /* Sets the variable, such as "8(x3),4", to its values for the first `count` nodes. */
 static void shorten_counts(char *const *env, const char *name, long count, struct strlist *changes)
 {
@@ -103,7 +97,7 @@ static void shorten_lists(char *const *env, struct strlist nodes, size_t working
     char *last = hostlist_compress(&(struct strlist){nodes.items + working, nodes.count - working});
     env_set(changes, "SLURM_JOB_NODELIST", first);
     env_set(changes, "SLURM_NODELIST", first);
-    long job = number_in(env, "SLURM_JOB_ID");
+    long job = env_number(env, "SLURM_JOB_ID", INT_MAX, 0);
     strlist_addf(changes, JOB_NODES_VARIABLE "=%ld %s %s /proc/%d/fd/%d", job, first, last,
                  (int)getpid(), make_memo(job, env != environ));
     free(first);
@@ -116,8 +110,9 @@ static char *hide_spares(char *const *env, long spares, struct strlist *changes)
     struct strlist nodes = {0};
     const char *list = env_get(env, "SLURM_JOB_NODELIST");
     hostlist_expand(list ? list : "", &nodes);
-    struct job_request job = {(long)nodes.count, number_in(env, "SLURM_NTASKS"), .even_tasks = true,
-                              .heterogeneous = number_in(env, "SLURM_HET_SIZE") > 1};
+    struct job_request job = {(long)nodes.count, env_number(env, "SLURM_NTASKS", INT_MAX, 0),
+                              .even_tasks = true,
+                              .heterogeneous = env_number(env, "SLURM_HET_SIZE", INT_MAX, 0) > 1};
     char *why_not = objection(&job, spares);
     long working = job.nodes - spares;
     if (!why_not) {
@@ -168,7 +163,7 @@ void spares_prepare_script(spank_t spank, const struct settings *settings)
     char **env = NULL;
     if (!wanted_spares(settings) || spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS)
         return;
-    if (number_in(env, MORTAL_MARK))
+    if (env_number(env, MORTAL_MARK, INT_MAX, 0))
         warn_of_dead_nodes(settings);
     apply(spank, env, settings);
     spank_unsetenv(spank, MORTAL_MARK);
@@ -220,7 +215,7 @@ static long outer_job;
 /* salloc has no hook between setting the job's variables and forking its command. */
 static void prepare_shell(void)
 {
-    if (number_in(environ, "SLURM_JOB_ID") != outer_job && !getenv(JOB_NODES_VARIABLE))
+    if (env_number(environ, "SLURM_JOB_ID", INT_MAX, 0) != outer_job && !getenv(JOB_NODES_VARIABLE))
         apply(NULL, environ, &shell_settings);
 }
 
@@ -249,7 +244,7 @@ void spares_confirm_request(const struct settings *settings)
     if (mortal && !is_salloc && !isatty(STDERR_FILENO))
         setenv(MORTAL_MARK, "1", 1);
     shell_settings = *settings;
-    outer_job = number_in(environ, "SLURM_JOB_ID");
+    outer_job = env_number(environ, "SLURM_JOB_ID", INT_MAX, 0);
     if (is_salloc)
         pthread_atfork(prepare_shell, NULL, NULL);
 }

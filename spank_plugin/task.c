@@ -36,13 +36,6 @@ static void copy_environment(spank_t spank, struct strlist *out)
         strlist_add(out, *env);
 }
 
-static long number_in(char *const *env, const char *name)
-{
-    long number = 0;
-    text_to_long(env_get(env, name), 0, REQUEST_MAX_RANKS, &number);
-    return number;
-}
-
 static const char *text_in(char *const *env, const char *name)
 {
     const char *text = env_get(env, name);
@@ -55,11 +48,11 @@ static void describe_layout(spank_t spank, struct request *request)
     uint32_t component_size = 0;
     spank_get_item(spank, S_JOB_TOTAL_TASK_COUNT, &component_size);
     char *const *env = request->env.items;
-    request->layout.rank = number_in(env, "SLURM_PROCID");
-    request->layout.world_size = number_in(env, "SLURM_STEP_NUM_TASKS");
-    request->layout.node = number_in(env, "SLURM_NODEID");
-    request->layout.node_count = number_in(env, "SLURM_STEP_NUM_NODES");
-    request->layout.local_id = number_in(env, "SLURM_LOCALID");
+    request->layout.rank = env_number(env, "SLURM_PROCID", REQUEST_MAX_RANKS, 0);
+    request->layout.world_size = env_number(env, "SLURM_STEP_NUM_TASKS", REQUEST_MAX_RANKS, 0);
+    request->layout.node = env_number(env, "SLURM_NODEID", REQUEST_MAX_RANKS, 0);
+    request->layout.node_count = env_number(env, "SLURM_STEP_NUM_NODES", REQUEST_MAX_RANKS, 0);
+    request->layout.local_id = env_number(env, "SLURM_LOCALID", REQUEST_MAX_RANKS, 0);
     request->layout.local_ranks = text_in(env, "SLURM_GTIDS");
     request->layout.node_list = text_in(env, "SLURM_STEP_NODELIST");
     request->slurm.step = text_in(env, "SLURM_STEP_ID");
@@ -108,7 +101,7 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     request->rendezvous.secret = step->key;
     request->slurm.job = text_in(env, "SLURM_JOB_ID");
     request->layout.node_name = text_in(env, "SLURMD_NODENAME");
-    request->grant.node_cpus = number_in(env, "SLURM_CPUS_ON_NODE");
+    request->grant.node_cpus = env_number(env, "SLURM_CPUS_ON_NODE", REQUEST_MAX_RANKS, 0);
     request->layout.pid = getpid();
     request->origin.batch = step->batch;
     if (step->batch)

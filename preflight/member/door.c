@@ -39,7 +39,7 @@ static void keep_door(int door, pid_t parent)
         int task = accept(door, NULL, NULL);
         if (task < 0 && errno != EINTR && errno != ECONNABORTED)
             break;
-        if (task >= 0 && helper_is_own(task) && fork() == 0) {
+        if (task >= 0 && descriptors_peer_is_own(task) && fork() == 0) {
             become_helper_of(task);
             return;
         }

@@ -10,6 +10,8 @@
  * socket that hands out the file's descriptor. NCCL passes GPU memory by such sockets too. Unlike
  * /proc/PID/fd, they work between PID and user namespaces. If any of this fails, NCCL gets an
  * ordinary file. */
+#include "common/descriptors.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
@@ -36,54 +38,17 @@ int nameless_mkstemp(char *path) __asm__("mkstemp");
 int nameless_open(const char *path, int flags, ...) __asm__("open");
 int nameless_unlink(const char *path) __asm__("unlink");
 
-struct parcel {
-    char byte;
-    struct iovec data;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-    struct msghdr message;
-};
-
 /* An epoll set of listeners, each with its file, that a thread serves; or -1. */
 static int offers = -1;
 
-static struct msghdr *parcel_init(struct parcel *parcel)
-{
-    *parcel = (struct parcel){.data = {&parcel->byte, 1},
-                              .message = {.msg_iov = &parcel->data,
-                                          .msg_iovlen = 1,
-                                          .msg_control = parcel->control,
-                                          .msg_controllen = sizeof(parcel->control)}};
-    return &parcel->message;
-}
-
-/* An abstract socket has no permissions, so both ends ask who is at the other. */
-static bool is_same_user(int link)
-{
-    struct ucred peer;
-    socklen_t size = sizeof(peer);
-    return getsockopt(link, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
-}
-
-static void send_file(int link, int file)
-{
-    struct parcel parcel;
-    struct msghdr *message = parcel_init(&parcel);
-    struct cmsghdr header = {
-        .cmsg_len = CMSG_LEN(sizeof(file)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(parcel.control, &header, sizeof(header));
-    memcpy(parcel.control + CMSG_LEN(0), &file, sizeof(file));
-    sendmsg(link, message, MSG_NOSIGNAL | MSG_DONTWAIT);
-}
-
 static int receive_file(int link)
 {
-    struct parcel parcel;
-    struct msghdr *message = parcel_init(&parcel);
-    int file = -1;
-    if (TEMP_FAILURE_RETRY(recvmsg(link, message, MSG_CMSG_CLOEXEC)) == 1 &&
-        message->msg_controllen >= CMSG_LEN(sizeof(file)))
-        memcpy(&file, parcel.control + CMSG_LEN(0), sizeof(file));
-    return file;
+    struct descriptors received;
+    TEMP_FAILURE_RETRY(descriptors_receive(link, &(char){0}, 1, &received));
+    if (received.count == 1)
+        return received.fds[0];
+    descriptors_close(&received);
+    return -1;
 }
 
 static void *serve(void *unused)
@@ -97,8 +62,9 @@ static void *serve(void *unused)
             usleep(1000); /* out of descriptors, and the caller is still waiting */
             continue;
         }
-        if (is_same_user(link))
-            send_file(link, (int)(uint32_t)event.data.u64);
+        if (descriptors_peer_is_own(link))
+            descriptors_send(link, "", 1,
+                             &(struct descriptors){{(int)(uint32_t)event.data.u64}, 1});
         close(link);
     }
     return unused;
@@ -149,7 +115,7 @@ static int fetch(const char *key)
     if (link < 0)
         return -1;
     if (TEMP_FAILURE_RETRY(connect(link, (struct sockaddr *)&address, ADDRESS_SIZE)) == 0 &&
-        is_same_user(link))
+        descriptors_peer_is_own(link))
         file = receive_file(link);
     close(link);
     if (file < 0)

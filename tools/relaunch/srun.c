@@ -24,12 +24,6 @@ static const char *text_in(const char *name)
     return text ? text : "";
 }
 
-static long number_in(const char *name, long otherwise)
-{
-    text_to_long(getenv(name), 0, INT_MAX, &otherwise);
-    return otherwise;
-}
-
 static void read_options(struct options *options)
 {
     options_init(options);
@@ -73,13 +67,14 @@ bool srun_init(struct srun *srun, char **argv)
     describe_task(srun);
     hostlist_expand(text_in(RELAUNCH_NODES), &srun->nodes);
     strlist_split(&srun->bad, getenv(RELAUNCH_BAD), ",");
-    srun->starts = number_in(RELAUNCH_STARTS, 0);
+    srun->starts = env_number(environ, RELAUNCH_STARTS, INT_MAX, 0);
     srun->last = getenv(RELAUNCH_LAST);
-    srun->status = (int)number_in(RELAUNCH_STATUS, 0);
-    srun->step = number_in(RELAUNCH_STEP, number_in(RELAUNCH_EARLIER, -1));
-    srun->seconds = number_in(RELAUNCH_SECONDS, 0);
-    srun->facts = (unsigned)number_in(HANDOVER_FACTS, 0);
-    srun->inbox = (int)number_in(RELAUNCH_INBOX, -1);
+    srun->status = (int)env_number(environ, RELAUNCH_STATUS, INT_MAX, 0);
+    srun->step = env_number(environ, RELAUNCH_STEP, INT_MAX,
+                            env_number(environ, RELAUNCH_EARLIER, INT_MAX, -1));
+    srun->seconds = env_number(environ, RELAUNCH_SECONDS, INT_MAX, 0);
+    srun->facts = (unsigned)env_number(environ, HANDOVER_FACTS, INT_MAX, 0);
+    srun->inbox = (int)env_number(environ, RELAUNCH_INBOX, INT_MAX, -1);
     fcntl(srun->inbox, F_SETFD, FD_CLOEXEC);
     return true;
 }

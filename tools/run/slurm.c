@@ -19,12 +19,6 @@ static const char *text_in(char *const *env, const char *name)
     return value && *value ? value : NULL;
 }
 
-static long number_in(char *const *env, const char *name, long otherwise)
-{
-    long number;
-    return text_to_long(env_get(env, name), 0, REQUEST_MAX_RANKS, &number) ? number : otherwise;
-}
-
 static void describe_gpus(struct slurm *slurm, char *const *env)
 {
     const char *visible = text_in(env, "CUDA_VISIBLE_DEVICES");
@@ -60,17 +54,17 @@ struct slurm slurm_describe(char *const *env)
     slurm.job = job;
     slurm.step = step && *step != '-' ? step : ""; /* a batch script's is negative, or absent */
     slurm.node_name = text_in(env, "SLURMD_NODENAME");
-    slurm.cpus = number_in(env, "SLURM_CPUS_ON_NODE", 0);
+    slurm.cpus = env_number(env, "SLURM_CPUS_ON_NODE", REQUEST_MAX_RANKS, 0);
     long id;
     if (text_to_long(step, 0, LAST_ORDINARY_STEP, &id) &&
         (!text_in(env, "SLURM_PTY_PORT") || plugin_has_checked(&slurm, env))) {
         slurm.place = plugin_has_checked(&slurm, env) ? SLURM_CHECKED : SLURM_STEP;
-        slurm.task = number_in(env, "SLURM_PROCID", 0);
-        slurm.tasks = number_in(env, "SLURM_STEP_NUM_TASKS", 1);
-        slurm.nodes = number_in(env, "SLURM_STEP_NUM_NODES", 1);
-        slurm.node_rank = number_in(env, "NODE_RANK", 0);
-        slurm.gpu_offset = number_in(env, "DDP_GPU_OFFSET", 0);
-        slurm.gpu_total = number_in(env, "DDP_GPU_TOTAL", 0);
+        slurm.task = env_number(env, "SLURM_PROCID", REQUEST_MAX_RANKS, 0);
+        slurm.tasks = env_number(env, "SLURM_STEP_NUM_TASKS", REQUEST_MAX_RANKS, 1);
+        slurm.nodes = env_number(env, "SLURM_STEP_NUM_NODES", REQUEST_MAX_RANKS, 1);
+        slurm.node_rank = env_number(env, "NODE_RANK", REQUEST_MAX_RANKS, 0);
+        slurm.gpu_offset = env_number(env, "DDP_GPU_OFFSET", REQUEST_MAX_RANKS, 0);
+        slurm.gpu_total = env_number(env, "DDP_GPU_TOTAL", REQUEST_MAX_RANKS, 0);
     }
     describe_gpus(&slurm, env);
     return slurm;
