@@ -22,14 +22,47 @@
 
 enum { BEYOND_SCRIPTS_FDS = 333 };
 
-/* What the job asks for, as far as it is known; 0 where it does not say. */
-struct job_request {
-    long nodes, tasks;
-    bool even_tasks, gpus_per_job, named_nodes, heterogeneous;
+/* What a job may ask for as a whole. Slurm spreads such a total as it likes, which can leave a
+ * spare with less than the node that it replaces. */
+enum { TOTALS = 2 };
+static const struct {
+    const char *flag, *share_flag, *variable, *share_variable;
+} totals[TOTALS] = {
+    {"ntasks", "ntasks-per-node", "SLURM_NTASKS", "SLURM_NTASKS_PER_NODE"},
+    {"gpus", "gpus-per-node", "SLURM_GPUS", "SLURM_GPUS_PER_NODE"},
 };
 
-/* A new string: why the job cannot have that many spares, and the cure. Or NULL. */
-static char *objection(const struct job_request *job, long spares)
+/* What the job asks for, as far as it is known; 0 or NULL where it does not say. */
+struct job_request {
+    long nodes, spares;
+    const char *totals[TOTALS], *shares[TOTALS];
+    bool named_nodes, heterogeneous;
+};
+
+/* The number in "16" or "a100:16". */
+static const char *number_of(const char *amount)
+{
+    const char *colon = amount ? strrchr(amount, ':') : NULL;
+    return colon ? colon + 1 : amount;
+}
+
+/* What `count` nodes get of a total, as a new string. The total may count the spares or leave them
+ * out. NULL if there is none, or it divides evenly in neither way. */
+static char *share_of(const struct job_request *job, size_t which, long count)
+{
+    const char *total = job->totals[which];
+    long number, share = 0, working = job->nodes - job->spares;
+    if (!total || strchr(total, ',') || !text_to_long(number_of(total), 0, INT_MAX, &number))
+        return NULL;
+    text_to_long(number_of(job->shares[which]), 0, INT_MAX, &share);
+    long sharers = number % job->nodes || number == share * working ? working : job->nodes;
+    if (number % sharers)
+        return NULL;
+    return must_format("%.*s%ld", (int)(number_of(total) - total), total, number / sharers * count);
+}
+
+/* A new string: why the job cannot have its spares, and the cure. Or NULL. */
+static char *objection(const struct job_request *job)
 {
     if (job->heterogeneous)
         return must_strdup("a heterogeneous job can have no spares" CURE
@@ -37,19 +70,20 @@ static char *objection(const struct job_request *job, long spares)
     if (job->named_nodes)
         return must_strdup("a job that names its nodes can have no spares" CURE
                            "leave out --nodelist; --constraint and --exclude also choose nodes");
-    if (job->nodes < 1 || job->nodes <= spares)
+    if (job->nodes < 1 || job->nodes <= job->spares)
         return must_format("--ddp-spares=%ld leaves no node to run on" CURE
                            "count the spares in --nodes, as in --nodes=%ld",
-                           spares, (job->nodes ? job->nodes : 1) + spares);
-    if (job->gpus_per_job)
-        return must_strdup("with --gpus a spare may get fewer GPUs than the node that it "
-                           "replaces" CURE "use --gpus-per-node in its place");
-    if (job->tasks % job->nodes == 0 && (job->even_tasks || job->tasks <= job->nodes))
-        return NULL;
-    long sharers = job->tasks % job->nodes ? job->nodes - spares : job->nodes;
-    return must_format("with --ntasks=%ld a spare may get fewer CPUs than the node that it "
-                       "replaces" CURE "leave it out, and use --ntasks-per-node=%ld",
-                       job->tasks, (job->tasks + sharers - 1) / sharers);
+                           job->spares, (job->nodes ? job->nodes : 1) + job->spares);
+    for (size_t i = 0; i < TOTALS; i++) {
+        char *share = share_of(job, i, 1);
+        if (job->totals[i] && !share)
+            return must_format(
+                "--%s=%.64s does not divide evenly among the %ld nodes that work, "
+                "so a spare would not fit every place" CURE "leave it out, and use --%s",
+                totals[i].flag, job->totals[i], job->nodes - job->spares, totals[i].share_flag);
+        free(share);
+    }
+    return NULL;
 }
 
 /* A site's default is only for the jobs that ask for --ddp, and can have spares. */
@@ -110,10 +144,9 @@ static char *hide_spares(char *const *env, long spares, struct strlist *changes)
     struct strlist nodes = {0};
     const char *list = env_get(env, "SLURM_JOB_NODELIST");
     hostlist_expand(list ? list : "", &nodes);
-    struct job_request job = {(long)nodes.count, env_number(env, "SLURM_NTASKS", INT_MAX, 0),
-                              .even_tasks = true,
+    struct job_request job = {(long)nodes.count, spares,
                               .heterogeneous = env_number(env, "SLURM_HET_SIZE", INT_MAX, 0) > 1};
-    char *why_not = objection(&job, spares);
+    char *why_not = objection(&job);
     long working = job.nodes - spares;
     if (!why_not) {
         shorten_lists(env, nodes, (size_t)working, changes);
@@ -122,10 +155,14 @@ static char *hide_spares(char *const *env, long spares, struct strlist *changes)
         strlist_addf(changes, "SLURM_JOB_NUM_NODES=%ld", working);
         strlist_addf(changes, "SLURM_NNODES=%ld", working);
     }
-    if (!why_not && job.tasks) {
-        strlist_addf(changes, "SLURM_NTASKS=%ld", job.tasks / job.nodes * working);
-        strlist_addf(changes, "SLURM_NPROCS=%ld", job.tasks / job.nodes * working);
+    for (size_t i = 0; !why_not && i < TOTALS; i++) {
+        job.totals[i] = env_get(env, totals[i].variable);
+        job.shares[i] = env_get(env, totals[i].share_variable);
+        char *share = share_of(&job, i, working);
+        env_set(changes, totals[i].variable, share);
+        free(share);
     }
+    env_set(changes, "SLURM_NPROCS", env_get(changes->items, "SLURM_NTASKS"));
     strlist_clear(&nodes);
     return why_not;
 }
@@ -175,6 +212,7 @@ static struct {
     void *flags;
     bool (*is_set)(void *flags, const char *name);
     char *(*get)(void *flags, const char *name);
+    int (*set)(void *flags, const char *name, const char *value, bool early);
 } slurm;
 
 static bool find_slurms_flags(void)
@@ -182,7 +220,8 @@ static bool find_slurms_flags(void)
     slurm.flags = dlsym(RTLD_DEFAULT, "opt");
     *(void **)&slurm.is_set = dlsym(RTLD_DEFAULT, "slurm_option_isset");
     *(void **)&slurm.get = dlsym(RTLD_DEFAULT, "slurm_option_get");
-    return slurm.flags && slurm.is_set && slurm.get;
+    *(void **)&slurm.set = dlsym(RTLD_DEFAULT, "slurm_option_set");
+    return slurm.flags && slurm.is_set && slurm.get && slurm.set;
 }
 
 static bool has_flag(const char *name)
@@ -190,23 +229,39 @@ static bool has_flag(const char *name)
     return slurm.is_set(slurm.flags, name);
 }
 
-/* Of a range, the least. The text is Slurm's to free, and these commands are short-lived. */
-static long flag_number(const char *name)
+/* The text is Slurm's to free, and these commands are short-lived. */
+static const char *flag_text(const char *name)
 {
-    const char *text = has_flag(name) ? slurm.get(slurm.flags, name) : NULL;
-    return text ? strtol(text, NULL, 10) : 0;
+    return has_flag(name) ? slurm.get(slurm.flags, name) : NULL;
 }
 
-static struct job_request read_request(bool heterogeneous)
+static struct job_request read_request(long spares, bool heterogeneous)
 {
-    return (struct job_request){
-        .nodes = flag_number("nodes"),
-        .tasks = flag_number("ntasks"),
-        .even_tasks = has_flag("ntasks-per-node") || has_flag("exclusive"),
-        .gpus_per_job = has_flag("gpus"),
+    const char *nodes = flag_text("nodes");
+    struct job_request job = {
+        .nodes = nodes ? strtol(nodes, NULL, 10) : 0, /* of a range, the least */
+        .spares = spares,
         .named_nodes = has_flag("nodelist") || has_flag("nodefile"),
         .heterogeneous = heterogeneous,
     };
+    for (size_t i = 0; i < TOTALS; i++) {
+        job.totals[i] = flag_text(totals[i].flag);
+        job.shares[i] = flag_text(totals[i].share_flag);
+    }
+    return job;
+}
+
+/* Asks for the same share of each total on every node, the spares included. */
+static void spread_evenly(const struct job_request *job)
+{
+    for (size_t i = 0; i < TOTALS; i++) {
+        char *share = share_of(job, i, 1);
+        char *all = share_of(job, i, job->nodes);
+        if (share && slurm.set(slurm.flags, totals[i].share_flag, share, false) == 0)
+            slurm.set(slurm.flags, totals[i].flag, all, false);
+        free(share);
+        free(all);
+    }
 }
 
 static struct settings shell_settings;
@@ -228,8 +283,9 @@ void spares_confirm_request(const struct settings *settings)
     if (!asked && (!wanted_spares(settings) || components > 1))
         return;
     bool known = find_slurms_flags(), is_salloc = strstr(program_invocation_short_name, "salloc");
-    struct job_request job = known ? read_request(components > 1) : (struct job_request){0};
-    char *why_not = known ? objection(&job, settings->options.spares) : NULL;
+    struct job_request job =
+        known ? read_request(settings->options.spares, components > 1) : (struct job_request){0};
+    char *why_not = known ? objection(&job) : NULL;
     if (why_not && asked)
         settings_refuse(why_not);
     if (why_not) {
@@ -237,6 +293,7 @@ void spares_confirm_request(const struct settings *settings)
         free(why_not);
         return;
     }
+    spread_evenly(&job);
     bool mortal = known && !has_flag("no-kill");
     if (mortal)
         warn_of_dead_nodes(settings);

@@ -27,6 +27,24 @@ SCRIPT
     assert_lines "$seen" "$seen" "$seen" "$seen" "$seen"
 }
 
+@test "totals of tasks and GPUs give a spare its share, whether or not they count it" {
+    local totals
+    job_script <<'SCRIPT'
+echo "$SLURM_NTASKS $SLURM_TASKS_PER_NODE ${SLURM_GPUS:-2}"
+LD_LIBRARY_PATH=/mnt/sim DDP_SIM_FAULTS=flip_kernel@n2 srun sh -c "$WHERE"
+SCRIPT
+    for totals in '-n4 --gpus=2' '-n6 --gpus=3' '-n4 --ntasks-per-node=2 --gres=gpu:1'; do
+        # shellcheck disable=SC2086 # Several flags.
+        run_batch -N3 $totals --ddp-spares=1 --no-kill job.sh
+        assert_lines '4 2(x2) 2' n1:0 n1:0 n3:0 n3:0
+        assert_takes_over n3 n2 GPU
+    done
+    run_batch -N2 -n2 --ntasks-per-node=2 --ddp-spares=1 --no-kill --wrap='printenv SLURM_NTASKS'
+    assert_lines 2
+    launch salloc -Q -N3 -n4 --gpus=2 --ddp-spares=1 --no-kill ./job.sh
+    assert_lines '4 2(x2) 2' n1:0 n1:0 n3:0 n3:0
+}
+
 @test "a spare replaces the batch host, MASTER_ADDR moves, and later steps and files keep up" {
     job_script <<'SCRIPT'
 export DDP_SIM_FAULTS=flip_kernel@n1 LD_LIBRARY_PATH=/mnt/sim
@@ -121,8 +139,8 @@ refused() {
     refused 'leave out --nodelist' sbatch named.sh
     refused --nodes=4 sbatch -N2 --ddp-spares=2 --wrap=true
     refused --nodes=2 salloc --ddp-spares=1 true
-    refused --ntasks-per-node=4 sbatch -N3 -n8 --ddp-spares=1 --wrap=true
-    refused --gpus-per-node sbatch -N3 --gpus=3 --ddp-spares=1 --wrap=true
+    refused --ntasks-per-node sbatch -N3 -n7 --ddp-spares=1 --wrap=true
+    refused --gpus-per-node sbatch -N3 --gpus=5 --ddp-spares=1 --wrap=true
     refused 'each component' sbatch -N2 --ddp-spares=1 : -N1 --wrap=true
     refused 'sbatch or salloc' srun -N2 --ddp-spares=1 true
     assert_clean
