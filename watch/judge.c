@@ -75,7 +75,7 @@ static void note_failure(struct judge *judge, const struct news *news, double no
 
 bool judge_hear(struct judge *judge, struct news *news, double now)
 {
-    if (news->node < 0 || (size_t)news->node >= judge->node_count) {
+    if (news->node < 0 || (size_t)news->node >= judge->node_count || news->running < 0) {
         wire_clear(&news_type, news);
         return false;
     }

@@ -55,7 +55,7 @@ struct judge {
 void judge_open(struct judge *judge, double now);
 void judge_close(struct judge *judge);
 
-/* Takes over the news. False if it is of no node of the step. */
+/* Takes over the news. False if it can be of no node of the step. */
 bool judge_hear(struct judge *judge, struct news *news, double now);
 
 /* Nothing has come from that node for `quiet` seconds, and no more is expected. A negative

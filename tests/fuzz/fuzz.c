@@ -1,5 +1,7 @@
 /* fuzz.c - what the fuzz targets share. */
 #include "tests/fuzz/fuzz.h"
+#include "common/text.h"
+#include "findings/print.h"
 
 #include <jansson.h>
 #include <stdio.h>
@@ -39,6 +41,19 @@ bool fuzz_is_printable(const char *text)
     bool valid = string != NULL;
     json_decref(string);
     return valid;
+}
+
+bool fuzz_prints_safely(const struct findings *findings)
+{
+    struct strlist lines = {0};
+    char *text = print_format_findings(findings);
+    bool safe = true;
+    strlist_split(&lines, text, "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        safe &= text_after(lines.items[i], "ddp: ") && fuzz_is_printable(lines.items[i]);
+    strlist_clear(&lines);
+    free(text);
+    return safe;
 }
 
 bool fuzz_same_lists(const struct strlist *a, const struct strlist *b)

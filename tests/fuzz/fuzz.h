@@ -3,6 +3,7 @@
 #define DDP_TESTS_FUZZ_FUZZ_H
 
 #include "common/strlist.h"
+#include "findings/findings.h"
 
 #include <stdint.h>
 
@@ -20,6 +21,9 @@ struct strlist fuzz_words(const uint8_t *data, size_t size);
 
 /* Whether `text` is UTF-8 without control characters; it does not use the code under test. */
 bool fuzz_is_printable(const char *text);
+
+/* Whether none of them can move the cursor, or print a line that is not marked as ours. */
+bool fuzz_prints_safely(const struct findings *findings);
 
 bool fuzz_same_lists(const struct strlist *a, const struct strlist *b);
 

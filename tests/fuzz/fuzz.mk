@@ -4,7 +4,7 @@ VPATH = $(SOURCE)
 PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(SOURCE)/common/*.c $(SOURCE)/wire/*.c))) \
 	net/card net/key net/session checks/diagnosis/links checks/host/greeting checks/host/order \
 	findings/catalogue findings/findings findings/output findings/policy findings/print \
-	findings/kinds findings/report \
+	findings/kinds findings/report findings/srun_note \
 	net/hub net/net preflight/protocol/messages preflight/protocol/node_setup probe/protocol \
 	spank_plugin/srun_args watch/judge watch/messages
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o

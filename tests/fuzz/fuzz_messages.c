@@ -2,7 +2,6 @@
 #include "findings/findings.h"
 #include "checks/host/greeting.h"
 #include "checks/host/order.h"
-#include "findings/print.h"
 #include "findings/report.h"
 #include "preflight/protocol/messages.h"
 #include "tests/fuzz/fuzz.h"
@@ -12,23 +11,11 @@
 
 enum { OWN_NODE = 1 };
 
-/* No finding can move the cursor, or print a line that is not marked as ours. */
-static void check_printed(const struct findings *findings)
-{
-    struct strlist lines = {0};
-    char *text = print_format_findings(findings);
-    strlist_split(&lines, text, "\n");
-    for (size_t i = 0; i < lines.count; i++)
-        REQUIRE(strncmp(lines.items[i], "ddp: ", 5) == 0 && fuzz_is_printable(lines.items[i]));
-    strlist_clear(&lines);
-    free(text);
-}
-
 static void try_findings(const json_t *json)
 {
     struct findings findings = {0}, copy = {0};
     findings_from_json(&findings, json);
-    check_printed(&findings);
+    REQUIRE(fuzz_prints_safely(&findings));
     json_t *once = findings_to_json(&findings);
     findings_from_json(&copy, once);
     json_t *twice = findings_to_json(&copy);

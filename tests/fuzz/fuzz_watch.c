@@ -1,5 +1,4 @@
 /* fuzz_watch.c - what watchers say to each other, on its way through the judge. */
-#include "findings/print.h"
 #include "findings/report.h"
 #include "tests/fuzz/fuzz.h"
 #include "watch/judge.h"
@@ -44,16 +43,17 @@ static void take_part(struct judge *judge, const char *part, double now)
     json_decref(json);
 }
 
-static void check_findings(const struct findings *findings)
+/* After a SIGKILL the judge asks who is still there. A watcher then answers, or is lost. */
+static void answer_roll_call(struct judge *judge, double now)
 {
-    struct strlist lines = {0};
-    char *text = print_format_findings(findings);
-    strlist_split(&lines, text, "\n");
-    for (size_t i = 0; i < lines.count; i++)
-        REQUIRE(text_after(lines.items[i], "ddp: ") && fuzz_is_printable(lines.items[i]));
-    REQUIRE(findings_errors(findings, 0) == 0);
-    strlist_clear(&lines);
-    free(text);
+    for (int n = 0; n < NODES; n++) {
+        struct news news;
+        if (judge->nodes[n].state != NODE_HEARD)
+            continue;
+        wire_copy(&news_type, &judge->nodes[n].news, &news);
+        news.asked = true;
+        judge_hear(judge, &news, now);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -67,10 +67,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         judge_decide(&judge, now += 0.75, false);
     }
     /* Whatever was said, a failure is named, and its grace comes to an end. */
+    answer_roll_call(&judge, now);
     judge_decide(&judge, now + judge.grace, false);
     REQUIRE(judge.named == (judge.first.rank >= 0) && judge.over == judge.named);
     free(failure_describe(judge.first.status));
-    check_findings(&judge.findings);
+    REQUIRE(fuzz_prints_safely(&judge.findings) && findings_errors(&judge.findings, 0) == 0);
     judge_close(&judge);
     strlist_clear(&parts);
     return 0;
