@@ -2,7 +2,8 @@
 
 ACLOCAL_AMFLAGS = -I m4
 
-AM_CPPFLAGS = -I$(top_srcdir) -I$(top_builddir) $(DDP_CPPFLAGS) \
+# The version is in config.h, so a new one rebuilds every object. Parts of two do not work together.
+AM_CPPFLAGS = -I$(top_srcdir) -I$(top_builddir) -include config.h $(DDP_CPPFLAGS) \
 	-DDDP_LIBEXEC_DIR='"$(pkglibexecdir)"' $(JANSSON_CFLAGS) $(SODIUM_CFLAGS) $(HWLOC_CFLAGS)
 AM_CFLAGS = $(DDP_CFLAGS)
 AM_LDFLAGS = $(DDP_LDFLAGS) -pie
