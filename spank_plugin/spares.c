@@ -36,7 +36,7 @@ static const struct {
 struct job_request {
     long nodes, spares;
     const char *totals[TOTALS], *shares[TOTALS];
-    bool named_nodes, heterogeneous;
+    bool named_nodes, heterogeneous, gpus_follow_tasks;
 };
 
 /* The number in "16" or "a100:16". */
@@ -74,6 +74,9 @@ static char *objection(const struct job_request *job)
         return must_format("--ddp-spares=%ld leaves no node to run on" CURE
                            "count the spares in --nodes, as in --nodes=%ld",
                            job->spares, (job->nodes ? job->nodes : 1) + job->spares);
+    if (job->gpus_follow_tasks)
+        return must_strdup("with --ntasks-per-gpu alone, a spare may get fewer GPUs than the node "
+                           "that it replaces" CURE "add --gpus-per-node");
     for (size_t i = 0; i < TOTALS; i++) {
         char *share = share_of(job, i, 1);
         if (job->totals[i] && !share)
@@ -243,6 +246,8 @@ static struct job_request read_request(long spares, bool heterogeneous)
         .spares = spares,
         .named_nodes = has_flag("nodelist") || has_flag("nodefile"),
         .heterogeneous = heterogeneous,
+        .gpus_follow_tasks = has_flag("ntasks-per-gpu") && !has_flag("gpus") &&
+                             !has_flag("gpus-per-node") && !has_flag("gres"),
     };
     for (size_t i = 0; i < TOTALS; i++) {
         job.totals[i] = flag_text(totals[i].flag);
@@ -251,14 +256,20 @@ static struct job_request read_request(long spares, bool heterogeneous)
     return job;
 }
 
-/* Asks for the same share of each total on every node, the spares included. */
+/* Asks for the same share of each total on every node, the spares included. Of a range of nodes,
+ * only the least fits that share. */
 static void spread_evenly(const struct job_request *job)
 {
+    char nodes[24];
+    snprintf(nodes, sizeof(nodes), "%ld", job->nodes);
     for (size_t i = 0; i < TOTALS; i++) {
         char *share = share_of(job, i, 1);
         char *all = share_of(job, i, job->nodes);
-        if (share && slurm.set(slurm.flags, totals[i].share_flag, share, false) == 0)
+        if (share) {
+            slurm.set(slurm.flags, totals[i].share_flag, share, false);
             slurm.set(slurm.flags, totals[i].flag, all, false);
+            slurm.set(slurm.flags, "nodes", nodes, false);
+        }
         free(share);
         free(all);
     }

@@ -33,7 +33,7 @@ SCRIPT
 echo "$SLURM_NTASKS $SLURM_TASKS_PER_NODE ${SLURM_GPUS:-2}"
 LD_LIBRARY_PATH=/mnt/sim DDP_SIM_FAULTS=flip_kernel@n2 srun sh -c "$WHERE"
 SCRIPT
-    for totals in '-n4 --gpus=2' '-n6 --gpus=3' '-n4 --ntasks-per-node=2 --gres=gpu:1'; do
+    for totals in '-n4 --gpus=2' '-n6 --gpus=3' '-N3-4 -n4 --gres=gpu:1' '-n4 --ntasks-per-node=2 --gres=gpu:1'; do
         # shellcheck disable=SC2086 # Several flags.
         run_batch -N3 $totals --ddp-spares=1 --no-kill job.sh
         assert_lines '4 2(x2) 2' n1:0 n1:0 n3:0 n3:0
@@ -141,6 +141,7 @@ refused() {
     refused --nodes=2 salloc --ddp-spares=1 true
     refused --ntasks-per-node sbatch -N3 -n7 --ddp-spares=1 --wrap=true
     refused --gpus-per-node sbatch -N3 --gpus=5 --ddp-spares=1 --wrap=true
+    refused 'add --gpus-per-node' sbatch -N3 -n3 --ntasks-per-gpu=1 --ddp-spares=1 --wrap=true
     refused 'each component' sbatch -N2 --ddp-spares=1 : -N1 --wrap=true
     refused 'sbatch or salloc' srun -N2 --ddp-spares=1 true
     assert_clean
