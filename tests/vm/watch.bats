@@ -3,8 +3,8 @@
 #
 # shellcheck disable=SC2016,SC2154 # Quoted commands expand in the job; "run" sets stderr.
 
-load systemd
 load ../cluster/watch
+load systemd
 
 setup_file() {
     start_cluster
