@@ -13,6 +13,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -133,12 +134,20 @@ static void open_gpus(void)
     srun.facts |= FACT_GPUS_OPENED;
 }
 
+/* srun counts from the first exit that it hears of, and a grace would keep that from it. */
+static bool has_own_wait(void)
+{
+    long seconds;
+    return !srun.settings.given[OPTION_GRACE] &&
+           text_to_long(flag_or_variable(srun.args.wait, "SLURM_WAIT"), 1, LONG_MAX, &seconds);
+}
+
 static void end_with_first_failure(const struct cluster *cluster, bool wanted)
 {
     const char *own = flag_or_variable(srun.args.kill_on_bad_exit, "SLURM_KILL_BAD_EXIT");
     if (own ? strcmp(own, "0") != 0 : cluster->kill_on_bad_exit) {
         srun.facts |= FACT_KILL_ON_BAD_EXIT;
-    } else if (!own && wanted && !srun.args.no_kill) {
+    } else if (!own && wanted && !srun.args.no_kill && !has_own_wait()) {
         add_variable("SLURM_KILL_BAD_EXIT", "1");
         srun.facts |= FACT_KILL_ON_BAD_EXIT | FACT_KILL_IS_OURS;
     }

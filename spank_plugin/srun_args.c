@@ -50,6 +50,7 @@ static const struct watched {
     {"exclude", 6, 'x', offsetof(struct srun_args, exclude)},
     {"relative", 3, 'r', offsetof(struct srun_args, relative)},
     {"time", 4, 't', offsetof(struct srun_args, time)},
+    {"wait", 4, 'W', offsetof(struct srun_args, wait)},
     {"interactive", 3, 0, offsetof(struct srun_args, interactive)},
     {"jobid", 4, 0, offsetof(struct srun_args, job_id)},
     {"het-group", 3, 0, offsetof(struct srun_args, het_group)},

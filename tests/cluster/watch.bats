@@ -136,6 +136,14 @@ teardown() { reset_step_cluster; }
     assert_equal "$output" survived
 }
 
+@test "the user's --wait takes the place of the site's grace" {
+    cluster plugin-args grace=3600
+    launch srun --ddp=on --wait=3 -N2 sh -c '[ "$RANK" = 0 ] || exit 3; exec sleep 600'
+    assert_status 3
+    assert_contains "$stderr" 'rank 1 on n2 failed first'
+    assert_contains "$stderr" 'First task exited 3s ago'
+}
+
 @test "--ddp-watch=off and default=on leave no watcher, and first_failure can be ignored" {
     idle off 2 -N2 --ddp-watch=off --ddp-grace=3600
     has_no_watcher
