@@ -1,7 +1,8 @@
-/* descriptors.c - pass descriptors over a Unix socket. */
+/* descriptors.c - open descriptors, and pass them over a Unix socket. */
 #include "common/descriptors.h"
 #include "common/text.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -11,6 +12,14 @@ union control {
     struct cmsghdr header;
     char room[CMSG_SPACE(sizeof(int[PROCESS_MAX_FDS]))];
 };
+
+bool descriptors_open_standard(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
+            return false;
+    return true;
+}
 
 bool descriptors_peer_is_own(int socket)
 {

@@ -1,4 +1,4 @@
-/* descriptors.h - pass descriptors over a Unix socket. */
+/* descriptors.h - open descriptors, and pass them over a Unix socket. */
 #ifndef DDP_COMMON_DESCRIPTORS_H
 #define DDP_COMMON_DESCRIPTORS_H
 
@@ -8,6 +8,10 @@ struct descriptors {
     int fds[PROCESS_MAX_FDS];
     size_t count;
 };
+
+/* Opens /dev/null for a closed stdin, stdout or stderr. Else a socket would take the number, and
+ * get the output. */
+bool descriptors_open_standard(void);
 
 /* Whether the other end of a Unix socket is this user's. An abstract socket has no permissions, so
  * both ends ask. */

@@ -1,5 +1,6 @@
 /* srun.c - the plugin's part in srun. It starts no thread. */
 #include "spank_plugin/srun.h"
+#include "common/descriptors.h"
 #include "common/process.h"
 #include "common/shape.h"
 #include "common/strlist.h"
@@ -202,6 +203,8 @@ void srun_prepare(void)
     if (shape_is_exempt(shape))
         return;
 
+    /* With its stderr closed, srun hangs over the first line that it gets for it: ours. */
+    descriptors_open_standard();
     srun.cluster = cluster_describe();
     if (srun.cluster.lacks_gpu_gres)
         srun.facts |= FACT_FREE_GPUS;

@@ -166,6 +166,11 @@ EOF
     assert_lines "$sum" "$sum"
 }
 
+@test "an srun whose stderr is closed runs, though the check has a line for it" {
+    launch sh -c 'exec srun --ddp=on -N2 printenv WORLD_SIZE 2>&-'
+    assert_lines 2 2
+}
+
 @test "the program's exit status is the step's" {
     launch srun --ddp=on -N2 -n4 sh -c 'exit 42'
     assert_status 42

@@ -4,6 +4,7 @@
  *       ddp-keeper     stands where slurmstepd does: holds the port claims, starts the ranks,
  *                      and ends what they leave behind (keeper.c)
  *         each rank    runs the helper, applies its reply and becomes the program (rank.c) */
+#include "common/descriptors.h"
 #include "common/process.h"
 #include "common/status.h"
 #include "common/text.h"
@@ -20,7 +21,6 @@
 #include "tools/run/shared_key.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -30,14 +30,6 @@
 
 /* For the task that speaks, before the exit of another has srun end the step. */
 #define SPOKESMAN_SECONDS 1
-
-/* Else a socket of ours would take the number, and get a rank's output. */
-static void open_standard_descriptors(void)
-{
-    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) < 0)
-            exit(STATUS_REFUSED);
-}
 
 static void confirm_program(const char *name)
 {
@@ -197,7 +189,8 @@ static struct meeting *settle_world(struct run *run)
 int main(int argc, char **argv)
 {
     static struct run run;
-    open_standard_descriptors();
+    if (!descriptors_open_standard())
+        return STATUS_REFUSED;
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, children leave no status */
     output_never_block();
     arguments_read(&run.arguments, argc, argv);
