@@ -52,7 +52,8 @@ static char *share_of(const struct job_request *job, size_t which, long count)
 {
     const char *total = job->totals[which];
     long number, share = 0, working = job->nodes - job->spares;
-    if (!total || strchr(total, ',') || !text_to_long(number_of(total), 0, INT_MAX, &number))
+    if (!total || job->nodes < 1 || working < 1 || strchr(total, ',') ||
+        !text_to_long(number_of(total), 0, INT_MAX, &number))
         return NULL;
     text_to_long(number_of(job->shares[which]), 0, INT_MAX, &share);
     long sharers = number % job->nodes || number == share * working ? working : job->nodes;
