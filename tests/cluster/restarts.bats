@@ -74,6 +74,24 @@ SCRIPT
     assert_equal "$(grep -Ex '[01]|signalled' "$CLUSTER_HOME/output" | xargs)" '0 0 1 1 signalled signalled'
 }
 
+@test "under the user's --wait, a dead node is replaced before Slurm knows of it" {
+    spawn_job -N3 --ddp-spares=1 --ddp-restarts=1 "${JOB[@]}" <<'SCRIPT'
+srun --wait=3 sh -c "$WHERE"'
+    test $DDP_RESTART_COUNT = 0 || exit 0
+    echo >running.$SLURM_PROCID
+    until [ -e go ]; do sleep 0.1; done
+    exit 1'
+SCRIPT
+    wait_for 60 tasks_run 2
+    cluster fault power-off n2
+    touch "$CLUSTER_HOME/go"
+    wait_for 100 grep -qx n3:1 "$SPAWNED_LOG"
+    give_up n2
+    await_spawned
+    assert_status 0
+    assert_takes_over n3 n2 'n2 is dead: its slurmd does not answer'
+}
+
 @test "a lost node's tasks do not count as done" {
     spawn_job -N2 --ddp-spares=1 --ddp-restarts=1 "${JOB[@]}" <<<'srun ./long.sh'
     wait_for 60 tasks_run 1
