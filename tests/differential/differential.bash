@@ -61,9 +61,9 @@ take_local_files() {
     done | sed -E 's/[-_.].*//' | sort
 }
 
-# run_job RESULT JOB SBATCH_ARG... - waits for it and for all that it submits, and describes the
+# run_once RESULT JOB SBATCH_ARG... - waits for it and for all that it submits, and describes the
 # outcome in the folder RESULT.
-run_job() {
+run_once() {
     local result=$BATS_TEST_TMPDIR/$1 work=$CLUSTER_HOME/work
     mkdir "$result"
     rm -rf "$work" "$CLUSTER_HOME"/std{out,err}
@@ -75,6 +75,17 @@ run_job() {
     { grep -Ev '^( *[0-9]+: )?ddp:' "$result.stderr" || true; } | mask_numbers | sort >"$result/stderr"
     cp -r "$work" "$result/files"
     take_local_files >"$result/local-files"
+}
+
+# run_job RESULT JOB SBATCH_ARG... - run_once, but again if it lost a race inside torchrun: the agent
+# that hosts the store may end before another has done with it, which then complains and succeeds.
+run_job() {
+    local result=$BATS_TEST_TMPDIR/$1 tries=5
+    while run_once "$@" || return; do
+        [[ $(<"$result/status") == ExitCode=0:0 ]] && ((--tries)) &&
+            grep -q 'TCPStore.* failed on SocketImpl' "$result.stderr" || return 0
+        rm -r "$result"
+    done
 }
 
 # Times and IDs differ between any two runs. It is also chance whether Slurm says that it waits for
