@@ -80,11 +80,12 @@ run_once() {
 # run_job RESULT JOB SBATCH_ARG... - run_once, but again if it lost a race inside torchrun: the agent
 # that hosts the store may end before another has done with it, which then complains and succeeds.
 run_job() {
-    local result=$BATS_TEST_TMPDIR/$1 tries=5
-    while run_once "$@" || return; do
-        [[ $(<"$result/status") == ExitCode=0:0 ]] && ((--tries)) &&
-            grep -q 'TCPStore.* failed on SocketImpl' "$result.stderr" || return 0
-        rm -r "$result"
+    local result=$BATS_TEST_TMPDIR/$1
+    for _ in {1..5}; do
+        rm -rf "$result"
+        run_once "$@"
+        [[ $(<"$result/status") == ExitCode=0:0 ]] || break
+        grep -q 'TCPStore.* failed on SocketImpl' "$result.stderr" || break
     done
 }
 
