@@ -49,6 +49,13 @@ preflight_slurm_libslurm_la_SOURCES = \
 	preflight/slurm/placement.c preflight/slurm/placement.h \
 	preflight/slurm/requeue.c preflight/slurm/requeue.h
 
+if HAVE_SLURM
+pkglibexec_PROGRAMS += preflight/slurm/ddp-slurm
+preflight_slurm_ddp_slurm_SOURCES = preflight/slurm/ddp_slurm.c
+preflight_slurm_ddp_slurm_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
+preflight_slurm_ddp_slurm_LDADD = common/libcommon.la $(SLURM_LIBS)
+endif
+
 noinst_LTLIBRARIES += preflight/task/libtask.la
 preflight_task_libtask_la_SOURCES = \
 	preflight/task/answer.c preflight/task/answer.h \

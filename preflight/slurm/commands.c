@@ -1,6 +1,4 @@
-/* commands.c - run Slurm's commands, as the user.
- *
- * The commands are a steadier interface than libslurm, which the helper does not link. */
+/* commands.c - run Slurm's commands and our ddp-slurm, as the user. */
 #include "preflight/slurm/commands.h"
 #include "common/capture.h"
 #include "common/status.h"
@@ -66,9 +64,9 @@ char *slurm_job_name(const struct task *task)
 
 char *slurm_job_record(const struct task *task)
 {
-    char *job = slurm_job_name(task);
-    char *record = slurm_query(task, (const char *const[]){"scontrol", "show", "job", job, NULL});
-    free(job);
+    char *program = process_sibling_path("ddp-slurm");
+    char *record = slurm_query(task, (const char *const[]){program, task->request.slurm.job, NULL});
+    free(program);
     return record;
 }
 

@@ -11,7 +11,7 @@ char *slurm_command(const struct task *task, const char *const *argv, const char
 /* The same without input, and NULL also if the command failed. */
 char *slurm_query(const struct task *task, const char *const *argv);
 
-/* New strings: what to call the job to scontrol, and its `scontrol show job`, which may be NULL. */
+/* New strings: what to call the job to scontrol, and what ddp-slurm prints of it, or NULL. */
 char *slurm_job_name(const struct task *task);
 char *slurm_job_record(const struct task *task);
 

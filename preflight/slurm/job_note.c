@@ -1,8 +1,10 @@
 /* job_note.c - what a job remembers, kept in its Comment.
  *
- *     the user's own | ddp requeued: a reason | ddp requeues: another | ddp bad nodes, run 2: n7,n3
+ *     ddp job 12 | ddp requeued: a reason | ddp requeues: another | ddp bad nodes, run 2: n7,n3
  *
- * A note's verb goes into the past once the restarted job has repeated it. */
+ * A comment that starts in any other way is the user's, also one that was copied from another job.
+ * It is neither read nor changed. A note's verb goes into the past once the restarted job has
+ * repeated it. */
 #include "preflight/slurm/job_note.h"
 #include "findings/print.h"
 #include "preflight/slurm/commands.h"
@@ -17,14 +19,22 @@
 
 enum { LONGEST_COMMENT = 1023, LONGEST_REASON = 300 };
 
-/* The comment has a line of its own, and scontrol adds a space to it. */
+/* A new string: the comment, or how ours starts if the job has none. NULL if it is the user's. */
 static char *read_comment(const char *record)
 {
-    static const char label[] = "\n   Comment=";
+    static const char label[] = "\nComment=";
     const char *start = record ? strstr(record, label) : NULL;
-    start = start ? start + strlen(label) : "";
-    size_t length = strcspn(start, "\n");
-    return must_format("%.*s", (int)(length - (length && start[length - 1] == ' ')), start);
+    if (!start)
+        return NULL;
+    start += strlen(label);
+    char *mark = must_format("ddp job %ld", slurm_number(record, "JobId"));
+    if (*start == '\n')
+        return mark;
+    const char *rest = text_after(start, mark);
+    free(mark);
+    if (!rest || !text_after(rest, " | ddp "))
+        return NULL;
+    return must_format("%.*s", (int)strcspn(start, "\n"), start);
 }
 
 static bool write_comment(const struct task *task, const char *comment)
@@ -46,8 +56,10 @@ static bool write_comment(const struct task *task, const char *comment)
 void job_note_leave(const struct task *task, const char *job_record, const char *reason)
 {
     char *before = read_comment(job_record);
+    if (!before)
+        return;
     char *brief = text_make_printable(must_format("%.*s", LONGEST_REASON, reason));
-    char *comment = must_format("%s%s" FRESH "%s", before, *before ? " " : "", brief);
+    char *comment = must_format("%s " FRESH "%s", before, brief);
     write_comment(task, comment);
     free(comment);
     free(brief);
@@ -62,10 +74,22 @@ bool job_note_expected(const struct task *task)
            text_to_long(task_env(task, "SLURM_RESTART_COUNT"), 1, 1L << 30, &restarts);
 }
 
+/* Without a note, Slurm still knows which nodes are left out. Each run numbers its steps anew. */
+static void tell_exclusions(const struct task *task, const char *record)
+{
+    const char *step = task->request.slurm.step;
+    char *excluded = slurm_field(record, "ExcNodeList");
+    if (*excluded && (strcmp(step, "0") == 0 || task->request.origin.batch))
+        print_line("this job was requeued, and leaves out %.300s", excluded);
+    free(excluded);
+}
+
 void job_note_repeat(const struct task *task)
 {
     char *record = slurm_job_record(task), *comment = read_comment(record);
-    if (strstr(comment, FRESH)) {
+    if (!comment) {
+        tell_exclusions(task, record);
+    } else if (strstr(comment, FRESH)) {
         for (char *fresh; (fresh = strstr(comment, FRESH));)
             fresh[strlen(NOTE)] = TOLD[strlen(NOTE)];
         for (const char *note = strstr(comment, TOLD); note;) {
@@ -90,7 +114,7 @@ static char *bad_nodes_label(const char *record)
 void job_note_read_bad_nodes(const char *job_record, struct strlist *nodes)
 {
     char *comment = read_comment(job_record), *label = bad_nodes_label(job_record);
-    char *list = strstr(comment, label);
+    char *list = comment ? strstr(comment, label) : NULL;
     if (list) {
         list += strlen(label);
         strlist_split(nodes, strsep(&list, " "), ",");
@@ -102,13 +126,16 @@ void job_note_read_bad_nodes(const char *job_record, struct strlist *nodes)
 bool job_note_write_bad_nodes(const struct task *task, const char *job_record,
                               const struct strlist *nodes)
 {
-    char *before = read_comment(job_record), *label = bad_nodes_label(job_record);
+    char *before = read_comment(job_record);
+    if (!before)
+        return false;
+    char *label = bad_nodes_label(job_record);
     char *old = strstr(before, BAD_NODES), *list = strlist_join(nodes, ",");
     const char *after = old ? strstr(old, " | ") : NULL;
     if (old)
         *old = '\0';
-    char *comment = must_format("%s%s%s%s%s", before, *before && !old ? " " : "", label, list,
-                                after ? after : "");
+    char *comment =
+        must_format("%s%s%s%s%s", before, old ? "" : " ", label, list, after ? after : "");
     bool written = write_comment(task, comment);
     free(comment);
     free(list);

@@ -5,7 +5,7 @@
 
 #include "preflight/task/task.h"
 
-/* Appends the reason to the job's own comment. `job_record` is from `scontrol show job`. */
+/* Adds the reason, unless the comment is the user's. `job_record` is from slurm_job_record(). */
 void job_note_leave(const struct task *task, const char *job_record, const char *reason);
 
 /* Whether this is the helper that should look for notes. It asks Slurm nothing. */

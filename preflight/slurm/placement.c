@@ -70,7 +70,7 @@ static void add_gres(const char *list, const char *flag, struct strlist *flags)
 
 void placement_flags(const char *job_record, struct strlist *flags)
 {
-    long per_node = slurm_number(job_record, "NtasksPerN:B:S:C");
+    long per_node = slurm_number(job_record, "TasksPerNode");
     strlist_addf(flags, "--nodes=%ld-%ld", least_nodes(job_record),
                  slurm_number(job_record, "NumNodes"));
     strlist_addf(flags, "--ntasks%s=%ld", per_node ? "-per-node" : "",

@@ -22,7 +22,7 @@ static struct strlist node_field(const char *record, const char *name)
 static const char *job_objection(const char *record)
 {
     if (!record || !strstr(record, " BatchFlag="))
-        return "scontrol does not show the job";
+        return "slurmctld does not show the job";
     if (slurm_number(record, "BatchFlag") == 0)
         return "only a batch job can be requeued";
     if (slurm_number(record, "Requeue") == 0)

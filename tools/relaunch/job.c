@@ -1,8 +1,8 @@
 /* job.c - what slurmctld says of the job.
  *
- * The job's bad nodes are kept twice. Its Comment can be read on any host. But a site may forbid
- * changes, and without a database so does Slurm 22.05 once the job has lost a node. The memo always
- * takes them, but only on the host of the job's script or shell. */
+ * The job's bad nodes are kept twice. Its Comment can be read on any host. But that may be the
+ * user's, a site may forbid changes, and without a database so does Slurm 22.05 once the job has
+ * lost a node. The memo always takes them, but only on the host of the job's script or shell. */
 #include "tools/relaunch/job.h"
 #include "common/hostlist.h"
 #include "common/recovery.h"
@@ -72,14 +72,11 @@ void job_load(struct job *job, const struct srun *srun)
 {
     job_clear(job);
     job->record = slurm_job_record(&srun->task);
-    char *state = slurm_field(job->record, "JobState"),
-         *list = slurm_field(job->record, "NodeList");
-    job->runs = (strcmp(state, "RUNNING") == 0 || strcmp(state, "RESIZING") == 0) &&
-                slurm_number(job->record, "PreemptTime") == 0;
+    char *list = slurm_field(job->record, "NodeList");
+    job->runs = slurm_number(job->record, "Running") != 0;
     job->batch = slurm_number(job->record, "BatchFlag") != 0;
     hostlist_expand(list, &job->nodes);
     load_pool(job, srun);
-    free(state);
     free(list);
 }
 

@@ -7,7 +7,7 @@
 
 /* Starts zeroed. */
 struct job {
-    char *record; /* from scontrol; NULL if it does not answer */
+    char *record; /* from slurm_job_record(); NULL if slurmctld does not answer */
     bool runs;    /* and is not being preempted */
     bool batch;
     struct strlist nodes; /* without those that Slurm has given up */

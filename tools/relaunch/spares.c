@@ -97,8 +97,8 @@ static void record(struct srun *srun, struct job *job, const struct strlist *nod
     for (size_t i = 0; i < nodes->count; i++)
         pool_drop(&job->pool, nodes->items[i]);
     if (!job_save(job, srun))
-        print_line("warning: the job's comment cannot be changed, so its other steps will not know "
-                   "of the bad node");
+        print_line("warning: this host cannot note the bad node for the job, so its other "
+                   "steps will not know of it");
 }
 
 static char *shortage(size_t live, const struct strlist *dead)

@@ -170,8 +170,8 @@ static long count_gpus(const char *job, double deadline)
         capture_named((const char *[]){"scontrol", "--details", "show", "job", job, NULL},
                       deadline - clock_awake());
     long fewest = -1;
-    for (const char *at = record.output; (at = strstr(at, " GRES=")); at++) {
-        const char *gpu = strstr(at, "gpu:"), *end = at + strcspn(at, "\n");
+    for (const char *at = record.output; (at = strstr(at, "\n     Nodes=")); at++) {
+        const char *gpu = strstr(at, "gpu:"), *end = strchrnul(at + 1, '\n');
         const char *count = gpu && gpu < end ? memrchr(gpu, ':', strcspn(gpu, "(,\n")) : NULL;
         long gpus = count ? strtol(count + 1, NULL, 10) : 0;
         fewest = fewest < 0 || gpus < fewest ? gpus : fewest;
