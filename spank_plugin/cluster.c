@@ -36,6 +36,7 @@ struct cluster cluster_describe(void)
              conf->mpi_default ? conf->mpi_default : "");
     cluster.has_pmix = has_pmix_plugin(conf->plugindir);
     cluster.kill_on_bad_exit = conf->kill_on_bad_exit != 0;
+    cluster.has_wait_time = conf->wait_time != 0;
     if (conf->srun_port_range)
         cluster.srun_ports =
             (struct port_range){conf->srun_port_range[0], conf->srun_port_range[1]};

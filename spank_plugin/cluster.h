@@ -9,6 +9,7 @@ struct cluster {
     bool has_pmix;
     bool lacks_gpu_gres;
     bool kill_on_bad_exit;
+    bool has_wait_time;
     struct port_range srun_ports; /* 0-0 if srun may listen anywhere */
 };
 

@@ -14,7 +14,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -135,20 +134,22 @@ static void open_gpus(void)
     srun.facts |= FACT_GPUS_OPENED;
 }
 
-/* srun counts from the first exit that it hears of, and a grace would keep that from it. */
-static bool has_own_wait(void)
+/* Whether the user or the site has said how long the other tasks may go on; --wait=0 says for
+ * ever. Only a --ddp-grace of the user's outranks that. */
+static bool has_own_wait(const struct cluster *cluster)
 {
-    long seconds;
-    return !srun.settings.given[OPTION_GRACE] &&
-           text_to_long(flag_or_variable(srun.args.wait, "SLURM_WAIT"), 1, LONG_MAX, &seconds);
+    if (srun.settings.given[OPTION_GRACE])
+        return false;
+    return cluster->has_wait_time || flag_or_variable(srun.args.wait, "SLURM_WAIT");
 }
 
 static void end_with_first_failure(const struct cluster *cluster, bool wanted)
 {
     const char *own = flag_or_variable(srun.args.kill_on_bad_exit, "SLURM_KILL_BAD_EXIT");
+    bool no_kill = flag_or_variable(srun.args.no_kill, "SLURM_NO_KILL");
     if (own ? strcmp(own, "0") != 0 : cluster->kill_on_bad_exit) {
         srun.facts |= FACT_KILL_ON_BAD_EXIT;
-    } else if (!own && wanted && !srun.args.no_kill && !has_own_wait()) {
+    } else if (!own && wanted && !no_kill && !has_own_wait(cluster)) {
         add_variable("SLURM_KILL_BAD_EXIT", "1");
         srun.facts |= FACT_KILL_ON_BAD_EXIT | FACT_KILL_IS_OURS;
     }
