@@ -31,6 +31,9 @@ enum { HELPER_PMIX_HOLDER_FD = HELPER_FIRST_SHARED_FD + SHARED_PMIX_HOLDER };
 /* The helper's second argument, if it is to serve the node's other tasks too; see helper.h. */
 #define HELPER_DOOR "door"
 
+/* Where a job's steps note a passed check on each node, by user and job. */
+#define MEMO_PATH_FORMAT "/dev/shm/spank-ddp.%u.%u"
+
 #define CONTAINER_APPTAINER "apptainer"
 
 /* Lists the variables that the plugin set, with their values, for a nested step to recognise. */

@@ -140,7 +140,7 @@ bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE])
     if (spank_get_item(spank, S_JOB_UID, &user) != ESPANK_SUCCESS ||
         spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS)
         return false;
-    snprintf(path, STEP_MEMO_PATH_SIZE, "/dev/shm/spank-ddp.%u.%u", (unsigned)user, (unsigned)job);
+    snprintf(path, STEP_MEMO_PATH_SIZE, MEMO_PATH_FORMAT, (unsigned)user, (unsigned)job);
     return true;
 }
 

@@ -1,10 +1,11 @@
 /* agent.c - the task that ddp-doctor job runs on each node of the step.
  *
  * It reads the ranks' processes several times within WATCH_SECONDS. Meanwhile NVML, py-spy and
- * NCCL are asked, each apart, since any of them may hang on a sick node. */
+ * on request NCCL are asked, each apart, since any of them may hang on a sick node. */
 #include "tools/doctor/job/agent.h"
 #include "common/clock.h"
 #include "common/process.h"
+#include "common/request.h"
 #include "net/interfaces.h"
 #include "tools/doctor/command.h"
 #include "tools/doctor/job/ras.h"
@@ -261,12 +262,13 @@ static void print_seen(const struct seen_node *seen)
     json_decref(json);
 }
 
-static void observe(struct agent *agent)
+static void observe(struct agent *agent, bool ras)
 {
     agent->tracks = must_calloc(agent->ranks.count, sizeof(*agent->tracks));
     agent->seen.ranks = must_calloc(agent->ranks.count, sizeof(*agent->seen.ranks));
     start_sampler(agent);
-    start_ras(agent);
+    if (ras)
+        start_ras(agent);
     watch_ranks(agent);
     judge_gpus(agent);
     collect_workers(agent);
@@ -277,7 +279,16 @@ static void observe(struct agent *agent)
     free(agent->tracks);
 }
 
-int agent_run(const char *step, double seconds)
+/* The job's next step must not take over a check that the hardware has since belied. */
+static void forget_checks(const char *step)
+{
+    char *path =
+        must_format(MEMO_PATH_FORMAT, (unsigned)getuid(), (unsigned)strtoul(step, NULL, 10));
+    unlink(path);
+    free(path);
+}
+
+int agent_run(const char *step, double seconds, bool ras)
 {
     const char *name = getenv("SLURMD_NODENAME");
     if (!name)
@@ -292,7 +303,9 @@ int agent_run(const char *step, double seconds)
     interfaces_clear(&interfaces);
     agent.ranks = ranks_find(step, seconds / 2, &agent.seen);
     if (agent.ranks.count > 0)
-        observe(&agent);
+        observe(&agent, ras);
+    if (agent.seen.findings.count > 0)
+        forget_checks(step);
     print_seen(&agent.seen);
     ranks_clear(&agent.ranks);
     wire_clear(&seen_node_type, &agent.seen);

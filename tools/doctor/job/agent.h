@@ -2,13 +2,16 @@
 #ifndef DDP_TOOLS_DOCTOR_JOB_AGENT_H
 #define DDP_TOOLS_DOCTOR_JOB_AGENT_H
 
+#include <stdbool.h>
+
 /* It prints lines of the form "AGENT_MARK NODE PIECE": one with no piece at once, later the pieces
  * of a seen_node as JSON, and last one whose piece is AGENT_END. The pieces start with AGENT_PIECE,
  * and are short, as srun mixes the longer lines of different tasks. */
 #define AGENT_MARK "ddp-doctor-job"
 enum { AGENT_PIECE = '+', AGENT_END = '.' };
 
-/* `step` is JOB.STEP. What has not answered after `seconds` is left out. */
-int agent_run(const char *step, double seconds);
+/* `step` is JOB.STEP. What has not answered after `seconds` is left out. NCCL's status service is
+ * asked only with `ras`: it runs inside the user's program, and a question can crash that. */
+int agent_run(const char *step, double seconds, bool ras);
 
 #endif

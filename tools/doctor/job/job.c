@@ -16,10 +16,12 @@ enum { USUAL_SECONDS = 20, MOST_SECONDS = 600, COLUMNS = 6, MOST_ROWS = 24, STAT
 static const char usage[] =
     "Usage: ddp-doctor job [OPTION]... JOB[.STEP]\n\n"
     "Says why a running job of yours is stuck, and leaves it running. It tests the links between\n"
-    "the step's nodes, and compares its ranks: their state, their use of CPUs and GPUs, their\n"
-    "Python stacks if py-spy is installed, and NCCL's counts of collectives.\n"
+    "the step's nodes, and compares its ranks: their state, their use of CPUs and GPUs, and\n"
+    "their Python stacks if py-spy is installed.\n"
     "Without a step, it takes the job's largest.\n\n"
     "  --timeout SECONDS  how long all of it may take, from 20 to 600 (20)\n"
+    "  --ras              also ask NCCL's status service which rank is behind. This can crash the\n"
+    "                     job while it makes a communicator, in NCCL 2.24 to 2.29 at least\n"
     "  --json             print JSON, with what was seen of each rank\n\n"
     "Exit status: 0 nothing stands out; 1 a rank does; 75 a node, link or GPU does;\n"
     "78 the job could not be examined.\n";
@@ -146,7 +148,7 @@ static int status_of(const struct judgement *judgement)
     return hardware ? STATUS_FAULT : findings->count ? STATUS_RANK : 0;
 }
 
-static int examine_job(const char *wanted, double seconds, bool json)
+static int examine_job(const char *wanted, double seconds, bool ras, bool json)
 {
     struct target target;
     struct visit visit = {0};
@@ -155,7 +157,7 @@ static int examine_job(const char *wanted, double seconds, bool json)
     doctor_leave_job();
     int status = target_find(wanted, started + seconds / 4, &target);
     if (status == 0)
-        status = visit_step(&target, started, seconds, &visit);
+        status = visit_step(&target, started, seconds, ras, &visit);
     if (status == 0) {
         judge_step(&target, &visit, &judgement);
         add_notes(&target, &visit, &judgement.notes);
@@ -173,12 +175,15 @@ static int examine_job(const char *wanted, double seconds, bool json)
 int doctor_job(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"timeout", required_argument, NULL, 't'}, {"json", no_argument, NULL, 'j'},
+        {"timeout", required_argument, NULL, 't'},
+        {"json", no_argument, NULL, 'j'},
         {"on-node", required_argument, NULL, 'n'}, /* an agent, and its seconds */
-        {"help", no_argument, NULL, 'h'},          {0},
+        {"ras", no_argument, NULL, 'r'},
+        {"help", no_argument, NULL, 'h'},
+        {0},
     };
     long seconds = USUAL_SECONDS;
-    bool json = false, on_node = false;
+    bool json = false, on_node = false, ras = false;
     catalogue_reader = READER_SLURM_USER;
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'h') {
@@ -189,13 +194,14 @@ int doctor_job(int argc, char **argv)
             return doctor_refuse_option(option, argv);
         json |= option == 'j';
         on_node |= option == 'n';
-        if (option != 'j' &&
+        ras |= option == 'r';
+        if ((option == 't' || option == 'n') &&
             !text_to_long(optarg, on_node ? 1 : USUAL_SECONDS, MOST_SECONDS, &seconds))
             return doctor_refuse("--timeout takes a number of seconds from %d to %d, not '%s'",
                                  USUAL_SECONDS, MOST_SECONDS, optarg);
     }
     if (argc - optind != 1)
         return doctor_refuse("name one job or step, as in ddp-doctor job 123 or 123.0");
-    return on_node ? agent_run(argv[optind], (double)seconds)
-                   : examine_job(argv[optind], (double)seconds, json);
+    return on_node ? agent_run(argv[optind], (double)seconds, ras)
+                   : examine_job(argv[optind], (double)seconds, ras, json);
 }

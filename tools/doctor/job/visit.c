@@ -47,6 +47,7 @@ struct agent_output {
 struct run {
     const struct target *target;
     double started, seconds;
+    bool ras;
     struct strlist nodes;
     struct agent_output *agents; /* by node */
     size_t present, ended;
@@ -141,6 +142,8 @@ static void start_agents(struct run *run)
     strlist_split(&words, "--mpi=none --kill-on-bad-exit=0 --wait=0", " ");
     strlist_addf(&words, "%s", self ? self : "ddp-doctor");
     strlist_add(&words, "job");
+    if (run->ras)
+        strlist_add(&words, "--ras");
     strlist_addf(&words, "--on-node=%.0f", run->seconds * AGENT_SHARE);
     strlist_addf(&words, "%s.%s", run->target->job, run->target->step);
     run->look = start_srun(run, &words);
@@ -326,9 +329,10 @@ static void examine(struct run *run, struct visit *visit)
         take_links(run, visit);
 }
 
-int visit_step(const struct target *target, double started, double seconds, struct visit *visit)
+int visit_step(const struct target *target, double started, double seconds, bool ras,
+               struct visit *visit)
 {
-    struct run run = {target, started, seconds, .look.fd = -1, .links.fd = -1};
+    struct run run = {target, started, seconds, ras, .look.fd = -1, .links.fd = -1};
     for (size_t i = 0; i < target->nodes.count; i++)
         if (!strlist_has(&target->down, target->nodes.items[i]))
             strlist_add(&run.nodes, target->nodes.items[i]);

@@ -18,8 +18,9 @@ struct visit {
 };
 
 /* Ends within `seconds` of `started`, by clock_awake(). Returns 0, or the status of a refusal that
- * it has printed. */
-int visit_step(const struct target *target, double started, double seconds, struct visit *visit);
+ * it has printed. `ras` is as for agent_run(). */
+int visit_step(const struct target *target, double started, double seconds, bool ras,
+               struct visit *visit);
 
 void visit_clear(struct visit *visit);
 
