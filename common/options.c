@@ -36,7 +36,7 @@ static const struct option_names names[OPTION_COUNT] = {
                         "How long to wait for tasks, a stalled link and the GPUs; by default "
                         "arrival:600,link:5,gpu:180. A bare number sets all three."},
     [OPTION_REPORT] = {"ddp-report", "SLURM_DDP_REPORT", "report", "FILE",
-                       "Write a JSON report; %j is the job and %s the step."},
+                       "Write a JSON report; the name takes the patterns of --output, such as %j."},
     [OPTION_EXPLAIN] = {"ddp-explain", "SLURM_DDP_EXPLAIN", "explain", NULL,
                         "Print each rank's placement, and what was set or withheld and why."},
     [OPTION_IGNORE] = {"ddp-ignore", "SLURM_DDP_IGNORE", "ignore", "KIND,...",
@@ -361,6 +361,26 @@ static char *unquote(char *text)
     return text + 1;
 }
 
+static bool is_list(enum option_id id)
+{
+    return id == OPTION_IGNORE || id == OPTION_FATAL || id == OPTION_INTERFACE ||
+           id == OPTION_MIN_BUSBW;
+}
+
+/* As options_set(), but a list grows. "none" starts it anew, and so does a second floor for all
+ * partitions. */
+static bool add_setting(struct options *options, enum option_id id, const char *value,
+                        char error[OPTION_ERROR_SIZE])
+{
+    char joined[2 * OPTION_MAX_VALUE + 2], unused[OPTION_ERROR_SIZE];
+    bool grows = is_list(id) && *options->text[id] && value && strcasecmp(value, "none") != 0;
+    snprintf(joined, sizeof(joined), "%s,%.*s", options->text[id], OPTION_MAX_VALUE,
+             grows ? value : "");
+    if (grows && options_set(options, id, joined, "", unused))
+        return true;
+    return options_set(options, id, value, names[id].setting, error);
+}
+
 bool options_set_site(struct options *options, const char *argument, char error[OPTION_ERROR_SIZE])
 {
     char copy[2 * OPTION_MAX_VALUE];
@@ -370,8 +390,7 @@ bool options_set_site(struct options *options, const char *argument, char error[
         *dash = '_';
     for (enum option_id id = 0; id < OPTION_COUNT; id++) {
         if (strcasecmp(name, names[id].setting) == 0)
-            return options_set(options, id, value ? unquote(value) : NULL, names[id].setting,
-                               error);
+            return add_setting(options, id, value ? unquote(value) : NULL, error);
     }
     snprintf(error, OPTION_ERROR_SIZE, "%.80s is not a setting; the settings are", argument);
     for (enum option_id id = 0; id < OPTION_COUNT; id++)

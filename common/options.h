@@ -87,7 +87,8 @@ bool options_set(struct options *options, enum option_id id, const char *value, 
 /* Takes the timeouts of a `value` that has less say than what is set: only for the other phases. */
 void options_inherit_timeouts(struct options *options, const char *value);
 
-/* Applies one NAME=VALUE of plugstack.conf. Slurm leaves quotes in, so this takes them off. */
+/* Applies one NAME=VALUE of plugstack.conf. Slurm leaves quotes in, so this takes them off.
+ * A list that is given again grows. */
 bool options_set_site(struct options *options, const char *argument, char error[OPTION_ERROR_SIZE]);
 
 /* Applies them all, also after a bad one; `error` tells of the first. */

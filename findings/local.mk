@@ -12,6 +12,7 @@ findings_libfindings_la_SOURCES = \
 	findings/policy.c findings/policy.h \
 	findings/print.c findings/print.h \
 	findings/report.c findings/report.h \
+	findings/report_name.c findings/report_name.h \
 	findings/roll_call.def \
 	findings/settings.def \
 	findings/doctor.def findings/recovery.def findings/watch.def

@@ -115,21 +115,6 @@ void report_stamp(struct report *report)
     report_time(report->time, 0);
 }
 
-char *report_path(const char *pattern, const char *job, const char *step)
-{
-    struct text path = {0};
-    for (const char *at = pattern; *at; at++) {
-        const char *value = at[0] != '%'   ? NULL
-                            : at[1] == 'j' ? job
-                            : at[1] == 's' ? step
-                            : at[1] == '%' ? "%"
-                                           : NULL;
-        text_append(&path, value ? value : at, value ? strlen(value) : 1);
-        at += value != NULL;
-    }
-    return text_take(&path);
-}
-
 static int write_and_close(int fd, const char *text)
 {
     if (fd < 0)

@@ -90,9 +90,6 @@ void report_stamp(struct report *report);
 /* The time of that many seconds ago, in the report's form. */
 void report_time(char text[32], double ago);
 
-/* A new string: `pattern` with %j, %s and %% replaced. */
-char *report_path(const char *pattern, const char *job, const char *step);
-
 /* Replaces the file in one step. Returns 0 or an errno value; ETIMEDOUT after 15 s. */
 int report_write(const char *path, const struct report *report);
 

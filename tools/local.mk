@@ -1,6 +1,7 @@
 bin_PROGRAMS += tools/doctor/ddp-doctor
 tools_doctor_ddp_doctor_SOURCES = \
 	tools/doctor/check_machine.c \
+	tools/doctor/check_settings.c \
 	tools/doctor/check_software.c \
 	tools/doctor/checks.h \
 	tools/doctor/checkup.c \

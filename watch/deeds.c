@@ -3,6 +3,7 @@
 #include "common/capture.h"
 #include "findings/policy.h"
 #include "findings/print.h"
+#include "findings/report_name.h"
 #include "findings/srun_note.h"
 
 #include <stdlib.h>
@@ -19,7 +20,11 @@ struct errand {
 static void save_outcome(const struct node *node, const struct report_outcome *outcome)
 {
     const struct request_slurm *slurm = &node->request.slurm;
-    char *path = report_path(node->request.options.text[OPTION_REPORT], slurm->job, slurm->step);
+    const struct watch_plan *plan = &node->orders.plan;
+    /* The first contact is rank 0's node, whose name the report may bear. */
+    char *path = plan->contact_count
+                     ? report_name(&node->request, plan->contacts->name, plan->contacts->node)
+                     : report_name(&node->request, node->name, node->request.layout.node);
     int error = report_add_outcome(path, slurm->job, slurm->step, outcome);
     if (error && !policy_is_discreet())
         print_line("warning: the outcome could not be added to %.700s on %s: %s", path, node->name,

@@ -5,6 +5,7 @@
 #include "common/recovery.h"
 #include "common/reply.h"
 #include "common/status.h"
+#include "findings/report_name.h"
 #include "preflight/task/answer.h"
 #include "findings/exclusion.h"
 #include "findings/output.h"
@@ -106,10 +107,9 @@ static void keep_earlier_report(const struct task *task, const char *path)
 void verdict_save(const struct task *task, struct verdict *verdict)
 {
     const struct request *request = &task->request;
-    const char *pattern = request->options.text[OPTION_REPORT];
-    if (!*pattern)
+    if (!*request->options.text[OPTION_REPORT])
         return;
-    char *path = report_path(pattern, request->slurm.job, request->slurm.step);
+    char *path = report_name(request, request->layout.node_name, request->layout.node);
     keep_earlier_report(task, path);
     int error = report_write(path, verdict_report(task, verdict));
     char *trouble = text_make_printable(must_format(

@@ -2,6 +2,7 @@
 #include "findings/policy.h"
 #include "findings/print.h"
 #include "findings/report.h"
+#include "findings/report_name.h"
 #include "preflight/slurm/placement.h"
 #include "preflight/slurm/requeue.h"
 #include "tests/unit/table.h"
@@ -51,13 +52,20 @@ static void many_of_a_kind_are_summed_up(void **state)
     findings_clear(&findings);
 }
 
-static void the_reports_name_takes_job_and_step(void **state)
+static void the_reports_name_takes_slurms_patterns(void **state)
 {
     (void)state;
     static const char *const rows[][2] = {
-        {"r.json", "r.json"}, {"%j/%s-%j", "42/batch-42"}, {"%%j", "%j"}, {"%n%", "%n%"}};
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        assert_row(rows[i][0], report_path(rows[i][0], "42", "batch"), rows[i][1]);
+        {"r.json", "r.json"}, {"%j/%s-%J", "42/7-42.7"}, {"%%j", "%j"},  {"%A_%a", "40_2"},
+        {"%N-%n", "n3-1"},    {"%x-%5j", "train-00042"}, {"%q%", "%q%"},
+    };
+    struct request request = {.slurm = {.job = "42", .step = "7"}};
+    request.env = words_of("SLURM_ARRAY_JOB_ID=40 SLURM_ARRAY_TASK_ID=2 SLURM_JOB_NAME=train");
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        strcpy(request.options.text[OPTION_REPORT], rows[i][0]);
+        assert_row(rows[i][0], report_name(&request, "n3", 1), rows[i][1]);
+    }
+    request_clear(&request);
 }
 
 static void a_job_is_requeued_only_with_a_new_exclusion(void **state)
@@ -196,10 +204,10 @@ static void slurm_is_asked_for_what_the_job_asked(void **state)
 {
     (void)state;
     static const char *const rows[][2] = {
-        {" Partition=a NumNodes=2 NumTasks=4 CPUs/Task=1 NtasksPerN:B:S:C=0:0:*:* QOS=(null)\n"
+        {" Partition=a NumNodes=2 NumTasks=4 CPUs/Task=1 TasksPerNode=0 QOS=(null)\n"
          " MinMemoryNode=0 Features=(null) TresPerNode=gres:gpu:a100:4,gres:nic\n",
          "--nodes=2-2 --ntasks=4 --partition=a --cpus-per-task=1 --gres=gpu:a100:4,nic"},
-        {" NumNodes=4 NumTasks=8 ReqTRES=cpu=4,node=2,billing=4 NtasksPerN:B:S:C=2:0:*:*\n"
+        {" NumNodes=4 NumTasks=8 ReqTRES=cpu=4,node=2,billing=4 TasksPerNode=2\n"
          " MinMemoryCPU=2G Features=[a*1&b*1] TresPerTask=cpu=2,gres/gpu=1 TresPerJob=gres/gpu:8\n",
          "--nodes=2-4 --ntasks-per-node=2 --constraint=[a*1&b*1] --mem-per-cpu=2G --gpus=8 "
          "--gpus-per-task=1"},
@@ -216,7 +224,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(warnings_come_first_and_one_exclude_last),
         cmocka_unit_test(many_of_a_kind_are_summed_up),
-        cmocka_unit_test(the_reports_name_takes_job_and_step),
+        cmocka_unit_test(the_reports_name_takes_slurms_patterns),
         cmocka_unit_test(a_job_is_requeued_only_with_a_new_exclusion),
         cmocka_unit_test(the_policy_decides_what_is_printed_and_how_grave),
         cmocka_unit_test(a_cure_for_a_timeout_raises_one_phase_and_keeps_the_others),

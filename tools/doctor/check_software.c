@@ -1,16 +1,13 @@
-/* check_software.c - the plugin, its settings, its helper and Slurm's PMIx.
+/* check_software.c - the plugin, its helper and Slurm's PMIx.
  *
  * Whether something loads is left to srun to say, since only Slurm's programs can load it. */
 #include "tools/doctor/checks.h"
 
 #include "common/text.h"
-#include "findings/kinds.h"
-#include "net/interfaces.h"
 #include "spank_plugin/stamp.h"
 #include "tools/doctor/capture.h"
 #include "tools/doctor/command.h"
 
-#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -160,88 +157,13 @@ void check_plugin(struct installation *installation, struct results *results)
     free(path);
 }
 
-/* By the name alone, since any call on a FUSE file system that hangs can never be ended. */
-static bool is_on_fuse(const char *path)
-{
-    FILE *mounts = setmntent("/proc/self/mounts", "r");
-    bool fuse = false;
-    size_t longest = 0;
-    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
-        const char *rest = text_after(path, mount->mnt_dir);
-        if (rest && *rest == '/' && strlen(mount->mnt_dir) >= longest) {
-            longest = strlen(mount->mnt_dir);
-            fuse = text_after(mount->mnt_type, "fuse") != NULL;
-        }
-    }
-    if (mounts)
-        endmntent(mounts);
-    return fuse;
-}
-
-static void check_report(const struct installation *installation, struct results *results)
-{
-    const char *path = installation->options.text[OPTION_REPORT];
-    if (!is_on_fuse(path))
-        return;
-    results_add(results, RESULT_WARNING, "settings",
-                "report=%s is on FUSE; if that hangs, the report's writer cannot be killed, and "
-                "Slurm may drain the node",
-                path);
-    results_cure(results, "name a local folder in %s", installation->entry.where);
-}
-
-/* A step passes over these, with a warning. */
-static void check_fit(const struct installation *installation, struct results *results)
-{
-    char error[OPTION_ERROR_SIZE];
-    if (!kinds_confirm_site(&installation->options, error)) {
-        results_add(results, RESULT_PROBLEM, "settings", "%s", error);
-        results_cure(results,
-                     "mend %s, or upgrade this machine; until then, steps pass over that entry",
-                     installation->entry.where);
-    }
-    const char *wanted = installation->options.text[OPTION_INTERFACE];
-    char *others = interfaces_instead_of(wanted);
-    if (others) {
-        results_add(results, RESULT_WARNING, "settings",
-                    "interface=%s has no address on this machine, which has %s", wanted, others);
-        results_cure(results, "if steps run here, add one of those to interface= in %s",
-                     installation->entry.where);
-    }
-    free(others);
-}
-
-void check_settings(struct installation *installation, struct results *results)
-{
-    const struct plugstack_entry *entry = &installation->entry;
-    size_t before = results->count;
-    for (size_t i = 0; i < entry->arguments.count; i++) {
-        char error[OPTION_ERROR_SIZE];
-        if (options_set_site(&installation->options, entry->arguments.items[i], error))
-            continue;
-        results_add(results, RESULT_PROBLEM, "settings", "%s", error);
-        results_cure(results, "mend %s; until then, steps that ask for --ddp are refused",
-                     entry->where);
-    }
-    check_fit(installation, results);
-    check_report(installation, results);
-    if (!installation->options.enabled) {
-        results_add(results, RESULT_WARNING, "settings", "the plugin is switched off");
-        results_cure(results, "remove enabled= from %s", entry->where);
-    }
-    if (results->count > before)
-        return;
-    char *settings = strlist_join(&entry->arguments, " ");
-    results_add(results, RESULT_OK, "settings", "%s", *settings ? settings : "the defaults");
-    free(settings);
-}
-
 /* Steps run without these, but with less. */
 static void check_other_programs(const char *helpers, struct results *results)
 {
     static const char *const programs[][2] = {
         {"ddp-starter", "steps are checked before their task prologs and outside their containers"},
         {"ddp-relaunch", "spares, restarts and post-mortem checks do not work"},
+        {"ddp-slurm", "spares, restarts, post-mortem checks and requeueing do not work"},
         {"ddp-watch", "running steps are not watched"},
 #ifdef HAVE_NVML
         {"ddp-nvml", "the GPUs of a running job cannot be read"},

@@ -15,9 +15,11 @@ struct installation {
     char *helpers;          /* the folder that the plugin will use, or else the doctor's */
 };
 
-/* check_software.c. The first two need `entry`. */
-void check_plugin(struct installation *installation, struct results *results);
+/* check_settings.c. It needs `entry`. */
 void check_settings(struct installation *installation, struct results *results);
+
+/* check_software.c. The first needs `entry`. */
+void check_plugin(struct installation *installation, struct results *results);
 void check_helper(const struct installation *installation, struct results *results);
 void check_pmix(const struct installation *installation, struct results *results);
 
