@@ -46,6 +46,17 @@ void finding_blame(struct finding *finding, const char *node)
     strlist_add(&finding->exclude, node);
 }
 
+bool finding_doubts_hardware(const struct finding *finding)
+{
+    static const enum finding_id without_suspect[] = {
+        FINDING_RDMA_DOWN, FINDING_RDMA_ERRORS,    FINDING_PEER_PCIE,   FINDING_DRIVER_SILENT,
+        FINDING_LINK_SLOW, FINDING_LINK_RECOVERED, FINDING_NETWORK_SLOW};
+    for (size_t i = 0; i < COUNT_OF(without_suspect); i++)
+        if (finding_is(finding, without_suspect[i]))
+            return true;
+    return finding->exclude.count > 0;
+}
+
 size_t findings_errors(const struct findings *list, size_t first)
 {
     size_t errors = 0;

@@ -53,6 +53,9 @@ static inline bool finding_is(const struct finding *finding, enum finding_id id)
 /* Names a node as a suspect: adds it to `nodes` and to `exclude`. */
 void finding_blame(struct finding *finding, const char *node);
 
+/* Whether it speaks against a node, a GPU or a link, even if only as a warning. */
+bool finding_doubts_hardware(const struct finding *finding);
+
 /* How many findings from index `first` on are faults or refusals. */
 size_t findings_errors(const struct findings *list, size_t first);
 

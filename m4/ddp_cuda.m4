@@ -86,10 +86,10 @@ AC_DEFUN([DDP_CUDA], [
     AS_IF([test "$with_cuda" != no && test "$with_nccl" != no], [
         AS_IF([test -n "$cuda_missing" && test "$with_cuda$with_nccl" != autoauto],
             [AC_MSG_ERROR([cannot build the GPU checks: $cuda_missing])])
-        AS_IF([test -z "$cuda_missing" && test -n "$nvml_missing" &&
-               test "$with_nvml" != auto && test "$with_nvml" != no],
-            [AC_MSG_ERROR([cannot build the GPU health check: $nvml_missing])])
     ])
+    dnl Some toolkits lack nvml.h, and such a build could never say "ok" of a GPU.
+    AS_IF([test -z "$cuda_missing" && test -n "$nvml_missing" && test "$with_nvml" != no],
+        [AC_MSG_ERROR([cannot build the GPU health check: $nvml_missing, or go --without-nvml])])
 
     AS_IF([test -n "$cuda_missing"], [
         cuda_summary="GPU, peer and NCCL levels left out ($cuda_missing)"

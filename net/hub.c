@@ -175,7 +175,9 @@ void hub_watch(struct hub *hub, int fd, int tag)
 
 void hub_wake_on(struct hub *hub, int fd)
 {
-    epoll_ctl(hub->epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {NULL}});
+    struct epoll_event once = {EPOLLIN | EPOLLONESHOT, {NULL}};
+    if (epoll_ctl(hub->epoll, EPOLL_CTL_ADD, fd, &once) != 0) /* it has been waited for before */
+        epoll_ctl(hub->epoll, EPOLL_CTL_MOD, fd, &once);
 }
 
 void hub_unwatch(struct hub *hub, int fd)

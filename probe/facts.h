@@ -22,6 +22,7 @@ enum fabric_fault {
 struct gpu_facts {
     const char *name; /* the model */
     bool on_board;    /* no card: its NVLinks are soldered */
+    bool unread;      /* NVML could not be asked about its health */
     bool mig, lost;
     bool remap_failed, remap_pending;
     bool slowdown, hot; /* slowed by its hardware; slowed by heat */
@@ -38,7 +39,7 @@ struct gpu_facts {
 
 struct listed_gpu {
     const char *pci, *uuid, *name;
-    struct gpu_facts facts; /* on request, and only those that tell who uses it */
+    struct gpu_facts facts; /* on request */
 };
 
 struct gpu_listing {

@@ -2,7 +2,7 @@
 #include "probe/protocol.h"
 
 #define WIRE_OWNER struct gpu_facts
-static WIRE_TYPE(gpu_facts_type, WIRE(name), WIRE(on_board), WIRE(mig), WIRE(lost),
+static WIRE_TYPE(gpu_facts_type, WIRE(name), WIRE(on_board), WIRE(unread), WIRE(mig), WIRE(lost),
                  WIRE(remap_failed), WIRE(remap_pending), WIRE(slowdown), WIRE(hot), WIRE(fabric),
                  WIRE(fabric_fault), WIRE(recovery), WIRE(ecc_errors), WIRE(nvlinks, .unset = -1),
                  WIRE(pcie_width), WIRE(pcie_max_width), WIRE(total_mib), WIRE(used_mib),

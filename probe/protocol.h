@@ -126,7 +126,7 @@ enum probe_cause {
     CAUSE_PEER_UNMAPPED,
 
     /* Of a failure of CUDA. */
-    CAUSE_NO_LIBRARY, /* libcuda.so.1 does not load */
+    CAUSE_NO_LIBRARY, /* libcuda.so.1 does not load, or is not the driver's */
     CAUSE_NO_DRIVER,  /* it does not start */
     CAUSE_HARDWARE,   /* its error names the GPU's memory or links */
 

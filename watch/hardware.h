@@ -13,6 +13,9 @@ struct hardware {
     struct gpu_sampler *sampler;
     struct gpu_sample sample; /* the latest */
     double next_sample, next_take, next_rdma;
+    int samples_due; /* for hardware_look_again() */
+    double samples_deadline;
+    bool tasks_ended;
     struct worker *rdma_worker;
     struct strlist rdma_seen;
     struct strlist told; /* each event is told once */
@@ -22,6 +25,9 @@ void hardware_open(struct hardware *hardware, const struct node *node);
 
 /* These add to the news' events, and never wait. */
 void hardware_look(struct hardware *hardware, double now, struct news *news);
+
+/* When a task has ended: asks for a fresh sample, which is due for two seconds at most. */
+void hardware_look_again(struct hardware *hardware, double now, struct news *news);
 
 /* True if there is a new sample. */
 bool hardware_take_sample(struct hardware *hardware, double now, struct news *news);

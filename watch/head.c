@@ -233,7 +233,7 @@ bool watch_head_work(struct watch_head *head, bool leaving, double now)
     bool busy = deeds_do(&head->deeds, head->node, &head->outcome);
     if (busy && leaving)
         hub_wake_on(head->hub, worker_fd(head->deeds.worker));
-    return busy || (judge->first.rank >= 0 && !judge->named);
+    return busy || judge->looking || (judge->first.rank >= 0 && !judge->named);
 }
 
 void watch_head_leave(struct watch_head *head)

@@ -15,7 +15,7 @@
 struct tally {
     long running, ended, failed, alike;
     long confirmed; /* of those running, on nodes that have answered since they were asked */
-    bool unheard, unwatched, uninformed, moving, uses_gpus;
+    bool unheard, unwatched, uninformed, moving, uses_gpus, looking;
 };
 
 void judge_open(struct judge *judge, double now)
@@ -127,6 +127,7 @@ static struct tally count(const struct judge *judge, double now)
         tally.running += news->running;
         tally.confirmed += news->asked ? news->running : 0;
         tally.uninformed |= !news->named;
+        tally.looking |= news->looking;
         tally.uses_gpus |= news->uses_gpus;
         /* Nodes resume, and tell of it, at different moments. */
         tally.moving |= news->moving && now - node->moving_since >= 2 * WATCH_LOOK_SECONDS + 1;
@@ -179,7 +180,7 @@ static void judge_failure(struct judge *judge, const struct tally *tally, double
     bool doubt = judge->calls_roll && tally->uninformed;
     if (!judge->over && !ended && settled && !doubt && now >= judge->first.time + judge->grace)
         judge->expired = true;
-    judge->over |= ended || judge->expired;
+    judge->over |= (ended && !tally->looking) || judge->expired;
 }
 
 static void name_lost_nodes(struct judge *judge, enum node_state state, double now)
@@ -220,6 +221,7 @@ void judge_decide(struct judge *judge, double now, bool hurry)
     struct tally tally = count(judge, now);
     judge->running = tally.running;
     judge->failed = tally.failed;
+    judge->looking = tally.looking;
     judge_failure(judge, &tally, now, hurry);
     /* A failed step may be about to end, and this head with it. */
     name_lost_nodes(judge, NODE_SILENT, hurry || judge->named ? now + SETTLE_SECONDS : now);

@@ -43,6 +43,7 @@ struct judge {
     /* What it has found. */
     struct first_failure first;
     long running, failed;
+    bool looking;   /* some node has yet to tell what its GPUs show */
     bool asks;      /* whether the nodes that seem to run still do */
     bool named;     /* `first` is final */
     bool inherited; /* and an earlier head has told of it */

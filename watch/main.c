@@ -120,7 +120,7 @@ static bool is_finished(const struct watcher *watcher, double now)
 {
     const struct tasks *tasks = &watcher->tasks;
     bool unnoted = watcher->news.running == 0 && now > tasks->changed + UNNOTED_SECONDS;
-    return !tasks->held && (tasks->done || unnoted);
+    return !tasks->held && !watcher->news.looking && (tasks->done || unnoted);
 }
 
 /* Under the user's --kill-on-bad-exit, srun drops the output that is still on its way when it hears
@@ -128,6 +128,8 @@ static bool is_finished(const struct watcher *watcher, double now)
 static bool awaits_head(const struct watcher *watcher, double now)
 {
     struct ruling ruling = ruling_of(watcher);
+    if (watcher->news.events.count) /* there has been no connection to send them on */
+        return true;
     bool ends_step = watcher->news.passed && watcher->node.request.slurm.kill_on_bad_exit;
     return watcher->news.failed && ((!ruling.heard && !ruling.named) ||
                                     (ends_step && now < watcher->leaving_since + OUTPUT_SECONDS));
@@ -142,6 +144,8 @@ static bool work(struct watcher *watcher, double now)
     if (watcher->leads)
         watch_head_work(&watcher->head, false, now);
     answer_parent(watcher, now);
+    if (watcher->news.looking)
+        hub_wake_on(watcher->hub, gpu_sampler_fd(watcher->senses.hardware.sampler));
     if (!is_finished(watcher, now))
         return true;
     watcher->leaving_since = fmin(watcher->leaving_since, now);

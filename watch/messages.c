@@ -13,7 +13,7 @@ static WIRE_TYPE(contact_type, WIRE(node, UNSET), WIRE(port), WIRE(name), WIRE(a
 #define WIRE_OWNER struct watch_plan
 WIRE_TYPE(watch_plan_type, WIRE(wanted), WIRE(ranks),
           WIRE_NESTED_ARRAY(contacts, contact_count, contact_type),
-          WIRE_NESTED(guess, findings_if_any_type));
+          WIRE_NESTED(guess, findings_if_any_type), WIRE(sound_gpus));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct watched_task
@@ -32,9 +32,9 @@ static WIRE_TYPE(failure_type, WIRE(rank, UNSET), WIRE(status), WIRE(age), WIRE(
 #define WIRE_OWNER struct news
 WIRE_TYPE(news_type, WIRE(node, UNSET), WIRE(name), WIRE(running), WIRE(ended),
           WIRE_NESTED(first, failure_type), WIRE(failed), WIRE(alike), WIRE(named), WIRE(asked),
-          WIRE(held), WIRE(passed), WIRE(leaving), WIRE_NESTED(halts, findings_if_any_type),
-          WIRE_NESTED(waste, findings_if_any_type), WIRE(moving), WIRE(uses_gpus),
-          WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu));
+          WIRE(held), WIRE(passed), WIRE(looking), WIRE(leaving),
+          WIRE_NESTED(halts, findings_if_any_type), WIRE_NESTED(waste, findings_if_any_type),
+          WIRE(moving), WIRE(uses_gpus), WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct ruling

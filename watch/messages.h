@@ -33,6 +33,7 @@ struct watch_plan {
     struct contact *contacts;
     size_t contact_count;
     struct findings guess; /* about idle GPUs, for when they cannot be measured */
+    bool sound_gpus;       /* the check has found nothing against them */
 };
 
 struct watched_task {
@@ -63,6 +64,7 @@ struct news {
     bool named;        /* this head or an earlier one has dealt with the first failure */
     bool asked;        /* it has had a ruling that `asks` */
     bool held, passed; /* its parent withholds the failure from srun, or has passed it on */
+    bool looking;      /* at its GPUs, after a task has ended; events may follow */
     bool leaving;
 
     /* These count only against a contrast, and are repeated while they last. */

@@ -1,4 +1,4 @@
-/* senses.c - what a watcher looks at from time to time. A short step pays for none of it. */
+/* senses.c - what a watcher looks at from time to time. */
 #include "watch/senses.h"
 
 #include <math.h>
@@ -74,12 +74,22 @@ static bool has_changed(struct senses *senses, const struct news *news)
     struct news standing = {.halts = news->halts,
                             .waste = news->waste,
                             .moving = news->moving,
+                            .looking = news->looking,
                             .uses_gpus = news->uses_gpus};
     json_t *json = wire_encode(&news_type, &standing);
     bool changed = !json_equal(json, senses->told);
     json_decref(senses->told);
     senses->told = json;
     return changed || news->events.count;
+}
+
+/* A failure may have its cause in the hardware, and the last task's end is the last chance. */
+static void look_after_endings(struct senses *senses, double now, struct news *news)
+{
+    int endings = news->failed + (news->first.rank >= 0) + (news->running == 0);
+    if (endings != senses->endings)
+        hardware_look_again(&senses->hardware, now, news);
+    senses->endings = endings;
 }
 
 bool senses_look(struct senses *senses, const struct tasks *tasks, double now, struct news *news)
@@ -92,12 +102,16 @@ bool senses_look(struct senses *senses, const struct tasks *tasks, double now, s
         news->moving = halts_describe(senses->views, senses->node, now, &news->halts);
         hardware_look(&senses->hardware, now, news);
     }
+    look_after_endings(senses, now, news);
+    bool was_looking = news->looking, periodic = !senses->hardware.samples_due;
     bool sampled = hardware_take_sample(&senses->hardware, now, news);
-    if (sampled)
+    news->looking = senses->hardware.samples_due > 0;
+    if (sampled && periodic)
         measure_waste(senses, now, news);
     if (ended_unmeasured(senses, now, news))
         guess(senses, news);
-    return (due || sampled || news->events.count) && has_changed(senses, news);
+    bool may_differ = due || sampled || news->looking != was_looking || news->events.count;
+    return may_differ && has_changed(senses, news);
 }
 
 void senses_close(struct senses *senses)

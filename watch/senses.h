@@ -15,6 +15,7 @@ struct senses {
     enum waste_kind waste;
     double waste_since;
     bool guessed;
+    int endings;  /* after which it has looked at the hardware again */
     json_t *told; /* the standing part of the news, as it last was */
 };
 

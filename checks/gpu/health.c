@@ -95,7 +95,7 @@ static void judge_recovery(enum recovery recovery, size_t slot, struct troubles 
                      "the driver asks for its work to be drained, so that it can recover");
 }
 
-static void judge_gpu(const struct gpu_facts *gpu, size_t slot, struct troubles *out)
+void health_judge_damage(const struct gpu_facts *gpu, size_t slot, struct troubles *out)
 {
     if (gpu->ecc_errors > 0)
         troubles_add(out, FINDING_ECC, slot, "%d uncorrected ECC error%s since the last reset",
@@ -113,7 +113,6 @@ static void judge_gpu(const struct gpu_facts *gpu, size_t slot, struct troubles 
                      "in thermal slowdown: too hot for its full clocks");
     judge_fabric(gpu->fabric_fault, slot, out);
     judge_recovery(gpu->recovery, slot, out);
-    judge_memory_use(gpu, slot, out);
 }
 
 void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubles *out)
@@ -132,7 +131,8 @@ void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubl
             troubles_add(out, FINDING_GPU_LOST, slot, "lost (fallen off the bus), as NVML reports");
             continue;
         }
-        judge_gpu(&gpus[slot], slot, out);
+        health_judge_damage(&gpus[slot], slot, out);
+        judge_memory_use(&gpus[slot], slot, out);
         if (best)
             judge_links(&gpus[slot], best, slot, out);
     }

@@ -1,6 +1,6 @@
 /* health.h - decide from facts about GPUs and nodes what deserves a word. Pure functions.
  *
- * Only a GPU that is lost or demands a reset must break a job, so all else is a warning. Where
+ * A GPU that is lost, or needs a reset, a reboot or replacing, is a fault; all else warns. Where
  * healthy machines differ by design (NVLink bridges, PCIe slots), the measure is
  * the rest of the step. */
 #ifndef DDP_CHECKS_GPU_HEALTH_H
@@ -16,7 +16,10 @@ struct node_facts {
     bool uses_rdma;            /* it has a port up, and the step needs a network */
 };
 
-/* `gpus` is indexed by slot. */
+/* What speaks against one GPU by itself, whoever is using it. */
+void health_judge_damage(const struct gpu_facts *gpu, size_t slot, struct troubles *out);
+
+/* That and all else. `gpus` is indexed by slot. */
 void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubles *out);
 
 void health_judge_nodes(const struct node_facts *nodes, size_t count, struct troubles *out);

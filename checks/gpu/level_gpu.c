@@ -48,6 +48,18 @@ static void judge_rdma(struct gpu_run *run)
     free(nodes);
 }
 
+static void admit_unread_health(struct gpu_run *run)
+{
+    for (size_t slot = 0; slot < run->levels->slot_count; slot++) {
+        const struct gpu_facts *facts = &run_result(run, slot)->facts;
+        const char *error = run->probes[run->probe_of[slot]].reply.nvml_error;
+        if (facts->unread && !facts->lost && run_passed(run, slot))
+            troubles_add(&run->troubles, FINDING_HEALTH_UNCHECKED, slot,
+                         "the GPUs' health is not checked: %s",
+                         *error ? error : "NVML does not show them all");
+    }
+}
+
 static void judge_health(struct gpu_run *run)
 {
     size_t count = run->levels->slot_count;
@@ -181,6 +193,7 @@ void level_gpu(struct check *check)
     if (needs_network(run)) /* otherwise no node counts as having a port up */
         judge_rdma(run);
     judge_health(run);
+    admit_unread_health(run);
     describe_software(run, check->software);
     run->ended |= *run->result->reason != '\0'; /* the later levels need every GPU open */
 }

@@ -23,6 +23,7 @@ static const struct {
     {FINDING_PROBE_LIMITED, LEVEL_NCCL},        {FINDING_NCCLS_DIFFER, LEVEL_NCCL},
     {FINDING_NCCL_UNUSABLE, LEVEL_NCCL},        {FINDING_NCCL_CONFINED, LEVEL_NCCL},
     {FINDING_NCCL_LONE_GPU, LEVEL_NCCL},        {FINDING_HOST_LIBRARIES, LEVEL_NCCL},
+    {FINDING_HEALTH_UNCHECKED, LEVEL_GPU},      {FINDING_PROBE_LIMITED, LEVEL_PEER},
 };
 
 static bool is_declined(const struct account_step *step, enum check_need need)
@@ -113,7 +114,7 @@ static unsigned admitted_levels(const struct finding *finding)
 static bool explains(const struct finding *finding, const struct gap *gap)
 {
     bool fits = gap->warning == FINDING_GPUS_FULL && finding_is(finding, FINDING_MEMORY_HELD);
-    if (gap->need == NEEDS_GPUS)
+    if (gap->need == NEEDS_GPUS && !finding_is(finding, FINDING_HEALTH_UNCHECKED))
         fits |= finding->severity != SEVERITY_WARNING || admitted_levels(finding) >> LEVEL_GPU & 1;
     return fits && strlist_has(&finding->nodes, gap->node);
 }
@@ -223,6 +224,9 @@ struct account account_settle(const struct account_step *step, const struct cove
             account.shortfall = level;
     }
     account.complete = !failed && !account.shortfall && !coverage->gap_count;
-    account.reusable = account.complete ? ran : 0;
+    for (size_t i = 0; i < findings->count; i++)
+        account.doubts_hardware |= finding_doubts_hardware(findings->items[i]);
+    if (account.complete && !account.doubts_hardware)
+        account.reusable = ran;
     return account;
 }

@@ -25,6 +25,7 @@ struct account_step {
 struct account {
     bool complete;              /* every wanted level ran, on every node and GPU: "ok" */
     enum check_level shortfall; /* the first that did not, or else LEVEL_ROLL_CALL */
+    bool doubts_hardware;       /* so no earlier check may be reused either */
     unsigned reusable;          /* a bit for each level that a later step may take over */
 };
 

@@ -182,11 +182,13 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
     if (status != 0)
         output_await(&fleet->loop); /* the first task to exit ends the step */
     const struct findings *findings = &head->verdict.report.findings;
-    struct final final = {status, memo, .forget = findings_errors(findings, 0) > 0};
+    struct final final = {status, memo,
+                          .forget = findings_errors(findings, 0) || head->account.doubts_hardware};
     if (status != 0 && head->task->request.origin.by_ddp_run)
         final.findings = *findings;
     if (status == 0)
         watch_plan_complete(&head->watch, fleet, layout);
+    head->watch.sound_gpus = head->verdict.report.gpus_checked && !head->account.doubts_hardware;
     final.watch = head->watch;
     dismiss(fleet, final);
     bridge_stop(head->bridge);

@@ -95,6 +95,12 @@ bool driver_is_broken(void)
            init_result != CUDA_ERROR_STUB_LIBRARY;
 }
 
+bool driver_lacks_library(void)
+{
+    return driver_load() || init_result == CUDA_ERROR_STUB_LIBRARY ||
+           init_result == CUDA_ERROR_COMPAT_NOT_SUPPORTED_ON_DEVICE;
+}
+
 bool driver_is_too_old(void)
 {
     return missing_symbol != NULL;

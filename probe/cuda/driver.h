@@ -52,6 +52,9 @@ bool driver_is_too_old(void);
 /* Whether driver_init() failed for another reason than that this machine has no GPU. */
 bool driver_is_broken(void);
 
+/* The loader's path leads to no libcuda, or to one that is not this driver's, such as a stub. */
+bool driver_lacks_library(void);
+
 /* Writes "CUDA_ERROR_NAME (what it means)" and returns `text`. */
 const char *driver_describe(CUresult result, char text[DRIVER_TEXT_SIZE]);
 

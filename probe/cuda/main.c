@@ -71,8 +71,10 @@ static void list_gpus(const struct probe_request *request, struct probe_reply *r
     if (!request->facts)
         return;
     nvml_facts_start(reply);
-    for (size_t i = 0; i < listing->count; i++)
+    for (size_t i = 0; i < listing->count; i++) {
         nvml_facts_before(listing->gpus[i].pci, &listing->gpus[i].facts);
+        nvml_facts_after(listing->gpus[i].pci, &listing->gpus[i].facts);
+    }
     reply->nccl = nccl_library_facts();
 }
 
@@ -92,7 +94,8 @@ static void open_without_driver(size_t count, const char *error, struct probe_re
     for (struct gpu_result *gpu = reply->gpus; gpu < reply->gpus + count; gpu++) {
         *gpu = gpu_result_empty();
         gpu->status = skip ? GPU_SKIPPED : GPU_FAILED;
-        gpu->cause = skip ? CAUSE_UNKNOWN : driver_load() ? CAUSE_NO_LIBRARY : CAUSE_NO_DRIVER;
+        if (!skip)
+            gpu->cause = driver_lacks_library() ? CAUSE_NO_LIBRARY : CAUSE_NO_DRIVER;
         gpu->text = must_strdup(foreign ? "not NVIDIA's" : error);
     }
 }

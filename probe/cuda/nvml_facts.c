@@ -28,6 +28,9 @@ enum {
     NVLINK_ASLEEP = 2,
     ACTION_RESET = 1,
     ACTION_REBOOT = 2,
+    ACTION_DRAIN_AND_RESET = 4,
+    ACTION_BUS_RESET = 6,
+    ACTION_SYSTEM_REBOOT = 7,
     FABRIC_NOT_SUPPORTED = 0,
     FABRIC_COMPLETED = 3,
     SUMMARY_HEALTHY = 1,
@@ -315,8 +318,11 @@ static void read_fabric(nvmlDevice_t gpu, struct gpu_facts *facts)
 static void read_recovery_action(nvmlDevice_t gpu, struct gpu_facts *facts)
 {
     unsigned action = read_field(gpu, FIELD_RECOVERY_ACTION, 0, facts);
-    if (action == ACTION_RESET || action == ACTION_REBOOT)
-        facts->recovery = action == ACTION_RESET ? RECOVERY_RESET : RECOVERY_REBOOT;
+    if (action == ACTION_REBOOT || action == ACTION_SYSTEM_REBOOT)
+        facts->recovery = RECOVERY_REBOOT;
+    else if (action == ACTION_RESET || action == ACTION_DRAIN_AND_RESET ||
+             action == ACTION_BUS_RESET)
+        facts->recovery = RECOVERY_RESET;
     else if (action && facts->recovery == RECOVERY_NONE)
         facts->recovery = RECOVERY_DRAIN;
 }
@@ -324,8 +330,10 @@ static void read_recovery_action(nvmlDevice_t gpu, struct gpu_facts *facts)
 void nvml_facts_after(const char *pci, struct gpu_facts *facts)
 {
     nvmlDevice_t gpu;
-    if (!ready || !answered(facts, nvml.Handle(pci, &gpu)))
+    if (!ready || !answered(facts, nvml.Handle(pci, &gpu))) {
+        facts->unread = true;
         return;
+    }
     /* A change of clocks shows as a slowdown for a moment, so it must be seen twice. */
     unsigned long long reasons = clock_reasons(gpu, facts);
     if (!(reasons & HARDWARE_SLOWDOWN))
@@ -370,7 +378,8 @@ void nvml_facts_before(const char *pci, struct gpu_facts *facts)
 
 void nvml_facts_after(const char *pci, struct gpu_facts *facts)
 {
-    (void)pci, (void)facts;
+    (void)pci;
+    facts->unread = true;
 }
 
 #endif

@@ -53,7 +53,7 @@ static void gpus_are_judged_against_their_like(void **state)
         {"remap failed",
          {.name = "A"},
          {"A", .remap_failed = true, .remap_pending = true},
-         "gpu_remap_failed@n2"},
+         "gpu_remap_failed!@n2"},
         {"all slowed", {"A", .slowdown = true}, {"A", .slowdown = true}, "gpu_slowdown@n1,n2,n3"},
         {"fabric",
          {.name = "A"},

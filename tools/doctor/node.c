@@ -5,6 +5,7 @@
  * status 75, so that is given only for a finding that blames the node. */
 #include "tools/doctor/command.h"
 
+#include "checks/gpu/health.h"
 #include "common/clock.h"
 #include "common/launch.h"
 #include "common/status.h"
@@ -120,6 +121,18 @@ static void add_fault(struct examination *exam, enum finding_id id, const char *
     free(detail);
 }
 
+/* What NVML says of a GPU needs no context on it. Its memory may well be in use. */
+static void judge_unopened(struct examination *exam, const struct listed_gpu *gpu)
+{
+    struct gpu_levels node = {.slots = &(struct gpu_slot){.pci = gpu->pci},
+                              .node_names = &exam->task.request.layout.node_name};
+    struct troubles troubles = {0};
+    health_judge_damage(&gpu->facts, 0, &troubles);
+    troubles_report(&troubles, &node, &exam->verdict.report.findings);
+    if (findings_errors(&exam->verdict.report.findings, 0))
+        exam->verdict.checks[LEVEL_GPU].status = CHECK_FAIL;
+}
+
 /* Returns whether CUDA shows all of the node's GPUs, which it does not under MIG. */
 static bool choose_idle(struct examination *exam, const struct gpu_listing *listing)
 {
@@ -133,8 +146,10 @@ static bool choose_idle(struct examination *exam, const struct gpu_listing *list
                       "GPU %s is lost (fallen off the bus), as NVML reports", pci);
         } else if (gpu->mig || text_after(uuid, "MIG")) {
             countable = false;
+            judge_unopened(exam, &listing->gpus[i]);
             strlist_addf(&exam->notes, "GPU %s is split by MIG, and was not opened", pci);
         } else if (!exam->all && gpu_is_in_use(gpu)) {
+            judge_unopened(exam, &listing->gpus[i]);
             strlist_addf(&exam->notes, "GPU %s %s, and was not opened", pci,
                          gpu->total_mib ? "is in use" : "may be in use, as NVML does not say");
         } else if (*uuid) {
@@ -208,6 +223,12 @@ static void describe_step(struct request *request, const char *gpus, const char 
 
 static int test_idle_gpus(struct examination *exam, const char *helpers)
 {
+    const char *name = exam->task.request.layout.node_name;
+    if (exam->idle.count == 0 && exam->shown > 0)
+        findings_raise(&exam->verdict.report.findings, FINDING_GPUS_UNOPENED,
+                       "%s: none of its GPUs was opened", name);
+    if (exam->idle.count == 0)
+        return 0;
     int channel[2];
     if (sodium_init() < 0 || pipe2(channel, O_CLOEXEC | O_NONBLOCK) != 0)
         return doctor_refuse("cannot make a key and a pipe for the helper");
@@ -270,10 +291,21 @@ static int judge(struct examination *exam)
     return blamed ? STATUS_FAULT : findings_errors(findings, 0) ? STATUS_REFUSED : 0;
 }
 
+/* Whether every GPU was opened, and had its health read. The line tells of the other levels. */
+static bool is_complete(const struct examination *exam)
+{
+    const struct findings *findings = &exam->verdict.report.findings;
+    for (size_t i = 0; i < findings->count; i++)
+        if (finding_is(findings->items[i], FINDING_HEALTH_UNCHECKED))
+            return false;
+    return exam->idle.count == exam->shown &&
+           exam->verdict.checks[LEVEL_GPU].status != CHECK_SKIPPED;
+}
+
 static void print_levels(const struct examination *exam)
 {
-    printf("ok: %s has %zu GPU%s", exam->task.request.layout.node_name, exam->shown,
-           text_plural((long)exam->shown));
+    printf("%s: %s has %zu GPU%s", is_complete(exam) ? "ok" : "partly checked",
+           exam->task.request.layout.node_name, exam->shown, text_plural((long)exam->shown));
     if (exam->shown)
         printf(", %zu of them opened", exam->idle.count);
     for (size_t level = LEVEL_GPU; level < exam->helpers_report.check_count; level++) {
@@ -326,7 +358,7 @@ int doctor_node(int argc, char **argv)
     exam.task.request.layout.node_name = name;
     exam.task.started = clock_awake();
     status = count_gpus(&exam, helpers);
-    if (status == 0 && exam.verdict.report.findings.count == 0 && exam.idle.count > 0)
+    if (status == 0 && findings_errors(&exam.verdict.report.findings, 0) == 0)
         status = test_idle_gpus(&exam, helpers);
     if (status == 0) {
         read_xids(&exam);

@@ -32,7 +32,7 @@ static void report(const char *node, const struct repeated_xid *xid, struct find
                    struct strlist *notes)
 {
     char *text = describe(xid);
-    enum xid_kind kind = xid_kind(xid->last.code);
+    enum xid_kind kind = xid->last.kind;
     if (kind == XID_FATAL) {
         struct finding *finding =
             findings_raise(findings, FINDING_LOGGED_XID, "%s: %s", node, text);
@@ -54,8 +54,8 @@ bool xids_read(const struct xid_search *search, struct findings *findings, struc
         if (xid.time < search->since || (search->pci && !strlist_has(search->pci, xid.pci)))
             continue;
         size_t i = 0;
-        while (i < count &&
-               (seen[i].last.code != xid.code || strcmp(seen[i].last.pci, xid.pci) != 0))
+        while (i < count && (seen[i].last.code != xid.code || seen[i].last.kind != xid.kind ||
+                             strcmp(seen[i].last.pci, xid.pci) != 0))
             i++;
         if (i == count && count < MOST_KINDS)
             seen[count++].count = 0;

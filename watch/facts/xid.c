@@ -9,8 +9,10 @@
 #include <unistd.h>
 
 enum { LONGEST_RECORD = 8192, MOST_READS = 1 << 18 };
+enum { FIRST_NVLINK5_XID = 144, LAST_NVLINK5_XID = 150 };
 
-/* Fatal are those on which DCGM and the cloud providers' health checks agree. */
+/* By NVIDIA's Xid catalogue. Fatal are those after which it asks for a reset or a restart. For 144
+ * to 149 that depends on the severity, which only the kernel's log gives. */
 static const struct known_xid {
     int code;
     enum xid_kind kind;
@@ -19,16 +21,38 @@ static const struct known_xid {
     {13, XID_PROGRAM, "an exception in a kernel"},
     {31, XID_PROGRAM, "an access to a bad address"},
     {43, XID_PROGRAM, "a program's work was stopped after its own error"},
-    {45, XID_PROGRAM, "a program's work was cleaned up"},
+    {45, XID_OTHER, "work was cleaned up after an earlier error, or after a kill"},
+    {46, XID_FATAL, "it has stopped processing"},
     {48, XID_FATAL, "an uncorrectable memory error"},
+    {54, XID_OTHER, "its auxiliary power is not connected"},
+    {62, XID_FATAL, "its internal micro-controller has halted"},
     {63, XID_OTHER, "a bad row of memory is to be remapped"},
     {64, XID_FATAL, "a bad row of memory could not be remapped"},
     {74, XID_FATAL, "an NVLink error"},
     {79, XID_FATAL, "it has fallen off the bus"},
-    {94, XID_OTHER, "a memory error that hit one program"},
-    {95, XID_OTHER, "a memory error that may have hit every program"},
+    {92, XID_OTHER, "many corrected memory errors"},
+    {94, XID_OTHER, "a contained memory error, which hit one program"},
+    {95, XID_FATAL, "an uncontained memory error, which may have hit every program"},
+    {109, XID_FATAL, "a context switch has timed out"},
+    {110, XID_FATAL, "a security fault"},
     {119, XID_FATAL, "its firmware does not answer"},
     {120, XID_FATAL, "its firmware has failed"},
+    {136, XID_FATAL, "the training of a link has failed"},
+    {137, XID_PROGRAM, "an access over NVLink without the right to it"},
+    {140, XID_FATAL, "an unrecovered ECC error"},
+    {143, XID_FATAL, "it has failed to initialise"},
+    {144, XID_OTHER, "an NVLink error, in the unit SAW"},
+    {145, XID_OTHER, "an NVLink error, in the unit RLW"},
+    {146, XID_OTHER, "an NVLink error, in the unit TLW"},
+    {147, XID_OTHER, "an NVLink error, in the unit TREX"},
+    {148, XID_OTHER, "an NVLink error, in the unit NVLPW_CTRL"},
+    {149, XID_OTHER, "an NVLink error, in the unit NETIR"},
+    {150, XID_FATAL, "an NVLink error, in the unit MSE"},
+    {151, XID_FATAL, "the rotation of its keys has failed"},
+    {154, XID_OTHER, "the recovery that the driver asks for has changed"},
+    {155, XID_FATAL, "an NVLink error that software has raised"},
+    {156, XID_FATAL, "a faulty unit is to be retired"},
+    {158, XID_FATAL, "a fatal timeout"},
 };
 
 static struct known_xid look_up(int code)
@@ -84,6 +108,9 @@ bool xid_parse(const char *record, struct xid *xid)
         return false;
     long code = strtol(rest + strlen("): "), NULL, 10);
     xid->code = code > 0 && code < 1000 ? (int)code : 0;
+    xid->kind = xid_kind(xid->code);
+    if (code >= FIRST_NVLINK5_XID && code <= LAST_NVLINK5_XID && strstr(rest, " Fatal "))
+        xid->kind = XID_FATAL;
     xid->time = (double)strtoull(time + 1, NULL, 10) / 1e6;
     return xid->code > 0;
 }

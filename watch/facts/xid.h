@@ -17,8 +17,9 @@ NEVER_NULL char *xid_describe(int code);
 
 struct xid {
     int code;
-    char pci[20]; /* as 0000:1a:00.0 */
-    double time;  /* near to what clock_now() was */
+    enum xid_kind kind; /* the record can make it graver than its code alone */
+    char pci[20];       /* as 0000:1a:00.0 */
+    double time;        /* near to what clock_now() was */
 };
 
 /* False if this record of /dev/kmsg tells of none. */
