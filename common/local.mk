@@ -6,6 +6,7 @@ common_libcommon_la_SOURCES = \
 	common/capture.c common/capture.h \
 	common/clock.c common/clock.h \
 	common/command.c common/command.h \
+	common/cpu_wait.c common/cpu_wait.h \
 	common/delegate.c common/delegate.h \
 	common/descriptors.c common/descriptors.h \
 	common/exits.c common/exits.h \

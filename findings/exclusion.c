@@ -1,9 +1,9 @@
 /* exclusion.c - which nodes a user is told to leave out.
  *
- * A node is excluded on first-hand evidence against its hardware, or if another node has passed the
- * test that it failed. Otherwise the cause may be one that all nodes share, such as a limit, a
- * library or a variable, and the next nodes would do no better. A node that was lost, or never
- * came, has passed nothing. */
+ * A node is excluded on first-hand evidence against its hardware, or if most of the others have
+ * passed the test that it failed. Otherwise the cause may be one that all nodes share, such as a
+ * limit, a library or a variable, and the next nodes would do no better. A node that was lost, or
+ * never came, has passed nothing. */
 #include "findings/exclusion.h"
 #include "common/text.h"
 
@@ -11,7 +11,8 @@
 #include <string.h>
 
 #define NO_CONTRAST                                                                           \
-    "no other node passed this test, so none is excluded: look first at what they all share " \
+    "too few other nodes passed this test, so none is excluded: look first at what they all " \
+    "share "                                                                                  \
     "(limits, libraries, variables)"
 
 static bool is_absence(const struct finding *finding)
@@ -38,13 +39,14 @@ static size_t count_not_passed(const struct findings *findings, const char *kind
 static bool is_carried(const struct finding *finding, struct exclusion_step step, size_t not_passed)
 {
     bool some_are_spared = not_passed < step.node_count;
+    bool most_passed = 2 * not_passed <= step.node_count;
     switch (finding->evidence.basis) {
     case BASIS_HARDWARE: /* a mere blemish that every node has is the machine's design */
         return finding->severity != SEVERITY_WARNING || some_are_spared || step.node_count == 1;
     case BASIS_SOME_NODES:
-        return some_are_spared && finding->evidence.passed > 0;
+        return most_passed && finding->evidence.passed >= not_passed;
     default:
-        return some_are_spared;
+        return most_passed;
     }
 }
 

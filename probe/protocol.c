@@ -72,12 +72,12 @@ WIRE_TYPE(probe_request_type, WIRE(op, .names = op_names), WIRE(seconds), WIRE(s
 
 #define WIRE_OWNER struct gpu_result
 WIRE_TYPE(gpu_result_type, WIRE(status), WIRE(stage), WIRE(cause), WIRE(text), WIRE(wrong),
-          WIRE(seconds), WIRE(took), WIRE_NESTED(facts, gpu_facts_type), WIRE(capacity),
-          WIRE(handle), WIRE(caught_flip), WIRE(no_access), WIRE(pcie));
+          WIRE(seconds), WIRE(took), WIRE(starved), WIRE_NESTED(facts, gpu_facts_type),
+          WIRE(capacity), WIRE(handle), WIRE(caught_flip), WIRE(no_access), WIRE(pcie));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct probe_reply
-WIRE_TYPE(probe_reply_type, WIRE(outcome), WIRE(error),
+WIRE_TYPE(probe_reply_type, WIRE(outcome), WIRE(out_of_memory), WIRE(error),
           WIRE_NESTED_ARRAY(gpus, gpu_count, gpu_result_type),
           WIRE_NESTED(listing, gpu_listing_type), WIRE(driver), WIRE(cuda), WIRE(nvml_error),
           WIRE_NESTED(host, host_facts_type), WIRE_NESTED(nccl, nccl_facts_type),

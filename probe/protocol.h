@@ -18,6 +18,10 @@ enum {
     PROBE_LEAST_BYTES = 256 * 1024, /* every buffer holds this many */
 };
 
+/* In the probe's environment: the folder of the program's python, if the command names it, or ""
+ * for a compiled program. */
+#define PROBE_PYTHON_VARIABLE "DDP_PROBE_PYTHON"
+
 enum probe_op {
     OP_NONE,
     OP_LIST,        /* starts the driver, but makes no context */
@@ -148,6 +152,7 @@ struct gpu_result {
     const char *text;     /* why it failed or was skipped */
     size_t wrong;         /* words that failed verification */
     double seconds, took; /* for one timed operation, and for the whole request */
+    double starved;       /* while it was timed: see cpu_wait_share() */
 
     /* OP_OPEN */
     struct gpu_facts facts;
@@ -170,6 +175,7 @@ enum probe_outcome {
 struct probe_reply {
     enum probe_outcome outcome; /* whoever waits for the probe sets it */
     const char *error;          /* why the whole request failed, or how the probe ended */
+    bool out_of_memory;         /* it crashed because a limit on memory was reached */
     struct gpu_result *gpus;
     size_t gpu_count;
 

@@ -88,7 +88,7 @@ static enum grade grade_link(const struct trial *trial, const struct link_result
     double least = trial->pass == PASS_FLOOR
                        ? survey->floor_gbps * link_floor_share(survey, link)
                        : link_usual_gbps(survey, trial->medians, link) * LINK_SLOW_SHARE;
-    return link->gbps < least ? GRADE_BAD : GRADE_GOOD;
+    return link_possible_gbps(link) < least ? GRADE_BAD : GRADE_GOOD;
 }
 
 static void grade_links(struct trial *trial)
@@ -246,7 +246,8 @@ static void report_links(const struct trial *trial, struct link_results *bad)
 static bool stands_alone(const struct trial *trial, const struct link_result *link)
 {
     return trial->pass != PASS_SLOW ||
-           link->gbps < link_usual_gbps(trial->survey, trial->medians, link) * LINK_LONE_SLOW_SHARE;
+           link_possible_gbps(link) <
+               link_usual_gbps(trial->survey, trial->medians, link) * LINK_LONE_SLOW_SHARE;
 }
 
 static void report(struct trial *trial)

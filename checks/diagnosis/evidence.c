@@ -42,14 +42,17 @@ static int compare_links(const void *one, const void *other)
                         *(const struct link_result *const *)other);
 }
 
-static void merge(struct evidence *evidence, struct link_result *known,
+/* `readings` counts the earlier timings. */
+static void merge(struct evidence *evidence, struct link_result *known, unsigned readings,
                   const struct link_result *fresh)
 {
     if (known->status == LINK_CORRUPT)
         return;
     if (link_failed(known) && fresh->status == LINK_OK)
         link_results_add(&evidence->recovered, known);
-    if (fresh->status != known->status || (link_timed(fresh) && fresh->gbps > known->gbps))
+    if (link_timed(known) && link_timed(fresh))
+        link_add_reading(known, readings, fresh);
+    else if (fresh->status != known->status || link_timed(fresh))
         *known = *fresh;
 }
 
@@ -75,7 +78,7 @@ void evidence_add(struct evidence *evidence, const struct link_results *results)
             continue;
         }
         if (count > 0 && link_compare(&links[count - 1], fresh[j]) == 0)
-            merge(evidence, &links[count - 1], fresh[j]);
+            merge(evidence, &links[count - 1], readings[count - 1], fresh[j]);
         else
             links[count++] = *fresh[j];
         readings[count - 1] += link_timed(fresh[j++]);
@@ -87,7 +90,7 @@ void evidence_add(struct evidence *evidence, const struct link_results *results)
     evidence->readings = readings;
 }
 
-/* Would it be reported? */
+/* Would it be reported, unless a starved CPU explains it? */
 static bool is_slow(const struct survey *survey, const struct link_medians *medians,
                     const struct link_result *link)
 {

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#define STEADY_SHARE 0.95
+
 void link_results_add(struct link_results *list, const struct link_result *link)
 {
     list->items = must_grow(list->items, list->count, sizeof(*list->items));
@@ -59,6 +61,22 @@ bool link_failed(const struct link_result *link)
 bool link_timed(const struct link_result *link)
 {
     return link->status == LINK_OK && link->gbps > 0 && isfinite(link->gbps);
+}
+
+void link_add_reading(struct link_result *known, unsigned earlier, const struct link_result *fresh)
+{
+    if (earlier > 0)
+        known->worst_gbps = fmin(earlier > 1 ? known->worst_gbps : known->gbps, fresh->gbps);
+    known->gbps = fmax(known->gbps, fresh->gbps);
+    known->starved = (known->starved * earlier + fresh->starved) / (earlier + 1);
+}
+
+double link_possible_gbps(const struct link_result *link)
+{
+    bool steady = link->worst_gbps == 0 || link->worst_gbps > link->gbps * STEADY_SHARE;
+    if (steady)
+        return link->gbps;
+    return link->starved < 1 ? link->gbps / (1 - link->starved) : INFINITY;
 }
 
 static bool end_valid(const struct survey *survey, int node, int gpu)

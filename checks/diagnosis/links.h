@@ -44,6 +44,13 @@ double link_usual_gbps(const struct survey *survey, const struct link_medians *m
 bool link_failed(const struct link_result *link);
 bool link_timed(const struct link_result *link);
 
+/* Keeps the best rate, the worst and the mean starvation, of `fresh` and the `earlier` readings. */
+void link_add_reading(struct link_result *known, unsigned earlier, const struct link_result *fresh);
+
+/* The rate that it might have reached, had neither end waited for a CPU. Such waits scatter the
+ * readings, so readings that agree are the link's own rate. */
+double link_possible_gbps(const struct link_result *link);
+
 /* Does it join two different nodes of the survey, at GPUs that they have? */
 bool link_valid(const struct survey *survey, const struct link_result *link);
 

@@ -17,12 +17,14 @@ struct adapter {
     struct rail_lag seen;
     size_t peer_count; /* up to two: with one peer, the rate may be that peer's */
     int rail;
+    double possible_gbps; /* the best by link_possible_gbps() */
 };
 
-static void add_reading(struct adapter *adapter, int peer, double gbps)
+static void add_reading(struct adapter *adapter, int peer, const struct link_result *link)
 {
     struct rail_lag *seen = &adapter->seen;
-    seen->gbps = fmax(seen->gbps, gbps);
+    seen->gbps = fmax(seen->gbps, link->gbps);
+    adapter->possible_gbps = fmax(adapter->possible_gbps, link_possible_gbps(link));
     if (adapter->peer_count == 0 || (adapter->peer_count == 1 && seen->peers[0] != peer))
         seen->peers[adapter->peer_count++] = peer;
 }
@@ -54,8 +56,8 @@ static struct adapter *rate_adapters(const struct survey *survey, const struct l
         if (!link_timed(link) || link->from_gpu < 0 || link->to_gpu < 0 ||
             link_path(survey, link) != PATH_NETWORK)
             continue;
-        add_reading(&adapters[first[link->from] + link->from_gpu], link->to, link->gbps);
-        add_reading(&adapters[first[link->to] + link->to_gpu], link->from, link->gbps);
+        add_reading(&adapters[first[link->from] + link->from_gpu], link->to, link);
+        add_reading(&adapters[first[link->to] + link->to_gpu], link->from, link);
     }
     *count = 0;
     for (int node = 0; node < (int)survey->node_count; node++) {
@@ -96,7 +98,7 @@ static void add_lags_of_node(const struct adapter *adapters, size_t count, struc
         shares[i] = share_of_rail(&adapters[i]);
     double least = LAG_SHARE * fmin(1, links_middle(shares, count));
     for (size_t i = 0; i < count; i++) {
-        if (share_of_rail(&adapters[i]) >= least)
+        if (adapters[i].possible_gbps / adapters[i].seen.rail_gbps >= least)
             continue;
         out->items = must_grow(out->items, out->count, sizeof(*out->items));
         out->items[out->count++] = adapters[i].seen;

@@ -17,8 +17,10 @@ struct link_result {
     int from, to;         /* nodes */
     int from_gpu, to_gpu; /* indexes among each node's GPUs; -1 on the host network */
     enum link_status status;
-    double gbps;     /* GB/s; 0 if the link was not timed */
-    char detail[96]; /* such as "port 28311: Connection timed out", or NCCL's own error */
+    double gbps;       /* GB/s; 0 if the link was not timed */
+    char detail[96];   /* such as "port 28311: Connection timed out", or NCCL's own error */
+    double starved;    /* the shares of that time for which its two ends waited for a CPU, added */
+    double worst_gbps; /* where `gbps` is the best of several readings; else 0 */
 };
 
 /* Starts zeroed; grow it with must_grow(). */

@@ -4,8 +4,8 @@
  * all-reduce to what the last one's time says will fit a budget.
  *
  * A hang looks like a slow start. So the first attempt is hurried: if it takes longer than a quick
- * NCCL would, brief trials look for a node that lags behind the others. If none does, a second
- * attempt gets the whole timeout. */
+ * NCCL would, trials look for a link that is dead, or a node that cannot start NCCL by itself
+ * within the timeout. If there is none, a second attempt gets the whole timeout. */
 #include "checks/gpu/narrow.h"
 #include "checks/gpu/nccl_choice.h"
 #include "checks/gpu/nccl_fresh.h"
@@ -72,8 +72,9 @@ static bool skip_if_inconclusive(struct gpu_run *run)
                          "NCCL is not checked, since %s", error);
             run_skip(run, "%s", error);
         } else if (cause == CAUSE_NO_MEMORY || (cause == CAUSE_NO_NETWORK && no_network)) {
-            troubles_add(&run->troubles, FINDING_NCCL_UNUSABLE, slot,
-                         "NCCL is not checked, since %s cannot run here: %s",
+            troubles_add(&run->troubles,
+                         cause == CAUSE_NO_MEMORY ? FINDING_NCCL_UNUSABLE : FINDING_NCCL_NO_NETWORK,
+                         slot, "NCCL is not checked, since %s cannot run here: %s",
                          run->probes[run->probe_of[slot]].nccl.path, error);
             run_skip(run, "no usable NCCL: %s", error);
         }
@@ -139,10 +140,12 @@ static void find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
         witness[slot] = result->status == GPU_FAILED || result->wrong;
         witnesses += witness[slot];
     }
-    const char *shown = nccl_find_culprit(run, bytes, failure);
+    bool universal = false;
+    const char *shown = nccl_find_culprit(run, bytes, failure, &universal);
+    enum finding_id id = run->wrong_data ? FINDING_NCCL_WRONG_DATA : FINDING_NCCL_UNEXPLAINED;
     for (size_t slot = 0; shown && slot < count; slot++)
-        if (witness[slot] || !witnesses)
-            troubles_add(&run->troubles, FINDING_NCCL_UNEXPLAINED, slot,
+        if (witness[slot] || !witnesses || universal)
+            troubles_add(&run->troubles, id, slot,
                          "NCCL failed across the step, and no culprit stands out (%s): %s", shown,
                          failure);
     free(witness);

@@ -3,6 +3,7 @@
  * CUDA offers peer access across PCIe root complexes, where it is often broken and NCCL does not
  * use it. So only a failure over NVLink is an error, and for the rest the NCCL level decides. A
  * node that has both kinds of link tries its NVLink pairs first, by themselves. */
+#include "checks/diagnosis/links.h"
 #include "checks/diagnosis/schedule.h"
 #include "checks/gpu/peer_allreduce.h"
 #include "checks/gpu/peer_links.h"
@@ -22,8 +23,9 @@ enum {
 
 struct peer_node {
     struct peer_links links;
-    bool all_nvlink; /* as far as is known */
-    bool mixed;      /* some pairs have NVLink, and some do not */
+    struct link_result *readings; /* indexed as links.gbps, with the lower GPU first */
+    bool all_nvlink;              /* as far as is known */
+    bool mixed;                   /* some pairs have NVLink, and some do not */
 };
 
 struct peer_level {
@@ -58,8 +60,10 @@ static struct peer_level peer_level_create(struct gpu_run *run)
 
 static void peer_level_destroy(struct peer_level *level)
 {
-    for (size_t n = 0; n < level->run->node_count; n++)
+    for (size_t n = 0; n < level->run->node_count; n++) {
         free(level->nodes[n].links.gbps);
+        free(level->nodes[n].readings);
+    }
     groups_clear(&level->whole);
     free(level->nodes);
     free(level->busbw_gbps);
@@ -208,8 +212,26 @@ static bool check_nvlink_pairs(struct peer_level *level)
     return ok;
 }
 
-/* Times each pair of these nodes once more, and keeps its best reading. */
-static bool time_pairs(struct peer_level *level, const struct gpu_groups *nodes)
+/* Keeps the pair's best reading. One that a starved CPU may have halved counts as not timed. */
+static void add_reading(struct peer_level *level, const struct gpu_group *pair, size_t bytes,
+                        unsigned earlier)
+{
+    const struct gpu_run *run = level->run;
+    struct peer_node *node = &level->nodes[pair->node];
+    size_t count = node->links.count;
+    size_t a = pair->first - run->nodes[pair->node].first, b = a + pair->step;
+    struct link_result fresh = {.gbps = peer_busbw(run, pair, bytes)};
+    for (size_t rank = 0; rank < pair->count; rank++)
+        fresh.starved = fmax(fresh.starved, run_result(run, group_member(pair, rank))->starved);
+
+    struct link_result *known = &node->readings[a * count + b];
+    link_add_reading(known, earlier, &fresh);
+    bool spoiled = link_possible_gbps(known) > 2 * known->gbps;
+    node->links.gbps[a * count + b] = node->links.gbps[b * count + a] = spoiled ? 0 : known->gbps;
+}
+
+/* Times each pair of these nodes once more. */
+static bool time_pairs(struct peer_level *level, const struct gpu_groups *nodes, unsigned earlier)
 {
     struct gpu_run *run = level->run;
     struct node_pairs waiting = {0};
@@ -223,13 +245,8 @@ static bool time_pairs(struct peer_level *level, const struct gpu_groups *nodes)
     bool ok = true;
     while (ok && next_round(run, &waiting, &round)) {
         ok = peer_ask_groups(run, &round, request);
-        for (size_t i = 0; ok && i < round.count; i++) {
-            const struct gpu_group *pair = &round.items[i];
-            struct peer_links *links = &level->nodes[pair->node].links;
-            size_t a = pair->first - run->nodes[pair->node].first, b = a + pair->step;
-            links->gbps[a * links->count + b] = links->gbps[b * links->count + a] =
-                fmax(links->gbps[a * links->count + b], peer_busbw(run, pair, bytes));
-        }
+        for (size_t i = 0; ok && i < round.count; i++)
+            add_reading(level, &round.items[i], bytes, earlier);
     }
     groups_clear(&round);
     free(waiting.items);
@@ -250,6 +267,7 @@ static struct gpu_groups choose_nodes_to_time(struct peer_level *level)
         if (group->count > 2 && (level->whole.count == 1 || node->mixed ||
                                  level->busbw_gbps[group->node] < fastest * SUSPECT_SHARE)) {
             node->links.gbps = must_calloc(group->count * group->count, sizeof(double));
+            node->readings = must_calloc(group->count * group->count, sizeof(*node->readings));
             groups_add(&chosen, *group);
         }
     }
@@ -272,8 +290,8 @@ static void report_slow_gpus(struct peer_level *level, const struct gpu_group *g
 static void find_slow_gpus(struct peer_level *level)
 {
     struct gpu_groups suspects = choose_nodes_to_time(level);
-    for (int reading = 0; reading < SLOW_READINGS && suspects.count; reading++) {
-        if (!time_pairs(level, &suspects))
+    for (unsigned reading = 0; reading < SLOW_READINGS && suspects.count; reading++) {
+        if (!time_pairs(level, &suspects, reading))
             groups_clear(&suspects);
         struct slow_peer gpus[PEER_LINKS_MOST_GPUS];
         size_t kept = 0;

@@ -43,6 +43,8 @@ double nccl_step_seconds(const struct gpu_run *run)
 
 double nccl_fresh_seconds(const struct gpu_run *run)
 {
+    if (run->patient)
+        return run->levels->timeout;
     return allow(run,
                  TRIAL_MARGIN_SECONDS + START_FACTOR * fmax(run->slowest_start, run->slowest_open));
 }

@@ -52,6 +52,7 @@ static void add_link(struct link_survey *survey, const struct gpu_group *group, 
     } else {
         double seconds = receiver->seconds;
         link.status = LINK_OK;
+        link.starved = sender->starved + receiver->starved;
         link.gbps = survey->timed && seconds > 0 ? (double)survey->bytes / seconds / 1e9 : 0;
     }
     /* There is little room, and NCCL's own words come last. */

@@ -62,7 +62,8 @@ static bool retract_if_universal(struct gpu_run *run, size_t first, bool refused
     return universal;
 }
 
-const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *failure)
+const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *failure,
+                              bool *universal)
 {
     char **failures = must_calloc(run->node_count, sizeof(*failures));
     size_t first_trouble = run->troubles.count, first_finding = run->out->count;
@@ -74,7 +75,8 @@ const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *fai
 
     if (run->node_count == 1 || try_nodes(run, failures) > 0) {
         narrow_nodes(run, &narrowing, failures);
-        if (!run->ended && retract_if_universal(run, first_trouble, refused))
+        *universal = !run->ended && retract_if_universal(run, first_trouble, refused);
+        if (*universal)
             shown = run->node_count > 1 ? "every node fails by itself too"
                                         : "there is no other node to compare with";
     } else if (!run->ended) {
@@ -98,6 +100,19 @@ static bool others_are_quick(const struct gpu_run *run, char *const *failures)
     return largest[false] >= largest[true];
 }
 
+/* A node that is only slow has until the timeout. */
+static size_t try_nodes_patiently(struct gpu_run *run, char **failures)
+{
+    for (size_t n = 0; n < run->node_count; n++) {
+        free(failures[n]);
+        failures[n] = NULL;
+    }
+    run->patient = true;
+    size_t failed = try_nodes(run, failures);
+    run->patient = false;
+    return failed;
+}
+
 static bool find_lagging_links(struct gpu_run *run, size_t bytes)
 {
     struct findings found = {0}, *out = run->out;
@@ -118,10 +133,12 @@ bool nccl_find_laggard(struct gpu_run *run, size_t bytes)
     char **failures = must_calloc(run->node_count, sizeof(*failures));
     bool found = false;
     run->trial_bytes = bytes;
-    if (try_nodes(run, failures) == 0)
+    if (try_nodes(run, failures) == 0) {
         found = !run->ended && find_lagging_links(run, bytes);
-    else if ((found = others_are_quick(run, failures)))
+    } else if (others_are_quick(run, failures) && try_nodes_patiently(run, failures) > 0) {
         narrow_nodes(run, &narrowing, failures);
+        found = true;
+    }
     for (size_t n = 0; n < run->node_count; n++)
         free(failures[n]);
     free(failures);

@@ -97,6 +97,8 @@ static void take_reply(struct gpu_run *run, struct run_probe *probe, struct prob
 {
     if (reply->outcome == PROBE_ANSWERED) {
         probe->reply = *reply;
+        for (size_t i = 0; i < reply->gpu_count; i++)
+            run->wrong_data |= reply->gpus[i].wrong > 0;
         return;
     }
     if (reply->outcome == PROBE_TIMED_OUT) {
@@ -106,6 +108,10 @@ static void take_reply(struct gpu_run *run, struct run_probe *probe, struct prob
         troubles_add(&run->troubles, FINDING_PROBE_ABSENT, probe->first,
                      "GPUs are not checked, since the probe %s", reply->error);
         run_skip(run, "the GPU probe could not start");
+    } else if (reply->out_of_memory) {
+        troubles_add(&run->troubles, FINDING_PROBE_NO_MEMORY, probe->first,
+                     "the check ended during %s, since the GPU probe %s", what, reply->error);
+        run_skip(run, "the GPU probe ran out of memory");
     } else if (reply->outcome == PROBE_CRASHED) {
         troubles_add(&run->troubles, FINDING_PROBE_CRASHED, probe->first,
                      "during %s, the GPU probe %s", what, reply->error);

@@ -39,11 +39,13 @@ struct gpu_run {
     struct check_result *result; /* of the level at hand */
     bool ended;                  /* a probe or a helper is lost: nothing more can be asked */
     bool helper_lost;
+    bool wrong_data;  /* some result has been wrong, which no setting explains */
     bool gpus_hidden; /* some tasks of one node do not see each other's GPUs */
 
     size_t bytes; /* what every GPU's buffers hold */
     uint64_t seeds_used;
     bool hurried;         /* a wait for NCCL may end early, which is no failure in itself */
+    bool patient;         /* trials get the whole timeout */
     double slowest_open;  /* of any GPU, in seconds */
     double slowest_start; /* of any NCCL communicator so far, in seconds */
     size_t trial_bytes;   /* the size at which the step's all-reduce failed */

@@ -109,6 +109,10 @@ json_t *answer_to_json(const struct answer *answer)
     json_object_set_new(json, "troubles", troubles);
     if (answer->gbps > 0)
         json_object_set_new(json, "gbps", json_real(answer->gbps));
+    if (answer->sender_starved > 0)
+        json_object_set_new(json, "sender_starved", json_real(answer->sender_starved));
+    if (answer->receiver_starved > 0)
+        json_object_set_new(json, "receiver_starved", json_real(answer->receiver_starved));
     if (answer->seconds > 0)
         json_object_set_new(json, "seconds", json_real(answer->seconds));
     if (answer->wrong > 0)
@@ -120,6 +124,8 @@ bool answer_from_json(const json_t *json, int node, struct answer *out)
 {
     const json_t *troubles = json_object_get(json, "troubles");
     *out = (struct answer){.gbps = json_double(json, "gbps"),
+                           .sender_starved = json_double(json, "sender_starved"),
+                           .receiver_starved = json_double(json, "receiver_starved"),
                            .seconds = json_double(json, "seconds"),
                            .wrong = json_int(json, "wrong", 0)};
     for (size_t i = 0; i < json_array_size(troubles) && i < ORDER_MAX_PEERS; i++) {

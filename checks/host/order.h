@@ -37,10 +37,11 @@ struct order {
 
 /* Starts zeroed. The owner frees `troubles.items`. */
 struct answer {
-    struct link_results troubles; /* the links that are not known to be well */
-    double gbps;                  /* time: from the partner to this node; or 0 */
-    double seconds;               /* all-reduce: how long it took; 0 if it did not end */
-    int wrong;                    /* all-reduce: elements that differ from the true sum */
+    struct link_results troubles;            /* the links that are not known to be well */
+    double gbps;                             /* time: from the partner to this node; or 0 */
+    double sender_starved, receiver_starved; /* time: this node's cpu_wait_share() as each */
+    double seconds;                          /* all-reduce: how long it took; 0 if it did not end */
+    int wrong; /* all-reduce: elements that differ from the true sum */
 };
 
 json_t *order_to_json(const struct order *order);

@@ -6,6 +6,7 @@
  * time, or sooner once enough has come for a sound reading. Their edges fall on arrivals, and count
  * what waits in the socket too, so neither packet size nor a late reader flatters a slow link. */
 #include "checks/host/timed.h"
+#include "common/cpu_wait.h"
 #include "net/net.h"
 #include "checks/host/dial.h"
 
@@ -51,6 +52,7 @@ static void send_stream(struct execution *execution)
     int fd, unsent = UNSENT_BYTES;
     if (!dial_streams(execution, &fd))
         return;
+    struct cpu_wait wait = cpu_wait_start();
     setsockopt(fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &unsent, sizeof(unsent));
     for (size_t offset = 0; clock_awake() < execution->deadline;) {
         ssize_t sent = pattern_send(&execution->net->pattern, fd, offset, SIZE_MAX);
@@ -60,6 +62,7 @@ static void send_stream(struct execution *execution)
                  !wait_for(fd, POLLOUT, execution_patience_ends(execution)))
             break;
     }
+    execution->answer.sender_starved = cpu_wait_share(&wait);
     net_reset(fd);
 }
 
@@ -118,10 +121,12 @@ static void receive_stream(struct execution *execution)
     struct reader reader = {
         .execution = execution, .fd = fd, .buffer = must_resize(NULL, READ_BYTES, 1)};
     struct mark first, start, end;
+    struct cpu_wait wait = cpu_wait_start();
     if (read_more(&reader, &first) && read_span(&reader, &WARM_UP, &first, &start) &&
         read_span(&reader, &WINDOW, &start, &end))
         execution->answer.gbps =
             (double)(end.arrived - start.arrived) / (end.time - start.time) / 1e9;
+    execution->answer.receiver_starved = cpu_wait_share(&wait);
     net_reset(fd);
     free(reader.buffer);
 }

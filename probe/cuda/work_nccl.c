@@ -3,6 +3,7 @@
  * Communicators are of the blocking kind, which programs use and every NCCL has; gpu_set.c keeps
  * the probe responsive. None is ever aborted or destroyed, since both can hang. */
 #include "probe/cuda/nccl_library.h"
+#include "common/cpu_wait.h"
 #include "probe/cuda/nccl_log.h"
 #include "probe/cuda/work.h"
 
@@ -170,6 +171,24 @@ static bool receive_once(struct device *device, const struct probe_request *requ
            device_wait(device, comm_is_well) && device_elapsed(device, seconds);
 }
 
+/* One direction at a time, timed where it arrives. */
+static bool take_turns(struct device *device, const struct probe_request *request, size_t bytes,
+                       int peer)
+{
+    double best = 0;
+    for (int turn = 0; turn < 2 * EXCHANGE_REPEATS; turn++) {
+        double seconds = 0;
+        bool sending = (turn % 2 == 0) == (device->comm_rank < peer);
+        if (sending ? !send_once(device, bytes, peer)
+                    : !receive_once(device, request, bytes, peer, &seconds))
+            return false;
+        if (!sending && (best == 0 || seconds < best))
+            best = seconds;
+    }
+    device->result.seconds = best;
+    return true;
+}
+
 /* The slot that the request pairs this GPU with, or -1. */
 static int peer_in_step(const struct gpu_set *set, const struct device *device)
 {
@@ -195,18 +214,9 @@ bool work_nccl_exchange(struct gpu_set *set, struct device *device,
         !swap_tokens(device, peer) || !device_wait(device, comm_is_well))
         return false;
 
-    /* One direction at a time, timed where it arrives. */
     device_enter(device, STAGE_LARGE_MESSAGE);
-    double best = 0;
-    for (int turn = 0; turn < 2 * EXCHANGE_REPEATS; turn++) {
-        double seconds = 0;
-        bool sending = (turn % 2 == 0) == (device->comm_rank < peer);
-        if (sending ? !send_once(device, bytes, peer)
-                    : !receive_once(device, request, bytes, peer, &seconds))
-            return false;
-        if (!sending && (best == 0 || seconds < best))
-            best = seconds;
-    }
-    device->result.seconds = best;
-    return comm_is_well(device) && device_report_tally(device);
+    struct cpu_wait wait = cpu_wait_start();
+    bool exchanged = take_turns(device, request, bytes, peer);
+    device->result.starved = cpu_wait_share(&wait);
+    return exchanged && comm_is_well(device) && device_report_tally(device);
 }

@@ -2,6 +2,7 @@
  *
  * Fill, reduce and verify are separate requests. Rank 0 sends the next only when every GPU has
  * answered the last, and that is all the synchronisation there is. */
+#include "common/cpu_wait.h"
 #include "probe/cuda/nccl_library.h"
 #include "probe/cuda/work.h"
 
@@ -146,13 +147,14 @@ bool work_peer_fill(struct gpu_set *set, struct device *device, const struct pro
 static bool time_reduction(struct device *device, struct peer_allreduce_args *args, int iterations,
                            double *seconds)
 {
+    struct cpu_wait wait = cpu_wait_start();
     bool ok = device_mark(device, device->started);
     for (int i = 0; ok && i < iterations; i++)
         ok = device_peer_allreduce(device, args);
-    if (!ok || !device_mark(device, device->stopped) || !device_elapsed(device, seconds))
-        return false;
+    ok = ok && device_mark(device, device->stopped) && device_elapsed(device, seconds);
+    device->result.starved = cpu_wait_share(&wait);
     *seconds /= iterations;
-    return true;
+    return ok;
 }
 
 bool work_peer_reduce(struct gpu_set *set, struct device *device,

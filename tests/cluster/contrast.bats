@@ -85,3 +85,12 @@ SCRIPT
     assert_status 0
     assert_report '.checks[] | select(.name == "nccl") | .status | test("pass|warn")' true
 }
+
+@test "nodes on which NCCL is slow to start have until the timeout, be they few or most" {
+    local slow=slow_nccl_init=20
+    for faults in "$slow@n2,$slow@n3" "$slow@n2"; do
+        step "DDP_SIM_FAULTS=$faults" -N3 --gres=gpu:1
+        assert_status 0
+        assert_report '[.verdict, .findings]' '["pass",[]]'
+    done
+}

@@ -106,7 +106,7 @@ assert_named_in_time() {
         step -N5
         assert_status 0
         assert_matches "$output" "^ddp: warning: $slow is slow"
-        assert_equal "$(remarks "$output")" ''
+        assert_count "$output" '^ddp: (warning|error): ' 1
         assert_report '[.verdict, (.findings[] | .exclude[])]' "[\"warn\",\"$slow\"]"
         cluster plugin-args min_busbw=0.01
         step -N5

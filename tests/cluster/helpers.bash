@@ -260,11 +260,9 @@ assert_count() {
 }
 
 # remarks TEXT - our lines in it, without those that a healthy step may print: "ok", and on a loaded
-# machine that it is waiting, or that a link is slow, with the indented lines of that warning.
+# machine that it is waiting.
 remarks() {
-    awk '!/^ddp:/ || /^ddp: (ok:|waiting) / { next }
-        !/^ddp:   / { slow = /^ddp: warning: .* (is|are) slow( under NCCL)?: [^ ]+ GB\/s.*, where the median is / }
-        !slow' <<<"$1"
+    awk '/^ddp:/ && !/^ddp: (ok:|waiting) /' <<<"$1"
 }
 
 # assert_json FILE FILTER EXPECTED - what "jq -rc FILTER" prints.

@@ -27,7 +27,7 @@ assert_lines() {
 }
 
 # assert_healthy [N] - the status was 0, and the plugin printed only its "ok" line, for N steps.
-# A loaded machine may also make it say that it is waiting, or that a link is slow.
+# A loaded machine may also make it say that it is waiting.
 assert_healthy() {
     assert_status 0 || return
     assert_count "$stderr" '^ddp: ok: ' "${1:-1}" || return

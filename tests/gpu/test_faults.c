@@ -48,7 +48,7 @@ static const struct scenario scenarios[] = {
     {"one task for all GPUs", 1, 8, 8, "", "ppp", .findings = ""},
     {"tasks of two GPUs on two nodes", 2, 4, 2, "", "ppp", .findings = ""},
     {"no NVML", 1, 2, 1, "no_nvml", "wpf", "health_unchecked=n1 nccl_failed=n1",
-     .words = "nvmlInit"},
+     .words = "health is not checked: Driver/library version mismatch"},
     {"the user's NCCL_COMM_ID", 1, 2, 1, "", "ppp", "", .setting = "NCCL_COMM_ID=127.0.0.1:1"},
     {"non-blocking NCCL", 2, 2, 1, "", "ppp", "", .setting = "NCCL_COMM_BLOCKING=0"},
 
@@ -216,16 +216,14 @@ static void send_signal(const struct local_step *step, const struct probe_call *
         kill(probe, scenario->signal);
 }
 
-/* These depend on the machine that runs the test, and on how busy it is. */
+/* These depend on the machine that runs the test. */
 static bool is_incidental(const struct finding *finding)
 {
-    static const char *const kinds[] = {"shm_small",          "memlock_low",     "rdma_port_down",
-                                        "rdma_errors_rising", "nccl_on_sockets", "_slow"};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        const char *at = strstr(finding->kind, kinds[i]);
-        if (at && strcmp(at, kinds[i]) == 0)
+    static const char *const kinds[] = {"shm_small",      "memlock_low",        "rdma_port_down",
+                                        "rdma_port_slow", "rdma_errors_rising", "nccl_on_sockets"};
+    for (size_t i = 0; i < COUNT_OF(kinds); i++)
+        if (strcmp(finding->kind, kinds[i]) == 0)
             return true;
-    }
     return false;
 }
 

@@ -113,7 +113,7 @@ static const struct example EXAMPLES[] = {
 
 static struct link_result result_of(const struct example *example, int from, int to, int gpu)
 {
-    struct link_result link = {from, to, gpu, gpu, LINK_OK, 10, ""};
+    struct link_result link = {from, to, gpu, gpu, LINK_OK, .gbps = 10};
     for (size_t i = 0; i < COUNT_OF(example->damages); i++) {
         const struct damage *damage = &example->damages[i];
         if (damage->status != LINK_UNMEASURED && (damage->from == ANY || damage->from == from) &&

@@ -278,7 +278,7 @@ static void a_cause_that_all_share_excludes_at_most_a_node_that_was_lost(void **
     assert_true(losses > CASES / 4);
 }
 
-static void a_fault_of_one_node_excludes_it_and_nccl_takes_under_45_seconds(void **state)
+static void a_fault_of_one_node_excludes_it_and_only_a_hang_takes_the_timeout(void **state)
 {
     (void)state;
     for (int seed = 0; seed < CASES / 4; seed++) {
@@ -289,7 +289,8 @@ static void a_fault_of_one_node_excludes_it_and_nccl_takes_under_45_seconds(void
         world.bad_node = draw(&world, world.nodes);
         world.bad_gpu = draw(&world, world.gpus + 1) - 1;
         bool alone = run(&world) == 1U << world.bad_node;
-        conclude(&world, alone && (world.fault.op < OP_NCCL_INIT || world.clock < 45), seed);
+        double most = world.fault.effect == HANGS ? TIMEOUT + 45 : 45;
+        conclude(&world, alone && (world.fault.op < OP_NCCL_INIT || world.clock < most), seed);
     }
 }
 
@@ -310,7 +311,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_cause_that_all_share_excludes_at_most_a_node_that_was_lost),
-        cmocka_unit_test(a_fault_of_one_node_excludes_it_and_nccl_takes_under_45_seconds),
+        cmocka_unit_test(a_fault_of_one_node_excludes_it_and_only_a_hang_takes_the_timeout),
         cmocka_unit_test(an_nccl_that_is_merely_slow_passes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

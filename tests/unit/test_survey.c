@@ -19,6 +19,7 @@ struct ailment {
     int gpu;                 /* or -1 for all */
     bool half;               /* of the rate, in place of a tenth */
     bool network_only;
+    double starved; /* the share of the time for which the node waits for a CPU */
 };
 
 struct model {
@@ -61,6 +62,7 @@ static void afflict(struct link_result *link, const struct ailment *ailment, int
         (model.heals_after && model.rounds > model.heals_after))
         return;
     link->gbps /= ailment->half ? 2 : 10;
+    link->starved += ailment->starved;
     if (ailment->status != LINK_OK)
         link->status = ailment->status;
 }
@@ -69,7 +71,7 @@ static void afflict(struct link_result *link, const struct ailment *ailment, int
 static bool add_reading(enum survey_test test, int from, int to, int gpu, struct link_results *out)
 {
     struct link_result link = {
-        from, to, gpu, gpu, LINK_OK, 10 + model.scatter * (2 * random_share() - 1), ""};
+        from, to, gpu, gpu, LINK_OK, .gbps = 10 + model.scatter * (2 * random_share() - 1)};
     static const double factors[PATH_COUNT] = {
         [PATH_NETWORK] = 1, [PATH_CROSSED] = 0.25, [PATH_NVLINK] = 16};
     if (model.steady)
@@ -242,6 +244,28 @@ static void a_slow_node_is_timed_again_one_pair_at_a_time(void **state)
     assert_in_range(model.rounds, 15 + 4, 15 + 12);
 }
 
+static void a_starved_cpu_excuses_as_much_as_it_explains(void **state)
+{
+    (void)state;
+    for (int gpus = 0; gpus <= 2; gpus += 2) {
+        build(5, gpus, 1);
+        model.ailments[3] = (struct ailment){SENDING | RECEIVING, LINK_OK, -1, .starved = 0.9};
+        run(SURVEY_TIME);
+        assert_int_equal(model.found.count, 0);
+
+        build(5, gpus, 1);
+        model.ailments[3] = (struct ailment){SENDING | RECEIVING, LINK_OK, -1, .starved = 0.3};
+        run(SURVEY_TIME);
+        assert_only("node_slow");
+
+        build(5, gpus, 1);
+        model.ailments[3] = (struct ailment){SENDING | RECEIVING, LINK_OK, -1, .starved = 0.9};
+        model.steady = true;
+        run(SURVEY_TIME);
+        assert_only("node_slow");
+    }
+}
+
 static void a_floor_that_all_miss_is_one_finding_in_few_rounds(void **state)
 {
     (void)state;
@@ -273,7 +297,8 @@ static void a_follow_up_clears_those_who_only_waited(void **state)
     model.ailments[9] = (struct ailment){SENDING, LINK_STALLED, .gpu = -1};
     struct link_results seen = {0};
     for (int node = 0; node <= 40; node++) /* the last two name nodes that do not exist */
-        link_results_add(&seen, &(struct link_result){node, node + 1, -1, -1, LINK_STALLED, 0, ""});
+        link_results_add(&seen,
+                         &(struct link_result){node, node + 1, -1, -1, LINK_STALLED, .gbps = 0});
     assert_true(survey_follow_up(&model.survey, &seen, &model.found));
     assert_only("node_mtu");
     assert_true(is_excluded(9));
@@ -457,6 +482,7 @@ int main(void)
         cmocka_unit_test(a_dead_node_costs_one_long_wait_and_one_short),
         cmocka_unit_test(a_healthy_step_takes_only_the_schedule),
         cmocka_unit_test(a_slow_node_is_timed_again_one_pair_at_a_time),
+        cmocka_unit_test(a_starved_cpu_excuses_as_much_as_it_explains),
         cmocka_unit_test(a_floor_that_all_miss_is_one_finding_in_few_rounds),
         cmocka_unit_test(a_fault_that_passes_only_warns_unless_data_changed),
         cmocka_unit_test(a_follow_up_clears_those_who_only_waited),
