@@ -26,7 +26,20 @@ struct probe_client {
     struct text input;
     enum probe_outcome end; /* PROBE_NO_REPLY while it runs */
     char ending[256];
+    long earlier_oom_kills;
+    bool out_of_memory;
 };
+
+/* The kernel's count for the whole node, which is the same file under every kind of cgroup. */
+static long count_oom_kills(void)
+{
+    static const char label[] = "\noom_kill ";
+    char *text = text_read_file("/proc/vmstat", 1 << 16);
+    const char *line = text ? strstr(text, label) : NULL;
+    long count = line ? strtol(line + strlen(label), NULL, 10) : 0;
+    free(text);
+    return count;
+}
 
 static struct probe_client *fail_to_start(struct probe_client *probe)
 {
@@ -69,6 +82,7 @@ struct probe_client *probe_client_start(const struct probe_spec *spec)
     int ends[2];
     struct probe_client *probe = must_calloc(1, sizeof(*probe));
     probe->control = probe->socket = probe->errors = -1;
+    probe->earlier_oom_kills = count_oom_kills();
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_to_start(probe);
     probe->socket = ends[0];
@@ -152,7 +166,11 @@ static void describe_ending(struct probe_client *probe)
         }
         if (WIFEXITED(status) && WEXITSTATUS(status) == 127) /* the loader's status */
             probe->end = PROBE_NOT_STARTED;
-        if (WIFSIGNALED(status))
+        probe->out_of_memory = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
+                               count_oom_kills() > probe->earlier_oom_kills;
+        if (probe->out_of_memory)
+            snprintf(how, sizeof(how), "was killed for lack of memory");
+        else if (WIFSIGNALED(status))
             snprintf(how, sizeof(how), "ended on signal %d (%s)", WTERMSIG(status),
                      strsignal(WTERMSIG(status)));
         else if (probe->end == PROBE_NOT_STARTED)
@@ -201,6 +219,7 @@ bool probe_client_receive(struct probe_client *probe, struct probe_reply *reply)
     }
     *reply = probe_reply_empty();
     reply->outcome = probe->end;
+    reply->out_of_memory = probe->out_of_memory;
     reply->error = must_strdup(probe->ending);
     return true;
 }

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -80,10 +81,18 @@ static CUresult enumerate(void)
     return device_count == 0 ? CUDA_ERROR_NO_DEVICE : result;
 }
 
+static void take_host_memory(size_t bytes)
+{
+    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
+    if (bytes && mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED)
+        abort();
+}
+
 static void initialise(void)
 {
     faults_load();
     node_trace(ANY_GPU, "cuInit");
+    take_host_memory((size_t)fault_number(FAULT_HOST_MEMORY, ANY_GPU, 0) << 20);
     clock_sleep(fault_number(FAULT_SLOW_INIT, ANY_GPU, 0));
     init_result = fault_on(FAULT_NOT_READY, ANY_GPU) ? CUDA_ERROR_SYSTEM_NOT_READY : enumerate();
     for (int i = 0; i < device_count; i++)

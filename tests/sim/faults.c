@@ -35,6 +35,7 @@ static const struct {
     [FAULT_CRASH_COLLECTIVE] = {"crash_collective", NO_VALUE, ""},
     [FAULT_CRASH_ABORT] = {"crash_abort", NO_VALUE, ""},
     [FAULT_DEEP_STACK] = {"deep_stack", NUMBER, "12"},
+    [FAULT_HOST_MEMORY] = {"host_memory", NUMBER, "512"},
     [FAULT_SLOW_INIT] = {"slow_init", NUMBER, "15"},
     [FAULT_SLOW_NCCL_INIT] = {"slow_nccl_init", NUMBER, "55"},
     [FAULT_NOT_READY] = {"not_ready", NO_VALUE, ""},

@@ -170,7 +170,9 @@ static int count_gpus(struct examination *exam, const char *helpers)
     bool wanted = exam->expected > 0 || (exam->expected < 0 && !exam->shown && gpus_are_fitted());
     const char *error = reply.listing.error;
     int status = 0;
-    if (reply.outcome == PROBE_TIMED_OUT || reply.outcome == PROBE_CRASHED)
+    if (reply.out_of_memory)
+        status = doctor_refuse("ddp-gpu-probe %s", reply.error);
+    else if (reply.outcome == PROBE_TIMED_OUT || reply.outcome == PROBE_CRASHED)
         add_fault(exam,
                   reply.outcome == PROBE_TIMED_OUT ? FINDING_DRIVER_HANG : FINDING_LISTING_CRASHED,
                   "the probe that starts the CUDA driver %s", reply.error);

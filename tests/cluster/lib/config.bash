@@ -76,7 +76,12 @@ print_slurm_conf() {
 print_cgroup_conf() {
     local version
     if ((${#CGROUPS[@]})); then
-        printf '%s\n' CgroupPlugin=cgroup/v1 ConstrainDevices=yes
+        echo CgroupPlugin=cgroup/v1
+        if [[ ${CGROUPS[0]} == /sys/fs/cgroup/memory* ]]; then
+            printf '%s\n' ConstrainRAMSpace=yes ConstrainSwapSpace=yes
+        else
+            echo ConstrainDevices=yes
+        fi
         return
     fi
     version=$(slurmd -V)

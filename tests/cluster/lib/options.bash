@@ -59,13 +59,13 @@ name_hosts() {
     done
 }
 
-# The cluster's cgroups lie below the caller's, so that its limits still hold.
+# choose_cgroups CONTROLLER - the cluster's cgroups lie below the caller's, so that its limits still hold.
 choose_cgroups() {
     local controller own
-    for controller in devices freezer; do
+    for controller in "$@" freezer; do
         own=$(sed -n "s/^[0-9]*:$controller://p" /proc/self/cgroup)
         [[ -n $own && -w /sys/fs/cgroup/$controller$own/cgroup.procs ]] ||
-            die "--constrain-devices needs a writable cgroup v1 '$controller' controller, which this machine lacks" \
+            die "--constrain-$1 needs a writable cgroup v1 '$controller' controller, which this machine lacks" \
                 "$EXIT_UNSUPPORTED"
         CGROUPS+=("/sys/fs/cgroup/$controller${own%/}/spank-ddp-$NAME-$$")
     done
@@ -106,7 +106,8 @@ parse_options() {
         --decoy-bridge) DECOY_BRIDGE=1 ;;
         --ipv6-only) IPV6_ONLY=1 ;;
         --affinity) AFFINITY=1 ;;
-        --constrain-devices) ((${#CGROUPS[@]})) || choose_cgroups ;;
+        --constrain-devices) ((${#CGROUPS[@]})) || choose_cgroups devices ;;
+        --constrain-memory) ((${#CGROUPS[@]})) || choose_cgroups memory ;;
         --hostnames)
             hostnames=-
             if [[ ${1--} != -* ]]; then
