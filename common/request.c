@@ -2,6 +2,7 @@
 #include "common/request.h"
 #include "common/process.h"
 
+#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -169,6 +170,8 @@ struct shape_input request_shape_input(const struct request *request)
     char *head = path ? text_read_file(path, request->origin.batch ? MAX_SCRIPT_BYTES : 256) : NULL;
     if (head && input.command.kind == COMMAND_PROGRAM && command_is_shell_script(head))
         input.command.kind = COMMAND_SHELL;
+    input.compiled = head && text_after(head, ELFMAG) && input.command.kind == COMMAND_PROGRAM &&
+                     input.command.argv == request->argv.items && !input.brief;
     if (request->origin.batch)
         input.script = head ? command_scan_script(head) : SCRIPT_STEPS;
     free(head);

@@ -25,6 +25,7 @@ struct shape_input {
     bool utility;           /* one task, in a larger job that alone asked for --ddp=on */
     bool holds_gpus, brief; /* such a task is checked if it holds GPUs and is not brief */
     bool submitit;
+    bool compiled;      /* a program that is neither a script, nor Python, nor a utility */
     bool bare_torchrun; /* see program_is_bare_torchrun() */
     long nodes;
     long most_tasks, most_gpus; /* on any one node */

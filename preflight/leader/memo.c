@@ -4,6 +4,7 @@
  * small hash table, so that steps which run side by side on other GPUs keep their own entries. */
 #include "preflight/leader/memo.h"
 #include "common/apptainer.h"
+#include "probe/protocol.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -29,6 +30,8 @@ static bool shapes_the_check(const char *entry)
         "VIRTUAL_ENV=",
         "CONDA_PREFIX=",
         "PATH=",
+        "PYTHONPATH=",
+        PROBE_PYTHON_VARIABLE,
         "SLURM_RESTART_COUNT=",
         "APPTAINER_BIND=",
         "SINGULARITY_BIND=",

@@ -1,9 +1,11 @@
 /* nccl_search.c - where the NCCL that the program will load may be.
  *
  * The loader's own search would put the system's before a Python environment's, and would end at
- * the first file that it finds, usable or not. */
+ * the first file that it finds, usable or not. PyTorch names the NCCL of its own environment in an
+ * RPATH, which outranks LD_LIBRARY_PATH. */
 #include "probe/cuda/nccl_search.h"
 #include "common/text.h"
+#include "probe/protocol.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -65,7 +67,7 @@ static void add_preloaded(struct strlist *paths)
 /* Where pip and conda put NCCL in the Python environment at `prefix`. */
 static void add_environment(struct strlist *paths, const char *prefix)
 {
-    if (!prefix || *prefix != '/')
+    if (!prefix || !*prefix)
         return;
     add_matches(paths, prefix, "lib*/python3*/*-packages/" WHEEL);
     add_matches(paths, prefix, "local/lib/python3*/dist-packages/" WHEEL);
@@ -80,11 +82,12 @@ static bool has_program(const char *folder, const char *name)
     return found;
 }
 
-/* A virtual environment's python is a link out of it, so the link is not followed. */
-static void add_python_on_path(struct strlist *paths)
+/* Of the first python in `search`. A virtual environment's python is a link out of it, so the link
+ * is not followed. */
+static void add_first_python(struct strlist *paths, const char *search)
 {
     struct strlist folders = {0};
-    strlist_split(&folders, getenv("PATH"), ":");
+    strlist_split(&folders, search, ":");
     for (size_t i = 0; i < folders.count; i++) {
         if (has_program(folders.items[i], "python") || has_program(folders.items[i], "python3")) {
             char *prefix = must_format("%s/..", folders.items[i]);
@@ -94,6 +97,31 @@ static void add_python_on_path(struct strlist *paths)
         }
     }
     strlist_clear(&folders);
+}
+
+static void add_python(struct strlist *paths)
+{
+    const char *named = getenv(PROBE_PYTHON_VARIABLE);
+    add_search_path(paths, "PYTHONPATH", WHEEL);
+    add_first_python(paths, named);
+    add_environment(paths, getenv("VIRTUAL_ENV"));
+    add_environment(paths, getenv("CONDA_PREFIX"));
+    add_first_python(paths, getenv("PATH"));
+    if (!getenv("VIRTUAL_ENV") && !getenv("PYTHONNOUSERSITE")) /* pip install --user */
+        add_search_path(paths, "HOME", ".local/lib/python3*/site-packages/" WHEEL);
+}
+
+/* Whether PyTorch is installed beside that NCCL: among the same wheels, or in the same prefix. */
+static bool serves_torch(const char *path)
+{
+    const char *wheel = strstr(path, "/" WHEEL);
+    char *folder = must_format("%.*s", (int)((wheel ? wheel : strrchr(path, '/')) - path), path);
+    struct strlist found = {0};
+    add_matches(&found, folder, wheel ? "torch" : "python3*/site-packages/torch");
+    bool serves = found.count > 0;
+    strlist_clear(&found);
+    free(folder);
+    return serves;
 }
 
 /* Every format of the loader's cache holds its paths as plain strings. */
@@ -134,14 +162,18 @@ void nccl_search(const char *site, struct strlist *paths)
         strlist_addf(paths, "%s%s", site,
                      stat(site, &status) == 0 && S_ISDIR(status.st_mode) ? "/" NCCL_LIBRARY : "");
     add_preloaded(paths);
-    add_search_path(paths, "LD_LIBRARY_PATH", NCCL_LIBRARY);
 
-    add_search_path(paths, "PYTHONPATH", WHEEL);
-    add_environment(paths, getenv("VIRTUAL_ENV"));
-    add_environment(paths, getenv("CONDA_PREFIX"));
-    add_python_on_path(paths);
-    if (!getenv("VIRTUAL_ENV") && !getenv("PYTHONNOUSERSITE")) /* pip install --user */
-        add_search_path(paths, "HOME", ".local/lib/python3*/site-packages/" WHEEL);
+    const char *named = getenv(PROBE_PYTHON_VARIABLE);
+    bool compiled = named && !*named;
+    struct strlist python = {0};
+    add_python(&python);
+    for (size_t i = 0; i < python.count && !compiled; i++)
+        if (serves_torch(python.items[i]))
+            add_file(paths, python.items[i]);
+    add_search_path(paths, "LD_LIBRARY_PATH", NCCL_LIBRARY);
+    for (size_t i = 0; i < python.count; i++)
+        add_file(paths, python.items[i]);
+    strlist_clear(&python);
 
     add_cached(paths);
     add_loaders_folders(paths);

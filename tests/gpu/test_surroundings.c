@@ -21,16 +21,18 @@
 #define UNCABLED "1:10:A "
 #define LOW_MEMLOCK "ulimit -Sl 64"
 #define IB "network=IB"
+#define TORCH "export VIRTUAL_ENV=$PWD/torch-env"
 #define TOO_NEW "nccl_init_error=Cuda failure 'CUDA driver version is insufficient'"
 #define NO_IMAGE "nccl_error=Cuda failure 'no kernel image is available for execution'"
 
 /* For LD_LIBRARY_PATH and VIRTUAL_ENV. "cut" ends too early. So does "fatal", but without the
- * offset in its header that shows it, so it crashes the loader. */
+ * offset in its header that shows it, so it crashes the loader. Only "torch-env" has PyTorch. */
 static const char make_libraries[] =
     "wheel=venv/lib/python3.11/site-packages/nvidia/nccl/lib\n"
     "mkdir -p first broken cut fatal $wheel\n"
     "cp " STAND_INS "/libnccl.so.2 first\n"
     "cp first/* $wheel\n"
+    "cp -r venv torch-env && mkdir torch-env/lib/python3.11/site-packages/torch\n"
     ": >broken/libnccl.so.2\n"
     "head -c 8192 first/* | tee cut/libnccl.so.2 >fatal/libnccl.so.2\n"
     "dd if=/dev/zero of=fatal/libnccl.so.2 bs=8 seek=5 count=1 conv=notrunc status=none";
@@ -98,6 +100,12 @@ static const struct scenario scenarios[] = {
     {"no room for a thread's stack", 2, 1, "", "", "probe_limited=n2",
      .mishap = leave_no_room_for_a_stack, OP_OPEN},
 
+    {"an NCCL on the path, and one in a Python environment", 1, 2, "", "", "", .search = "first",
+     "/first/"},
+    {"an NCCL on the path, and PyTorch's own", 1, 2, "", "", "", .setup = TORCH, "first",
+     "/torch-env/"},
+    {"the same for a compiled program", 1, 2, "", "", "",
+     .setup = TORCH " " PROBE_PYTHON_VARIABLE "=", "first", "/first/"},
     {"an NCCL that does not load", 2, 1, "", "", "nccl_passed_over=n1,n2", .search = "broken",
      STAND_INS, "broken/libnccl.so.2 does not load"},
     {"an NCCL that is cut short", 1, 2, "", "", "nccl_passed_over=n1", .search = "cut", STAND_INS,
@@ -161,7 +169,7 @@ static bool shell(const char *command)
     return child > 0 && process_wait(child, 120, &status) && status == 0;
 }
 
-/* A busy machine slows the links, and its hard limit on memlock is not ours to raise. */
+/* The machine's hard limit on memlock is not ours to raise. */
 static bool is_incidental(const struct finding *finding, const struct scenario *scenario)
 {
     if (strcmp(finding->kind, "stack_limit") ==
@@ -169,7 +177,7 @@ static bool is_incidental(const struct finding *finding, const struct scenario *
         return strstr(either(scenario->setup, ""), "67108864");
     if (strcmp(finding->kind, "memlock_low") == 0)
         return strcmp(either(scenario->setup, ""), LOW_MEMLOCK) != 0;
-    return strstr(finding->kind, "_slow") && !text_after(finding->kind, "rdma_");
+    return false;
 }
 
 static void run_scenario(void **state)
