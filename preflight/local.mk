@@ -59,6 +59,7 @@ endif
 noinst_LTLIBRARIES += preflight/task/libtask.la
 preflight_task_libtask_la_SOURCES = \
 	preflight/task/answer.c preflight/task/answer.h \
+	preflight/task/other_gpus.c preflight/task/other_gpus.h \
 	preflight/task/site.c preflight/task/site.h \
 	preflight/task/task.c preflight/task/task.h \
 	preflight/task/variables.c preflight/task/variables.h

@@ -7,6 +7,7 @@
 #include "gpu_bind/machine.h"
 #include "preflight/leader/binding.h"
 #include "preflight/leader/setup.h"
+#include "preflight/task/other_gpus.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -135,6 +136,10 @@ static void find_gpus(struct leader *leader, bool own_lists, struct place_rank_i
     bool granted = *task->request.grant.step_gpus;
     bool remembered = !own_lists && leader->memo.listed;
     long lists = own_lists ? task->local_count : 1;
+    if (!granted && other_gpus_variable(task)) {
+        gpus->foreign = true;
+        return;
+    }
     if (needs_lists(task) && !remembered)
         await_lists(leader, lists, findings);
     if (!granted)

@@ -2,6 +2,7 @@
 #include "preflight/task/variables.h"
 #include "net/ports.h"
 #include "common/hostlist.h"
+#include "preflight/task/other_gpus.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -87,13 +88,12 @@ static void put_node(const struct task *task, const struct plan *plan, struct st
         put(set, "DDP_STEP_GRACE", request->options.text[OPTION_GRACE]);
 }
 
-static void put_ranks(const struct task *task, const struct binding *binding, struct strlist *set)
+static void put_ranks(const struct task *task, int local_rank, struct strlist *set)
 {
     const struct request *request = &task->request;
     put_number(set, "RANK", request->layout.rank);
     put_number(set, "WORLD_SIZE", request->layout.world_size);
-    put_number(set, "LOCAL_RANK",
-               binding->local_rank >= 0 ? binding->local_rank : request->layout.local_id);
+    put_number(set, "LOCAL_RANK", local_rank >= 0 ? local_rank : request->layout.local_id);
     put_number(set, "LOCAL_WORLD_SIZE", task->local_count);
 }
 
@@ -148,8 +148,10 @@ void variables_decide(const struct task *task, const struct plan *plan, struct s
         put_node(task, plan, set, unset);
     if (groups & VARS_DEVICES)
         put_devices(task, plan, set);
+    struct strlist lists = {0};
+    bool own_list = (groups & VARS_BOUND) && plan->gpus == 0 && other_gpus_bind(task, &lists);
     if (groups & VARS_RANKS)
-        put_ranks(task, binding, set);
+        put_ranks(task, own_list ? 0 : binding->local_rank, set);
     if (groups & VARS_BOUND)
         put_binding(task, binding, set);
     if (groups & VARS_PET)
@@ -159,6 +161,8 @@ void variables_decide(const struct task *task, const struct plan *plan, struct s
     /* Not in the marker: Slurm gives every step a list of its own. */
     if (groups & VARS_BOUND)
         put(set, "CUDA_VISIBLE_DEVICES", binding->visible);
+    strlist_add_all(set, &lists);
+    strlist_clear(&lists);
 }
 
 struct program variables_read_program(const struct task *task, struct shape_input *launch)
@@ -166,6 +170,7 @@ struct program variables_read_program(const struct task *task, struct shape_inpu
     const struct request *request = &task->request;
     long nodes = request->layout.node_count;
     struct program program = program_read(request->argv.items, request->env.items, nodes);
+    program.sets_up |= request->origin.batch && !request->origin.by_doctor;
     /* The script of a user who has not asked for us keeps its worlds as they were. */
     launch->bare_torchrun =
         program_is_bare_torchrun(&program, nodes) &&

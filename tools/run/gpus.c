@@ -19,7 +19,7 @@ long gpus_count(const char *helper, double seconds, char **why_none)
     }
     struct probe_reply reply =
         listing_take(&(struct listing_order){path, .seconds = seconds, .announce = true});
-    if (reply.outcome == PROBE_NOT_STARTED)
+    if (reply.outcome == PROBE_NOT_STARTED || reply.out_of_memory)
         complain(STATUS_REFUSED, NULL, "%s %s", path, reply.error);
     if (reply.outcome == PROBE_TIMED_OUT)
         complain(STATUS_FAULT,
