@@ -96,6 +96,7 @@ static void meet_at(struct launcher *launcher, const struct flags *flags, const 
 {
     launcher->endpoint = told_by(flags, host_flag, -1);
     launcher->endpoint.number = told_by(flags, port_flag, STATIC_PORT).number;
+    launcher->port_flag = port_flag;
     snprintf(launcher->host, sizeof(launcher->host), "%s", value_of(flags, host_flag, fallback));
 }
 
@@ -115,6 +116,7 @@ static void read_endpoint(struct launcher *launcher, const struct flags *flags)
     int length = (int)(has_port ? (size_t)(colon - text) : strlen(text));
     int bracket = *text == '[' && length > 1;
     launcher->endpoint = told_by(flags, "rdzv_endpoint", -1);
+    launcher->port_flag = launcher->endpoint.flag;
     launcher->endpoint.number = has_port ? -1 : C10D_PORT;
     if (has_port)
         text_to_long(colon + 1, 1, 65535, &launcher->endpoint.number);
@@ -225,6 +227,7 @@ static void describe_accelerate(struct launcher *launcher, struct flags *flags,
     bool complete =
         text ? *text != '{' : !has(flags, "config_file") && !shell->sourced && shell_is_known(path);
     read_configuration(text, path, flags);
+    launcher->guessed = text != NULL;
     free(text);
     free(path);
 
@@ -260,6 +263,7 @@ static void describe_deepspeed(struct launcher *launcher, const struct flags *fl
     bool filtered =
         has(flags, "include") || has(flags, "i") || has(flags, "exclude") || has(flags, "e");
     long hosts = !path && !hostfile ? 1 : filtered ? -1 : count_hosts(hostfile);
+    launcher->guessed = hostfile != NULL;
     free(hostfile);
     launcher->nodes = told_by(flags, has(flags, "num_nodes") ? "num_nodes" : "hostfile", hosts);
     if (!has(flags, "num_nodes"))

@@ -27,6 +27,7 @@ struct launcher {
     char name[32];
     enum shell_reach reach;
     bool opaque;         /* it may be told more than could be read */
+    bool guessed;        /* read from a script or a file, and not from the task's own words */
     bool own_rendezvous; /* it is told where, or as whom, to meet */
     bool standalone;
     bool own_arguments; /* the program's differ from node to node */
@@ -34,6 +35,7 @@ struct launcher {
     struct told nodes, node_rank, procs; /* procs: the ranks that each copy starts */
     long most_nodes;                     /* above `nodes` if the world is elastic */
     struct told endpoint;                /* its number is the port */
+    const char *port_flag;               /* that gives the port */
     char host[256];                      /* may hold the marks of shell_words.h */
 };
 

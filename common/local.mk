@@ -9,6 +9,7 @@ common_libcommon_la_SOURCES = \
 	common/cpu_wait.c common/cpu_wait.h \
 	common/delegate.c common/delegate.h \
 	common/descriptors.c common/descriptors.h \
+	common/env_command.c common/env_command.h \
 	common/exits.c common/exits.h \
 	common/helper.c common/helper.h \
 	common/hostlist.c common/hostlist.h \
@@ -23,6 +24,7 @@ common_libcommon_la_SOURCES = \
 	common/strlist.c common/strlist.h \
 	common/text.c common/text.h \
 	common/timing.h \
+	common/watcher_inbox.c common/watcher_inbox.h \
 	common/worker.c common/worker.h
 
 # Apart from libcommon, so that the plugin holds none of this parsing.

@@ -10,6 +10,8 @@
 #define MAX_LAUNCHERS 64
 #define MAX_DEPTH 4
 #define MAX_READS 32 /* of files, or of text that a script hands to a shell */
+/* Words before a program that change its variables in ways that cannot be read. -i is env's. */
+#define ENVIRONMENT_CHANGERS " conda mamba micromamba pixi uv poetry pipenv pdm -i "
 #define IDLE_BUILTINS " cd pushd popd set [ [[ test case for : true exit wait unset trap umask "
 
 /* What is set for each task, whatever the request's environment says. */
@@ -76,6 +78,7 @@ static void note_python(struct program *program, const char *text)
     program->torch |= strstr(text, "import torch") || strstr(text, "from torch") ||
                       strstr(text, "import lightning");
     program->has_workers |= strstr(text, "num_workers") || strstr(text, "num-workers");
+    program->sets_up |= strstr(text, "NCCL_") != NULL;
     program->minds_proxy |= strstr(text, "_proxy") != NULL;
 }
 
@@ -100,6 +103,7 @@ static void read_python(struct walk *walk, const struct shell *shell, char *cons
 static void read_script(struct walk *walk, struct shell *shell, const char *text,
                         enum shell_reach reach)
 {
+    walk->program.sets_up = true;
     if (!text || walk->depth == MAX_DEPTH || ++walk->reads > MAX_READS) {
         walk->work = true;
         return;
@@ -189,6 +193,7 @@ static void add_launcher(struct walk *walk, const struct shell *shell,
     program->launchers = must_grow(program->launchers, count, sizeof(*program->launchers));
     program->launchers[count] = launcher_describe(command, shell, read_file);
     program->launchers[count].reach = reach;
+    program->launchers[count].guessed |= walk->depth > 0;
     program->launcher_count++;
     program->torch = walk->work = true;
 }
@@ -227,8 +232,10 @@ static void visit(void *context, struct shell *shell, char *const *argv, enum sh
     struct command command = command_unwrap(argv);
     if (word_among(argv[0], IDLE_BUILTINS))
         return;
-    for (char *const *word = argv; command.argv && word < command.argv; word++)
+    for (char *const *word = argv; command.argv && word < command.argv; word++) {
         shell_assign(shell, *word);
+        walk->program.sets_up |= word_among(basename(*word), ENVIRONMENT_CHANGERS);
+    }
     note_runtime(&walk->program, argv, &command);
     walk->chores |= command.purpose == PURPOSE_CHORE;
     if (word_among(argv[0], " source . eval ")) {

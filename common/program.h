@@ -11,6 +11,7 @@ struct program {
     bool jax, torch, has_workers; /* as its Python shows; workers are a data loader's */
     bool spreads;                 /* one process of it seems able to use several GPUs */
     bool minds_proxy;
+    bool sets_up;           /* it may change its variables after the check, as any script may */
     const char *runtime;    /* a container runtime that it starts, or NULL */
     struct strlist changed; /* the variables that its scripts set or unset */
 };

@@ -65,6 +65,12 @@ size_t findings_errors(const struct findings *list, size_t first)
     return errors;
 }
 
+void findings_demote(struct findings *list, size_t first)
+{
+    for (size_t i = first; i < list->count; i++)
+        list->items[i]->severity = SEVERITY_WARNING;
+}
+
 void findings_move(struct findings *to, struct findings *from)
 {
     for (size_t i = 0; i < from->count; i++)

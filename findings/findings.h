@@ -59,6 +59,9 @@ bool finding_doubts_hardware(const struct finding *finding);
 /* How many findings from index `first` on are faults or refusals. */
 size_t findings_errors(const struct findings *list, size_t first);
 
+/* Makes warnings of the findings from index `first` on, whatever fatal= says. */
+void findings_demote(struct findings *list, size_t first);
+
 /* Takes over a finding that no other list holds. */
 void findings_append(struct findings *list, struct finding *finding);
 

@@ -19,6 +19,7 @@ preflight_head_libhead_la_SOURCES = \
 	preflight/head/roll_call.c preflight/head/roll_call.h \
 	preflight/head/roster.c preflight/head/roster.h \
 	preflight/head/summary.c preflight/head/summary.h \
+	preflight/head/users_master.c preflight/head/users_master.h \
 	preflight/head/watch_plan.c preflight/head/watch_plan.h
 
 noinst_LTLIBRARIES += preflight/leader/libleader.la

@@ -5,6 +5,7 @@
 #include "common/shape.h"
 #include "common/strlist.h"
 #include "common/text.h"
+#include "common/watcher_inbox.h"
 #include "spank_plugin/cluster.h"
 #include "spank_plugin/handover.h"
 #include "spank_plugin/nested.h"
@@ -317,8 +318,19 @@ void srun_confirm(void)
         nested_forget_prefix(HANDOVER_PREFIX);
 }
 
+/* For the watcher of a batch script whose text does not show its srun. */
+static void announce_step(void)
+{
+    const char *job = getenv("SLURM_JOB_ID");
+    struct command command = command_classify(srun.args.command);
+    struct step_start start = {command.purpose != PURPOSE_WORK || command_is_brief(&command)};
+    if (job)
+        watcher_inbox_send(job, "batch", &start, sizeof(start));
+}
+
 void srun_hand_over(spank_t spank)
 {
+    announce_step();
     relaunch_note_step();
     if (srun.active && !getenv(HANDOVER_KEY)) {
         write_handover();

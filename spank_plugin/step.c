@@ -120,7 +120,7 @@ void step_begin(spank_t spank)
         return;
     launch_make_claims(step.claims);
     step.shared[SHARED_PMIX_HOLDER] = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (!step.batch && options_watch(&step.settings.options, step.settings.asked))
+    if (options_watch(&step.settings.options, step.settings.asked))
         exits_open(&exits);
     step.shared[SHARED_WATCH] = exits.watchers_fd;
 }

@@ -14,9 +14,28 @@
 #define XID_OFF_THE_BUS 79
 #define MOST_EVENTS 64
 
+struct rdma_look {
+    struct strlist seen, failures;
+};
+
+static void look_at_rdma(void *data)
+{
+    struct rdma_look *look = data;
+    host_facts_rdma_failures(&look->seen, &look->failures);
+}
+
+/* A sick adapter takes a minute over each reading, so a thread makes them. */
+static void start_rdma_look(struct hardware *hardware, double now)
+{
+    struct rdma_look look = {.seen = hardware->rdma_seen};
+    hardware->next_rdma = now + RDMA_SECONDS;
+    hardware->rdma_worker = worker_start(look_at_rdma, &look, sizeof(look));
+}
+
 void hardware_open(struct hardware *hardware, const struct node *node)
 {
     *hardware = (struct hardware){node, .log.fd = -1};
+    start_rdma_look(hardware, node->started); /* a port has failed only if it was up before */
     if (!node->orders.gpus.count)
         return;
     hardware->log = xid_log_open(false);
@@ -138,23 +157,11 @@ static void ask_for_sample(struct hardware *hardware, struct news *news)
     gpu_sampler_ask(hardware->sampler);
 }
 
-struct rdma_look {
-    struct strlist seen, failures;
-};
-
-static void look_at_rdma(void *data)
-{
-    struct rdma_look *look = data;
-    host_facts_rdma_failures(&look->seen, &look->failures);
-}
-
-/* A sick adapter takes a minute over each reading, so a thread makes them. */
 static void follow_rdma(struct hardware *hardware, double now, struct news *news)
 {
-    struct rdma_look look = {.seen = hardware->rdma_seen};
+    struct rdma_look look = {0};
     if (!hardware->rdma_worker && now >= hardware->next_rdma) {
-        hardware->next_rdma = now + RDMA_SECONDS;
-        hardware->rdma_worker = worker_start(look_at_rdma, &look, sizeof(look));
+        start_rdma_look(hardware, now);
     } else if (hardware->rdma_worker && worker_done(hardware->rdma_worker)) {
         worker_finish(hardware->rdma_worker, &look);
         hardware->rdma_worker = NULL;

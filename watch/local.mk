@@ -1,10 +1,10 @@
 noinst_LTLIBRARIES += watch/libwatch.la
 watch_libwatch_la_SOURCES = \
 	watch/deeds.c watch/deeds.h \
+	watch/first_step.c watch/first_step.h \
 	watch/halts.c watch/halts.h \
 	watch/hardware.c watch/hardware.h \
 	watch/head.c watch/head.h \
-	watch/inner.c watch/inner.h \
 	watch/judge.c watch/judge.h \
 	watch/links.c watch/links.h \
 	watch/messages.c watch/messages.h \

@@ -10,6 +10,7 @@
 #include "findings/output.h"
 #include "findings/policy.h"
 #include "findings/print.h"
+#include "watch/first_step.h"
 #include "watch/head.h"
 #include "watch/senses.h"
 #include "watch/tasks.h"
@@ -61,10 +62,8 @@ static void open_watcher(struct watcher *watcher)
     struct node *node = &watcher->node;
     const struct request *request = &node->request;
     node->key = key_from_secret(request->rendezvous.secret);
-    node->name = request->layout.node_name;
     node->noun = node->orders.plan.ranks ? "rank" : "task";
     node->started = clock_awake();
-    policy_adopt(&request->options, request->origin, *request->slurm.job);
     process_raise_open_files();
     watcher->hub = links_create_hub(node);
     watcher->uplink = (struct uplink){node, watcher->hub, .tag = TAG_UPLINK};
@@ -167,6 +166,14 @@ static void take_event(struct watcher *watcher)
         watch_head_event(&watcher->head, &event, now);
 }
 
+static _Noreturn void end_process(void)
+{
+    output_await_within(BLOCKED_SECONDS);
+    /* A thread that is stuck in the kernel would keep the step's output open. */
+    close(STDERR_FILENO);
+    _exit(EXIT_SUCCESS);
+}
+
 static _Noreturn void leave(struct watcher *watcher)
 {
     watcher->news.leaving = true;
@@ -175,10 +182,7 @@ static _Noreturn void leave(struct watcher *watcher)
     else if (watcher->uplink.open)
         connection_give(watcher->uplink.connection, wire_encode(&news_type, &watcher->news));
     senses_close(&watcher->senses);
-    output_await_within(BLOCKED_SECONDS);
-    /* A thread that is stuck in the kernel would keep the step's output open. */
-    close(STDERR_FILENO);
-    _exit(EXIT_SUCCESS);
+    end_process();
 }
 
 /* Whatever is sent to the whole step is meant for the program. */
@@ -201,6 +205,13 @@ int main(int argc, char **argv)
         return STATUS_REFUSED;
     output_never_block();
     json_object_seed(0);
+    const struct request *request = &watcher.node.request;
+    watcher.node.name = request->layout.node_name;
+    policy_adopt(&request->options, request->origin, *request->slurm.job);
+    if (request->origin.batch) {
+        first_step_await(&watcher.node);
+        end_process();
+    }
     open_watcher(&watcher);
     while (work(&watcher, clock_awake()))
         take_event(&watcher);

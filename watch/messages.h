@@ -9,7 +9,8 @@
 #include "common/request.h"
 #include "findings/findings.h"
 
-/* The watcher's descriptors beyond stderr. The listener is /dev/null unless it is a contact. */
+/* The watcher's descriptors beyond stderr. The listener is /dev/null unless it is a contact; in a
+ * batch step it is the inbox. */
 enum { WATCH_REQUEST_FD = 3, WATCH_ORDERS_FD, WATCH_EXITS_FD, WATCH_LISTENER_FD, WATCH_FDS };
 
 enum {
@@ -32,7 +33,7 @@ struct watch_plan {
     bool ranks; /* each task is a rank */
     struct contact *contacts;
     size_t contact_count;
-    struct findings guess; /* about idle GPUs, for when they cannot be measured */
+    struct findings guess; /* of idle GPUs, if they cannot be measured; or of a forgotten srun */
     bool sound_gpus;       /* the check has found nothing against them */
 };
 

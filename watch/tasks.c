@@ -21,7 +21,7 @@ void tasks_open(struct tasks *tasks, const struct node *node, struct hub *hub, i
     *tasks = (struct tasks){node, hub,
                             .ends = must_calloc(node->orders.task_count, sizeof(*tasks->ends))};
     hub_watch(hub, WATCH_EXITS_FD, tag);
-    tasks->inner_fd = inner_listen(&node->request.slurm);
+    tasks->inner_fd = watcher_inbox_open(node->request.slurm.job, node->request.slurm.step);
     if (tasks->inner_fd >= 0)
         hub_watch(hub, tasks->inner_fd, tag);
     for (size_t id = 0; id < node->orders.task_count; id++) {
@@ -106,7 +106,8 @@ bool tasks_update(struct tasks *tasks, double now)
     size_t before = tasks->ended;
     bool noted = read_notes(tasks, now);
     struct inner_failure inner;
-    if (tasks->inner_fd >= 0 && inner_receive(tasks->inner_fd, &inner) && !tasks->inner.status) {
+    if (tasks->inner_fd >= 0 && watcher_inbox_receive(tasks->inner_fd, &inner, sizeof(inner)) &&
+        inner.rank >= 0 && !tasks->inner.status) {
         tasks->inner = inner;
         tasks->inner_time = now;
         noted = true;

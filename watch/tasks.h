@@ -2,8 +2,8 @@
 #ifndef DDP_WATCH_TASKS_H
 #define DDP_WATCH_TASKS_H
 
+#include "common/watcher_inbox.h"
 #include "net/hub.h"
-#include "watch/inner.h"
 #include "watch/node.h"
 
 struct task_end {
@@ -18,7 +18,7 @@ struct tasks {
     struct hub *hub;
     struct task_end *ends; /* by local id */
     size_t ended;
-    int inner_fd; /* see watch/inner.h */
+    int inner_fd; /* the watcher's inbox */
     struct inner_failure inner;
     double inner_time;
     double changed; /* when the last ended, or was noted */

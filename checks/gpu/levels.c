@@ -1,5 +1,6 @@
 /* levels.c - what comes before and after each GPU level. */
 #include "checks/gpu/levels.h"
+#include "checks/gpu/before_script.h"
 #include "checks/gpu/run.h"
 
 #include <stdlib.h>
@@ -41,8 +42,11 @@ void gpu_levels_run_one(struct check *check, enum check_level id, void (*level)(
     run->result = check->result;
     for (size_t n = 0; n < run->node_count; n++)
         run->nodes[n].passed = false;
+    size_t first = check->findings->count;
     level(check);
     report(run, id);
+    if (check->gpus->before_script)
+        before_script_excuse(run, first);
     check->helper_lost = run->helper_lost;
     if (run->ended)
         check->lacking[NEEDS_GPUS] = check->result->reason;

@@ -36,10 +36,11 @@ struct gpu_levels {
     const char *const *node_names;
     size_t node_count;
     uint64_t seed;
-    bool full;         /* every pair, larger buffers */
-    bool restart;      /* the probes have served an earlier run */
-    double timeout;    /* seconds that any one phase may take */
-    double floor_gbps; /* between nodes, or 0 */
+    bool full;          /* every pair, larger buffers */
+    bool restart;       /* the probes have served an earlier run */
+    bool before_script; /* the program may run with other variables than the probes */
+    double timeout;     /* seconds that any one phase may take */
+    double floor_gbps;  /* between nodes, or 0 */
     probe_ask_fn *ask;
     void *context;
 };

@@ -1,5 +1,6 @@
 noinst_LTLIBRARIES += checks/gpu/libgpu.la
 checks_gpu_libgpu_la_SOURCES = \
+	checks/gpu/before_script.c checks/gpu/before_script.h \
 	checks/gpu/health.c checks/gpu/health.h \
 	checks/gpu/level_gpu.c \
 	checks/gpu/level_nccl.c \

@@ -161,12 +161,14 @@ void advice_give(const struct advice_input *input, struct findings *out)
     enum command_purpose purpose =
         input->program.chores_only ? PURPOSE_CHORE : launch->command.purpose;
     size_t first = out->count;
-    if (launch->batch)
+    if (launch->batch) {
         forgotten_srun(input, out);
+        findings_demote(out, first);
+    }
     if (purpose != PURPOSE_CHORE)
         advise_on_work(input, purpose == PURPOSE_WORK, out);
     if (!launch->batch && !input->advised)
         advice_on_interfaces(input, out);
-    for (size_t i = first; input->lenient && i < out->count; i++)
-        out->items[i]->severity = SEVERITY_WARNING;
+    if (input->lenient)
+        findings_demote(out, first);
 }

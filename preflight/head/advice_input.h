@@ -17,9 +17,13 @@ struct advice_node {
 
 /* What is at the place where a launcher is told to meet. */
 enum endpoint_state {
-    ENDPOINT_POSSIBLE, /* a node of the step, a server that answers, or not known */
+    ENDPOINT_POSSIBLE, /* some node of the step, or not known */
+    ENDPOINT_RANK_0,   /* rank 0's node */
+    ENDPOINT_BLOCKED,  /* rank 0's node, on a port that some nodes cannot reach */
     ENDPOINT_UNNAMED,  /* the name does not resolve */
+    ENDPOINT_OUTSIDE,  /* a host outside the step, of whose port nothing is known */
     ENDPOINT_DEAF,     /* a host outside the step, where nothing listens */
+    ENDPOINT_ANSWERS,  /* a host outside the step, where something does */
 };
 
 struct advice_input {
@@ -31,11 +35,12 @@ struct advice_input {
     long tasks;
     enum endpoint_state endpoint; /* of advice_endpoint_to_try() */
     long job_nodes, job_tasks;
-    bool inside_job;  /* so sbatch or salloc has decided what the step can have */
-    bool checks_nccl; /* the step would fail its check if NCCL could not start */
-    bool by_ddp_run;  /* its -n sets the layout */
-    bool advised;     /* this is ddp-run in a step that has had its advice */
-    bool lenient;     /* the user has not asked: a refusal becomes a warning */
+    bool inside_job;    /* so sbatch or salloc has decided what the step can have */
+    bool checks_nccl;   /* the step would fail its check if NCCL could not start */
+    bool by_ddp_run;    /* its -n sets the layout */
+    bool heterogeneous; /* so other tasks may have another command than rank 0 */
+    bool advised;       /* this is ddp-run in a step that has had its advice */
+    bool lenient;       /* the user has not asked: a refusal becomes a warning */
 };
 
 /* The command that takes a flag for nodes, tasks, GPUs or CPUs. */

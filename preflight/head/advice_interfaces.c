@@ -119,26 +119,25 @@ static void complete_cure(const struct advice_input *input, struct finding *find
     strlist_clear(&names);
 }
 
-static struct finding *judge(const struct advice_input *input, const char *name, const char *value,
-                             enum finding_id id, struct findings *out)
+static void judge(const struct advice_input *input, const char *name, const char *value,
+                  enum finding_id id, struct findings *out)
 {
     bool nccl = id == FINDING_NCCL_INTERFACE;
     /* Both libraries pass over a value of one character. */
     if (!value || strlen(value) < 2)
-        return NULL;
+        return;
     struct strlist lacking = {0};
-    struct finding *finding = NULL;
     char *fault = find_fault(input, value, nccl ? nccl_choice : gloo_choice, &lacking);
     if (fault) {
-        finding = findings_raise(out, id, "%s=%.100s %s, so %s cannot connect the ranks", name,
-                                 value, fault, nccl ? "NCCL" : "gloo");
+        struct finding *finding =
+            findings_raise(out, id, "%s=%.100s %s, so %s cannot connect the ranks", name, value,
+                           fault, nccl ? "NCCL" : "gloo");
         complete_cure(input, finding, nccl);
         if (lacking.count < input->node_count)
             strlist_add_all(&finding->nodes, &lacking);
     }
     strlist_clear(&lacking);
     free(fault);
-    return finding;
 }
 
 void advice_on_interfaces(const struct advice_input *input, struct findings *out)
@@ -151,14 +150,11 @@ void advice_on_interfaces(const struct advice_input *input, struct findings *out
         with_gpus += input->nodes[n].gpus > 0;
     bool together = input->launch.command.purpose == PURPOSE_WORK && !input->program.chores_only &&
                     input->launch.mode != ENV_NONE && !input->lenient;
-    /* The check has the step's value, whatever a script makes of it later. */
-    const char *value = input->checks_nccl ? env_get(input->env, nccl)
-                        : together         ? advice_variable(input, nccl)
-                                           : NULL;
-    struct finding *finding =
-        with_gpus > 1 ? judge(input, nccl, value, FINDING_NCCL_INTERFACE, out) : NULL;
-    if (finding && !input->checks_nccl)
-        finding->severity = SEVERITY_WARNING;
+    size_t first = out->count;
+    if (with_gpus > 1 && (input->checks_nccl || together))
+        judge(input, nccl, advice_variable(input, nccl), FINDING_NCCL_INTERFACE, out);
+    if (!input->checks_nccl || input->program.sets_up)
+        findings_demote(out, first);
     if (together && (input->tasks > 1 || input->program.launcher_count > 0))
         judge(input, gloo, advice_variable(input, gloo), FINDING_GLOO_INTERFACE, out);
 }

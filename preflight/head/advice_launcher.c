@@ -77,12 +77,29 @@ static bool same_node_rank(const struct advice_input *input, const struct launch
     return true;
 }
 
+static void blocked_port(const struct advice_input *input, const struct launcher *launcher,
+                         struct findings *out)
+{
+    const char *flag = launcher->port_flag;
+    struct finding *finding =
+        findings_raise(out, FINDING_BAD_RENDEZVOUS,
+                       "%s will meet on port %ld of %s (--%s), which not every node can reach",
+                       launcher->name, launcher->endpoint.number, input->nodes[0].name, flag);
+    finding_complete_cure(finding, "--%s=%s$MASTER_PORT", flag,
+                          strcmp(flag, "rdzv_endpoint") == 0 ? "$MASTER_ADDR:" : "");
+}
+
 static bool bad_rendezvous(const struct advice_input *input, const struct launcher *launcher,
                            enum endpoint_state state, struct findings *out)
 {
     bool local = is_own_host(launcher->host) && launcher->nodes.number > input->launch.most_tasks &&
                  input->node_count > 1;
-    if (!meets_by_address(launcher) || (!local && state == ENDPOINT_POSSIBLE))
+    if (state == ENDPOINT_BLOCKED) {
+        blocked_port(input, launcher, out);
+        return true;
+    }
+    bool absent = state == ENDPOINT_UNNAMED || state == ENDPOINT_DEAF;
+    if (!meets_by_address(launcher) || !(local || absent))
         return false;
     const char *flag = launcher->endpoint.flag;
     struct finding *finding = raise_told(
@@ -223,28 +240,38 @@ const struct launcher *advice_endpoint_to_try(const struct advice_input *input)
     return NULL;
 }
 
+/* True if the layout is at fault. */
+static bool advise_on_launcher(const struct advice_input *input, const struct launcher *written,
+                               struct findings *out)
+{
+    struct launcher launcher = completed(input, written);
+    if (launcher_per_task(input, &launcher, out))
+        return true;
+    if (!is_certain(&launcher) || input->advised || input->heterogeneous)
+        return false;
+    bool hangs = false;
+    if (!input->launch.batch) {
+        bool tried = written == advice_endpoint_to_try(input);
+        hangs = !launcher.standalone && same_node_rank(input, &launcher, out);
+        hangs |= bad_rendezvous(input, &launcher, tried ? input->endpoint : ENDPOINT_POSSIBLE, out);
+    }
+    if (input->lenient)
+        return false;
+    if (!hangs && !input->launch.batch)
+        node_count(input, &launcher, out);
+    rank_count(input, &launcher, out);
+    return false;
+}
+
 bool advice_on_launchers(const struct advice_input *input, struct findings *out)
 {
-    const struct launcher *tried = advice_endpoint_to_try(input);
-    size_t before = out->count;
-    for (size_t i = 0; i < input->program.launcher_count && out->count == before; i++) {
-        const struct launcher *written = &input->program.launchers[i];
-        struct launcher launcher = completed(input, written);
-        if (launcher_per_task(input, &launcher, out))
-            return true;
-        if (!is_certain(&launcher) || input->advised)
-            continue;
-        bool hangs = false;
-        if (!input->launch.batch) {
-            hangs = !launcher.standalone && same_node_rank(input, &launcher, out);
-            hangs |= bad_rendezvous(input, &launcher,
-                                    written == tried ? input->endpoint : ENDPOINT_POSSIBLE, out);
-        }
-        if (input->lenient)
-            continue;
-        if (!hangs && !input->launch.batch)
-            node_count(input, &launcher, out);
-        rank_count(input, &launcher, out);
+    size_t first = out->count;
+    bool bad_layout = false;
+    for (size_t i = 0; i < input->program.launcher_count && out->count == first; i++) {
+        const struct launcher *launcher = &input->program.launchers[i];
+        bad_layout = advise_on_launcher(input, launcher, out);
+        if (launcher->guessed || input->heterogeneous)
+            findings_demote(out, first);
     }
-    return false;
+    return bad_layout;
 }

@@ -133,7 +133,9 @@ static void pinned_workers(const struct advice_input *input, struct findings *ou
 void advice_on_variables(const struct advice_input *input, struct findings *out)
 {
     world_size_replaced(input, out);
-    jax_proxy(input, out);
     inherited_cpu_bind(input, out);
+    size_t from_text = out->count;
+    jax_proxy(input, out);
     pinned_workers(input, out);
+    findings_demote(out, from_text);
 }

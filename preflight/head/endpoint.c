@@ -1,4 +1,4 @@
-/* endpoint.c - see what is at the place where a launcher is told to meet. */
+/* endpoint.c - see what is at the place where the user tells the program to meet. */
 #include "preflight/head/endpoint.h"
 #include "common/clock.h"
 #include "net/interfaces.h"
@@ -7,12 +7,14 @@
 
 #include <errno.h>
 #include <math.h>
+#include <netdb.h>
+#include <stdio.h>
 #include <string.h>
 
 #define MOST_SECONDS 2
 
 struct lookup {
-    char host[sizeof(((struct launcher *)0)->host)];
+    char host[NI_MAXHOST];
     struct strlist addresses;
     bool unnamed;
 };
@@ -25,10 +27,10 @@ static void look_up(void *data)
 }
 
 /* A node whose addresses are not known may have any. */
-static bool is_of_step(const struct advice_input *step, const char *address)
+static bool is_of_step(const struct roster *roster, const char *address)
 {
-    for (size_t n = 0; n < step->node_count; n++) {
-        const struct strlist *own = &step->nodes[n].setup.addresses;
+    for (size_t n = 0; n < roster->count; n++) {
+        const struct strlist *own = &roster->nodes[n].inventory.setup.addresses;
         if (own->count == 0 || strlist_has(own, address))
             return true;
     }
@@ -36,25 +38,41 @@ static bool is_of_step(const struct advice_input *step, const char *address)
 }
 
 /* Silence may be a slow network, so only a clear refusal counts. */
-static bool is_deaf(const char *address, int port, double deadline)
+static enum endpoint_state try_outside(const struct strlist *addresses, long port, double deadline)
 {
-    int error = net_reach(address, port, fmax(deadline - clock_awake(), 0));
-    return error == ECONNREFUSED || error == EHOSTUNREACH || error == ENETUNREACH;
+    bool deaf = port > 0;
+    for (size_t i = 0; deaf && i < addresses->count; i++) {
+        int error = net_reach(addresses->items[i], (int)port, fmax(deadline - clock_awake(), 0));
+        if (!error)
+            return ENDPOINT_ANSWERS;
+        deaf = error == ECONNREFUSED || error == EHOSTUNREACH || error == ENETUNREACH;
+    }
+    return deaf ? ENDPOINT_DEAF : ENDPOINT_OUTSIDE;
 }
 
-enum endpoint_state endpoint_try(const struct launcher *launcher, const struct advice_input *step,
-                                 double patience)
+static enum endpoint_state try_addresses(const struct roster *roster,
+                                         const struct strlist *addresses, long port,
+                                         double deadline)
 {
-    double seconds = fmin(patience, MOST_SECONDS), deadline = clock_awake() + seconds;
+    const struct roster_node *own = &roster->nodes[roster->task->request.layout.node];
+    for (size_t i = 0; i < addresses->count; i++) {
+        const char *address = addresses->items[i];
+        if (strlist_has(&own->inventory.setup.addresses, address) || net_is_loopback(address))
+            return ENDPOINT_RANK_0;
+        if (is_of_step(roster, address))
+            return ENDPOINT_POSSIBLE;
+    }
+    return addresses->count ? try_outside(addresses, port, deadline) : ENDPOINT_POSSIBLE;
+}
+
+enum endpoint_state endpoint_try(const struct roster *roster, const char *host, long port)
+{
+    double seconds = fmin(roster->task->timeouts.link, MOST_SECONDS);
+    double deadline = clock_awake() + seconds;
     struct lookup lookup = {0};
-    memcpy(lookup.host, launcher->host, sizeof(lookup.host));
+    snprintf(lookup.host, sizeof(lookup.host), "%s", host);
     worker_await(worker_start(look_up, &lookup, sizeof(lookup)), seconds, &answer_loop, &lookup);
-    const struct strlist *addresses = &lookup.addresses;
-    bool deaf = addresses->count > 0 && launcher->endpoint.number > 0;
-    for (size_t i = 0; i < addresses->count; i++)
-        deaf &= !is_of_step(step, addresses->items[i]);
-    for (size_t i = 0; deaf && i < addresses->count; i++)
-        deaf = is_deaf(addresses->items[i], (int)launcher->endpoint.number, deadline);
+    enum endpoint_state state = try_addresses(roster, &lookup.addresses, port, deadline);
     strlist_clear(&lookup.addresses);
-    return lookup.unnamed ? ENDPOINT_UNNAMED : deaf ? ENDPOINT_DEAF : ENDPOINT_POSSIBLE;
+    return lookup.unnamed ? ENDPOINT_UNNAMED : state;
 }

@@ -1,11 +1,12 @@
-/* endpoint.h - see what is at the place where a launcher is told to meet. */
+/* endpoint.h - see what is at the place where the user tells the program to meet. */
 #ifndef DDP_PREFLIGHT_HEAD_ENDPOINT_H
 #define DDP_PREFLIGHT_HEAD_ENDPOINT_H
 
 #include "preflight/head/advice_input.h"
+#include "preflight/head/roster.h"
 
-/* Connects only to a host outside the step. It takes two seconds at most, or `patience`. */
-enum endpoint_state endpoint_try(const struct launcher *launcher, const struct advice_input *step,
-                                 double patience);
+/* Connects only to a host outside the step, and not if `port` is -1. It takes two seconds at most.
+ * The result is never ENDPOINT_BLOCKED. */
+enum endpoint_state endpoint_try(const struct roster *roster, const char *host, long port);
 
 #endif

@@ -2,6 +2,7 @@
 #include "preflight/head/head.h"
 #include "common/clock.h"
 #include "pmix_glue/bridge.h"
+#include "preflight/head/users_master.h"
 #include "preflight/task/answer.h"
 #include "net/ports.h"
 #include "preflight/head/levels.h"
@@ -28,6 +29,7 @@ struct head {
     struct master master;
     struct bridge *bridge;
     bool addressed; /* the nodes have tried the master port, and so told their addresses */
+    bool joins;     /* the step is a part of some wider world */
     struct account account;
     struct watch_plan watch;
 };
@@ -81,6 +83,7 @@ static bool meet(struct head *head, int own_leader)
     head->addressed = listed && reserved;
     bool reached = head->addressed && (task->request.origin.batch || master_verify(&head->master));
     master_release(&head->master);
+    head->joins = users_master_settle(&head->master);
 
     struct check_result *check = &head->verdict.checks[LEVEL_ROLL_CALL];
     check->status = findings_errors(findings, 0) ? CHECK_FAIL
@@ -215,12 +218,12 @@ void head_run(const struct task *task, int own_leader)
 
     bool known = meet(&head, own_leader);
     await_own_leader(fleet);
-    struct layout layout = layout_describe(&fleet->roster);
+    struct layout layout = layout_describe(&fleet->roster, head.joins);
     describe_nodes(&fleet->roster, report);
     layout_report_ranks(&layout, &fleet->roster, report);
     /* A lone task of a larger job is one part of a launch that is not ours to judge. */
     if (known && task->checks && !task->request.origin.utility)
-        layout_advise(&layout, &fleet->roster);
+        layout_advise(&layout, &head.master);
     watch_plan_defer_guess(&head.watch, &fleet->roster, &report->findings);
     bool checks = known && head.addressed && task->checks && !is_refused(&report->findings);
     if (checks || verdict_status(task, &head.verdict) == 0)

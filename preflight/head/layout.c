@@ -27,7 +27,7 @@ static size_t *order_nodes(const struct roster *roster)
     return order;
 }
 
-struct layout layout_describe(const struct roster *roster)
+struct layout layout_describe(const struct roster *roster, bool joins)
 {
     const struct task *task = roster->task;
     struct layout layout = {.launch = task->launch, .order = order_nodes(roster)};
@@ -45,7 +45,11 @@ struct layout layout_describe(const struct roster *roster)
     if (launch->most_tasks * launch->nodes == task->request.layout.world_size)
         layout.tasks_per_node = launch->most_tasks;
     layout.program = variables_read_program(task, launch);
+    if (joins)
+        launch->mode = ENV_NONE;
     layout.shape = shape_decide(launch);
+    if (joins)
+        layout.shape.why = "the step keeps your MASTER_ADDR and MASTER_PORT, to join other steps";
     return layout;
 }
 
@@ -55,8 +59,30 @@ void layout_clear(struct layout *layout)
     free(layout->order);
 }
 
-void layout_advise(const struct layout *layout, const struct roster *roster)
+static enum endpoint_state try_endpoint(const struct launcher *launcher, struct master *master)
 {
+    const struct roster *roster = &master->fleet->roster;
+    long port = launcher->endpoint.number;
+    enum endpoint_state state = endpoint_try(roster, launcher->host, port);
+    bool others_dial = roster->count > 1 && launcher->nodes.number > 1 && port > 0;
+    if (state == ENDPOINT_RANK_0 && others_dial && master_port_is_blocked(master, (int)port))
+        return ENDPOINT_BLOCKED;
+    return state;
+}
+
+/* Whether NCCL_SOCKET_IFNAME is set, and a script may well give the program another value. */
+static bool doubts_nccl_interface(const struct layout *layout, const struct roster *roster)
+{
+    static const char name[] = "NCCL_SOCKET_IFNAME";
+    bool doubted = strlist_has(&layout->program.changed, name);
+    for (size_t i = 0; i < roster->findings->count; i++)
+        doubted |= finding_is(roster->findings->items[i], FINDING_NCCL_INTERFACE);
+    return doubted && layout->program.sets_up && task_env(roster->task, name);
+}
+
+void layout_advise(const struct layout *layout, struct master *master)
+{
+    const struct roster *roster = &master->fleet->roster;
     const struct task *task = roster->task;
     struct advice_node *nodes = must_calloc(roster->count, sizeof(*nodes));
     for (size_t i = 0; i < roster->count; i++) {
@@ -80,6 +106,7 @@ void layout_advise(const struct layout *layout, const struct roster *roster)
             request->origin.inside_job || (request->origin.by_ddp_run && *request->slurm.job),
         .checks_nccl = task_checks_gpus(task),
         .by_ddp_run = request->origin.by_ddp_run,
+        .heterogeneous = request->layout.heterogeneous,
         .advised = request->origin.by_ddp_run && request->origin.quiet,
         .lenient = request->origin.by_default,
     };
@@ -87,8 +114,9 @@ void layout_advise(const struct layout *layout, const struct roster *roster)
     text_to_long(task_env(task, "SLURM_NTASKS"), 1, REQUEST_MAX_RANKS, &input.job_tasks);
     const struct launcher *launcher = advice_endpoint_to_try(&input);
     if (launcher)
-        input.endpoint = endpoint_try(launcher, &input, task->timeouts.link);
+        input.endpoint = try_endpoint(launcher, master);
     advice_give(&input, roster->findings);
+    master->steer_nccl |= doubts_nccl_interface(layout, roster);
     free(nodes);
 }
 
@@ -177,7 +205,7 @@ void layout_explain(const struct layout *layout, const struct report *report,
                   "PET_NNODES PET_NODE_RANK PET_MASTER_ADDR PET_MASTER_PORT PET_NPROC_PER_NODE");
     if ((layout->shape.groups & VARS_NODE) && layout->tasks_per_node == 0)
         print_line("explain: withheld SLURM_NTASKS_PER_NODE, as the nodes differ");
-    if (master->steer_nccl)
+    if (master->steer_nccl && !task_env(master->fleet->roster.task, "NCCL_SOCKET_IFNAME"))
         print_line("explain: set NCCL_SOCKET_IFNAME to each node's interface towards rank 0");
     free(meeting);
 

@@ -15,12 +15,13 @@ struct layout {
     size_t *order;       /* the nodes by node rank, which follows their first ranks */
 };
 
-/* From what has come so far; a node that is missing is taken to be like the others. */
-struct layout layout_describe(const struct roster *roster);
+/* From what has come so far; a node that is missing is taken to be like the others. A step that
+ * `joins` a wider world gets what --ddp-env=none would give it. */
+struct layout layout_describe(const struct roster *roster, bool joins);
 void layout_clear(struct layout *layout);
 
-/* Appends the findings of advice.h. */
-void layout_advise(const struct layout *layout, const struct roster *roster);
+/* Appends the findings of advice.h, and sees that the check can run in spite of a warning. */
+void layout_advise(const struct layout *layout, struct master *master);
 
 void layout_send_plans(const struct layout *layout, struct fleet *fleet,
                        const struct master *master);

@@ -67,6 +67,7 @@ static struct gpu_levels offer_gpus(struct probe_rounds *rounds, const struct la
         .node_names = names,
         .seed = key_number(&task->key, "GPU data"),
         .full = task->request.options.check == CHECKS_FULL,
+        .before_script = layout->program.sets_up,
         .timeout = task->timeouts.gpu,
         .floor_gbps = site_floor(task),
         .ask = probe_round_ask,
@@ -153,6 +154,27 @@ static const char *unseen_runtime(const struct task *task, const struct layout *
     return task_env(task, "SLURM_CONTAINER") ? "--container" : layout->program.runtime;
 }
 
+/* When NCCL refuses to work, the cause is most often among these. */
+static void show_nccl_variables(const struct task *task, struct findings *findings)
+{
+    struct text set = {0};
+    for (size_t i = 0; i < task->request.env.count; i++)
+        if (text_after(task->request.env.items[i], "NCCL_"))
+            text_printf(&set, " %.100s", task->request.env.items[i]);
+    for (size_t i = 0; set.data && i < findings->count; i++) {
+        struct finding *finding = findings->items[i];
+        if (!finding_is(finding, FINDING_NCCL_UNEXPLAINED) &&
+            !finding_is(finding, FINDING_NCCL_UNUSABLE) &&
+            !finding_is(finding, FINDING_NCCL_LONE_GPU) &&
+            !finding_is(finding, FINDING_FAILS_BEFORE_SCRIPT))
+            continue;
+        char *cure = must_format("%s; the job has%.600s", finding->cure, set.data);
+        free(finding->cure);
+        finding->cure = text_make_printable(cure);
+    }
+    free(set.data);
+}
+
 struct account levels_run(struct fleet *fleet, struct bridge *bridge, const struct layout *layout,
                           struct verdict *verdict, struct passed_check *memo)
 {
@@ -174,6 +196,7 @@ struct account levels_run(struct fleet *fleet, struct bridge *bridge, const stru
     bool reused = reuse(roster, &check, verdict);
     if (!reused)
         checks_run(&check, verdict->checks);
+    show_nccl_variables(roster->task, &report->findings);
     account_note_runtime(unseen_runtime(roster->task, layout), verdict->checks, &report->findings);
     struct account account =
         account_settle(&step, &check.coverage, verdict->checks, &report->findings);

@@ -59,32 +59,14 @@ static bool take_free_port(struct master *master)
     return false;
 }
 
-static void warn_replaced(struct master *master, const char *variable, const char *problem,
-                          const char *replacement)
-{
-    const struct task *task = master->fleet->roster.task;
-    /* The job's setting is meant for its main step, or for a world that spans such steps. */
-    if (task->request.origin.utility)
-        return;
-    struct finding *finding =
-        findings_raise(master->fleet->roster.findings, FINDING_MASTER_REPLACED,
-                       "%s=%.100s %s, so this step gets %s", variable, task_env(task, variable),
-                       problem, replacement);
-    finding_complete_cure(finding, "%s", variable);
-}
-
-static bool replace_users_port(struct master *master, const char *problem)
+static bool replace_users_port(struct master *master, enum port_trouble trouble)
 {
     master_release(master);
-    if (!take_free_port(master))
-        return false;
-    char *port = must_format("%d", master->port);
-    warn_replaced(master, "MASTER_PORT", problem, port);
-    free(port);
-    return true;
+    master->port_trouble = trouble;
+    return take_free_port(master);
 }
 
-static const char *users_setting(const struct master *master, const char *variable)
+const char *master_users_setting(const struct master *master, const char *variable)
 {
     const struct task *task = master->fleet->roster.task;
     return shape_decide(&task->launch).groups & VARS_MASTER ? task_env(task, variable) : NULL;
@@ -92,24 +74,19 @@ static const char *users_setting(const struct master *master, const char *variab
 
 static bool reserve_master_port(struct master *master)
 {
-    const char *wanted = users_setting(master, "MASTER_PORT");
+    const char *wanted = master_users_setting(master, "MASTER_PORT");
     long port;
     if (!wanted)
         return take_free_port(master);
     if (!text_to_long(wanted, 1, 65535, &port))
-        return replace_users_port(master, "is not a port");
+        return replace_users_port(master, PORT_INVALID);
     /* A utility that runs beside the training, as nvidia-smi -l does, must leave it the port. */
     bool may_listen = master->fleet->roster.task->launch.command.purpose == PURPOSE_WORK;
     /* The job's previous step may have left it in TIME_WAIT, which no framework minds. */
     master->listener =
         ports_listen_and_claim((int)port, true, may_listen ? HELPER_FIRST_CLAIM_FD : -1);
-    if (master->listener < 0) {
-        char *problem =
-            must_format("is not free on %s", master->fleet->roster.task->request.layout.node_name);
-        bool replaced = replace_users_port(master, problem);
-        free(problem);
-        return replaced;
-    }
+    if (master->listener < 0)
+        return replace_users_port(master, PORT_TAKEN);
     master->claims_used++;
     master->port = (int)port;
     master->port_is_users = true;
@@ -181,7 +158,7 @@ static struct strlist addresses_in_use(const struct master *master)
     return ranked;
 }
 
-static bool try_address(struct master *master, const char *address, const char *own_name,
+static bool try_address(struct master *master, const char *address, int port, const char *own_name,
                         struct trial *trial)
 {
     struct roster *roster = &master->fleet->roster;
@@ -189,7 +166,7 @@ static bool try_address(struct master *master, const char *address, const char *
     const char *nccl = roster->count > 1 ? interfaces_nccl_default(&all) : "";
     struct message order = {
         MESSAGE_MASTER_ORDER,
-        .master_order = {address, master->port, own_name, users_setting(master, "MASTER_ADDR"),
+        .master_order = {address, port, own_name, master_users_setting(master, "MASTER_ADDR"),
                          strcmp(nccl, address) == 0 ? "" : nccl, master->interfaces.addresses}};
     struct message *answers = must_calloc(roster->count, sizeof(*answers));
     for (size_t n = 0; n < roster->count; n++)
@@ -221,7 +198,7 @@ static void settle_address(struct master *master, const char *address, const cha
                            const struct trial *trial)
 {
     const struct task *task = master->fleet->roster.task;
-    const char *users = users_setting(master, "MASTER_ADDR");
+    const char *users = master_users_setting(master, "MASTER_ADDR");
     bool by_site = site_chose_interface(master);
     char *chosen = must_strdup(users && trial->user_name_works ? users
                                : trial->own_name_works         ? own_name
@@ -229,8 +206,8 @@ static void settle_address(struct master *master, const char *address, const cha
     free(master->address);
     master->address = chosen;
     master->steer_nccl = (by_site || !trial->nccl_works) && !task_env(task, "NCCL_SOCKET_IFNAME");
-    if (users && !trial->user_name_works)
-        warn_replaced(master, "MASTER_ADDR", "does not lead every node to rank 0", chosen);
+    master->users_address_fails = users && !trial->user_name_works;
+    snprintf(master->verified, sizeof(master->verified), "%s", address);
 }
 
 /* Has one node connect to the master port of another, where neither is rank 0's. */
@@ -260,12 +237,12 @@ bool master_verify(struct master *master)
     char *own_name = interfaces_host_name();
     bool reached = false;
     for (size_t i = 0; !reached && i < addresses.count;) {
-        if (!try_address(master, addresses.items[i], own_name, &trial))
+        if (!try_address(master, addresses.items[i], master->port, own_name, &trial))
             break;
         if ((reached = trial.failed.count == 0)) {
             settle_address(master, addresses.items[i], own_name, &trial);
         } else if (master->port_is_users) {
-            if (!replace_users_port(master, "cannot be reached by every node"))
+            if (!replace_users_port(master, PORT_BLOCKED))
                 break;
         } else if (++i == addresses.count) {
             size_t others = fleet->roster.count - trial.failed.count;
@@ -278,6 +255,20 @@ bool master_verify(struct master *master)
     strlist_clear(&trial.failed);
     strlist_clear(&addresses);
     return reached;
+}
+
+bool master_port_is_blocked(struct master *master, int port)
+{
+    if (!*master->verified || port == master->port ||
+        (master->listener = net_listen(port, true)) < 0)
+        return false;
+    struct trial trial = {0};
+    fleet_watch(master->fleet, master->listener, turn_callers_away, master);
+    bool blocked =
+        try_address(master, master->verified, port, "", &trial) && trial.failed.count > 0;
+    master_release(master);
+    strlist_clear(&trial.failed);
+    return blocked;
 }
 
 void master_clear(struct master *master)

@@ -17,14 +17,14 @@ static bool knows_all_gpus(const struct roster *roster)
 void watch_plan_defer_guess(struct watch_plan *plan, const struct roster *roster,
                             struct findings *findings)
 {
-    if (!task_is_watched(roster->task) || !knows_all_gpus(roster))
-        return;
+    bool measurable = task_is_watched(roster->task) && knows_all_gpus(roster);
     size_t kept = 0;
     for (size_t i = 0; i < findings->count; i++) {
         struct finding *finding = findings->items[i];
         /* A site that has made it fatal wants the step refused, which only the guess can do. */
-        if (finding_is(finding, FINDING_ONE_TASK_MANY_GPUS) &&
-            finding->severity == SEVERITY_WARNING)
+        bool idle_gpus = finding_is(finding, FINDING_ONE_TASK_MANY_GPUS) &&
+                         finding->severity == SEVERITY_WARNING;
+        if ((idle_gpus && measurable) || finding_is(finding, FINDING_FORGOTTEN_SRUN))
             findings_append(&plan->guess, finding);
         else
             findings->items[kept++] = finding;
@@ -50,6 +50,8 @@ void watch_plan_complete(struct watch_plan *plan, const struct fleet *fleet,
     const struct roster *roster = &fleet->roster;
     size_t own = (size_t)roster->task->request.layout.node;
     plan->wanted = task_is_watched(roster->task) && !roster->mixed;
+    if (roster->task->request.origin.batch)
+        plan->wanted &= plan->guess.count > 0;
     plan->ranks =
         (layout->shape.groups & VARS_RANKS) && !command_is_launcher(&layout->launch.command);
     plan->contacts = must_calloc(WATCH_CONTACTS, sizeof(*plan->contacts));

@@ -4,8 +4,8 @@
 
 #include "preflight/head/layout.h"
 
-/* Moves the guess that GPUs will be idle from `findings` to `plan`, if the watcher will measure it.
- */
+/* Moves guesses from `findings` to `plan`, for the watcher to test: that GPUs will be idle, if it
+ * can measure that, and that a batch script has forgotten srun. */
 void watch_plan_defer_guess(struct watch_plan *plan, const struct roster *roster,
                             struct findings *findings);
 

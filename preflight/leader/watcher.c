@@ -1,6 +1,7 @@
 /* watcher.c - leave a watcher behind on this node. */
 #include "preflight/leader/watcher.h"
 #include "common/process.h"
+#include "common/watcher_inbox.h"
 #include "net/ports.h"
 #include "watch/spawn.h"
 
@@ -11,6 +12,8 @@ void watcher_listen(struct leader *leader)
     const struct task *task = leader->task;
     const struct request_layout *layout = &task->request.layout;
     leader->watch_listener = -1;
+    if (task_is_watched(task) && task->request.origin.batch)
+        leader->watch_listener = watcher_inbox_open(task->request.slurm.job, "batch");
     if (task_is_watched(task) && layout->node_count > 1 &&
         (layout->rank == 0 || layout->node < WATCH_CONTACTS))
         leader->watch_listener =
@@ -44,6 +47,8 @@ void watcher_start(const struct leader *leader)
 {
     const struct task *task = leader->task;
     if (!leader->watch.wanted || !task_is_watched(task) || leader->present < task->local_count)
+        return;
+    if (task->request.origin.batch && leader->watch_listener < 0)
         return;
     struct watch_orders orders = make_orders(leader);
     char *program = process_sibling_path("ddp-watch");

@@ -114,7 +114,7 @@ void relay_call(struct relay *relay, int number, const struct probe_order *call,
 
 void relay_set_interface(struct relay *relay, const char *interface)
 {
-    if (!*interface || task_env(relay->task, "NCCL_SOCKET_IFNAME"))
+    if (!*interface)
         return;
     env_set(&relay->env, "NCCL_SOCKET_IFNAME", interface);
     forget_probe(relay);

@@ -16,7 +16,7 @@ void relay_call(struct relay *relay, int number, const struct probe_order *call,
 
 void relay_forward_replies(struct relay *relay, struct connection *leader);
 
-/* Gives later calls a probe with the NCCL_SOCKET_IFNAME that the program will have, unless "". */
+/* Gives later calls a probe with that NCCL_SOCKET_IFNAME, unless it is "". */
 void relay_set_interface(struct relay *relay, const char *interface);
 
 /* False if the probe could not be killed. */

@@ -1,8 +1,11 @@
 /* task.c - what the helper knows about its task. */
 #include "preflight/task/task.h"
+#include "common/apptainer.h"
 #include "common/clock.h"
+#include "common/env_command.h"
 #include "common/hostlist.h"
 #include "net/ports.h"
+#include "probe/protocol.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -100,6 +103,45 @@ static void restore_slurm_variables(struct strlist *env)
     }
 }
 
+/* These tell the helper where the task is, or are what it decides for the task. */
+static bool describes_task(const char *name)
+{
+    return text_after(name, "SLURM") || text_after(name, "PMIX_") || text_after(name, "MASTER_") ||
+           strstr(name, "_VISIBLE_DEVICES");
+}
+
+/* After `srun env NAME=VALUE program`, the check must have what the program will have. */
+static void follow_env_command(struct request *request)
+{
+    char *const *argv = request->argv.items;
+    struct strlist changes = {0};
+    if (argv)
+        env_command_read(argv + apptainer_find_program(argv), &changes);
+    for (size_t i = 0; i < changes.count; i++) {
+        char *value = changes.items[i], *name = strsep(&value, "=");
+        if (!describes_task(name))
+            env_set(&request->env, name, value);
+    }
+    strlist_clear(&changes);
+}
+
+/* The probe looks for the program's NCCL, and must know which Python runs, if any. */
+static void name_python(struct task *task)
+{
+    const struct command *command = &task->launch.command;
+    char *const *word = task->request.argv.items;
+    while (word && *word && word != command->argv && !text_after(basename(*word), "python"))
+        word++;
+    const char *slash = word && *word ? strrchr(*word, '/') : NULL;
+    char *folder = slash ? must_format("%.*s", (int)(slash - *word), *word) : NULL;
+    bool is_python = command->python || command_is_launcher(command);
+    if (task->launch.compiled)
+        env_set(&task->request.env, PROBE_PYTHON_VARIABLE, "");
+    else
+        env_set(&task->request.env, PROBE_PYTHON_VARIABLE, is_python ? folder : NULL);
+    free(folder);
+}
+
 bool task_init(struct task *task)
 {
     const struct request *request = &task->request;
@@ -113,7 +155,9 @@ bool task_init(struct task *task)
     /* Under --gpu-bind=none Slurm 22.05 gives a task no list, and it may use the whole grant. */
     if (*request->grant.step_gpus && !env_get(request->env.items, "CUDA_VISIBLE_DEVICES"))
         env_set(&task->request.env, "CUDA_VISIBLE_DEVICES", request->grant.step_gpus);
+    follow_env_command(&task->request);
     task->launch = request_shape_input(request);
+    name_python(task);
     task->checks = shape_decide(&task->launch).check;
 
     /* A step that was not refused for its lack of PMIx has only the direct route. */

@@ -7,7 +7,6 @@ setup_file() { start_clusters; }
 teardown_file() { in_each_way stop_cluster; }
 teardown() { [[ -n ${BATS_TEST_COMPLETED-} ]] || in_each_way reset_cluster; }
 
-@test "the script exports each rank's variables, and starts a step for each" { compare step-per-rank; }
 @test "a program that always takes its first GPU, under --gpus-per-task=1" { compare first-device; }
 @test "tasks that would join a world if they saw RANK" { compare independent-tasks; }
 @test "RANK is a setting of the model's" { compare own-meaning-of-rank; }

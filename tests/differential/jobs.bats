@@ -43,6 +43,7 @@ teardown() { [[ -n ${BATS_TEST_COMPLETED-} ]] || in_each_way reset_cluster; }
 @test "the same in bash -c, with a numeric address" { compare inline-shell; }
 @test "pretraining, tuning and evaluation all use one port" { compare stages-on-one-port; }
 @test "a step for each node, which is told its place in a larger world" { compare launcher-per-node; }
+@test "the script exports each rank's variables, and starts a step for each" { compare step-per-rank; }
 @test "two worlds at once, each on some of the nodes" { compare part-of-the-job; }
 @test "each node's task starts a worker for each GPU" { compare workers-per-node; }
 @test "the script starts its ranks with &" { compare background-ranks; }

@@ -76,6 +76,7 @@ port_is_taken() {
     assert_clean
 }
 
+# bats test_tags=long
 @test "a script that forgot srun is told so while its program waits" {
     write_script forgetful.sbatch <<'END'
 #!/bin/bash
@@ -84,6 +85,7 @@ MASTER_ADDR=n1 MASTER_PORT=29500 RANK=0 WORLD_SIZE=3 python train.py
 END
     job=$(on_cluster sbatch --parsable -o forgetful.out forgetful.sbatch)
     wait_for "$DDP_TIMEOUT" port_is_taken n1 29500
+    wait_for "$DDP_TIMEOUT" grep -q 'put srun' "$CLUSTER_HOME/forgetful.out"
     output=$(<"$CLUSTER_HOME/forgetful.out")
     assert_matches "$output" '^ddp: warning: .*2 nodes will sit idle'
     assert_matches "$output" '^ddp: .*put srun in front'

@@ -196,9 +196,9 @@ static int remove_files(void **state)
     return rmdir(folder);
 }
 
-/* Runs `script` under bash -c on two nodes, each with one task and two GPUs. */
-static void assert_script(struct advice_input input, const char *env, const char *script,
-                          const char *kinds, const char *words)
+/* Runs `argv` on two nodes, each with one task and two GPUs. */
+static void assert_step(struct advice_input input, const char *env, char *const *argv,
+                        const char *kinds, const char *words)
 {
     struct advice_node nodes[] = {{"n1", 1, 2, 8, .address = "10.0.0.1"},
                                   {"n2", 1, 2, 8, .address = "10.0.0.2"}};
@@ -212,12 +212,29 @@ static void assert_script(struct advice_input input, const char *env, const char
     input.env = variables.items;
     input.nodes = nodes;
     input.node_count = 2;
-    char *label = must_format("%s %s", env, script);
-    assert_advice(label, input, (char *const[]){"bash", "-c", (char *)script, NULL}, kinds, words);
-    free(label);
+    struct text label = {0};
+    text_printf(&label, "%s", env);
+    for (char *const *word = argv; *word; word++)
+        text_printf(&label, " %s", *word);
+    assert_advice(label.data, input, argv, kinds, words);
+    free(label.data);
     strlist_clear(&variables);
     for (size_t n = 0; n < 2; n++)
         wire_clear(&node_setup_type, &nodes[n].setup);
+}
+
+static void assert_script(struct advice_input input, const char *env, const char *script,
+                          const char *kinds, const char *words)
+{
+    assert_step(input, env, (char *const[]){"bash", "-c", (char *)script, NULL}, kinds, words);
+}
+
+static void assert_command(struct advice_input input, const char *env, const char *command,
+                           const char *kinds, const char *words)
+{
+    struct strlist argv = words_of(command);
+    assert_step(input, env, argv.items, kinds, words);
+    strlist_clear(&argv);
 }
 
 #define TWO "torchrun --nnodes 2 --nproc_per_node 2 "
@@ -226,46 +243,66 @@ static void assert_script(struct advice_input input, const char *env, const char
 #define ALONE "torchrun --standalone --nproc-per-node=2 "
 #define ACCELERATE "accelerate launch --multi_gpu --num_machines 2 --num_processes 4 "
 
-static void a_launcher_that_must_hang_is_refused(void **state)
+static void a_launcher_is_refused_on_the_tasks_own_words(void **state)
+{
+    (void)state;
+    static const char *const rows_of_commands[][2] = {
+        {STATIC "--node_rank 0 t.py", "same_node_rank!"},
+        {"env A=1 " C10D "--rdzv_endpoint localhost:1 t.py", "bad_rendezvous!"},
+        {TWO "--standalone t.py", "bad_rendezvous!"},
+        {ACCELERATE "--machine_rank 0 --main_process_ip n1 t.py", "same_node_rank!"},
+        {"accelerate launch --config_file two.yaml t.py", "same_node_rank"},
+        {"bash bare.sh --nnodes 2 --nproc 2 --master_addr n1 t.py", "same_node_rank"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows_of_commands); i++) {
+        const char *const *row = rows_of_commands[i];
+        assert_command((struct advice_input){0}, "", row[0], row[1], NULL);
+    }
+    assert_command((struct advice_input){.endpoint = ENDPOINT_DEAF}, "",
+                   C10D "--rdzv_endpoint far t.py", "bad_rendezvous!",
+                   "far is not a node of this step, and nothing listens on its port 29400");
+    assert_command((struct advice_input){.endpoint = ENDPOINT_UNNAMED}, "",
+                   C10D "--rdzv_endpoint far t.py", "bad_rendezvous!", "does not resolve");
+    assert_command((struct advice_input){.endpoint = ENDPOINT_BLOCKED}, "",
+                   C10D "--rdzv_endpoint n1:7 t.py", "bad_rendezvous!", "port 7 of n1");
+    assert_command((struct advice_input){.launch.mode = ENV_TORCHRUN}, "", ALONE "t.py",
+                   "bad_rendezvous! PET", NULL);
+    assert_command((struct advice_input){.lenient = true}, "", STATIC "t.py", "same_node_rank",
+                   NULL);
+    assert_command((struct advice_input){.heterogeneous = true}, "", STATIC "t.py", "", NULL);
+}
+
+static void a_script_that_seems_bound_to_hang_is_warned_of(void **state)
 {
     (void)state;
     static const char *const rows_of_scripts[][3] = {
-        {STATIC "--node_rank 0 t.py", "same_node_rank!", "told --node_rank 0, so all 2"},
-        {TWO "--rdzv-endpoint=n1:1 t.py", "same_node_rank!", "told no --node_rank"},
-        {"R=0; cd x && " STATIC "--node-rank=${R} t.py >log 2>&1", "same_node_rank!",
+        {STATIC "--node_rank 0 t.py", "same_node_rank", "told --node_rank 0, so all 2"},
+        {TWO "--rdzv-endpoint=n1:1 t.py", "same_node_rank", "told no --node_rank"},
+        {"R=0; cd x && " STATIC "--node-rank=${R} t.py >log 2>&1", "same_node_rank",
          "=$SLURM_PROCID"},
         {"A=(\n --node_rank 0 # first\n)\nA+=(--tee 3)\n" STATIC "\\\n \"${A[@]}\" t.py",
-         "same_node_rank!", NULL},
-        {"L=\"" STATIC "--node_rank ${NO:-0}\"\neval $L t.py", "same_node_rank!", NULL},
+         "same_node_rank", NULL},
+        {"L=\"" STATIC "--node_rank ${NO:-0}\"\neval $L t.py", "same_node_rank", NULL},
         {"source /no/file; torchrun --nnodes $SLURM_NNODES --nproc 2 --master_addr n1 t.py",
-         "same_node_rank!", NULL},
-        {TWO "--node_rank $SLURM_NODEID t.py", "bad_rendezvous!", "told no --master_addr"},
-        {C10D "--rdzv_endpoint localhost:1 t.py", "bad_rendezvous!", "=$MASTER_ADDR:$MASTER_PORT"},
-        {C10D "--rdzv_endpoint [::1]:1 t.py", "bad_rendezvous!", NULL},
-        {C10D "t.py", "bad_rendezvous!", "no --rdzv_endpoint"},
-        {"H=$(hostname -s)\n" C10D "--rdzv_endpoint $H:1 t.py", "bad_rendezvous!", "$(hostname):1"},
-        {TWO "--standalone t.py", "bad_rendezvous!", "leave --standalone out"},
-        {ACCELERATE "--machine_rank 0 --main_process_ip n1 t.py", "same_node_rank!",
+         "same_node_rank", NULL},
+        {TWO "--node_rank $SLURM_NODEID t.py", "bad_rendezvous", "told no --master_addr"},
+        {C10D "--rdzv_endpoint localhost:1 t.py", "bad_rendezvous", "=$MASTER_ADDR:$MASTER_PORT"},
+        {C10D "--rdzv_endpoint [::1]:1 t.py", "bad_rendezvous", NULL},
+        {C10D "t.py", "bad_rendezvous", "no --rdzv_endpoint"},
+        {"H=$(hostname -s)\n" C10D "--rdzv_endpoint $H:1 t.py", "bad_rendezvous", "$(hostname):1"},
+        {TWO "--standalone t.py", "bad_rendezvous", "leave --standalone out"},
+        {ACCELERATE "--machine_rank 0 --main_process_ip n1 t.py", "same_node_rank",
          "--machine_rank=$"},
-        {ACCELERATE "--machine_rank $RANK --main_process_ip 127.0.0.1 t.py", "bad_rendezvous!",
+        {ACCELERATE "--machine_rank $RANK --main_process_ip 127.0.0.1 t.py", "bad_rendezvous",
          "--main_process_ip=$"},
-        {"accelerate launch --config_file two.yaml t.py", "same_node_rank!",
+        {"accelerate launch --config_file two.yaml t.py", "same_node_rank",
          "machine_rank: 0 in two.yaml"},
-        {"deepspeed -H hosts --no_ssh --node_rank 0 t.py", "same_node_rank!", NULL},
+        {"deepspeed -H hosts --no_ssh --node_rank 0 t.py", "same_node_rank", NULL},
     };
     for (size_t i = 0; i < COUNT_OF(rows_of_scripts); i++) {
         const char *const *row = rows_of_scripts[i];
         assert_script((struct advice_input){0}, "SLURM_NNODES=2", row[0], row[1], row[2]);
     }
-    assert_script((struct advice_input){.endpoint = ENDPOINT_DEAF}, "",
-                  C10D "--rdzv_endpoint far t.py", "bad_rendezvous!",
-                  "far is not a node of this step, and nothing listens on its port 29400");
-    assert_script((struct advice_input){.endpoint = ENDPOINT_UNNAMED}, "",
-                  C10D "--rdzv_endpoint far t.py", "bad_rendezvous!", "does not resolve");
-    assert_script((struct advice_input){.launch.mode = ENV_TORCHRUN}, "", ALONE "t.py",
-                  "bad_rendezvous! PET", NULL);
-    assert_script((struct advice_input){.lenient = true}, "", STATIC "t.py", "same_node_rank",
-                  NULL);
 }
 
 static void a_launcher_that_does_not_fit_the_step_is_warned_of(void **state)
@@ -372,12 +409,10 @@ static void the_jobs_variables_are_held_against_the_step(void **state)
         {"GLOO_SOCKET_IFNAME=eth", "./t", "gloo_interface", NULL},
         {"GLOO_SOCKET_IFNAME=lo", "./t", "gloo_interface", "selects lo"},
         {"GLOO_SOCKET_IFNAME=eth0", "./t", "", NULL},
-        {"GLOO_SOCKET_IFNAME=bond1", "export GLOO_SOCKET_IFNAME=eth0; ./t", "", NULL},
         {"GLOO_SOCKET_IFNAME=bond1", "mkdir x", "", NULL},
         {"http_proxy=p:1", "python -u uses_jax.py", "jax_proxy", "unset http_proxy"},
         {"https_proxy=p:1 no_proxy=localhost", "python -m uses_jax", "jax_proxy", "https_proxy"},
         {"http_proxy=p:1 no_proxy=localhost,n1", "python uses_jax.py", "", NULL},
-        {"http_proxy=p:1", "unset http_proxy; python uses_jax.py", "", NULL},
         {"http_proxy=p:1", "python loads.py", "", NULL},
         {"OMP_PLACES=cores", "python loads.py", "pinned_workers", "OMP_PLACES=cores"},
         {"OMP_PROC_BIND=spread", "python loads.py", "pinned_workers", "OMP_PROC_BIND=spread"},
@@ -389,16 +424,29 @@ static void the_jobs_variables_are_held_against_the_step(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(rows_of_variables); i++) {
         const char *const *row = rows_of_variables[i];
-        assert_script((struct advice_input){.checks_nccl = true}, row[0], row[1], row[2], row[3]);
+        struct advice_input input = {.checks_nccl = true, .launch.mode = ENV_NODE};
+        assert_command(input, row[0], row[1], row[2], row[3]);
     }
-    assert_script((struct advice_input){0}, "NCCL_SOCKET_IFNAME=lo", "./t", "nccl_interface", NULL);
+    static const char *const rows_of_scripts[][3] = {
+        {"NCCL_SOCKET_IFNAME=lo", "./t", "nccl_interface"},
+        {"NCCL_SOCKET_IFNAME=lo", "export NCCL_SOCKET_IFNAME=eth0; ./t", ""},
+        {"GLOO_SOCKET_IFNAME=bond1", "export GLOO_SOCKET_IFNAME=eth0; ./t", ""},
+        {"http_proxy=p:1", "unset http_proxy; python uses_jax.py", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows_of_scripts); i++) {
+        const char *const *row = rows_of_scripts[i];
+        assert_script((struct advice_input){.checks_nccl = true}, row[0], row[1], row[2], NULL);
+    }
+    assert_command((struct advice_input){.launch.mode = ENV_NODE}, "NCCL_SOCKET_IFNAME=lo", "./t",
+                   "nccl_interface", NULL);
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_layout_gets_one_finding_and_its_cure),
-        cmocka_unit_test(a_launcher_that_must_hang_is_refused),
+        cmocka_unit_test(a_launcher_is_refused_on_the_tasks_own_words),
+        cmocka_unit_test(a_script_that_seems_bound_to_hang_is_warned_of),
         cmocka_unit_test(a_launcher_that_does_not_fit_the_step_is_warned_of),
         cmocka_unit_test(a_script_that_works_is_left_in_peace),
         cmocka_unit_test(a_bare_torchrun_is_found_in_scripts),

@@ -120,10 +120,15 @@ static void flags_are_changed_and_the_program_is_not(void **state)
     }
     struct strlist words = words_of("srun --bcast=/tmp/a --epilog e -n2 --multi-prog "
                                     "--container-save=s --container-image i a.conf b");
-    command_line_only_check(&words);
+    command_line_only_check(&words, false);
     assert_row_list("a check", &words,
                     "srun -n2 --container-image i --input=none --output=none --error=none "
                     "--job-name=ddp-check true");
+    words = words_of("srun -n2 env -u A B=1 ./train.sh C=2");
+    command_line_only_check(&words, true);
+    assert_row_list("a script's check", &words,
+                    "srun -n2 --input=none --output=none --error=none --job-name=ddp-check "
+                    "env -u A B=1 sh -c true");
 }
 
 static void a_step_takes_as_many_nodes_as_with_slurm(void **state)

@@ -2,9 +2,11 @@
 #include "tools/relaunch/postmortem.h"
 #include "common/clock.h"
 #include "common/hostlist.h"
+#include "common/program.h"
 #include "common/recovery.h"
 #include "common/status.h"
 #include "net/net.h"
+#include "spank_plugin/srun_args.h"
 #include "tools/relaunch/child.h"
 #include "tools/relaunch/command_line.h"
 #include "tools/relaunch/inbox.h"
@@ -78,16 +80,28 @@ static void add_report(struct strlist *words, const char *pattern)
         command_line_add(words, "--ddp-report=%s%s", pattern, ".%s");
 }
 
+/* Whether the check may have passed only because the step's script could still mend its variables.
+ * What failed then must not count as a new fault now. */
+static bool relied_on_script(const struct srun *srun, bool partial)
+{
+    if (!partial && !env_get(srun->env.items, "NCCL_SOCKET_IFNAME"))
+        return false;
+    char *const *command = srun_args_scan(srun->words.items).command;
+    struct program program = program_read(command, srun->env.items, 1);
+    program_clear(&program);
+    return program.sets_up;
+}
+
 /* The step's own flags and variables give it the same GPUs, libraries and container. */
 static struct srun checking_srun(const struct srun *srun, const struct job *job,
-                                 const struct strlist *nodes, const char *secret)
+                                 const struct strlist *nodes, bool partial, const char *secret)
 {
     const struct options *options = &srun->task.request.options;
     struct srun check = {0};
     struct net_address own = {.length = sizeof(own.v6)};
     getsockname(srun->inbox, &own.any, &own.length);
     strlist_add_all(&check.words, &srun->words);
-    command_line_only_check(&check.words);
+    command_line_only_check(&check.words, relied_on_script(srun, partial));
     srun_confine(&check, nodes, &job->nodes);
     command_line_add(&check.words, "--immediate=%d", RESOURCE_SECONDS);
     command_line_add(&check.words, "--ddp=on");
@@ -118,13 +132,13 @@ static char *last_line(int fd)
 }
 
 struct srun_note postmortem_check(const struct srun *srun, const struct job *job,
-                                  const struct strlist *nodes, char **trouble)
+                                  const struct strlist *nodes, bool partial, char **trouble)
 {
     unsigned char random[KEY_BYTES];
     char secret[2 * KEY_BYTES + 1];
     randombytes_buf(random, sizeof(random));
     struct key key = key_from_secret(sodium_bin2hex(secret, sizeof(secret), random, KEY_BYTES));
-    struct srun check = checking_srun(srun, job, nodes, secret);
+    struct srun check = checking_srun(srun, job, nodes, partial, secret);
     free(check.words.items[0]);
     check.words.items[0] = must_strdup(srun->path);
 

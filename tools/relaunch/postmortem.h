@@ -11,8 +11,9 @@ struct srun_note postmortem_seek_dead(const struct srun *srun, const struct job 
                                       const struct strlist *nodes, const char *silent);
 
 /* The verdict of a new step on `nodes` that only checks. It is NOTE_NONE if none came; `trouble` is
- * then a new string with what that srun said last. */
+ * then a new string with what that srun said last. `partial`: the step's own check was not
+ * complete. */
 struct srun_note postmortem_check(const struct srun *srun, const struct job *job,
-                                  const struct strlist *nodes, char **trouble);
+                                  const struct strlist *nodes, bool partial, char **trouble);
 
 #endif

@@ -159,7 +159,8 @@ static struct srun_note examine(struct recovery *recovery, char **trouble)
     struct srun_note verdict = seek_dead(recovery);
     if (verdict.kind || child_pending_signal())
         return verdict;
-    verdict = postmortem_check(recovery->srun, &recovery->job, &recovery->nodes, trouble);
+    verdict = postmortem_check(recovery->srun, &recovery->job, &recovery->nodes,
+                               !recovery->notes.verdict.complete, trouble);
     if ((verdict.kind && (!verdict.status || *verdict.blamed)) || !may_go_on(recovery))
         return verdict;
     struct srun_note dead = seek_dead(recovery);

@@ -9,12 +9,12 @@
 #include "common/exits.h"
 #include "common/launch.h"
 #include "common/status.h"
+#include "common/watcher_inbox.h"
 #include "findings/output.h"
 #include "findings/print.h"
 #include "tools/run/descendants.h"
 #include "tools/run/labels.h"
 #include "tools/run/rank.h"
-#include "watch/inner.h"
 #include "watch/messages.h"
 
 #include <errno.h>
@@ -245,8 +245,9 @@ static void tell_steps_watcher(const struct keeper *keeper, long local_id, int s
 {
     const struct run *run = keeper->run;
     if (run->slurm.place == SLURM_CHECKED)
-        inner_tell(&(struct request_slurm){.job = run->slurm.job, .step = run->slurm.step},
-                   (struct inner_failure){(int)(run->world.first_rank + local_id), status});
+        watcher_inbox_send(run->slurm.job, run->slurm.step,
+                           &(struct inner_failure){(int)(run->world.first_rank + local_id), status},
+                           sizeof(struct inner_failure));
 }
 
 static void rank_failed(struct keeper *keeper, long local_id, int status)

@@ -1,5 +1,4 @@
 #!/bin/bash
-# Cure: --ddp-env=none
 #SBATCH -N2 --ntasks-per-node=1 --gres=gpu:1
 set -e
 export MASTER_ADDR=n1 MASTER_PORT=29500 WORLD_SIZE=2
