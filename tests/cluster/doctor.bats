@@ -35,6 +35,14 @@ has_drained() {
     [[ $(unhealthy_nodes) == *drain* ]]
 }
 
+@test "a floor for a partition that does not exist is named" {
+    cluster plugin-args 'min_busbw=mian:20 min_busbw=main:10'
+    run on_host n1 "${SIM[@]}" ddp-doctor
+    assert_status 1
+    assert_count "$output" '^problem ' 1
+    assert_matches "$output" '^problem +settings +min_busbw= names the partition mian,'
+}
+
 @test "a sound installation passes every check, and runs no job" {
     require_pmix
     run on_host n1 "${SIM[@]}" ddp-doctor

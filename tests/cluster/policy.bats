@@ -66,6 +66,29 @@ offered_timeout() {
     assert_report '[.verdict, (.findings[] | select(.kind == "gpu_ecc_errors") | .severity)]' '["fail","error"]'
 }
 
+@test "a list that the site gives twice adds up" {
+    require_stand_ins
+    cluster plugin-args 'fatal=unequal_nodes fatal=gpu_ecc_errors'
+    launch srun --ddp=on "${UNEQUAL[@]}"
+    assert_status 78
+    launch "$STAND_INS" DDP_SIM_FAULTS=ecc@n2:0 srun --ddp=on -N2 --gres=gpu:1 true
+    assert_status 75
+}
+
+@test "a report's name takes Slurm's patterns, as the name of the output does" {
+    local name='%A_%a.%j.%J.%s.%N.%n.%t.%u.%x.%5j.%%' files
+    mkdir -m 777 "$CLUSTER_HOME/named"
+    write_script job.sh <<END
+#!/bin/sh
+srun -n1 --ddp=on --ddp-report='named/$name.json' --output='named/$name.out' true
+END
+    run_batch -J 'a b' --array=7 job.sh
+    assert_status 0
+    files=("$CLUSTER_HOME"/named/*)
+    assert_equal "${files[*]}" "${files[1]%.out}.json ${files[1]}"
+    assert_contains "${files[0]}" "/${JOB_ID}_7."
+}
+
 @test "ddp-run has --ignore and --fatal" {
     require_stand_ins
     local ranks=(env "$STAND_INS" DDP_SIM_FAULTS=ecc ddp-run)

@@ -58,13 +58,13 @@ use_release() {
     RELEASE=DDP_SIM_REAL_NCCL=$RELEASES/$1/lib/libnccl.so.2
 }
 
-# A /dev/shm of this size gets a warning, and on a loaded machine a link may get one for being slow.
+# A /dev/shm of this size gets a warning.
 assert_all_levels_pass() {
     assert_status 0
     assert_matches "$output" '^ddp: ok: .*NCCL all-reduce verified'
     assert_report '[.checks[] | select(.status == "pass" or .status == "warn") | .name] | join(" ")' \
         'roll_call host gpu peer nccl'
-    assert_report '[.findings[].kind | select(test("slow|one_task_many_gpus") | not)]' '["shm_small"]'
+    assert_report '[.findings[].kind | select(. != "one_task_many_gpus")]' '["shm_small"]'
 }
 
 # holds_shared_memory NODE - its probes have made NCCL's files, 34 MB each.
@@ -122,6 +122,13 @@ kill_everywhere() {
     step "$REAL" NCCL_NET=IB -N2 --gpus-per-node=1 --ddp-timeout=20
     assert_matches "$output" 'network IB not found|Failed to initialize any NET plugin'
     refute_contains "$output" 'NCCL all-reduce verified'
+}
+
+@test "when NCCL refuses to start, the job's NCCL variables are shown" {
+    step "$REAL" NCCL_NET=Bogus NCCL_ALGO=Ring -N2 --gpus-per-node=1 --ddp-timeout=20
+    assert_matches "$output" '^ddp: +.*the job has.* NCCL_NET=Bogus'
+    assert_matches "$output" '^ddp: +.*the job has.* NCCL_ALGO=Ring'
+    refute_contains "$output" 'put the NCCL that your program uses'
 }
 
 @test "NCCL's shared-memory transport opens its files across probes, though they have no name" {

@@ -41,9 +41,9 @@ assert_not_requeued() {
 }
 
 @test "the restarted job says once why it was requeued, though its log was truncated" {
-    run_batch --open-mode=truncate --comment='my own words' job.sh
+    run_batch --open-mode=truncate job.sh
     assert_status 0
     refute_contains "$stderr" 'requeuing job'
     assert_count "$stderr" '^ddp: this job was requeued to leave out n2: .*GPU' 1
-    assert_contains "$(on_cluster scontrol show job "$JOB_ID")" 'Comment=my own words | ddp requeued: '
+    assert_contains "$(on_cluster scontrol show job "$JOB_ID")" "Comment=ddp job $JOB_ID | ddp requeued: "
 }

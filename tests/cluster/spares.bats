@@ -54,14 +54,14 @@ srun --ddp=off -N1 -n1 printenv SLURMD_NODENAME
 srun -r2 -N1 -n1 --ddp=off printenv SLURMD_NODENAME
 srun printenv SLURMD_NODENAME
 SCRIPT
-    run_batch -N4 --ddp-spares=1 "${JOB[@]}" --comment=mine job.sh
+    run_batch -N4 --ddp-spares=1 "${JOB[@]}" job.sh
     assert_lines {n2,n3,n4}':0 n2 n[2-4]' n4 n3 n2 n3 n4
     assert_takes_over n4 n1 GPU
     refute_contains "$stderr$(<"$CLUSTER_HOME/errors")" --exclude
     assert_count "$(<"$CLUSTER_HOME/errors")" '^ddp: (error|ok): ' 2
     assert_report '[.verdict, [.nodes[].name]]' '["pass",["n2","n3","n4"]]'
     assert_json "$CLUSTER_HOME/report.json.0" .verdict fail
-    assert_contains "$(on_cluster scontrol show job "$JOB_ID")" 'Comment=mine | ddp bad nodes, run 0: n1'
+    assert_contains "$(on_cluster scontrol show job "$JOB_ID")" "Comment=ddp job $JOB_ID | ddp bad nodes, run 0: n1"
     assert_clean
 }
 

@@ -35,7 +35,8 @@ SCRIPT
     assert_contains "$stderr" "reused the check of step $JOB_ID.0"
     assert_count "$output" '^0000:2a:00.0$' 2
     assert_json "$CLUSTER_HOME/second.json" '[.checks[].status]' '["pass","reused","reused","reused","reused"]'
-    [[ -s $CLUSTER_HOME/first && ! -e $CLUSTER_HOME/trace ]]
+    grep -q cuInit "$CLUSTER_HOME/first"
+    run ! grep -v nvmlInit "$CLUSTER_HOME/trace" # which is the watcher's
 }
 
 @test "other nodes, other GPUs, other NCCL settings and --ddp-check=full check again" {

@@ -65,10 +65,11 @@ assert_stayed_text() {
 }
 
 @test "odd paths and values stay text" {
-    run on_cluster srun -Q --ddp=on --ddp-report="$ODD" true
+    local name=${ODD/\%/%%}
+    run on_cluster srun -Q --ddp=on --ddp-report="$name" true
     assert_status 0
     assert_json "$ODD" .world_size 1
-    run on_cluster srun -Q --ddp=on --ddp-report="missing/$ODD" true
+    run on_cluster srun -Q --ddp=on --ddp-report="missing/$name" true
     assert_status 0
     assert_stayed_text "$output"
     run on_cluster env SLURM_DDP_CHECK="$ODD" srun -Q --ddp=on true

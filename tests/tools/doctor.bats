@@ -139,11 +139,31 @@ copy_prefix() {
     finds problem settings "timeout=?[2J is not valid"
 }
 
+@test "a setting that is given twice adds up if it is a list, and is named if not" {
+    echo "optional $plugin fatal=few_cpus fatal=shm_small timeout=gpu:9 timeout=link:3" >plugstack.conf
+    refute_trouble settings
+    echo "optional $plugin check=full check=host" >plugstack.conf
+    finds warning settings "check=full is replaced by a later check=host"
+}
+
+@test "a report that could not be written, or whose name has an unknown pattern, is named" {
+    mkdir -m 755 own
+    mkdir -m 1777 open
+    echo "optional $plugin report=$PWD/missing/%j.json" >plugstack.conf
+    finds warning settings "$PWD/missing/: No such file"
+    echo "optional $plugin report=$PWD/own/%j.json" >plugstack.conf
+    finds warning settings "only its owner may write"
+    echo "optional $plugin report=$PWD/open/%q.json" >plugstack.conf
+    finds warning settings "the pattern %q"
+    echo "optional $plugin report=$PWD/open/%A_%a.%N.%u.%x.json" >plugstack.conf
+    refute_trouble settings
+}
+
 @test "the commented example and each setting in it are valid" {
     local example=$DDP_PREFIX/share/spank-ddp/plugstack.conf.example
     run doctor --plugstack "$example"
     assert_matches "$output" '^ok +settings +the defaults'
-    echo "optional $plugin $(sed -n 's/ interface=ib0//; s/^#   //p' "$example" | grep -v enabled= | xargs)" >plugstack.conf
+    echo "optional $plugin $(sed -n 's/ interface=ib0//; s|/var/log/ddp-reports|/tmp|; s/^#   //p' "$example" | grep -v enabled= | xargs)" >plugstack.conf
     finds ok settings "min_busbw=gpu:20"
 }
 

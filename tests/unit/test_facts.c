@@ -129,6 +129,8 @@ static void reads_xids_in_the_forms_that_drivers_log(void **state)
         {"4,9,0,-,caller=T1;NVRM: Xid (PCI:000F:01:00): 13, Graphics", "13 000f:01:00.0 0.0 0"},
         {"4,9,0,-;NVRM: Xid (0000:01:00): 48, old", "48 0000:01:00.0 0.0 2"},
         {"4,9,0,-;NVRM: Xid (PCI:0000:b9:00 GPU-I:05): 94, pid=7", "94 0000:b9:00.0 0.0 1"},
+        {"4,9,0,-;NVRM: Xid (PCI:0000:01:00): 145, RLW Nonfatal XC0", "145 0000:01:00.0 0.0 1"},
+        {"4,9,0,-;NVRM: Xid (PCI:0000:01:00): 145, RLW Fatal XC1", "145 0000:01:00.0 0.0 2"},
         {"6,9,0,-;a;NVRM: Xid (PCI:0000:3b:00): 79[12]: segfault at 0", ""},
         {"4,9,0,-;NVRM: Xid (PCI:0000:3b): 79", ""},
         {"4,9,0,-;NVRM: Xid (PCI:0000:3b:00): ", ""},
@@ -137,10 +139,34 @@ static void reads_xids_in_the_forms_that_drivers_log(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct xid xid;
-        char *got = xid_parse(rows[i][0], &xid) ? must_format("%d %s %.1f %d", xid.code, xid.pci,
-                                                              xid.time, xid_kind(xid.code))
-                                                : must_strdup("");
+        char *got = xid_parse(rows[i][0], &xid)
+                        ? must_format("%d %s %.1f %d", xid.code, xid.pci, xid.time, xid.kind)
+                        : must_strdup("");
         assert_row(rows[i][0], got, rows[i][1]);
+    }
+}
+
+static void gives_xids_nvidias_meanings(void **state)
+{
+    (void)state;
+    static const struct {
+        int code;
+        enum xid_kind kind;
+        const char *words;
+    } rows[] = {
+        {45, XID_OTHER, "cleaned up"},       {62, XID_FATAL, "micro-controller"},
+        {95, XID_FATAL, "uncontained"},      {109, XID_FATAL, "context switch"},
+        {140, XID_FATAL, "unrecovered ECC"}, {144, XID_OTHER, "NVLink"},
+        {145, XID_OTHER, "NVLink"},          {146, XID_OTHER, "NVLink"},
+        {147, XID_OTHER, "NVLink"},          {148, XID_OTHER, "NVLink"},
+        {149, XID_OTHER, "NVLink"},          {150, XID_FATAL, "NVLink"},
+        {999, XID_OTHER, "Xid 999"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        char *text = xid_describe(rows[i].code);
+        if (xid_kind(rows[i].code) != rows[i].kind || !strstr(text, rows[i].words))
+            fail_msg("%s is of kind %d", text, xid_kind(rows[i].code));
+        free(text);
     }
 }
 
@@ -291,6 +317,7 @@ int main(void)
         cmocka_unit_test(tells_one_long_sleep_in_the_kernel_from_two),
         cmocka_unit_test(counts_the_cpu_time_of_a_tree),
         cmocka_unit_test(reads_xids_in_the_forms_that_drivers_log),
+        cmocka_unit_test(gives_xids_nvidias_meanings),
         cmocka_unit_test(gives_each_xid_of_the_log_once),
         cmocka_unit_test(names_an_rdma_port_once_when_it_fails),
 #ifdef HAVE_NVML
