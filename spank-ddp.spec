@@ -67,7 +67,7 @@ fi
 
 %files
 %license LICENSE
-%doc README.md docs/*.md examples
+%doc README.md CHANGELOG.md docs/*.md examples
 %dir %{_sysconfdir}/slurm/plugstack.conf.d
 %config(noreplace) %{_sysconfdir}/slurm/plugstack.conf.d/ddp.conf
 %{_bindir}/ddp-*
