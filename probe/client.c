@@ -166,9 +166,12 @@ static void describe_ending(struct probe_client *probe)
         }
         if (WIFEXITED(status) && WEXITSTATUS(status) == 127) /* the loader's status */
             probe->end = PROBE_NOT_STARTED;
-        probe->out_of_memory = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL &&
-                               count_oom_kills() > probe->earlier_oom_kills;
-        if (probe->out_of_memory)
+        bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == PROBE_STATUS_NO_MEMORY;
+        bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
+        probe->out_of_memory = gave_up || (killed && count_oom_kills() > probe->earlier_oom_kills);
+        if (gave_up)
+            snprintf(how, sizeof(how), "stopped short of the job's memory limit");
+        else if (probe->out_of_memory)
             snprintf(how, sizeof(how), "was killed for lack of memory");
         else if (WIFSIGNALED(status))
             snprintf(how, sizeof(how), "ended on signal %d (%s)", WTERMSIG(status),

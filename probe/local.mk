@@ -12,7 +12,10 @@ if HAVE_CUDA
 PROBE_LIBS = probe/cuda/libprobe_cuda.la kernels/libkernels.la $(PREFLIGHT_LIBS) -ldl
 
 pkglibexec_PROGRAMS += probe/ddp-gpu-probe
-probe_ddp_gpu_probe_SOURCES = probe/cuda/main.c probe/cuda/nameless_shm.c
+probe_ddp_gpu_probe_SOURCES = \
+	probe/cuda/main.c \
+	probe/cuda/memory_guard.c probe/cuda/memory_guard.h \
+	probe/cuda/nameless_shm.c
 probe_ddp_gpu_probe_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 probe_ddp_gpu_probe_LDADD = $(PROBE_LIBS)
 endif

@@ -18,6 +18,9 @@ enum {
     PROBE_LEAST_BYTES = 256 * 1024, /* every buffer holds this many */
 };
 
+/* The probe's exit status if it has given up, to stay within the job's memory. */
+enum { PROBE_STATUS_NO_MEMORY = 71 };
+
 /* In the probe's environment: the folder of the program's python, if the command names it, or ""
  * for a compiled program. */
 #define PROBE_PYTHON_VARIABLE "DDP_PROBE_PYTHON"
@@ -175,7 +178,7 @@ enum probe_outcome {
 struct probe_reply {
     enum probe_outcome outcome; /* whoever waits for the probe sets it */
     const char *error;          /* why the whole request failed, or how the probe ended */
-    bool out_of_memory;         /* it crashed because a limit on memory was reached */
+    bool out_of_memory;         /* it ended at a limit on memory */
     struct gpu_result *gpus;
     size_t gpu_count;
 

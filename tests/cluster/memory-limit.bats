@@ -11,13 +11,41 @@ setup_file() {
 }
 teardown_file() { stop_cluster; }
 
-@test "a probe that the step's memory limit kills is no fault of its node" {
-    launch "$STAND_INS" DDP_SIM_FAULTS=host_memory=600@n2 \
-        srun --ddp=on --ddp-report=report.json -N2 --gres=gpu:1 --mem=300 echo ran
-    assert_equal "$output" $'ran\nran'
+# hungry SRUN_ARG... - a step in which CUDA takes 400 MiB on n2.
+hungry() {
+    launch "$STAND_INS" DDP_SIM_FAULTS=host_memory=400@n2 srun -N2 --gres=gpu:1 "$@"
+}
+
+assert_only_limited() {
     assert_report '[.findings[] | [.kind, .severity, .nodes, .exclude]]' '[["probe_limited","warning",["n2"],[]]]'
     assert_matches "$stderr" '^ddp: +ask for more memory'
     assert_matches "$stderr" '^ddp: partly checked: '
-    launch "$STAND_INS" DDP_SIM_FAULTS=host_memory=600@n2 srun --ddp=on -N2 --gres=gpu:1 --mem=2000 true
+}
+
+@test "a step with too little memory for the probe runs as it does without the flag" {
+    hungry --mem=300 echo ran
+    assert_lines ran ran
+    hungry --ddp=on --ddp-report=report.json --mem=300 echo ran
+    assert_lines ran ran
+    assert_only_limited
+    hungry --ddp=on --mem=2000 true
     assert_healthy
+}
+
+@test "files in the page cache leave room for the probe" {
+    write_script fill <<'END'
+#!/bin/sh
+dd if=/dev/zero of="cache.$SLURM_PROCID" bs=1M count=320 oflag=dsync status=none
+END
+    launch "$STAND_INS" srun --ddp=on -N1 --gres=gpu:1 --mem=300 --task-prolog="$CLUSTER_HOME/fill" true
+    rm "$CLUSTER_HOME"/cache.*
+    assert_healthy
+}
+
+@test "a probe that cannot see the limit, and is killed by it, is no fault of its node" {
+    cluster root n2 chmod 700 /sys/fs/cgroup/memory
+    hungry --ddp=on --ddp-report=report.json --mem=300 echo ran
+    cluster root n2 chmod 755 /sys/fs/cgroup/memory
+    assert_contains "$stderr" 'killed for lack of memory'
+    assert_only_limited
 }

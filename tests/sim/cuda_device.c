@@ -81,18 +81,22 @@ static CUresult enumerate(void)
     return device_count == 0 ? CUDA_ERROR_NO_DEVICE : result;
 }
 
-static void take_host_memory(size_t bytes)
+/* At about the pace of a driver that loads its code. */
+static void take_host_memory(size_t mebibytes)
 {
     int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE;
-    if (bytes && mmap(NULL, bytes, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED)
-        abort();
+    for (size_t i = 0; i < mebibytes; i++) {
+        if (mmap(NULL, 1 << 20, PROT_READ | PROT_WRITE, flags, -1, 0) == MAP_FAILED)
+            abort();
+        clock_sleep(0.002);
+    }
 }
 
 static void initialise(void)
 {
     faults_load();
     node_trace(ANY_GPU, "cuInit");
-    take_host_memory((size_t)fault_number(FAULT_HOST_MEMORY, ANY_GPU, 0) << 20);
+    take_host_memory((size_t)fault_number(FAULT_HOST_MEMORY, ANY_GPU, 0));
     clock_sleep(fault_number(FAULT_SLOW_INIT, ANY_GPU, 0));
     init_result = fault_on(FAULT_NOT_READY, ANY_GPU) ? CUDA_ERROR_SYSTEM_NOT_READY : enumerate();
     for (int i = 0; i < device_count; i++)
