@@ -124,19 +124,20 @@ def faults(repeats: int) -> Iterator[Row]:
 def nccl_faults(repeats: int) -> Iterator[Row]:
     def until_named(where: Cluster, fault: str) -> float:
         stand_ins = f"env LD_LIBRARY_PATH=/mnt/build/tests/sim/lib DDP_SIM_FAULTS={fault}@n2:1"
-        step = "srun -N3 --gres=gpu:2 --ntasks-per-node=2 --ddp=on true"
+        step = "srun -N3 --gres=gpu:2 --ntasks-per-node=2 --ddp=on --ddp-timeout=gpu:30 true"
         run = where.run(f"{stand_ins} {step}", status=75)
         assert "--exclude=n2," in run.stderr, run.stderr
         return run.seconds
 
     with cluster(3, gpus=2) as where:
-        for what, fault in (
-            ("an error in NCCL's start", "nccl_init_error"),
-            ("a hang in NCCL's start", "hang_nccl_init"),
-            ("a hang in a collective", "hang_collective"),
+        for what, fault, waited in (
+            ("an error in NCCL's start", "nccl_init_error", 0),
+            ("a hang in NCCL's start, with a `gpu` timeout of 30 s", "hang_nccl_init", 30),
+            ("a hang in a collective, with the same", "hang_collective", 30),
         ):
             [seconds] = medians(min(repeats, 3), [partial(until_named, where, fault)])
-            yield Row(f"The same on {what}, 3 x 2 simulated GPUs", seconds, None, "s", most=45)
+            title = f"The same on {what}, 3 x 2 simulated GPUs"
+            yield Row(title, seconds, None, "s", most=waited + 45)
 
 
 def spares(repeats: int) -> Iterator[Row]:

@@ -1,5 +1,7 @@
 /* program.c - follow a task's command through wrappers, `sh -c` and scripts to what it starts. */
 #include "common/program.h"
+#include "common/apptainer.h"
+#include "common/env_command.h"
 #include "common/process.h"
 #include "common/text.h"
 
@@ -10,8 +12,9 @@
 #define MAX_LAUNCHERS 64
 #define MAX_DEPTH 4
 #define MAX_READS 32 /* of files, or of text that a script hands to a shell */
-/* Words before a program that change its variables in ways that cannot be read. -i is env's. */
-#define ENVIRONMENT_CHANGERS " conda mamba micromamba pixi uv poetry pipenv pdm -i "
+/* These change the variables of what they run, or run scripts that are not read. */
+#define ENVIRONMENT_CHANGERS \
+    " env conda mamba micromamba pixi uv poetry pipenv pdm perl ruby julia node Rscript lua "
 #define IDLE_BUILTINS " cd pushd popd set [ [[ test case for : true exit wait unset trap umask "
 
 /* What is set for each task, whatever the request's environment says. */
@@ -232,10 +235,8 @@ static void visit(void *context, struct shell *shell, char *const *argv, enum sh
     struct command command = command_unwrap(argv);
     if (word_among(argv[0], IDLE_BUILTINS))
         return;
-    for (char *const *word = argv; command.argv && word < command.argv; word++) {
+    for (char *const *word = argv; command.argv && word < command.argv; word++)
         shell_assign(shell, *word);
-        walk->program.sets_up |= word_among(basename(*word), ENVIRONMENT_CHANGERS);
-    }
     note_runtime(&walk->program, argv, &command);
     walk->chores |= command.purpose == PURPOSE_CHORE;
     if (word_among(argv[0], " source . eval ")) {
@@ -253,6 +254,19 @@ static void visit(void *context, struct shell *shell, char *const *argv, enum sh
     }
 }
 
+/* An env at the start does not count if it can be read, since the check has its variables. */
+static bool names_environment_changer(char *const *argv)
+{
+    struct strlist changes = {0};
+    argv += apptainer_find_program(argv);
+    argv += env_command_read(argv, &changes);
+    strlist_clear(&changes);
+    for (; *argv; argv++)
+        if (word_among(basename(*argv), ENVIRONMENT_CHANGERS))
+            return true;
+    return false;
+}
+
 struct program program_read(char *const *argv, char *const *env, long nodes)
 {
     struct walk walk = {0};
@@ -267,8 +281,10 @@ struct program program_read(char *const *argv, char *const *env, long nodes)
     env_set(&shell.variables, "PWD", ".");
     free(count);
 
-    if (argv && *argv)
+    if (argv && *argv) {
+        walk.program.sets_up = names_environment_changer(argv);
         visit(&walk, &shell, argv, REACH_ALWAYS);
+    }
     walk.program.chores_only = walk.chores && !walk.work;
     strlist_add_all(&walk.program.changed, &shell.changed);
     shell_clear(&shell);

@@ -7,12 +7,12 @@ load steps
 
 setup_file() {
     require_stand_ins
-    start_cluster --nodes 2 --gpus 1
+    start_cluster --nodes 3 --gpus 1
 }
 teardown_file() { stop_cluster; }
 teardown() { reset_step_cluster; }
 
-STEP=(srun -N2 --gres=gpu:1)
+STEP=(srun -w 'n1,n2' --gres=gpu:1)
 ON=(--ddp=on --ddp-report=report.json)
 WRONG=NCCL_SOCKET_IFNAME=ib0
 
@@ -34,6 +34,14 @@ runs_as_without() {
     assert_healthy
     launch "$STAND_INS" "${STEP[@]}" "${ON[@]}" env "$WRONG" true
     assert_status 78
+}
+
+@test "a command that may mend an interface in a way that cannot be read runs too" {
+    local mend=NCCL_SOCKET_IFNAME=eth0 show=(printenv NCCL_SOCKET_IFNAME)
+    runs_as_without eth0 "$WRONG" timeout 100 env "$mend" "${show[@]}"
+    runs_as_without eth0 "$WRONG" env -i "$mend" "${show[@]}"
+    runs_as_without eth0 "$WRONG" env -S "$mend ${show[*]}"
+    runs_as_without eth0 "$WRONG" perl -e '$ENV{NCCL_SOCKET_IFNAME} = "eth0"; exec @ARGV' "${show[@]}"
 }
 
 @test "a script that mends an interface runs, and NCCL is still checked" {
@@ -61,7 +69,8 @@ runs_as_without() {
     launch "$STAND_INS" DDP_SIM_FAULTS=nccl_init_error@n2 "${STEP[@]}" "${ON[@]}" sh -c 'echo ran'
     assert_status 75
     assert_report '[.findings[].exclude[]]' '["n2"]'
-    launch "$STAND_INS" DDP_SIM_FAULTS=flip_nccl "${STEP[@]}" "${ON[@]}" sh -c 'echo ran'
+    # Three nodes, since two flips can cancel out in the sum.
+    launch "$STAND_INS" DDP_SIM_FAULTS=flip_nccl srun -N3 --gres=gpu:1 "${ON[@]}" sh -c 'echo ran'
     assert_status 75
     assert_contains "$stderr" 'do not trust results'
     refute_contains "$stderr" "check the job's NCCL_"
@@ -73,9 +82,9 @@ runs_as_without() {
     echo 'import os; os.system("srun printenv SLURMD_NODENAME")' | write_script driver.py
     for way in 'python3 driver.py' '. ./launch.inc' '$LAUNCH printenv SLURMD_NODENAME'; do
         printf '#!/bin/sh\nexport %s\n%s\n' "$STAND_INS" "$way" | write_script job.sh
-        run_batch -N2 --gres=gpu:1 --export=ALL,LAUNCH=srun job.sh
+        run_batch -w n1,n2 --gres=gpu:1 --export=ALL,LAUNCH=srun job.sh
         assert_lines n1 n2
-        run_batch -N2 --gres=gpu:1 --export=ALL,LAUNCH=srun --ddp=on job.sh
+        run_batch -w n1,n2 --gres=gpu:1 --export=ALL,LAUNCH=srun --ddp=on job.sh
         assert_lines n1 n2
         refute_contains "$stderr" 'calls srun'
         assert_count "$stderr" '^ddp: ok: .*NCCL all-reduce verified' 1

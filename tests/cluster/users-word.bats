@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # users-word.bats - the user's address, comment and --wait hold, as they do without our options.
 #
-# shellcheck disable=SC2016,SC2154 # The cluster's shells expand these; "run" sets stderr.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # The cluster's shells expand these; "run" sets output.
 
 load recovery
 

@@ -62,7 +62,7 @@ static void the_reports_name_takes_slurms_patterns(void **state)
     struct request request = {.slurm = {.job = "42", .step = "7"}};
     request.env = words_of("SLURM_ARRAY_JOB_ID=40 SLURM_ARRAY_TASK_ID=2 SLURM_JOB_NAME=train");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        strcpy(request.options.text[OPTION_REPORT], rows[i][0]);
+        snprintf(request.options.text[OPTION_REPORT], OPTION_MAX_VALUE, "%s", rows[i][0]);
         assert_row(rows[i][0], report_name(&request, "n3", 1), rows[i][1]);
     }
     request_clear(&request);
