@@ -6,6 +6,7 @@
 #include "checks/driver.h"
 #include "checks/remainder.h"
 #include "common/clock.h"
+#include "common/debug.h"
 #include "common/hostlist.h"
 
 #include <stdio.h>
@@ -55,11 +56,14 @@ static void run_and_time(struct check *check, const struct level *level)
     size_t first = check->findings->count;
     double start = clock_now();
     *result = (struct check_result){.status = CHECK_SKIPPED};
+    debug_log("level %s starts", level->name);
     if (level->need == NEEDS_GPUS)
         gpu_levels_run_one(check, (enum check_level)(level - table), level->run);
     else
         level->run(check);
     result->seconds = clock_now() - start;
+    debug_log("level %s took %.3f s%s%s", level->name, result->seconds,
+              *result->reason ? ", and was skipped: " : "", result->reason);
 
     if (check->helper_lost || findings_errors(check->findings, first)) {
         result->status = CHECK_FAIL;

@@ -1,5 +1,6 @@
 /* capture.c - run a short command under a deadline, and keep what it prints. */
 #include "common/capture.h"
+#include "common/debug.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -37,5 +38,7 @@ struct capture capture_command(struct process_spec spec, const char *input, doub
     close(in);
     close(out);
     capture.output = text_take(&output);
+    debug_log("%s %s ended with status %d: %s", spec.argv[0], spec.argv[1] ? spec.argv[1] : "",
+              capture.status, capture.output);
     return capture;
 }

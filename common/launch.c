@@ -7,6 +7,7 @@
 #include "common/launch.h"
 #include "common/affinity.h"
 #include "common/clock.h"
+#include "common/debug.h"
 #include "common/delegate.h"
 #include "common/helper.h"
 #include "common/status.h"
@@ -27,6 +28,13 @@
 #define LEAST_PATIENCE 2
 
 enum outcome { OUTCOME_REPLIED, OUTCOME_ENDED, OUTCOME_SILENT, OUTCOME_GARBLED, OUTCOME_CANCELLED };
+
+static const char *const outcome_words[] = {
+    [OUTCOME_ENDED] = "has ended without a verdict",
+    [OUTCOME_SILENT] = "has fallen silent",
+    [OUTCOME_GARBLED] = "has sent what cannot be read",
+    [OUTCOME_CANCELLED] = "was ended, since the step is cancelled",
+};
 
 static volatile sig_atomic_t terminated;
 
@@ -103,6 +111,7 @@ static enum outcome watch(const struct launch *launch, struct holdings *held, st
     double started = clock_now(), heard = clock_awake();
     size_t logged = 0, received = 0;
     send_request(launch, heard + timeouts.arrival);
+    debug_log("waiting for the helper's verdict");
     while (!reply->complete) {
         /* Starting from a cold file system counts as arriving. */
         double deadline = heard + (reply->beating ? patience : timeouts.arrival);
@@ -229,6 +238,10 @@ static int supervise(const struct launch *launch, struct reply *reply)
     if (pid > 0 && (!leaving || !process_wait(pid, REAP_SECONDS, &status)))
         process_kill(pid, REAP_SECONDS);
     let_go(&held);
+    if (outcome == OUTCOME_REPLIED)
+        debug_log("the verdict is status %ld", reply->status);
+    else
+        debug_log("the helper %s", outcome_words[outcome]);
     if (outcome == OUTCOME_CANCELLED)
         end_by_signal(SIGTERM);
     bool foreign = reply->version && strcmp(reply->version, PACKAGE_VERSION) != 0;

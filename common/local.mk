@@ -7,6 +7,7 @@ common_libcommon_la_SOURCES = \
 	common/clock.c common/clock.h \
 	common/command.c common/command.h \
 	common/cpu_wait.c common/cpu_wait.h \
+	common/debug.c common/debug.h \
 	common/delegate.c common/delegate.h \
 	common/descriptors.c common/descriptors.h \
 	common/env_command.c common/env_command.h \

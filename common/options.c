@@ -53,6 +53,8 @@ static const struct option_names names[OPTION_COUNT] = {
     [OPTION_POSTMORTEM] = {"ddp-postmortem", "SLURM_DDP_POSTMORTEM", "postmortem", "auto|on|off",
                            "Check the nodes after a failed step; auto does so in a batch job, if "
                            "the step ran for over a minute."},
+    [OPTION_DEBUG] = {"ddp-debug", "SLURM_DDP_DEBUG", "debug", "on|off",
+                      "Log what each of the plugin's processes does and waits for."},
     [OPTION_BOOTSTRAP] = {.setting = "bootstrap", .value = "auto|pmix|direct"},
     [OPTION_PORTS] = {.setting = "ports"},
     [OPTION_INTERFACE] = {.setting = "interface"},
@@ -249,6 +251,8 @@ static const char *parse(struct options *options, enum option_id id, const char 
         return parse_switch(value, &options->on) ? NULL : "on|off";
     case OPTION_EXPLAIN:
         return parse_switch(value, &options->explain) ? NULL : "on|off";
+    case OPTION_DEBUG:
+        return parse_switch(value, &options->debug) ? NULL : "on|off";
     case OPTION_WATCH:
         return parse_switch(value, &options->watch) ? NULL : "on|off";
     case OPTION_GRACE:

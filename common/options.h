@@ -22,6 +22,7 @@ enum option_id {
     OPTION_SPARES,
     OPTION_RESTARTS,
     OPTION_POSTMORTEM,
+    OPTION_DEBUG,
     USER_OPTION_COUNT, /* the rest are the site's alone */
     OPTION_BOOTSTRAP = USER_OPTION_COUNT,
     OPTION_PORTS,
@@ -64,7 +65,7 @@ struct options {
     enum bind_mode bind;
     enum env_mode env;
     enum fail_mode on_fail;
-    bool explain;
+    bool explain, debug;
     bool watch; /* see options_watch() */
     long grace; /* seconds */
     long spares, restarts;

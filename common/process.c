@@ -2,6 +2,7 @@
 #include "common/process.h"
 #include "common/alloc.h"
 #include "common/clock.h"
+#include "common/debug.h"
 #include "common/strlist.h"
 
 #include <errno.h>
@@ -125,6 +126,10 @@ pid_t process_start(const struct process_spec *spec)
     if (pid > 0 && poll(&outcome, 1, 1000) > 0 && read(report[0], &error, sizeof(error)) > 0)
         process_wait(pid, 1, NULL);
     close(report[0]);
+    if (error)
+        debug_log("%s cannot start: %s", spec->argv[0], strerror(error));
+    else
+        debug_log("started %s as process %d", spec->argv[0], (int)pid);
     errno = error;
     return error ? -1 : pid;
 }
@@ -147,7 +152,10 @@ bool process_wait(pid_t pid, double seconds, int *status)
 bool process_kill(pid_t pid, double seconds)
 {
     kill(pid, SIGKILL);
-    return process_wait(pid, seconds, NULL);
+    bool ended = process_wait(pid, seconds, NULL);
+    if (!ended)
+        debug_log("process %d is still there %.0f s after SIGKILL", (int)pid, seconds);
+    return ended;
 }
 
 rlim_t process_raise_open_files(void)

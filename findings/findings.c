@@ -1,5 +1,6 @@
 /* findings.c - what the checks found, as values on their way to the terminal and the report. */
 #include "findings/findings.h"
+#include "common/debug.h"
 #include "common/text.h"
 #include "findings/policy.h"
 #include "wire/json.h"
@@ -25,6 +26,7 @@ struct finding *findings_raise(struct findings *list, enum finding_id id, const 
     va_start(args, format);
     finding->message = text_make_printable(must_vformat(format, args));
     va_end(args);
+    debug_log("finding %s: %s", finding->kind, finding->message);
     findings_append(list, finding);
     return finding;
 }

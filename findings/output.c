@@ -4,6 +4,7 @@
  * waits a moment for it, so that on a working stderr a line is out before what follows from it. */
 #include "findings/output.h"
 #include "common/clock.h"
+#include "common/debug.h"
 #include "common/text.h"
 
 #include <errno.h>
@@ -121,6 +122,7 @@ static void in_child(void)
 void output_never_block(void)
 {
     in_background = pthread_atfork(before_fork, in_parent, in_child) == 0;
+    debug_write_with(output_write);
 }
 
 void output_await(const struct event_loop *loop)

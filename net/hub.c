@@ -5,11 +5,13 @@
  * periodic sweep, so an event costs the same however many connections there are. */
 #include "net/hub.h"
 #include "common/clock.h"
+#include "common/debug.h"
 #include "net/session.h"
 
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
 #include <sys/queue.h>
 #include <unistd.h>
@@ -34,6 +36,7 @@ struct connection {
     enum connection_end end;
     int error;
     double heard, spoke;
+    char peer[NET_TEXT_SIZE]; /* for the debug log; "" on this node */
     struct session session;
     TAILQ_ENTRY(connection) all;
     STAILQ_ENTRY(connection) next_ready;
@@ -197,6 +200,10 @@ struct connection *hub_dial(struct hub *hub, const struct net_address *address, 
 {
     int fd = net_connect(address), error = errno;
     struct connection *connection = add_session(hub, fd, ROLE_DIALLED, false, tag);
+    if (debug_is_on() && address->any.sa_family != AF_UNIX) {
+        net_format(&address->any, connection->peer);
+        debug_log("connecting to %s, port %d", connection->peer, ntohs(address->v4.sin_port));
+    }
     if (fd < 0)
         end_connection(connection, END_UNREACHABLE, error);
     return connection;
@@ -285,6 +292,20 @@ static void sweep(struct hub *hub, double now)
     hub->next_sweep = now + SWEEP_SECONDS;
 }
 
+static const char *peer_of(const struct connection *connection)
+{
+    return *connection->peer ? connection->peer : "this node";
+}
+
+/* A message may hold a secret, so only its kind is logged. */
+static void log_message(const char *verb, const struct connection *connection,
+                        const json_t *message)
+{
+    const char *kind = debug_is_on() ? json_string_value(json_object_get(message, "op")) : NULL;
+    if (kind)
+        debug_log("message %s %s %s", kind, verb, peer_of(connection));
+}
+
 static bool report_end(struct connection *connection, struct hub_event *event)
 {
     bool opened = connection->session.state == SESSION_OPEN, stranger = connection->stranger;
@@ -295,6 +316,15 @@ static bool report_end(struct connection *connection, struct hub_event *event)
     event->acknowledged = connection->acknowledged;
     if (!opened && connection->role == ROLE_DIALLED)
         event->end = proof_sent && connection->end == END_CLOSED ? END_REJECTED : END_UNREACHABLE;
+    static const char *const ends[] = {[END_CLOSED] = "was closed",
+                                       [END_SILENT] = "has fallen silent",
+                                       [END_DAMAGED] = "has damaged data",
+                                       [END_REJECTED] = "was refused for its key"};
+    if (!stranger && event->end == END_UNREACHABLE)
+        debug_log("a connection with %s has failed: %s", peer_of(connection),
+                  strerror(event->error));
+    else if (!stranger)
+        debug_log("a connection with %s %s", peer_of(connection), ends[event->end]);
     connection_close(connection);
     return !stranger;
 }
@@ -321,6 +351,10 @@ static bool next_event_of(struct connection *connection, struct hub_event *event
         hub->strangers -= connection->stranger;
         connection->stranger = false;
         hub->heard_beat = step == SESSION_HEARTBEAT;
+        if (step == SESSION_OPENED && debug_is_on() && !*connection->peer)
+            net_peer_address(connection->fd, connection->peer);
+        if (step == SESSION_MESSAGE)
+            log_message("from", connection, hub->message);
         if (step != SESSION_HEARTBEAT) {
             event->kind = step == SESSION_OPENED ? HUB_OPENED : HUB_MESSAGE;
             event->message = hub->message;
@@ -392,6 +426,7 @@ void connection_send(struct connection *connection, const json_t *message)
 {
     if (!connection || connection->fd < 0)
         return;
+    log_message("to", connection, message);
     if (!session_write(&connection->session, message))
         end_connection(connection, END_DAMAGED, EMSGSIZE);
     connection->spoke = clock_awake();

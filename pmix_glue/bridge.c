@@ -1,6 +1,7 @@
 /* bridge.c - the helper's end of the pipe to ddp-pmix. */
 #include "pmix_glue/bridge.h"
 #include "common/alloc.h"
+#include "common/debug.h"
 #include "common/process.h"
 #include "common/request.h"
 
@@ -81,16 +82,19 @@ PRINTF_LIKE(2, 3) static void command(struct bridge *bridge, const char *format,
 
 void bridge_put(struct bridge *bridge, const char *name, const char *text)
 {
+    debug_log("publishing %s through PMIx", name);
     command(bridge, "put %s %s\n", name, text);
 }
 
 void bridge_get(struct bridge *bridge, const char *name, long rank)
 {
+    debug_log("asking PMIx for %s of rank %ld", name, rank);
     command(bridge, "get %s %ld\n", name, rank);
 }
 
 void bridge_get_from_host(struct bridge *bridge, const char *name, const char *host)
 {
+    debug_log("asking PMIx for %s of %s", name, host);
     command(bridge, "get-from %s %s\n", name, host);
 }
 

@@ -2,6 +2,7 @@
  *
  * It reads one request and writes one reply; see common/request.h and common/reply.h. Its roles,
  * described in protocol/messages.h, each run on a thread of their own and share only the task. */
+#include "common/debug.h"
 #include "common/process.h"
 #include "common/status.h"
 #include "gpu_bind/machine.h"
@@ -23,6 +24,7 @@
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 enum { MOST_ROLES = 3 };
@@ -34,12 +36,14 @@ static int head_channel[2] = {-1, -1}; /* between the head and its own node's le
 static void run_leader(void *unused)
 {
     (void)unused;
+    prctl(PR_SET_NAME, "ddp-leader");
     leader_run(&task, leader_listener, head_channel[0]);
 }
 
 static void run_head(void *unused)
 {
     (void)unused;
+    prctl(PR_SET_NAME, "ddp-head");
     head_run(&task, head_channel[1]);
 }
 
@@ -120,6 +124,7 @@ int main(int argc, char **argv)
     if (!usable)
         finish(STATUS_REFUSED);
     read_request();
+    debug_start(&task.request.options, task.request.layout.node_name, task.request.layout.rank);
     policy_adopt(&task.request.options, task.request.origin, *task.request.slurm.job);
     task.request.origin.quiet |= policy_is_discreet();
     site_review(&task);

@@ -1,7 +1,9 @@
 /* client.c - run ddp-gpu-probe as a child and talk to it, without blocking. */
 #include "probe/client.h"
+#include "common/debug.h"
 #include "common/text.h"
 #include "probe/portable.h"
+#include "wire/json.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -114,10 +116,29 @@ pid_t probe_client_pid(const struct probe_client *probe)
     return probe->pid;
 }
 
+/* Removes NCCL's IDs and CUDA's memory handles from `json`, and logs the rest. */
+static void log_without_secrets(const char *label, json_t *json)
+{
+    if (!debug_is_on())
+        return;
+    json_object_del(json, "ids");
+    json_object_del(json, "parts");
+    json_object_del(json, "peers");
+    const json_t *gpus = json_object_get(json, "gpus");
+    for (size_t i = 0; i < json_array_size(gpus); i++) {
+        json_object_del(json_array_get(gpus, i), "handle");
+        json_debug("a GPU's result is", json_array_get(gpus, i));
+    }
+    json_object_del(json, "gpus");
+    if (json_object_size(json) > 0)
+        json_debug(label, json);
+}
+
 bool probe_client_send(struct probe_client *probe, const struct probe_request *request)
 {
     json_t *json = wire_encode(&probe_request_type, request);
     char *line = json_dumps(json, JSON_COMPACT);
+    log_without_secrets("asking the probe", json);
     json_decref(json);
     size_t length = line ? strlen(line) + 1 : 0;
     bool sent = false;
@@ -183,6 +204,7 @@ static void describe_ending(struct probe_client *probe)
     }
     const char *words = last_words(probe, tail, sizeof(tail));
     snprintf(probe->ending, sizeof(probe->ending), "%s%s%s", how, *words ? ": " : "", words);
+    debug_log("the probe %s", probe->ending);
 }
 
 /* Takes the first line of the input, which ends at `newline`. */
@@ -195,6 +217,7 @@ static bool take_reply(struct text *input, const char *newline, struct probe_rep
     bool valid = json_is_object(json);
     wire_decode(&probe_reply_type, json, reply);
     reply->outcome = PROBE_ANSWERED;
+    log_without_secrets("the probe answers", json);
     json_decref(json);
     return valid;
 }

@@ -70,10 +70,16 @@ WIRE_TYPE(probe_request_type, WIRE(op, .names = op_names), WIRE(seconds), WIRE(s
           WIRE_ARRAY(partners, partner_count));
 #undef WIRE_OWNER
 
+static const char *const status_names[] = {
+    [GPU_NO_RESULT] = "",    [GPU_DONE] = "done",   [GPU_SKIPPED] = "skipped",
+    [GPU_FAILED] = "failed", [GPU_STUCK] = "stuck", NULL,
+};
+
 #define WIRE_OWNER struct gpu_result
-WIRE_TYPE(gpu_result_type, WIRE(status), WIRE(stage), WIRE(cause), WIRE(text), WIRE(wrong),
-          WIRE(seconds), WIRE(took), WIRE(starved), WIRE_NESTED(facts, gpu_facts_type),
-          WIRE(capacity), WIRE(handle), WIRE(caught_flip), WIRE(no_access), WIRE(pcie));
+WIRE_TYPE(gpu_result_type, WIRE(status, .names = status_names), WIRE(stage), WIRE(cause),
+          WIRE(text), WIRE(wrong), WIRE(seconds), WIRE(took), WIRE(starved),
+          WIRE_NESTED(facts, gpu_facts_type), WIRE(capacity), WIRE(handle), WIRE(caught_flip),
+          WIRE(no_access), WIRE(pcie));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct probe_reply

@@ -2,6 +2,7 @@
  * ID stays, and with it the signals that are sent there. */
 #include "spank_plugin/relaunch.h"
 #include "common/clock.h"
+#include "common/debug.h"
 #include "common/recovery.h"
 #include "common/text.h"
 #include "spank_plugin/handover.h"
@@ -56,6 +57,7 @@ static void hand_over(void)
     if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0)
         env_set(&srun.env, RELAUNCH_SRUN, self);
     setrlimit(RLIMIT_NOFILE, &srun.open_files);
+    debug_log("handing over to %s", path);
     fflush(NULL);
     execve(path, argv.items, srun.env.items);
     fprintf(stderr,

@@ -1,5 +1,6 @@
 /* srun.c - the plugin's part in srun. It starts no thread. */
 #include "spank_plugin/srun.h"
+#include "common/debug.h"
 #include "common/descriptors.h"
 #include "common/process.h"
 #include "common/shape.h"
@@ -243,6 +244,7 @@ static void settle_options(void)
         return;
     if (*settings->error)
         settings_refuse(settings->error);
+    debug_start(&settings->options, NULL, -1);
     relaunch_confirm(settings, &srun.args, srun.facts & FACT_INSIDE_JOB);
 
     struct shape_input input = launch_so_far();
@@ -328,9 +330,21 @@ static void announce_step(void)
         watcher_inbox_send(job, "batch", &start, sizeof(start));
 }
 
+static void log_settings(void)
+{
+    for (enum option_id id = 0; id < OPTION_COUNT; id++)
+        if (*srun.settings.options.text[id])
+            debug_log("setting %s=%s", option_names(id)->setting, srun.settings.options.text[id]);
+    for (size_t i = 0; i < srun.added.count; i++)
+        debug_log("srun gets %s=%s", srun.added.items[i], getenv(srun.added.items[i]));
+    debug_log("version " PACKAGE_VERSION " launches the step");
+}
+
 void srun_hand_over(spank_t spank)
 {
     announce_step();
+    if (debug_is_on() && srun.active)
+        log_settings();
     relaunch_note_step();
     if (srun.active && !getenv(HANDOVER_KEY)) {
         write_handover();

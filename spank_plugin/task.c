@@ -1,5 +1,6 @@
 /* task.c - describe the task to the helper, and apply its reply. Runs wholly as the user. */
 #include "spank_plugin/task.h"
+#include "common/debug.h"
 #include "common/helper.h"
 #include "common/status.h"
 #include "spank_plugin/front.h"
@@ -193,6 +194,7 @@ static void run_helper(spank_t spank, const struct step *step)
     log_step = text_make_printable(must_format("%.16s", request.slurm.step));
     /* proctrack/linuxproc sends no signal to a process that is still called slurmstepd. */
     prctl(PR_SET_NAME, "ddp-task");
+    debug_start(&request.options, request.layout.node_name, request.layout.rank);
     host_visit();
     char *helper = programs_find("ddp-preflight");
     struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
@@ -203,8 +205,12 @@ static void run_helper(spank_t spank, const struct step *step)
         launch.link.error || (step->facts & FACT_DEBUGGED) ? -1 : front_open_starter(&launch);
     if (host_leave())
         request.origin.container = must_format("%s.%s", request.slurm.job, request.slurm.step);
-    if (starter < 0 || !front_insert(spank, starter, &launch))
+    if (starter >= 0 && front_insert(spank, starter, &launch)) {
+        debug_log("the starter goes in front of the program, after Slurm's prologs and plugins");
+    } else {
+        debug_log("there can be no starter, so the check runs now");
         finish_here(spank, launch);
+    }
     free(helper);
 
     /* PMIx 4 cannot serve a rank from a shared-memory store after the helper has used it. */

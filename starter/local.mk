@@ -4,7 +4,7 @@ starter_ddp_starter_SOURCES = \
 	starter/exec.c starter/exec.h \
 	starter/main.c \
 	common/affinity.c common/alloc.c common/apptainer.c common/clock.c common/command.c \
-	common/delegate.c common/descriptors.c common/helper.c common/launch.c common/options.c \
+	common/debug.c common/delegate.c common/descriptors.c common/helper.c common/launch.c common/options.c \
 	common/process.c common/reply.c common/request.c common/starter_state.c \
 	common/strlist.c common/text.c
 starter_ddp_starter_CFLAGS = $(AM_CFLAGS) -fPIE

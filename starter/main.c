@@ -4,6 +4,7 @@
  * system. It tells the helper of those, starts the probes, applies the reply, and execs the
  * program. It is static, because a container may have none of our libraries. */
 #include "common/apptainer.h"
+#include "common/debug.h"
 #include "common/status.h"
 #include "starter/exec.h"
 #include "common/starter_state.h"
@@ -140,10 +141,12 @@ int main(int argc, char **argv)
         if (!state.by_default)
             return STATUS_REFUSED;
     } else {
+        debug_start(&request.options, request.layout.node_name, request.layout.rank);
         if (!in_image)
             follow_into_image(program, own_path);
         check(in_image);
     }
+    debug_log("starting %s", program[0]);
     for (int i = 0; i < STARTER_FDS; i++)
         close((int)first_fd + i);
     exec_program(program, in_image);

@@ -4,6 +4,7 @@
  * stays in the tasks' cgroup and process group, and leaves with the last of them. Nothing depends
  * on it: see common/exits.h. */
 #include "common/clock.h"
+#include "common/debug.h"
 #include "common/exits.h"
 #include "common/process.h"
 #include "common/status.h"
@@ -14,6 +15,7 @@
 #include "watch/head.h"
 #include "watch/senses.h"
 #include "watch/tasks.h"
+#include "wire/json.h"
 
 #include <math.h>
 #include <signal.h>
@@ -88,15 +90,19 @@ static void send_news(struct watcher *watcher, double now)
     news->named = ruling.named;
     news->asked = ruling.asks;
     if (!watcher->leads && !uplink_keep(&watcher->uplink, news->first.rank >= 0, now)) {
+        debug_log("this node now decides for the step");
         watch_head_open(&watcher->head, &watcher->uplink, now);
         watcher->leads = watcher->has_news = true;
     }
     if (!watcher->has_news || !(watcher->leads || watcher->uplink.open))
         return;
+    json_t *json = wire_encode(&news_type, news);
+    json_debug("this node's state is", json);
     if (watcher->leads)
         watch_head_hear(&watcher->head, news, now);
     else
-        connection_give(watcher->uplink.connection, wire_encode(&news_type, news));
+        connection_send(watcher->uplink.connection, json);
+    json_decref(json);
     findings_clear(&news->events);
     watcher->has_news = false;
 }
@@ -168,6 +174,7 @@ static void take_event(struct watcher *watcher)
 
 static _Noreturn void end_process(void)
 {
+    debug_log("leaving");
     output_await_within(BLOCKED_SECONDS);
     /* A thread that is stuck in the kernel would keep the step's output open. */
     close(STDERR_FILENO);
@@ -207,6 +214,8 @@ int main(int argc, char **argv)
     json_object_seed(0);
     const struct request *request = &watcher.node.request;
     watcher.node.name = request->layout.node_name;
+    debug_start(&request->options, watcher.node.name, -1);
+    debug_log("watching %zu of the step's tasks", watcher.node.orders.task_count);
     policy_adopt(&request->options, request->origin, *request->slurm.job);
     if (request->origin.batch) {
         first_step_await(&watcher.node);

@@ -4,6 +4,7 @@
  * it withholds a failure. So the time comes from a pidfd, and the status of a task that has not
  * been reaped from /proc. */
 #include "watch/tasks.h"
+#include "common/debug.h"
 #include "common/exits.h"
 
 #include <errno.h>
@@ -72,6 +73,8 @@ static bool read_notes(struct tasks *tasks, double now)
     bool any = false;
     ssize_t got;
     while ((got = recv(WATCH_EXITS_FD, &note, sizeof(note), MSG_DONTWAIT)) == sizeof(note)) {
+        debug_log("local task %d has ended with wait status %#x%s", note.local_id, note.status,
+                  note.held ? "; srun is told after the grace" : "");
         tasks->held |= note.held != 0;
         tasks->passed |= note.status && !note.held;
         tasks->done |= note.last != 0;

@@ -1,5 +1,6 @@
 /* json.c - forgiving access to Jansson objects. */
 #include "wire/json.h"
+#include "common/debug.h"
 #include "common/text.h"
 
 #include <limits.h>
@@ -52,4 +53,12 @@ void json_to_strlist(const json_t *array, struct strlist *list)
         if (item)
             strlist_add(list, item);
     }
+}
+
+void json_debug(const char *label, const json_t *json)
+{
+    char *text = debug_is_on() ? json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(4)) : NULL;
+    if (text)
+        debug_log("%s %s", label, text);
+    free(text);
 }

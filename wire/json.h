@@ -20,6 +20,9 @@ bool json_flag(const json_t *object, const char *key);
 /* A JSON string of any bytes, made printable. */
 json_t *json_of_text(const char *text);
 
+/* Writes `json` to the debug log, after `label`. */
+void json_debug(const char *label, const json_t *json);
+
 json_t *json_of_strlist(const struct strlist *list);
 void json_to_strlist(const json_t *array, struct strlist *list);
 

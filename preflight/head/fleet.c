@@ -1,6 +1,7 @@
 /* fleet.c - the head's connections to every node's leader. */
 #include "preflight/head/fleet.h"
 #include "common/clock.h"
+#include "common/debug.h"
 #include "common/timing.h"
 #include "findings/print.h"
 #include "preflight/head/loss.h"
@@ -160,6 +161,7 @@ bool fleet_wait(struct fleet *fleet, double seconds, const char *what)
 {
     struct notice notice = notice_start();
     double deadline = notice.started + seconds;
+    debug_log("waiting up to %.0f s for %zu of the nodes: %s", seconds, fleet->awaited, what);
     while (fleet->awaited && fleet_is_whole(fleet) && clock_awake() < deadline) {
         int waited = notice_due(&notice);
         if (waited) {

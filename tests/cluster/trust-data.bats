@@ -123,7 +123,7 @@ refute_secrets() {
 @test "no secret is in logs, output, the report or the program's environment" {
     keep_request
     on_cluster mkdir passed
-    on_cluster env LD_LIBRARY_PATH=/mnt/sim DDP_SIM_TRACE=trace-passed NCCL_DEBUG=TRACE \
+    on_cluster env LD_LIBRARY_PATH=/mnt/sim DDP_SIM_TRACE=trace-passed NCCL_DEBUG=TRACE SLURM_DDP_DEBUG=on \
         srun -vvvvv --ddp=on --ddp-explain --ddp-report=passed/report -N2 --gres=gpu:2 \
         --ntasks-per-node=2 sh -c 'env >passed/env.$RANK' &>passed/output
     assert_json passed/report '[.bootstrap, .checks[4].busbw_gbps > 0]' '["'"$USUAL_ROUTE"'",true]'

@@ -7,6 +7,7 @@
 
 #include "checks/gpu/health.h"
 #include "common/clock.h"
+#include "common/debug.h"
 #include "common/launch.h"
 #include "common/status.h"
 #include "probe/protocol.h"
@@ -37,6 +38,7 @@ static const char usage[] =
     "  --full             test with larger buffers\n"
     "  --nccl PATH        the libnccl.so.2 to use, or its folder\n"
     "  --timeout SECONDS  how long any one phase may take (180)\n"
+    "  --debug            log each question to the GPUs, and its answer\n"
     "  --json             print a report, as --ddp-report writes it\n\n"
     "Exit status: 0 no fault was found; 75 the node is at fault; 78 it could not be checked.\n";
 
@@ -64,15 +66,11 @@ static int set_option(struct examination *exam, enum option_id id, const char *l
 static int parse_arguments(int argc, char **argv, struct examination *exam)
 {
     static const struct option options[] = {
-        {"gpus", required_argument, NULL, 'g'},
-        {"all", no_argument, NULL, 'a'},
-        {"strict", no_argument, NULL, 's'},
-        {"full", no_argument, NULL, 'f'},
-        {"nccl", required_argument, NULL, 'n'},
-        {"timeout", required_argument, NULL, 't'},
-        {"json", no_argument, NULL, 'j'},
-        {"help", no_argument, NULL, 'h'},
-        {0},
+        {"gpus", required_argument, NULL, 'g'}, {"all", no_argument, NULL, 'a'},
+        {"strict", no_argument, NULL, 's'},     {"full", no_argument, NULL, 'f'},
+        {"nccl", required_argument, NULL, 'n'}, {"timeout", required_argument, NULL, 't'},
+        {"debug", no_argument, NULL, 'd'},      {"json", no_argument, NULL, 'j'},
+        {"help", no_argument, NULL, 'h'},       {0},
     };
     int status = 0;
     for (int option; !status && (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
@@ -85,6 +83,8 @@ static int parse_arguments(int argc, char **argv, struct examination *exam)
                                    optarg);
         else if (option == 'f')
             status = set_option(exam, OPTION_CHECK, "--full", "full");
+        else if (option == 'd')
+            status = set_option(exam, OPTION_DEBUG, "--debug", "on");
         else if (option == 'n')
             status = set_option(exam, OPTION_NCCL, "--nccl", optarg);
         else if (option == 't')
@@ -197,7 +197,7 @@ static char *launch_quietly(const struct launch *launch)
     struct text words = {0};
     int terminal = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
     int kept = memfd_create("ddp-doctor", MFD_CLOEXEC);
-    bool diverted = terminal >= 0 && kept >= 0 && dup2(kept, STDERR_FILENO) >= 0;
+    bool diverted = !debug_is_on() && terminal >= 0 && kept >= 0 && dup2(kept, STDERR_FILENO) >= 0;
     launch_preflight(launch, &reply);
     reply_clear(&reply);
     if (diverted && dup2(terminal, STDERR_FILENO) >= 0 && lseek(kept, 0, SEEK_SET) == 0)
@@ -356,6 +356,7 @@ int doctor_node(int argc, char **argv)
     }
 
     char *name = find_node_name(), *helpers = doctor_own_helpers();
+    debug_start(&exam.task.request.options, name, -1);
     doctor_leave_job();
     exam.task.request.layout.node_name = name;
     exam.task.started = clock_awake();

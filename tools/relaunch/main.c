@@ -1,5 +1,6 @@
 /* main.c - ddp-relaunch, which takes srun's place to put spares to work and to check the nodes of a
  * failed step. Its arguments are srun's whole command line; common/recovery.h has the rest. */
+#include "common/debug.h"
 #include "common/status.h"
 #include "findings/output.h"
 #include "findings/print.h"
@@ -18,6 +19,7 @@ int main(int argc, char **argv)
     }
     child_hold_signals();
     output_never_block();
+    debug_start(&srun.task.request.options, NULL, -1);
     if (!srun.ended)
         start_first(&srun);
     output_exit(srun.inbox < 0 ? start_refused(&srun) : recover(&srun));

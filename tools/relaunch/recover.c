@@ -1,5 +1,6 @@
 /* recover.c - what the relauncher does when a step has failed. ending.h decides. */
 #include "tools/relaunch/recover.h"
+#include "common/debug.h"
 #include "common/hostlist.h"
 #include "common/recovery.h"
 #include "common/status.h"
@@ -236,7 +237,14 @@ int recover(struct srun *srun)
     else
         strlist_add_all(&recovery.nodes, &srun->nodes);
 
+    static const char *const sequels[] = {[SEQUEL_NONE] = "nothing",
+                                          [SEQUEL_REPLACE] = "a spare",
+                                          [SEQUEL_SEEK_DEAD] = "a search for dead nodes",
+                                          [SEQUEL_REPEAT_CHECK] = "the check, once more",
+                                          [SEQUEL_POSTMORTEM] = "a postmortem"};
     enum sequel sequel = decide(&recovery);
+    debug_log("srun ended with status %d after %ld s; next comes %s", srun->status, srun->seconds,
+              sequels[sequel]);
     srun->status = status_of(notes, srun->status);
     if (sequel == SEQUEL_POSTMORTEM) {
         /* Slurm counts the tasks of a node that it gives up as done. */

@@ -1,5 +1,6 @@
 /* srun.c - the srun whose place the relauncher has taken. */
 #include "tools/relaunch/srun.h"
+#include "common/debug.h"
 #include "common/hostlist.h"
 #include "common/recovery.h"
 #include "common/status.h"
@@ -105,6 +106,7 @@ void srun_exec(struct srun *srun)
         strlist_addf(&srun->env, RELAUNCH_EARLIER "=%ld", srun->step);
         command_line_add(&srun->words, "--open-mode=append");
     }
+    debug_log("starting %s on %s, without the bad nodes [%s]", srun->path, nodes, bad);
     free(nodes);
     free(bad);
     output_await(NULL);

@@ -46,6 +46,7 @@ static const struct option flags[] = {
     {"timeout", required_argument, NULL, FLAG_SHARED + OPTION_TIMEOUT},
     {"report", required_argument, NULL, FLAG_SHARED + OPTION_REPORT},
     {"explain", optional_argument, NULL, FLAG_SHARED + OPTION_EXPLAIN},
+    {"debug", required_argument, NULL, FLAG_SHARED + OPTION_DEBUG},
     {"ignore", required_argument, NULL, FLAG_SHARED + OPTION_IGNORE},
     {"watch", required_argument, NULL, FLAG_SHARED + OPTION_WATCH},
     {"fatal", required_argument, NULL, FLAG_SHARED + OPTION_FATAL},
@@ -78,6 +79,7 @@ static const char help[] =
     "      --fatal=KIND,...   make these warnings errors\n"
     "      --report=FILE      write a JSON report, on machine 0\n"
     "      --explain          print each rank's placement and variables\n"
+    "      --debug=off|on     log what each process does and waits for\n"
     "      --nccl=PATH        the libnccl.so.2 to check with\n"
     "\n"
     "Several machines, without Slurm; run it on each:\n"
@@ -142,7 +144,8 @@ static void read_shared_flag(struct arguments *arguments, const struct option *f
     char label[32];
     snprintf(label, sizeof(label), "--%s", flag->name);
     set_option(&arguments->options, id, optarg, label);
-    if (id != OPTION_BIND && id != OPTION_EXPLAIN && id != OPTION_IGNORE && id != OPTION_WATCH)
+    if (id != OPTION_BIND && id != OPTION_EXPLAIN && id != OPTION_IGNORE && id != OPTION_WATCH &&
+        id != OPTION_DEBUG)
         arguments->check_flag = flag->name;
 }
 

@@ -4,6 +4,7 @@
  *       ddp-keeper     stands where slurmstepd does: holds the port claims, starts the ranks,
  *                      and ends what they leave behind (keeper.c)
  *         each rank    runs the helper, applies its reply and becomes the program (rank.c) */
+#include "common/debug.h"
 #include "common/descriptors.h"
 #include "common/process.h"
 #include "common/status.h"
@@ -194,6 +195,7 @@ int main(int argc, char **argv)
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, children leave no status */
     output_never_block();
     arguments_read(&run.arguments, argc, argv);
+    debug_start(&run.arguments.options, NULL, -1);
     confirm_program(run.arguments.program.items[0]);
     run.slurm = slurm_describe(environ);
     policy_adopt(&run.arguments.options, (struct request_origin){.by_ddp_run = true},
