@@ -226,17 +226,11 @@ static bool parse_timeouts(const char *value, long timeout[PHASE_COUNT])
     return true;
 }
 
-/* All alike, they are a bare number, which nodes with the first release can read too. */
 static void spell_timeouts(struct options *options)
 {
     const long *timeout = options->timeout;
     char *text = memset(options->text[OPTION_TIMEOUT], 0, OPTION_MAX_VALUE + 1);
-    bool alike = true;
     for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-        alike &= timeout[phase] && timeout[phase] == timeout[0];
-    if (alike)
-        snprintf(text, OPTION_MAX_VALUE, "%ld", timeout[0]);
-    for (enum phase phase = 0; phase < PHASE_COUNT && !alike; phase++)
         if (timeout[phase])
             snprintf(text + strlen(text), OPTION_MAX_VALUE - strlen(text), "%s%s:%ld",
                      *text ? "," : "", phases[phase].name, timeout[phase]);

@@ -89,7 +89,7 @@ static void read_notes(void *context)
     if (!bridge_receive(call->bridge))
         fleet_unwatch(call->fleet, bridge_fd(call->bridge));
     for (const char *text; (text = bridge_next(call->bridge));) {
-        struct message message = message_unseal(&roster->task->key, text, MESSAGE_NOTE);
+        struct message message = message_unseal(&roster->task->key, text);
         const struct note *note = &message.note;
         if (message.kind == MESSAGE_NOTE && note->node >= 0 && (size_t)note->node < roster->count)
             add_evidence(call, (size_t)note->node, SECONDS(LEADER_LEAVES_NOTE_MS), note->error);

@@ -240,7 +240,7 @@ static void read_pmix(struct dialer *dialer)
             dialer->direct_time = clock_awake();
     }
     for (const char *text; (text = bridge_next(dialer->bridge));) {
-        struct message message = message_unseal(&dialer->task->key, text, MESSAGE_CARD);
+        struct message message = message_unseal(&dialer->task->key, text);
         if (message.kind == MESSAGE_NCCL_IDS) {
             message_clear(&dialer->ids);
             dialer->ids = message;
@@ -266,7 +266,7 @@ static void close_beacon(struct dialer *dialer)
 static void read_beacon(struct dialer *dialer)
 {
     char *text = beacon_receive(dialer->beacon);
-    struct message message = message_unseal(&dialer->task->key, text ? text : "", MESSAGE_CARD);
+    struct message message = message_unseal(&dialer->task->key, text ? text : "");
     if (message.kind == MESSAGE_CARD) {
         add_targets(dialer, &message.card.addresses, message.card.port, 0);
         close_beacon(dialer);

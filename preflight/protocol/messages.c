@@ -142,20 +142,15 @@ json_t *message_encode(const struct message *message)
     return json;
 }
 
-static struct message decode(const json_t *json, enum message_kind unnamed)
+struct message message_decode(const json_t *json)
 {
     const char *op = json_text(json, "op");
-    struct message message = {.kind = json && !*op ? unnamed : MESSAGE_NONE};
+    struct message message = {.kind = MESSAGE_NONE};
     for (enum message_kind kind = 0; *op && kind < MESSAGE_KINDS; kind++)
         if (strcmp(op, kinds[kind].op) == 0)
             message.kind = kind;
     wire_decode(kinds[message.kind].type, json, &message.card);
     return message;
-}
-
-struct message message_decode(const json_t *json)
-{
-    return decode(json, MESSAGE_NONE);
 }
 
 void message_clear(struct message *message)
@@ -178,10 +173,10 @@ char *message_seal(const struct key *key, const struct message *message)
     return sealed;
 }
 
-struct message message_unseal(const struct key *key, const char *text, enum message_kind unnamed)
+struct message message_unseal(const struct key *key, const char *text)
 {
     json_t *json = card_open(key, text);
-    struct message message = decode(json, unnamed);
+    struct message message = message_decode(json);
     json_decref(json);
     return message;
 }

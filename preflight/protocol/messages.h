@@ -236,7 +236,6 @@ void message_send(struct connection *connection, const struct message *message);
 /* The form for PMIx: a new string, or NULL if it is too large. */
 char *message_seal(const struct key *key, const struct message *message);
 
-/* Release 0.1.0 did not name a sealed message's kind; such a one is taken for `unnamed`. */
-struct message message_unseal(const struct key *key, const char *text, enum message_kind unnamed);
+struct message message_unseal(const struct key *key, const char *text);
 
 #endif
