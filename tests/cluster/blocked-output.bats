@@ -54,7 +54,7 @@ SCRIPT
         </dev/null >"$log" 2>&1 3>&- &
     FILE_SYSTEM=$!
     wait_for 30 test -s "$log"
-    grep -qx mounted "$log" || { FILE_SYSTEM= && skip "$(cat "$log")"; }
+    grep -qx mounted "$log" || { FILE_SYSTEM= && skip "cannot mount FUSE: $(cat "$log")"; }
     launch srun --ddp=on --ddp-report=/tmp/hung/r.json -N2 "$SHOW" RANK
     assert_lines 0 1
     assert_matches "$stderr" '^ddp: warning: the report .* use a local folder'

@@ -11,6 +11,7 @@ teardown_file() { stop_cluster; }
 teardown() { reset_cluster; }
 
 setup() {
+    [[ $(uname -m) == x86_64 ]] || skip "the real NCCL runs without a GPU only on x86-64"
     [[ -e $DDP_SIM_LIB-real/nvidia-nccl.so ]] || skip "no tests/sim/lib-real: make sim says why"
 }
 

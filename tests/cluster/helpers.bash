@@ -204,6 +204,7 @@ require_slurm() {
 # require_companion PROGRAM - apptainer, py-spy or promtool. Skips the test without it, and puts it
 # on the test's own PATH.
 require_companion() {
+    [[ $1 != apptainer || $(uname -m) == x86_64 ]] || skip "Apptainer is installed only on x86-64"
     [[ -x /var/cache/spank-ddp/bin/$1 ]] || skip "no $1: run scripts/install-deps companions"
     PATH=/var/cache/spank-ddp/bin:$PATH
 }

@@ -20,7 +20,8 @@ WAYS=(plain flag default)
 BACKFILL=(--conf SchedulerType=sched/backfill
     --conf 'SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0,bf_interval=1')
 JOB_ENVIRONMENT=(LD_LIBRARY_PATH=/mnt/sim PROGRAMS=/mnt/src/tests/differential/programs
-    PYTHONDONTWRITEBYTECODE=1 OMPI_MCA_pml=ob1 'OMPI_MCA_btl=self,tcp' OMPI_MCA_mpi_yield_when_idle=1)
+    TORCH_CPP_LOG_LEVEL=ERROR PYTHONDONTWRITEBYTECODE=1
+    OMPI_MCA_pml=ob1 'OMPI_MCA_btl=self,tcp' OMPI_MCA_mpi_yield_when_idle=1)
 
 start_clusters() {
     local way
@@ -61,9 +62,9 @@ take_local_files() {
     done | sed -E 's/[-_.].*//' | sort
 }
 
-# run_once RESULT JOB SBATCH_ARG... - waits for it and for all that it submits, and describes the
+# run_job RESULT JOB SBATCH_ARG... - waits for it and for all that it submits, and describes the
 # outcome in the folder RESULT.
-run_once() {
+run_job() {
     local result=$BATS_TEST_TMPDIR/$1 work=$CLUSTER_HOME/work
     mkdir "$result"
     rm -rf "$work" "$CLUSTER_HOME"/std{out,err}
@@ -77,22 +78,12 @@ run_once() {
     take_local_files >"$result/local-files"
 }
 
-# run_job RESULT JOB SBATCH_ARG... - run_once, but again if it lost a race inside torchrun: the agent
-# that hosts the store may end before another has done with it, which then complains and succeeds.
-run_job() {
-    local result=$BATS_TEST_TMPDIR/$1
-    for _ in {1..5}; do
-        rm -rf "$result"
-        run_once "$@"
-        [[ $(<"$result/status") == ExitCode=0:0 ]] || break
-        grep -q 'TCPStore.* failed on SocketImpl' "$result.stderr" || break
-    done
-}
-
 # Times and IDs differ between any two runs. It is also chance whether Slurm says that it waits for
-# a step, and how often submitit polls sacct.
+# a step, how often submitit polls sacct, and whether the torchrun that hosts the store ends before
+# another has done with it, which then complains and succeeds.
 mask_numbers() {
     sed -E '/^srun: (Job [0-9]+ step creation|Step created)|^Slurm accounting|Bypassing sacct/d
+        /has failed to shutdown the rendezvous/d
         s/[0-9]+/N/g'
 }
 

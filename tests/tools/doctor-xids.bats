@@ -4,7 +4,8 @@
 load ../cluster/helpers
 
 setup() {
-    [[ -e $DDP_SIM_LIB/libnvidia-ml.so.1 && -e /dev/kmsg ]] || skip "no stand-ins, or no /dev/kmsg"
+    [[ -e $DDP_SIM_LIB/libnvidia-ml.so.1 ]] || skip "no stand-in for NVML"
+    [[ -e /dev/kmsg ]] || skip "no /dev/kmsg"
     unshare --mount --time true || skip "no mount and time namespaces"
     cd "$BATS_TEST_TMPDIR" || return
     : >log

@@ -44,7 +44,7 @@ copy_prefix() {
 }
 
 @test "a machine with neither Slurm nor GPUs is not broken" {
-    [[ ! -e /etc/slurm/slurm.conf && ! -e /dev/nvidia0 ]] || skip "this machine has one of them"
+    [[ ! -e /etc/slurm/slurm.conf && ! -e /dev/nvidia0 ]] || skip "this machine has Slurm or a GPU"
     run env -u SLURM_CONF PATH="$PWD/bin" "$DDP_PREFIX/bin/ddp-doctor"
     assert_status 0
     assert_matches "$output" '^skipped +slurm '
