@@ -2,6 +2,7 @@
 #include "probe/client.h"
 #include "common/debug.h"
 #include "common/text.h"
+#include "probe/memory_limit.h"
 #include "probe/portable.h"
 #include "wire/json.h"
 
@@ -31,17 +32,6 @@ struct probe_client {
     long earlier_oom_kills;
     bool out_of_memory;
 };
-
-/* The kernel's count for the whole node, which is the same file under every kind of cgroup. */
-static long count_oom_kills(void)
-{
-    static const char label[] = "\noom_kill ";
-    char *text = text_read_file("/proc/vmstat", 1 << 16);
-    const char *line = text ? strstr(text, label) : NULL;
-    long count = line ? strtol(line + strlen(label), NULL, 10) : 0;
-    free(text);
-    return count;
-}
 
 static struct probe_client *fail_to_start(struct probe_client *probe)
 {
@@ -84,7 +74,7 @@ struct probe_client *probe_client_start(const struct probe_spec *spec)
     int ends[2];
     struct probe_client *probe = must_calloc(1, sizeof(*probe));
     probe->control = probe->socket = probe->errors = -1;
-    probe->earlier_oom_kills = count_oom_kills();
+    probe->earlier_oom_kills = memory_limit_kills();
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return fail_to_start(probe);
     probe->socket = ends[0];
@@ -189,7 +179,8 @@ static void describe_ending(struct probe_client *probe)
             probe->end = PROBE_NOT_STARTED;
         bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == PROBE_STATUS_NO_MEMORY;
         bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-        probe->out_of_memory = gave_up || (killed && count_oom_kills() > probe->earlier_oom_kills);
+        probe->out_of_memory =
+            gave_up || (killed && memory_limit_kills() > probe->earlier_oom_kills);
         if (gave_up)
             snprintf(how, sizeof(how), "stopped short of the job's memory limit");
         else if (probe->out_of_memory)

@@ -4,6 +4,7 @@ probe_libprobe_la_SOURCES = \
 	probe/facts.h \
 	probe/host_facts.c probe/host_facts.h \
 	probe/listing.c probe/listing.h \
+	probe/memory_limit.c probe/memory_limit.h \
 	probe/portable.c probe/portable.h \
 	probe/protocol.c probe/protocol.h \
 	probe/sample.c probe/sample.h
@@ -12,10 +13,7 @@ if HAVE_CUDA
 PROBE_LIBS = probe/cuda/libprobe_cuda.la kernels/libkernels.la $(PREFLIGHT_LIBS) -ldl
 
 pkglibexec_PROGRAMS += probe/ddp-gpu-probe
-probe_ddp_gpu_probe_SOURCES = \
-	probe/cuda/main.c \
-	probe/cuda/memory_guard.c probe/cuda/memory_guard.h \
-	probe/cuda/nameless_shm.c
+probe_ddp_gpu_probe_SOURCES = probe/cuda/main.c probe/cuda/nameless_shm.c
 probe_ddp_gpu_probe_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 probe_ddp_gpu_probe_LDADD = $(PROBE_LIBS)
 endif

@@ -6,7 +6,7 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "probe/host_facts.h"
-#include "probe/cuda/memory_guard.h"
+#include "probe/memory_limit.h"
 #include "probe/cuda/nccl_library.h"
 #include "probe/cuda/nccl_log.h"
 #include "probe/cuda/nvml_facts.h"
@@ -267,7 +267,7 @@ int main(int argc, char **argv)
     /* The first thread's stack is as small as the limit says. It serves only if no other starts. */
     pthread_t server;
     if (pthread_create(&server, NULL, serve_requests, NULL) == 0) {
-        memory_guard_run();
+        memory_limit_guard();
         pthread_join(server, NULL);
     }
     serve_requests(NULL);

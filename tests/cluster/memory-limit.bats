@@ -4,6 +4,7 @@
 # shellcheck disable=SC2154 # "run" sets stderr.
 
 load steps
+load faults
 
 setup_file() {
     require_stand_ins
@@ -42,10 +43,17 @@ END
     assert_healthy
 }
 
-@test "a probe that cannot see the limit, and is killed by it, is no fault of its node" {
-    cluster root n2 chmod 700 /sys/fs/cgroup/memory
-    hungry --ddp=on --ddp-report=report.json --mem=300 echo ran
-    cluster root n2 chmod 755 /sys/fs/cgroup/memory
+# A stopped probe cannot give up, like one in a container that hides the limit.
+@test "a probe that the limit kills all the same is no fault of its node" {
+    spawn_step DDP_SIM_FAULTS=host_memory=200@n2,hang_kernel@n2 -N2 --gres=gpu:1 --mem=400
+    wait_for 60 trace_has '^n2 0 hang_kernel'
+    local probe
+    probe=$(pid_of ddp-gpu-probe 1)
+    cluster root n2 sh -ec "kill -STOP $probe; echo 1000 >/proc/$probe/oom_score_adj
+        echo \$\$ >\$(echo /sys/fs/cgroup/memory/slurm_n2/uid_*/job_*/step_0/task_0)/cgroup.procs
+        dd if=/dev/zero of=/dev/null bs=250M count=1"
+    await_spawned
+    stderr=$output
     assert_contains "$stderr" 'killed for lack of memory'
     assert_only_limited
 }

@@ -1,14 +1,15 @@
-/* memory_guard.c - keep the probe from using up the job's memory.
+/* memory_limit.c - the probe and the limit on the job's memory.
  *
  * CUDA and NCCL take memory that the program itself may never need. At a cgroup's limit the kernel
  * kills some process in it, perhaps one of another step. Even if that is the probe, Slurm then
  * fails the step as out of memory. So the probe gives up just before. */
-#include "probe/cuda/memory_guard.h"
+#include "probe/memory_limit.h"
 #include "common/clock.h"
 #include "common/strlist.h"
 #include "common/text.h"
 #include "probe/protocol.h"
 
+#include <glob.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,18 +24,20 @@
 /* The names in one version of cgroups. */
 static const struct cgroup_files {
     const char *mark; /* before the path, in /proc/self/cgroup */
-    const char *root, *limit, *usage;
+    const char *root, *limit, *usage, *events;
     const char *cache[3]; /* in memory.stat: what the kernel can take back */
 } versions[] = {
     {":memory:",
      "/sys/fs/cgroup/memory",
      "memory.limit_in_bytes",
      "memory.usage_in_bytes",
+     "memory.oom_control",
      {"\ntotal_active_file ", "\ntotal_inactive_file "}},
     {"0::",
      "/sys/fs/cgroup",
      "memory.max",
      "memory.current",
+     "memory.events",
      {"\nactive_file ", "\ninactive_file ", "\nslab_reclaimable "}},
 };
 
@@ -55,23 +58,36 @@ static double read_bytes(const char *folder, const char *name)
     return bytes;
 }
 
+/* A new string: the folder of this process's cgroup, or NULL if it has none of that version. */
+static char *own_folder(const struct cgroup_files *files)
+{
+    char *own = read_file("/proc/self", "cgroup"), *folder = NULL;
+    const char *line = own ? strstr(own, files->mark) : NULL;
+    if (line) {
+        const char *path = line + strlen(files->mark);
+        folder = must_format("%s%.*s", files->root, (int)strcspn(path, "\n"), path);
+    }
+    free(own);
+    return folder;
+}
+
 /* Lists this process's cgroup and those above it, as far as they have a limit. */
 static void find_limited(const struct cgroup_files *files, struct strlist *folders)
 {
-    char *own = read_file("/proc/self", "cgroup");
-    char *path = own ? strstr(own, files->mark) : NULL;
-    if (path) {
-        path += strlen(files->mark);
-        path[strcspn(path, "\n")] = '\0';
-    }
-    for (char *slash; path && (slash = strrchr(path, '/')); *slash = '\0') {
-        char *folder = must_format("%s%s", files->root, path);
+    char *folder = own_folder(files);
+    for (; folder && strlen(folder) > strlen(files->root); *strrchr(folder, '/') = '\0') {
         double limit = read_bytes(folder, files->limit);
         if (limit > 0 && limit < NO_LIMIT_BYTES)
             strlist_add(folders, folder);
-        free(folder);
     }
-    free(own);
+    free(folder);
+}
+
+/* The number after `label` in `text`, which may be NULL; or 0. */
+static double number_after(const char *text, const char *label)
+{
+    const char *line = text ? strstr(text, label) : NULL;
+    return line ? strtod(line + strlen(label), NULL) : 0;
 }
 
 /* What may still be taken, before the margin. */
@@ -82,16 +98,13 @@ static double room_in(const struct cgroup_files *files, const char *folder)
         return INFINITY;
     double room = limit - fmin(MARGIN_BYTES, limit / 4) - read_bytes(folder, files->usage);
     char *statistics = read_file(folder, "memory.stat");
-    for (size_t i = 0; statistics && i < COUNT_OF(files->cache) && files->cache[i]; i++) {
-        const char *line = strstr(statistics, files->cache[i]);
-        if (line)
-            room += strtod(line + strlen(files->cache[i]), NULL);
-    }
+    for (size_t i = 0; i < COUNT_OF(files->cache) && files->cache[i]; i++)
+        room += number_after(statistics, files->cache[i]);
     free(statistics);
     return room;
 }
 
-void memory_guard_run(void)
+void memory_limit_guard(void)
 {
     for (const struct cgroup_files *files = versions; files < versions + COUNT_OF(versions);
          files++) {
@@ -106,4 +119,26 @@ void memory_guard_run(void)
             clock_sleep(fmin(LEAST_PAUSE + room / MOST_BYTES_PER_SECOND, MOST_PAUSE));
         }
     }
+}
+
+long memory_limit_kills(void)
+{
+    double kills = 0;
+    for (size_t version = 0; version < COUNT_OF(versions); version++) {
+        char *folder = own_folder(&versions[version]);
+        if (!folder)
+            continue;
+        char *pattern = must_format("%s/../*/", folder);
+        glob_t found = {0};
+        glob(pattern, 0, NULL, &found);
+        for (size_t i = 0; i < found.gl_pathc; i++) {
+            char *events = read_file(found.gl_pathv[i], versions[version].events);
+            kills += number_after(events, "\noom_kill ");
+            free(events);
+        }
+        globfree(&found);
+        free(pattern);
+        free(folder);
+    }
+    return (long)kills;
 }
