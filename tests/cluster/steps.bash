@@ -49,3 +49,15 @@ reset_step_cluster() {
     rm -f "$CLUSTER_HOME/report.json"
     reset_cluster
 }
+
+# set_gres_flags FLAGS - for a cluster of one node, and flags that take CUDA_VISIBLE_DEVICES away.
+set_gres_flags() {
+    sed -i "s/\$/ Flags=$1/" "$(cluster dir etc)/gres.conf"
+    # These flags cannot change while slurmd runs. A new one ends the old one first.
+    cluster root n1 slurmd -N n1 </dev/null >/dev/null 2>&1 3>&-
+    wait_for 60 steps_get_no_cuda_list
+}
+
+steps_get_no_cuda_list() {
+    DDP_TIMEOUT=10 on_cluster srun --gres=gpu:1 sh -c '! printenv CUDA_VISIBLE_DEVICES'
+}

@@ -8,14 +8,7 @@ load steps
 setup_file() {
     require_stand_ins
     start_cluster --nodes 1 --gpus 4
-    sed -i 's/$/ Flags=no_gpu_env/' "$(cluster dir etc)/gres.conf"
-    # These flags cannot change while slurmd runs. A new one ends the old one first.
-    cluster root n1 slurmd -N n1 </dev/null >/dev/null 2>&1 3>&-
-    wait_for 60 steps_get_no_list
-}
-
-steps_get_no_list() {
-    DDP_TIMEOUT=10 on_cluster srun --gres=gpu:1 sh -c '! printenv CUDA_VISIBLE_DEVICES'
+    set_gres_flags no_gpu_env
 }
 
 teardown_file() { stop_cluster; }
