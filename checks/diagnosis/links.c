@@ -63,6 +63,11 @@ bool link_timed(const struct link_result *link)
     return link->status == LINK_OK && link->gbps > 0 && isfinite(link->gbps);
 }
 
+double link_starvation(double one_end, double other_end)
+{
+    return 1 - (1 - one_end) * (1 - other_end);
+}
+
 void link_add_reading(struct link_result *known, unsigned earlier, const struct link_result *fresh)
 {
     if (earlier > 0)

@@ -44,6 +44,9 @@ double link_usual_gbps(const struct survey *survey, const struct link_medians *m
 bool link_failed(const struct link_result *link);
 bool link_timed(const struct link_result *link);
 
+/* A link's `starved`, from the share of each end. The two are taken to wait independently. */
+double link_starvation(double one_end, double other_end);
+
 /* Keeps the best rate, the worst and the mean starvation, of `fresh` and the `earlier` readings. */
 void link_add_reading(struct link_result *known, unsigned earlier, const struct link_result *fresh);
 

@@ -19,7 +19,7 @@ struct link_result {
     enum link_status status;
     double gbps;       /* GB/s; 0 if the link was not timed */
     char detail[96];   /* such as "port 28311: Connection timed out", or NCCL's own error */
-    double starved;    /* the shares of that time for which its two ends waited for a CPU, added */
+    double starved;    /* the share of that time for which an end waited for a CPU */
     double worst_gbps; /* where `gbps` is the best of several readings; else 0 */
 };
 

@@ -1,5 +1,6 @@
 /* nccl_links.c - survey the links between nodes with NCCL, one pair of GPUs to each link. */
 #include "checks/gpu/nccl_links.h"
+#include "checks/diagnosis/links.h"
 #include "checks/gpu/nccl_fresh.h"
 #include "checks/gpu/pairing.h"
 
@@ -52,7 +53,7 @@ static void add_link(struct link_survey *survey, const struct gpu_group *group, 
     } else {
         double seconds = receiver->seconds;
         link.status = LINK_OK;
-        link.starved = sender->starved + receiver->starved;
+        link.starved = link_starvation(sender->starved, receiver->starved);
         link.gbps = survey->timed && seconds > 0 ? (double)survey->bytes / seconds / 1e9 : 0;
     }
     /* There is little room, and NCCL's own words come last. */

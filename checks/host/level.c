@@ -5,6 +5,7 @@
  * When an all-reduce stalls, every node waits for some other, so their complaints only say which
  * links to test again. */
 #include "checks/host/level.h"
+#include "checks/diagnosis/links.h"
 #include "common/hostlist.h"
 #include "checks/host/allreduce.h"
 #include "checks/host/round.h"
@@ -88,7 +89,8 @@ static void add_result(struct run *run, const struct round *round, int from, int
         .from = from, .to = to, .from_gpu = -1, .to_gpu = -1, .status = LINK_OK};
     if (round->orders[from].task == TASK_TIME) {
         link.gbps = round->answers[to].gbps;
-        link.starved = round->answers[from].sender_starved + round->answers[to].receiver_starved;
+        link.starved = link_starvation(round->answers[from].sender_starved,
+                                       round->answers[to].receiver_starved);
         if (link.gbps <= 0)
             return;
         run->slowest_gbps = fmin(run->slowest_gbps, link.gbps);

@@ -62,7 +62,7 @@ static void afflict(struct link_result *link, const struct ailment *ailment, int
         (model.heals_after && model.rounds > model.heals_after))
         return;
     link->gbps /= ailment->half ? 2 : 10;
-    link->starved += ailment->starved;
+    link->starved = link_starvation(link->starved, ailment->starved);
     if (ailment->status != LINK_OK)
         link->status = ailment->status;
 }

@@ -293,8 +293,7 @@ static void each_hardware_event_is_told_once(void **state)
         {{.lost = true}, "ends"},
     };
     struct node node = node_of(1, true);
-    struct hardware hardware;
-    hardware_open(&hardware, &node);
+    struct hardware hardware = {&node, .log.fd = -1};
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct strlist result = events_after(&hardware, rows[i].gpu);
         assert_row_list(rows[i].expected, &result, rows[i].expected);
