@@ -47,10 +47,11 @@ END
 @test "a probe that the limit kills all the same is no fault of its node" {
     spawn_step DDP_SIM_FAULTS=host_memory=200@n2,hang_kernel@n2 -N2 --gres=gpu:1 --mem=400
     wait_for 60 trace_has '^n2 0 hang_kernel'
-    local probe
+    local probe cgroup
     probe=$(pid_of ddp-gpu-probe 1)
+    cgroup=$(cluster root n2 sed -n 's/^[0-9]*:memory://p' "/proc/$probe/cgroup")
     cluster root n2 sh -ec "kill -STOP $probe; echo 1000 >/proc/$probe/oom_score_adj
-        echo \$\$ >\$(echo /sys/fs/cgroup/memory/slurm_n2/uid_*/job_*/step_0/task_0)/cgroup.procs
+        echo \$\$ >/sys/fs/cgroup/memory$cgroup/cgroup.procs
         dd if=/dev/zero of=/dev/null bs=250M count=1"
     await_spawned
     stderr=$output
