@@ -49,7 +49,7 @@ END
     wait_for 60 trace_has '^n2 0 hang_kernel'
     local probe cgroup
     probe=$(pid_of ddp-gpu-probe 1)
-    cgroup=$(cluster root n2 sed -n 's/^[0-9]*:memory://p' "/proc/$probe/cgroup")
+    cgroup=$(cluster root n2 sed -n 's|.*:memory:.*/slurm_n2|/slurm_n2|p' "/proc/$probe/cgroup")
     cluster root n2 sh -ec "kill -STOP $probe; echo 1000 >/proc/$probe/oom_score_adj
         echo \$\$ >/sys/fs/cgroup/memory$cgroup/cgroup.procs
         dd if=/dev/zero of=/dev/null bs=250M count=1"
