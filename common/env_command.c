@@ -1,12 +1,14 @@
-/* env_command.c - read a command line that starts with env(1). */
+/* env_command.c - read the words before a program that give it its container and its variables. */
 #include "common/env_command.h"
+#include "common/apptainer.h"
 #include "common/text.h"
 
 #include <string.h>
 
-size_t env_command_read(char *const *argv, struct strlist *changes)
+/* 0 unless `argv` is an env that can be read. */
+static size_t read_env(char *const *argv, struct strlist *changes)
 {
-    if (!argv || !argv[0] || strcmp(basename(argv[0]), "env") != 0)
+    if (!argv[0] || strcmp(basename(argv[0]), "env") != 0)
         return 0;
     for (size_t at = 1; argv[at]; at++) {
         const char *word = argv[at];
@@ -26,4 +28,15 @@ size_t env_command_read(char *const *argv, struct strlist *changes)
             return at;
     }
     return 0;
+}
+
+size_t env_command_read(char *const *argv, struct strlist *changes)
+{
+    if (!argv)
+        return 0;
+    struct strlist unwanted = {0};
+    size_t program = apptainer_find_program(argv);
+    program += read_env(argv + program, changes ? changes : &unwanted);
+    strlist_clear(&unwanted);
+    return program;
 }

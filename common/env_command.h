@@ -1,11 +1,12 @@
-/* env_command.h - read a command line that starts with env(1). */
+/* env_command.h - read the words before a program that give it its container and its variables. */
 #ifndef DDP_COMMON_ENV_COMMAND_H
 #define DDP_COMMON_ENV_COMMAND_H
 
 #include "common/strlist.h"
 
-/* Adds NAME=VALUE to `changes` for each variable that env sets, and NAME for each that it unsets.
- * Returns the position of the program, or 0 if the command is not env or has another flag. */
+/* The position of the program, after `apptainer exec IMAGE` and then env(1), if the command has
+ * those. An env with a flag other than -u counts as the program. `changes` may be NULL; it gets
+ * NAME=VALUE for each variable that env sets, and NAME for each that it unsets. */
 size_t env_command_read(char *const *argv, struct strlist *changes);
 
 #endif

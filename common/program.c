@@ -1,6 +1,5 @@
 /* program.c - follow a task's command through wrappers, `sh -c` and scripts to what it starts. */
 #include "common/program.h"
-#include "common/apptainer.h"
 #include "common/env_command.h"
 #include "common/process.h"
 #include "common/text.h"
@@ -257,11 +256,7 @@ static void visit(void *context, struct shell *shell, char *const *argv, enum sh
 /* An env at the start does not count if it can be read, since the check has its variables. */
 static bool names_environment_changer(char *const *argv)
 {
-    struct strlist changes = {0};
-    argv += apptainer_find_program(argv);
-    argv += env_command_read(argv, &changes);
-    strlist_clear(&changes);
-    for (; *argv; argv++)
+    for (argv += env_command_read(argv, NULL); *argv; argv++)
         if (word_among(basename(*argv), ENVIRONMENT_CHANGERS))
             return true;
     return false;

@@ -1,6 +1,5 @@
 /* task.c - what the helper knows about its task. */
 #include "preflight/task/task.h"
-#include "common/apptainer.h"
 #include "common/clock.h"
 #include "common/env_command.h"
 #include "common/hostlist.h"
@@ -113,10 +112,8 @@ static bool describes_task(const char *name)
 /* After `srun env NAME=VALUE program`, the check must have what the program will have. */
 static void follow_env_command(struct request *request)
 {
-    char *const *argv = request->argv.items;
     struct strlist changes = {0};
-    if (argv)
-        env_command_read(argv + apptainer_find_program(argv), &changes);
+    env_command_read(request->argv.items, &changes);
     for (size_t i = 0; i < changes.count; i++) {
         char *value = changes.items[i], *name = strsep(&value, "=");
         if (!describes_task(name))

@@ -1,6 +1,5 @@
 /* command_line.c - read and change srun's command line. */
 #include "tools/relaunch/command_line.h"
-#include "common/apptainer.h"
 #include "common/env_command.h"
 #include "common/text.h"
 #include "spank_plugin/srun_args.h"
@@ -55,16 +54,6 @@ void command_line_drop_relative(struct strlist *words)
     }
 }
 
-/* The words before the program that give it its container and its variables. */
-static void copy_surroundings(char *const *command, struct strlist *out)
-{
-    struct strlist changes = {0};
-    size_t program = apptainer_find_program(command);
-    program += env_command_read(command + program, &changes);
-    strlist_add_all(out, &(struct strlist){(char **)command, program});
-    strlist_clear(&changes);
-}
-
 void command_line_only_check(struct strlist *words, bool as_script)
 {
     static const struct {
@@ -75,7 +64,8 @@ void command_line_only_check(struct strlist *words, bool as_script)
     struct strlist runtime = {0};
     char *const *command = srun_args_scan(words->items).command;
     if (command)
-        copy_surroundings(command, &runtime);
+        strlist_add_all(&runtime,
+                        &(struct strlist){(char **)command, env_command_read(command, NULL)});
     size_t end = end_of_flags(words);
     remove_words(words, end, words->count - end);
     for (size_t at = 1; at < words->count; at++) {
