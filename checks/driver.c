@@ -78,15 +78,7 @@ static void run_and_time(struct check *check, const struct level *level)
 /* The first run has given the warnings, and a new probe may take the old one for a stranger. */
 static void drop_warnings(struct findings *findings, size_t first)
 {
-    struct findings warnings = {must_calloc(findings->count, sizeof(struct finding *)), 0};
-    size_t kept = first;
-    for (size_t i = first; i < findings->count; i++) {
-        if (findings->items[i]->severity == SEVERITY_WARNING)
-            warnings.items[warnings.count++] = findings->items[i];
-        else
-            findings->items[kept++] = findings->items[i];
-    }
-    findings->count = kept;
+    struct findings warnings = findings_extract(findings, first, true);
     findings_clear(&warnings);
 }
 

@@ -12,8 +12,7 @@
 
 #define NO_CONTRAST                                                                           \
     "too few other nodes passed this test, so none is excluded: look first at what they all " \
-    "share "                                                                                  \
-    "(limits, libraries, variables)"
+    "share (limits, libraries, variables)"
 
 static bool is_absence(const struct finding *finding)
 {

@@ -73,6 +73,20 @@ void findings_demote(struct findings *list, size_t first)
         list->items[i]->severity = SEVERITY_WARNING;
 }
 
+struct findings findings_extract(struct findings *list, size_t first, bool warnings)
+{
+    struct findings taken = {0};
+    size_t kept = first;
+    for (size_t i = first; i < list->count; i++) {
+        if ((list->items[i]->severity == SEVERITY_WARNING) == warnings)
+            findings_append(&taken, list->items[i]);
+        else
+            list->items[kept++] = list->items[i];
+    }
+    list->count = kept;
+    return taken;
+}
+
 void findings_move(struct findings *to, struct findings *from)
 {
     for (size_t i = 0; i < from->count; i++)

@@ -62,6 +62,9 @@ size_t findings_errors(const struct findings *list, size_t first);
 /* Makes warnings of the findings from index `first` on, whatever fatal= says. */
 void findings_demote(struct findings *list, size_t first);
 
+/* Takes the warnings, or else the errors, from index `first` on out of `list`, and returns them. */
+struct findings findings_extract(struct findings *list, size_t first, bool warnings);
+
 /* Takes over a finding that no other list holds. */
 void findings_append(struct findings *list, struct finding *finding);
 

@@ -50,18 +50,10 @@ void before_script_excuse(struct gpu_run *run, size_t first)
 {
     if (!settings_explain_all(run, first))
         return;
-    struct findings *out = run->out, errors = {0};
-    size_t kept = first;
-    for (size_t i = first; i < out->count; i++) {
-        if (out->items[i]->severity == SEVERITY_WARNING)
-            out->items[kept++] = out->items[i];
-        else
-            findings_append(&errors, out->items[i]);
-    }
-    out->count = kept;
+    struct findings errors = findings_extract(run->out, first, false);
     for (size_t i = 0; i < errors.count; i++) {
         const struct finding *error = errors.items[i];
-        struct finding *warning = findings_raise(out, FINDING_FAILS_BEFORE_SCRIPT,
+        struct finding *warning = findings_raise(run->out, FINDING_FAILS_BEFORE_SCRIPT,
                                                  "before the script has run: %s", error->message);
         finding_complete_cure(warning, "%s", error->cure);
         strlist_add_all(&warning->nodes, &error->nodes);
