@@ -374,6 +374,8 @@ static bool add_setting(struct options *options, enum option_id id, const char *
     bool grows = is_list(id) && *options->text[id] && value && strcasecmp(value, "none") != 0;
     snprintf(joined, sizeof(joined), "%s,%.*s", options->text[id], OPTION_MAX_VALUE,
              grows ? value : "");
+    if (grows && strlen(joined) > OPTION_MAX_VALUE)
+        return options_set(options, id, joined, names[id].setting, error); /* which refuses it */
     if (grows && options_set(options, id, joined, "", unused))
         return true;
     return options_set(options, id, value, names[id].setting, error);

@@ -142,6 +142,10 @@ copy_prefix() {
 @test "a setting that is given twice adds up if it is a list, and is named if not" {
     echo "optional $plugin fatal=few_cpus fatal=shm_small timeout=gpu:9 timeout=link:3" >plugstack.conf
     refute_trouble settings
+    local long
+    long=$(printf 'few_cpus,%.0s' {1..60})shm_small
+    echo "optional $plugin fatal=$long fatal=$long" >plugstack.conf
+    finds problem settings "at most 1023 characters"
     echo "optional $plugin check=full check=host" >plugstack.conf
     finds warning settings "check=full is replaced by a later check=host"
 }
