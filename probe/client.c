@@ -8,7 +8,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,7 +33,20 @@ struct probe_client {
     char ending[256];
     long earlier_oom_kills;
     bool out_of_memory;
+    pthread_t guard;
+    bool guarded;
+    atomic_bool ended_by_guard;
 };
+
+static void *guard_memory(void *data)
+{
+    struct probe_client *probe = data;
+    if (memory_limit_await(probe->socket)) {
+        probe->ended_by_guard = true;
+        shutdown(probe->socket, SHUT_RDWR);
+    }
+    return NULL;
+}
 
 static struct probe_client *fail_to_start(struct probe_client *probe)
 {
@@ -92,6 +107,8 @@ struct probe_client *probe_client_start(const struct probe_spec *spec)
         });
     if (spec->delegate ? !delegate(probe, spec, argv, ends[1]) : probe->pid <= 0)
         fail_to_start(probe);
+    else
+        probe->guarded = pthread_create(&probe->guard, NULL, guard_memory, probe) == 0;
     close(ends[1]);
     return probe;
 }
@@ -177,13 +194,9 @@ static void describe_ending(struct probe_client *probe)
         }
         if (WIFEXITED(status) && WEXITSTATUS(status) == 127) /* the loader's status */
             probe->end = PROBE_NOT_STARTED;
-        bool gave_up = WIFEXITED(status) && WEXITSTATUS(status) == PROBE_STATUS_NO_MEMORY;
         bool killed = WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL;
-        probe->out_of_memory =
-            gave_up || (killed && memory_limit_kills() > probe->earlier_oom_kills);
-        if (gave_up)
-            snprintf(how, sizeof(how), "stopped short of the job's memory limit");
-        else if (probe->out_of_memory)
+        probe->out_of_memory = killed && memory_limit_kills() > probe->earlier_oom_kills;
+        if (probe->out_of_memory)
             snprintf(how, sizeof(how), "was killed for lack of memory");
         else if (WIFSIGNALED(status))
             snprintf(how, sizeof(how), "ended on signal %d (%s)", WTERMSIG(status),
@@ -192,6 +205,10 @@ static void describe_ending(struct probe_client *probe)
             snprintf(how, sizeof(how), "could not start");
         else
             snprintf(how, sizeof(how), "exited with status %d", WEXITSTATUS(status));
+    }
+    if (probe->ended_by_guard && !probe->out_of_memory) {
+        probe->out_of_memory = true;
+        snprintf(how, sizeof(how), "stopped short of the job's memory limit");
     }
     const char *words = last_words(probe, tail, sizeof(tail));
     snprintf(probe->ending, sizeof(probe->ending), "%s%s%s", how, *words ? ": " : "", words);
@@ -252,6 +269,10 @@ bool probe_client_stop(struct probe_client *probe)
     else if (probe->pid > 0)
         kill(probe->pid, SIGKILL);
     bool gone = await_ending(probe, REAP_SECONDS, &(struct delegate_ending){0});
+    if (probe->guarded) {
+        shutdown(probe->socket, SHUT_RDWR);
+        pthread_join(probe->guard, NULL);
+    }
     if (probe->control >= 0)
         close(probe->control);
     if (probe->socket >= 0)

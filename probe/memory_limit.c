@@ -2,18 +2,17 @@
  *
  * CUDA and NCCL take memory that the program itself may never need. At a cgroup's limit the kernel
  * kills some process in it, perhaps one of another step. Even if that is the probe, Slurm then
- * fails the step as out of memory. So the probe gives up just before. */
+ * fails the step as out of memory. So the probe is ended just before. The probe cannot see to that
+ * itself, since its container may hide the cgroups. */
 #include "probe/memory_limit.h"
-#include "common/clock.h"
 #include "common/strlist.h"
 #include "common/text.h"
-#include "probe/protocol.h"
 
 #include <glob.h>
 #include <math.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define MARGIN_BYTES (64.0 * 1024 * 1024)
 #define NO_LIMIT_BYTES 1e18        /* version 1 shows a larger number, and version 2 "max" */
@@ -104,21 +103,29 @@ static double room_in(const struct cgroup_files *files, const char *folder)
     return room;
 }
 
-void memory_limit_guard(void)
+static bool await_one_version(const struct cgroup_files *files, int socket)
 {
-    for (const struct cgroup_files *files = versions; files < versions + COUNT_OF(versions);
-         files++) {
-        struct strlist folders = {0};
-        find_limited(files, &folders);
-        while (folders.count > 0) {
-            double room = INFINITY;
-            for (size_t i = 0; i < folders.count; i++)
-                room = fmin(room, room_in(files, folders.items[i]));
-            if (room < 0)
-                _exit(PROBE_STATUS_NO_MEMORY);
-            clock_sleep(fmin(LEAST_PAUSE + room / MOST_BYTES_PER_SECOND, MOST_PAUSE));
-        }
+    struct strlist folders = {0};
+    find_limited(files, &folders);
+    double room = INFINITY;
+    for (bool open = folders.count > 0; open && room >= 0;) {
+        room = INFINITY;
+        for (size_t i = 0; i < folders.count; i++)
+            room = fmin(room, room_in(files, folders.items[i]));
+        double pause = fmin(LEAST_PAUSE + room / MOST_BYTES_PER_SECOND, MOST_PAUSE);
+        if (room >= 0)
+            open = poll(&(struct pollfd){.fd = socket}, 1, (int)(pause * 1000)) <= 0;
     }
+    strlist_clear(&folders);
+    return room < 0;
+}
+
+bool memory_limit_await(int socket)
+{
+    for (size_t version = 0; version < COUNT_OF(versions); version++)
+        if (await_one_version(&versions[version], socket))
+            return true;
+    return false;
 }
 
 long memory_limit_kills(void)

@@ -2,9 +2,11 @@
 #ifndef DDP_PROBE_MEMORY_LIMIT_H
 #define DDP_PROBE_MEMORY_LIMIT_H
 
-/* For the probe: ends this process with PROBE_STATUS_NO_MEMORY once one of its cgroups is nearly
- * full. It returns only if no limit can be read. */
-void memory_limit_guard(void);
+#include <stdbool.h>
+
+/* True once one of this process's cgroups is nearly full. False if none has a limit, or once
+ * `socket` is shut down at either end. */
+bool memory_limit_await(int socket);
 
 /* How many processes the kernel has killed for lack of memory, in this process's cgroup and those
  * beside it. Under Slurm those are the step's tasks. */

@@ -18,9 +18,6 @@ enum {
     PROBE_LEAST_BYTES = 256 * 1024, /* every buffer holds this many */
 };
 
-/* The probe's exit status if it has given up, to stay within the job's memory. */
-enum { PROBE_STATUS_NO_MEMORY = 71 };
-
 /* In the probe's environment: the folder of the program's python, if the command names it, or ""
  * for a compiled program. */
 #define PROBE_PYTHON_VARIABLE "DDP_PROBE_PYTHON"

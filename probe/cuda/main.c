@@ -6,13 +6,13 @@
 #include "common/clock.h"
 #include "common/text.h"
 #include "probe/host_facts.h"
-#include "probe/memory_limit.h"
 #include "probe/cuda/nccl_library.h"
 #include "probe/cuda/nccl_log.h"
 #include "probe/cuda/nvml_facts.h"
 #include "probe/cuda/work.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -267,8 +267,9 @@ int main(int argc, char **argv)
     /* The first thread's stack is as small as the limit says. It serves only if no other starts. */
     pthread_t server;
     if (pthread_create(&server, NULL, serve_requests, NULL) == 0) {
-        memory_limit_guard();
-        pthread_join(server, NULL);
+        while (poll(&(struct pollfd){.fd = PROBE_FD}, 1, -1) < 0)
+            continue;
+        _exit(0); /* the socket is closed, perhaps in the middle of a request */
     }
     serve_requests(NULL);
 }

@@ -6,20 +6,6 @@
 
 load steps
 
-# make_image NAME - a folder with a few of this machine's programs, and the stand-ins in /opt/gpu.
-# It has neither our files nor our libraries.
-make_image() {
-    local root=$CLUSTER_HOME/$1 programs=(/bin/{sh,true,printenv,ls,cat})
-    mkdir -p "$root"/{bin,dev,etc,proc,sys,tmp,var/tmp,work,opt/gpu,.singularity.d/env}
-    cp -L "${programs[@]}" "$root/bin"
-    cp -P "$DDP_SIM_LIB"/* "$root/opt/gpu"
-    ldd "${programs[@]}" "$DDP_SIM_LIB"/*.so* | grep -Eo '/(usr/)?lib[^ ]* ' | sort -u |
-        xargs cp -L --parents -t "$root"
-    touch "$root"/etc/{passwd,group} "$root"/.singularity.d/env/99-{base,runtimevars}.sh
-    echo 'export LD_LIBRARY_PATH=/opt/gpu' >"$root/.singularity.d/env/90-environment.sh"
-    chmod -R a+rX "$root"
-}
-
 setup_file() {
     require_stand_ins
     start_cluster --nodes 2 --gpus 2

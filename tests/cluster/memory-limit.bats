@@ -33,6 +33,16 @@ assert_only_limited() {
     assert_healthy
 }
 
+@test "the same holds in a container that hides the limit" {
+    require_companion apptainer
+    make_image good
+    mkdir -m 755 "$CLUSTER_HOME/empty"
+    hungry --ddp=on --ddp-report=report.json --mem=300 \
+        apptainer exec --bind empty:/sys/fs/cgroup good /bin/sh -c 'echo ran /sys/fs/cgroup/*'
+    assert_lines 'ran /sys/fs/cgroup/*' 'ran /sys/fs/cgroup/*'
+    assert_only_limited
+}
+
 @test "files in the page cache leave room for the probe" {
     write_script fill <<'END'
 #!/bin/sh
@@ -43,16 +53,17 @@ END
     assert_healthy
 }
 
-# A stopped probe cannot give up, like one in a container that hides the limit.
+# While the helper is stopped, nothing ends the probe in time.
 @test "a probe that the limit kills all the same is no fault of its node" {
     spawn_step DDP_SIM_FAULTS=host_memory=200@n2,hang_kernel@n2 -N2 --gres=gpu:1 --mem=400
     wait_for 60 trace_has '^n2 0 hang_kernel'
-    local probe cgroup
+    local probe helper cgroup
     probe=$(pid_of ddp-gpu-probe 1)
+    helper=$(pid_of ddp-preflight 1)
     cgroup=$(cluster root n2 sed -n 's|.*:memory:.*/slurm_n2|/slurm_n2|p' "/proc/$probe/cgroup")
-    cluster root n2 sh -ec "kill -STOP $probe; echo 1000 >/proc/$probe/oom_score_adj
+    cluster root n2 sh -ec "kill -STOP $helper; echo 1000 >/proc/$probe/oom_score_adj
         echo \$\$ >/sys/fs/cgroup/memory$cgroup/cgroup.procs
-        dd if=/dev/zero of=/dev/null bs=250M count=1"
+        dd if=/dev/zero of=/dev/null bs=250M count=1; kill -CONT $helper"
     await_spawned
     stderr=$output
     assert_contains "$stderr" 'killed for lack of memory'
