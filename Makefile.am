@@ -1,6 +1,6 @@
 # One Makefile for the whole tree; each folder adds its part in local.mk.
 
-ACLOCAL_AMFLAGS = -I m4
+ACLOCAL_AMFLAGS = -I scripts/m4
 
 # The version is in config.h, so a new one rebuilds every object. Parts of two do not work together.
 AM_CPPFLAGS = -I$(top_srcdir) -I$(top_builddir) -include config.h $(DDP_CPPFLAGS) \
@@ -36,50 +36,38 @@ dist-hook:
 # Each folder is a library, and may use only those after it. tests/unit/test_layers.sh has the
 # linker hold each of them to that.
 LAYERS = \
-	preflight/head/libhead.la preflight/leader/libleader.la preflight/member/libmember.la \
-	preflight/verdict/libverdict.la \
-	preflight/slurm/libslurm.la \
-	preflight/task/libtask.la \
-	preflight/protocol/libprotocol.la \
-	checks/libchecks.la \
-	checks/gpu/libgpu.la checks/host/libhost.la \
+	tools/doctor/job/libjob.la tools/doctor/libdoctor.la tools/run/librun.la \
+	supervisor/relaunch/librelaunch.la \
+	agent/coordinator/libcoordinator.la agent/node/libnode.la agent/verdict/libverdict.la \
+	common/slurm/libask_slurm.la \
+	agent/task/libtask.la agent/protocol/libprotocol.la agent/watch/libwatch.la \
+	checks/libchecks.la checks/gpu/libgpu_levels.la checks/host/libhost.la \
 	checks/diagnosis/libdiagnosis.la \
-	watch/libwatch.la watch/facts/libfacts.la \
-	probe/libprobe.la \
-	findings/libfindings.la \
-	net/libnet.la pmix_glue/libpmix_glue.la gpu_bind/libgpu_bind.la \
-	wire/libwire.la \
-	common/libcommon.la
+	gpu/libgpu.la \
+	pmix_glue/libpmix_glue.la gpu_bind/libgpu_bind.la \
+	common/findings/libfindings.la common/net/libnet.la common/wire/libwire.la \
+	$(LIBC_LAYERS)
+# These need only the C library, so the plugin and the starter can use them.
+LIBC_LAYERS = common/launch/liblaunch.la common/base/libbase.la
 SYSTEM_LIBS = $(HWLOC_LIBS) $(JANSSON_LIBS) $(SODIUM_LIBS) -lm
-PREFLIGHT_LIBS = $(LAYERS) $(SYSTEM_LIBS)
-UNIT_LIBS = $(PREFLIGHT_LIBS) $(CMOCKA_LIBS)
+PRODUCT_LIBS = $(LAYERS) $(SYSTEM_LIBS)
+UNIT_LIBS = $(PRODUCT_LIBS) $(CMOCKA_LIBS)
+# For a program that names none, as most unit tests do.
+LDADD = $(UNIT_LIBS)
 
 include common/local.mk
 include gpu_bind/local.mk
-include net/local.mk
-include checks/local.mk
-include checks/diagnosis/local.mk
-include checks/host/local.mk
-include checks/gpu/local.mk
-include probe/local.mk
-include probe/cuda/local.mk
-include preflight/local.mk
-include findings/local.mk
-include wire/local.mk
 include kernels/local.mk
 include pmix_glue/local.mk
+include gpu/local.mk
+include checks/local.mk
+include agent/local.mk
+include supervisor/local.mk
 include spank_plugin/local.mk
-include starter/local.mk
-include preflight/member/local.mk
-include watch/facts/local.mk
-include watch/local.mk
 include tools/local.mk
-include tools/relaunch/local.mk
 include etc/local.mk
-include man/local.mk
-include tools/run/local.mk
+include docs/man/local.mk
 include bench/local.mk
 include tests/unit/local.mk
-include tests/unit/structure.mk
 include tests/sim/local.mk
 include tests/gpu/local.mk

@@ -1,8 +1,8 @@
 AC_PREREQ([2.69])
 AC_INIT([spank-ddp], [0.3.0])
-AC_CONFIG_SRCDIR([common/clock.c])
+AC_CONFIG_SRCDIR([common/base/clock.c])
 AC_CONFIG_AUX_DIR([build-aux])
-AC_CONFIG_MACRO_DIR([m4])
+AC_CONFIG_MACRO_DIR([scripts/m4])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 

@@ -3,8 +3,8 @@ noinst_PROGRAMS += bench/scale/ddp-bench-scale
 bench_scale_ddp_bench_scale_SOURCES = \
 	bench/scale/leaders.c bench/scale/leaders.h \
 	bench/scale/scale.c
-bench_scale_ddp_bench_scale_LDADD = $(PREFLIGHT_LIBS)
+bench_scale_ddp_bench_scale_LDADD = $(PRODUCT_LIBS)
 
 noinst_PROGRAMS += bench/scale/ddp-bench-watchers
 bench_scale_ddp_bench_watchers_SOURCES = bench/scale/watchers.c
-bench_scale_ddp_bench_watchers_LDADD = $(PREFLIGHT_LIBS)
+bench_scale_ddp_bench_watchers_LDADD = $(PRODUCT_LIBS)

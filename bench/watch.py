@@ -47,7 +47,7 @@ def start_and_end(repeats: int, what: str, nodes: int, options: tuple[str, ...])
 
 
 def as_head(repeats: int) -> Iterator[Row]:
-    command = "/mnt/build/bench/scale/ddp-bench-watchers /mnt/build/watch/ddp-watch 2048 20"
+    command = "/mnt/build/bench/scale/ddp-bench-watchers /mnt/build/agent/ddp-watch 2048 20"
     with cluster(1, plugin=False) as where:
         runs = [json.loads(where.run(command).stdout) for _ in range(min(repeats, 3))]
     for what, figure, unit, most in (

@@ -2,7 +2,7 @@
 #ifndef DDP_CHECKS_CHECK_H
 #define DDP_CHECKS_CHECK_H
 
-#include "findings/report.h"
+#include "common/findings/report.h"
 
 #include <stdlib.h>
 

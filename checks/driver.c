@@ -5,9 +5,9 @@
  * so with fewer nodes they start again from the first, in new probes. */
 #include "checks/driver.h"
 #include "checks/remainder.h"
-#include "common/clock.h"
-#include "common/debug.h"
-#include "common/hostlist.h"
+#include "common/base/clock.h"
+#include "common/base/debug.h"
+#include "common/base/hostlist.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,37 +1,79 @@
-noinst_LTLIBRARIES += common/libcommon.la
-common_libcommon_la_SOURCES = \
-	common/affinity.c common/affinity.h \
-	common/alloc.c common/alloc.h \
-	common/apptainer.c common/apptainer.h \
-	common/capture.c common/capture.h \
-	common/clock.c common/clock.h \
-	common/command.c common/command.h \
-	common/cpu_wait.c common/cpu_wait.h \
-	common/debug.c common/debug.h \
-	common/delegate.c common/delegate.h \
-	common/descriptors.c common/descriptors.h \
-	common/env_command.c common/env_command.h \
-	common/exits.c common/exits.h \
-	common/helper.c common/helper.h \
-	common/hostlist.c common/hostlist.h \
-	common/launch.c common/launch.h \
-	common/options.c common/options.h \
-	common/process.c common/process.h \
-	common/reply.c common/reply.h \
-	common/request.c common/request.h \
-	common/shape.c common/shape.h \
-	common/starter_state.c common/starter_state.h \
-	common/status.h \
-	common/strlist.c common/strlist.h \
-	common/text.c common/text.h \
-	common/timing.h \
-	common/watcher_inbox.c common/watcher_inbox.h \
-	common/worker.c common/worker.h
+noinst_LTLIBRARIES += common/base/libbase.la
+common_base_libbase_la_SOURCES = \
+	common/base/affinity.c \
+	common/base/alloc.c \
+	common/base/capture.c \
+	common/base/clock.c \
+	common/base/cpu_wait.c \
+	common/base/debug.c \
+	common/base/descriptors.c \
+	common/base/hostlist.c \
+	common/base/options.c \
+	common/base/proc.c \
+	common/base/process.c \
+	common/base/strlist.c \
+	common/base/text.c \
+	common/base/worker.c
 
-# Apart from libcommon, so that the plugin holds none of this parsing.
-noinst_LTLIBRARIES += common/libprogram.la
-common_libprogram_la_SOURCES = \
-	common/launcher.c common/launcher.h \
-	common/program.c common/program.h \
-	common/shell.c common/shell.h \
-	common/shell_words.c common/shell_words.h
+noinst_LTLIBRARIES += common/launch/liblaunch.la
+common_launch_liblaunch_la_SOURCES = \
+	common/launch/apptainer.c \
+	common/launch/command.c \
+	common/launch/delegate.c \
+	common/launch/env_command.c \
+	common/launch/exits.c \
+	common/launch/helper.c \
+	common/launch/launch.c \
+	common/launch/launcher.c \
+	common/launch/program.c \
+	common/launch/reply.c \
+	common/launch/request.c \
+	common/launch/shape.c \
+	common/launch/shell.c \
+	common/launch/shell_words.c \
+	common/launch/srun_args.c \
+	common/launch/starter_state.c \
+	common/launch/watcher_inbox.c
+
+noinst_LTLIBRARIES += common/wire/libwire.la
+common_wire_libwire_la_SOURCES = \
+	common/wire/json.c \
+	common/wire/wire.c
+
+noinst_LTLIBRARIES += common/net/libnet.la
+common_net_libnet_la_SOURCES = \
+	common/net/beacon.c \
+	common/net/card.c \
+	common/net/hub.c \
+	common/net/interfaces.c \
+	common/net/key.c \
+	common/net/net.c \
+	common/net/ports.c \
+	common/net/session.c
+
+noinst_LTLIBRARIES += common/findings/libfindings.la
+common_findings_libfindings_la_SOURCES = \
+	common/findings/catalogue.c \
+	common/findings/exclusion.c \
+	common/findings/findings.c \
+	common/findings/kinds.c \
+	common/findings/output.c \
+	common/findings/policy.c \
+	common/findings/print.c \
+	common/findings/report.c \
+	common/findings/report_name.c \
+	common/findings/srun_note.c
+
+noinst_LTLIBRARIES += common/slurm/libask_slurm.la
+common_slurm_libask_slurm_la_SOURCES = \
+	common/slurm/commands.c \
+	common/slurm/job_note.c \
+	common/slurm/placement.c \
+	common/slurm/requeue.c
+
+if HAVE_SLURM
+pkglibexec_PROGRAMS += common/slurm/ddp-slurm
+common_slurm_ddp_slurm_SOURCES = common/slurm/ddp_slurm.c
+common_slurm_ddp_slurm_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
+common_slurm_ddp_slurm_LDADD = $(PRODUCT_LIBS) $(SLURM_LIBS)
+endif

@@ -2,7 +2,7 @@
 #ifndef DDP_GPU_BIND_CPUSET_H
 #define DDP_GPU_BIND_CPUSET_H
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 
 #include <hwloc.h>
 

@@ -1,7 +1,7 @@
 /* machine.c - copy what placement needs from hwloc into a plain struct. */
 #include "gpu_bind/model.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -5,7 +5,7 @@
  * moved is thus always moved at the least cost, and so paths have no negative cycles. */
 #include "gpu_bind/transport.h"
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

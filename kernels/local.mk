@@ -1,6 +1,6 @@
 if HAVE_CUDA
 noinst_LTLIBRARIES += kernels/libkernels.la
-kernels_libkernels_la_SOURCES = kernels/image.c kernels/kernels.h kernels/pattern.h
+kernels_libkernels_la_SOURCES = kernels/image.c
 CLEANFILES += kernels/kernels.fatbin kernels/kernels.ptx kernels/ptxas.txt
 
 kernels/image.lo: kernels/kernels.fatbin kernels/kernels.ptx

@@ -1,9 +1,9 @@
 /* bridge.c - the helper's end of the pipe to ddp-pmix. */
+#include "common/base/alloc.h"
+#include "common/base/debug.h"
+#include "common/base/process.h"
+#include "common/launch/request.h"
 #include "pmix_glue/bridge.h"
-#include "common/alloc.h"
-#include "common/debug.h"
-#include "common/process.h"
-#include "common/request.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -12,9 +12,9 @@
  * At the end of its input it finalizes and exits. Nothing that happens here may harm the step: see
  * holder.c and presence.c.
  */
-#include "common/clock.h"
-#include "common/strlist.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "pmix_glue/bridge.h"
 #include "pmix_glue/holder.h"
 #include "pmix_glue/presence.h"

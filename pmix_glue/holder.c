@@ -4,8 +4,8 @@
  * waits in a socket's queue stays open as long as that socket does, so the holder sends the
  * connection to itself. PMIx does not tell its descriptor, and must be covered from its greeting
  * on, so send() is wrapped. */
+#include "common/base/descriptors.h"
 #include "pmix_glue/holder.h"
-#include "common/descriptors.h"
 
 #include <netinet/in.h>
 #include <stdbool.h>

@@ -3,9 +3,9 @@
  * A fetch from a node that is cut off, or still in its prolog, blocks the PMIx server in our
  * slurmstepd for half a minute or more. That slurmstepd outlives the job, and prints errors among
  * the user's output. This question takes the same path as a fetch, and fails harmlessly. */
+#include "common/base/clock.h"
+#include "common/base/strlist.h"
 #include "pmix_glue/presence.h"
-#include "common/clock.h"
-#include "common/strlist.h"
 
 #include <pthread.h>
 #include <slurm/slurm.h>

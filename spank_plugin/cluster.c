@@ -1,6 +1,6 @@
 /* cluster.c - the few facts about the cluster that srun needs, through Slurm's public API. */
+#include "common/base/strlist.h"
 #include "spank_plugin/cluster.h"
-#include "common/strlist.h"
 
 #include <slurm/slurm.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef DDP_SPANK_PLUGIN_CLUSTER_H
 #define DDP_SPANK_PLUGIN_CLUSTER_H
 
-#include "common/options.h"
+#include "common/base/options.h"
 
 struct cluster {
     char mpi_default[32];

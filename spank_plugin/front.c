@@ -1,8 +1,8 @@
 /* front.c - put the starter in front of the task's program.
  *
  * It goes by descriptor, so that a container needs nothing of ours. */
+#include "common/base/descriptors.h"
 #include "spank_plugin/front.h"
-#include "common/descriptors.h"
 #include "spank_plugin/host.h"
 
 #include <fcntl.h>

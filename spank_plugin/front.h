@@ -2,7 +2,7 @@
 #ifndef DDP_SPANK_PLUGIN_FRONT_H
 #define DDP_SPANK_PLUGIN_FRONT_H
 
-#include "common/launch.h"
+#include "common/launch/launch.h"
 
 #include <slurm/spank.h>
 

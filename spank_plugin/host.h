@@ -2,7 +2,7 @@
 #ifndef DDP_SPANK_PLUGIN_HOST_H
 #define DDP_SPANK_PLUGIN_HOST_H
 
-#include "common/starter_state.h"
+#include "common/launch/starter_state.h"
 
 #include <slurm/spank.h>
 

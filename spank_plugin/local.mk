@@ -2,25 +2,24 @@ if HAVE_SLURM
 slurmplugindir = $(libdir)/slurm
 slurmplugin_LTLIBRARIES = spank_plugin/spank_ddp.la
 spank_plugin_spank_ddp_la_SOURCES = \
-	findings/kinds.c findings/kinds.h \
-	spank_plugin/cluster.c spank_plugin/cluster.h \
-	spank_plugin/handover.h \
-	spank_plugin/nested.c spank_plugin/nested.h \
-	spank_plugin/programs.c spank_plugin/programs.h \
-	spank_plugin/relaunch.c spank_plugin/relaunch.h \
-	spank_plugin/settings.c spank_plugin/settings.h \
+	common/findings/kinds.c \
+	spank_plugin/cluster.c \
+	spank_plugin/front.c \
+	spank_plugin/host.c \
+	spank_plugin/nested.c \
+	spank_plugin/programs.c \
+	spank_plugin/relaunch.c \
+	spank_plugin/settings.c \
 	spank_plugin/spank_ddp.c \
-	spank_plugin/spares.c spank_plugin/spares.h \
-	spank_plugin/srun.c spank_plugin/srun.h \
-	spank_plugin/srun_args.c spank_plugin/srun_args.h \
-	spank_plugin/stamp.h \
-	spank_plugin/step.c spank_plugin/step.h \
-	spank_plugin/task.c spank_plugin/task.h
+	spank_plugin/spares.c \
+	spank_plugin/srun.c \
+	spank_plugin/step.c \
+	spank_plugin/task.c
 spank_plugin_spank_ddp_la_CPPFLAGS = $(AM_CPPFLAGS) $(SLURM_CPPFLAGS)
-spank_plugin_spank_ddp_la_LIBADD = common/libcommon.la -ldl
+spank_plugin_spank_ddp_la_LIBADD = $(LIBC_LAYERS) -ldl
 # Slurm's symbols come from the program that loads the plugin. srun unloads it before it runs
 # the plugin's exit handler, hence nodelete.
-spank_plugin_spank_ddp_la_LDFLAGS = $(DDP_LDFLAGS) -module -avoid-version -shared -Wl,-z,nodelete \
+spank_plugin_spank_ddp_la_LDFLAGS = $(DDP_LDFLAGS) -module -avoid-version -shared -Wl,-z,nodelete,--gc-sections \
 	-Wl,--undefined=ddp_stamp,--version-script=$(srcdir)/spank_plugin/spank_ddp.map
 EXTRA_spank_plugin_spank_ddp_la_DEPENDENCIES = spank_plugin/spank_ddp.map
 
@@ -31,3 +30,15 @@ install-data-hook:
 uninstall-hook:
 	rm -f "$(DESTDIR)$(slurmplugindir)/spank_ddp.so"
 endif
+
+# The starter is static, and libtool would not link it so. It therefore names the archives itself.
+pkglibexec_PROGRAMS += spank_plugin/starter/ddp-starter
+spank_plugin_starter_ddp_starter_SOURCES = spank_plugin/starter/exec.c spank_plugin/starter/main.c
+spank_plugin_starter_ddp_starter_CFLAGS = $(AM_CFLAGS) -fPIE
+spank_plugin_starter_ddp_starter_DEPENDENCIES = $(LIBC_LAYERS)
+spank_plugin_starter_ddp_starter_LDADD = common/launch/.libs/liblaunch.a common/base/.libs/libbase.a
+# A C library without rcrt1.o cannot make it position-independent, and sanitizers need a loader.
+STATIC = $(if $(findstring /,$(shell $(CC) -print-file-name=rcrt1.o)),-static-pie,-static)
+spank_plugin_starter_ddp_starter_LINK = \
+	$(CC) $(AM_CFLAGS) $(CFLAGS) $(DDP_LDFLAGS) $(LDFLAGS) \
+	$(if $(findstring -fsanitize,$(DDP_CFLAGS)),-pie,$(STATIC)) -o $@

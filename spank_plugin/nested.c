@@ -1,7 +1,7 @@
 /* nested.c - keep what an outer step or job was given from the steps and jobs that it starts. */
+#include "common/launch/recovery.h"
+#include "common/launch/request.h"
 #include "spank_plugin/nested.h"
-#include "common/recovery.h"
-#include "common/request.h"
 
 #include <stdlib.h>
 #include <string.h>

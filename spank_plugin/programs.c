@@ -1,6 +1,6 @@
 /* programs.c - where the plugin's programs are installed. */
+#include "common/base/alloc.h"
 #include "spank_plugin/programs.h"
-#include "common/alloc.h"
 
 #include <dlfcn.h>
 #include <limits.h>

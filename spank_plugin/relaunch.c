@@ -1,13 +1,13 @@
 /* relaunch.c - where srun hands over to ddp-relaunch. Both times it is an exec, so that the process
  * ID stays, and with it the signals that are sent there. */
-#include "spank_plugin/relaunch.h"
-#include "common/clock.h"
-#include "common/debug.h"
-#include "common/recovery.h"
-#include "common/text.h"
-#include "spank_plugin/handover.h"
+#include "common/base/clock.h"
+#include "common/base/debug.h"
+#include "common/base/text.h"
+#include "common/launch/handover.h"
+#include "common/launch/recovery.h"
 #include "spank_plugin/nested.h"
 #include "spank_plugin/programs.h"
+#include "spank_plugin/relaunch.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,10 +2,10 @@
 #ifndef DDP_SPANK_PLUGIN_RELAUNCH_H
 #define DDP_SPANK_PLUGIN_RELAUNCH_H
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
+#include "common/launch/srun_args.h"
 #include "spank_plugin/cluster.h"
 #include "spank_plugin/settings.h"
-#include "spank_plugin/srun_args.h"
 
 /* Before the plugin changes srun's variables. In a job with spares it execs the relauncher, which
  * chooses the step's nodes and comes back with a new srun. `words` is the command line, and must

@@ -1,8 +1,8 @@
 /* settings.c - the site's arguments and the user's flags, and which of them wins. */
+#include "common/base/status.h"
+#include "common/base/strlist.h"
+#include "common/findings/kinds.h"
 #include "spank_plugin/settings.h"
-#include "common/status.h"
-#include "common/strlist.h"
-#include "findings/kinds.h"
 
 #include <stdio.h>
 #include <stdlib.h>

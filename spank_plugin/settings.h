@@ -2,7 +2,7 @@
 #ifndef DDP_SPANK_PLUGIN_SETTINGS_H
 #define DDP_SPANK_PLUGIN_SETTINGS_H
 
-#include "common/options.h"
+#include "common/base/options.h"
 
 #include <slurm/spank.h>
 

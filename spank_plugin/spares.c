@@ -1,10 +1,10 @@
 /* spares.c - --ddp-spares: a job's script or shell sees the job without its last nodes. */
+#include "common/base/hostlist.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
+#include "common/findings/kinds.h"
+#include "common/launch/recovery.h"
 #include "spank_plugin/spares.h"
-#include "common/hostlist.h"
-#include "common/recovery.h"
-#include "common/status.h"
-#include "common/text.h"
-#include "findings/kinds.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -1,18 +1,18 @@
 /* srun.c - the plugin's part in srun. It starts no thread. */
-#include "spank_plugin/srun.h"
-#include "common/debug.h"
-#include "common/descriptors.h"
-#include "common/process.h"
-#include "common/shape.h"
-#include "common/strlist.h"
-#include "common/text.h"
-#include "common/watcher_inbox.h"
+#include "common/base/debug.h"
+#include "common/base/descriptors.h"
+#include "common/base/process.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
+#include "common/launch/handover.h"
+#include "common/launch/shape.h"
+#include "common/launch/srun_args.h"
+#include "common/launch/watcher_inbox.h"
 #include "spank_plugin/cluster.h"
-#include "spank_plugin/handover.h"
 #include "spank_plugin/nested.h"
 #include "spank_plugin/relaunch.h"
 #include "spank_plugin/settings.h"
-#include "spank_plugin/srun_args.h"
+#include "spank_plugin/srun.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>

@@ -2,11 +2,11 @@
  *
  * It copies bounded strings, makes six sockets, and removes one file whose name holds only
  * numbers. It allocates nothing, opens no file and starts no process. */
+#include "common/base/clock.h"
+#include "common/base/status.h"
+#include "common/launch/exits.h"
+#include "common/launch/launch.h"
 #include "spank_plugin/step.h"
-#include "common/clock.h"
-#include "common/exits.h"
-#include "common/launch.h"
-#include "common/status.h"
 
 #include <slurm/slurm.h>
 #include <stdio.h>

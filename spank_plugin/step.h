@@ -2,8 +2,8 @@
 #ifndef DDP_SPANK_PLUGIN_STEP_H
 #define DDP_SPANK_PLUGIN_STEP_H
 
-#include "common/request.h"
-#include "spank_plugin/handover.h"
+#include "common/launch/handover.h"
+#include "common/launch/request.h"
 #include "spank_plugin/settings.h"
 
 enum { STEP_MAX_VALUE = 4096, STEP_MEMO_PATH_SIZE = 64 };

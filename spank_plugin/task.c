@@ -1,12 +1,12 @@
 /* task.c - describe the task to the helper, and apply its reply. Runs wholly as the user. */
-#include "spank_plugin/task.h"
-#include "common/debug.h"
-#include "common/helper.h"
-#include "common/status.h"
+#include "common/base/debug.h"
+#include "common/base/status.h"
+#include "common/launch/helper.h"
 #include "spank_plugin/front.h"
 #include "spank_plugin/host.h"
 #include "spank_plugin/programs.h"
 #include "spank_plugin/step.h"
+#include "spank_plugin/task.h"
 
 #include <fcntl.h>
 #include <netinet/in.h>

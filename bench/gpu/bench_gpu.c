@@ -1,10 +1,10 @@
 /* bench_gpu.c - the GPU checks beside their baselines, interleaved, as ratios of medians.
  *
  * Usage: ddp-bench-gpu [PROBE]. It runs itself with --bare for the baseline of the whole check. */
-#include "common/clock.h"
-#include "common/text.h"
-#include "probe/cuda/nccl_library.h"
-#include "probe/cuda/work.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "gpu/cuda/nccl_library.h"
+#include "gpu/cuda/work.h"
 #include "tests/gpu/local_step.h"
 
 #include <stdio.h>

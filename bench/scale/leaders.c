@@ -2,11 +2,11 @@
  *
  * They use the real control links and send messages of the real size, but move no test data: each
  * answers an order at once, with made-up readings. */
+#include "agent/protocol/messages.h"
 #include "bench/scale/leaders.h"
-#include "common/clock.h"
-#include "net/hub.h"
 #include "checks/host/order.h"
-#include "preflight/protocol/messages.h"
+#include "common/base/clock.h"
+#include "common/net/hub.h"
 
 #include <stdlib.h>
 

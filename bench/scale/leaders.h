@@ -2,7 +2,7 @@
 #ifndef DDP_BENCH_SCALE_LEADERS_H
 #define DDP_BENCH_SCALE_LEADERS_H
 
-#include "preflight/task/task.h"
+#include "agent/task/task.h"
 
 enum { RANKS_PER_LEADER = 8 };
 

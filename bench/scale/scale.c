@@ -4,11 +4,11 @@
  *
  * Prints the verdict's status, the seconds until every leader had it, and rank 0's CPU time and
  * peak memory, as JSON. Rank 0 is a process of its own, and starts with 1,024 open files. */
+#include "agent/coordinator/head.h"
 #include "bench/scale/leaders.h"
-#include "common/clock.h"
-#include "common/process.h"
-#include "net/net.h"
-#include "preflight/head/head.h"
+#include "common/base/clock.h"
+#include "common/base/process.h"
+#include "common/net/net.h"
 
 #include <fcntl.h>
 #include <sodium.h>

@@ -5,11 +5,11 @@
  * They idle for that long, with their heartbeats spread evenly, and then all report a failure.
  * Prints the head's CPU use while they idled, its peak memory, and the seconds until all had heard
  * that the grace is over, as JSON. */
-#include "common/clock.h"
-#include "common/exits.h"
-#include "common/process.h"
-#include "watch/links.h"
-#include "watch/spawn.h"
+#include "agent/watch/links.h"
+#include "agent/watch/spawn.h"
+#include "common/base/clock.h"
+#include "common/base/process.h"
+#include "common/launch/exits.h"
 
 #include <sodium.h>
 #include <stdio.h>

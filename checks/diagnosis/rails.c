@@ -4,8 +4,8 @@
  * rated by its best reading with any peer, which load cannot raise. That is held against the same
  * rail on other nodes, since rails may differ by design, and then against how the node's other
  * rails do, since a busy or distant node is slower on all of them. */
-#include "checks/diagnosis/rails.h"
 #include "checks/diagnosis/links.h"
+#include "checks/diagnosis/rails.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -4,10 +4,10 @@
  * that a dead link costs one long wait and one short one. Links that seem slow are timed several
  * times more, alone where their number allows, and keep their best reading. Only what survives
  * that reaches blame_links(). */
-#include "checks/diagnosis/survey.h"
 #include "checks/diagnosis/blame.h"
 #include "checks/diagnosis/evidence.h"
 #include "checks/diagnosis/links.h"
+#include "checks/diagnosis/survey.h"
 #include "checks/diagnosis/wording.h"
 
 #include <math.h>

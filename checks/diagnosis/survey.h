@@ -2,7 +2,7 @@
 #ifndef DDP_CHECKS_DIAGNOSIS_SURVEY_H
 #define DDP_CHECKS_DIAGNOSIS_SURVEY_H
 
-#include "findings/findings.h"
+#include "common/findings/findings.h"
 
 enum link_status {
     LINK_UNMEASURED, /* no evidence either way */

@@ -1,8 +1,8 @@
 /* wording.c - put what blame.c decided into words: what was seen, what the others did, the cure. */
-#include "checks/diagnosis/wording.h"
-#include "common/text.h"
 #include "checks/diagnosis/links.h"
-#include "common/hostlist.h"
+#include "checks/diagnosis/wording.h"
+#include "common/base/hostlist.h"
+#include "common/base/text.h"
 
 #include <stdlib.h>
 

@@ -7,7 +7,7 @@
 #define DDP_CHECKS_GPU_HEALTH_H
 
 #include "checks/gpu/trouble.h"
-#include "probe/protocol.h"
+#include "gpu/protocol.h"
 
 struct node_facts {
     size_t slot;               /* one of the node's */

@@ -1,6 +1,6 @@
 /* levels.c - what comes before and after each GPU level. */
-#include "checks/gpu/levels.h"
 #include "checks/gpu/before_script.h"
+#include "checks/gpu/levels.h"
 #include "checks/gpu/run.h"
 
 #include <stdlib.h>

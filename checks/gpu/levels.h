@@ -3,8 +3,8 @@
 #define DDP_CHECKS_GPU_LEVELS_H
 
 #include "checks/check.h"
-#include "findings/findings.h"
-#include "probe/protocol.h"
+#include "common/findings/findings.h"
+#include "gpu/protocol.h"
 
 #include <stdint.h>
 

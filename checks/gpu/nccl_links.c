@@ -1,7 +1,7 @@
 /* nccl_links.c - survey the links between nodes with NCCL, one pair of GPUs to each link. */
-#include "checks/gpu/nccl_links.h"
 #include "checks/diagnosis/links.h"
 #include "checks/gpu/nccl_fresh.h"
+#include "checks/gpu/nccl_links.h"
 #include "checks/gpu/pairing.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 /* nccl_trials.c - after NCCL has failed across the step, find the node, GPU or link at fault. */
-#include "checks/gpu/nccl_trials.h"
 #include "checks/gpu/nccl_fresh.h"
+#include "checks/gpu/nccl_trials.h"
 
 #include <stdlib.h>
 

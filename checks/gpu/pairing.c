@@ -3,8 +3,8 @@
  * A step's GPU 0 may be any of its node's, so a rail is known by the GPU's PCI address. Whole nodes
  * of another make have other addresses; their GPUs take the rails of the first whole node, in
  * order. */
-#include "checks/gpu/pairing.h"
 #include "checks/diagnosis/links.h"
+#include "checks/gpu/pairing.h"
 
 #include <stdlib.h>
 #include <string.h>

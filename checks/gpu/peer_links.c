@@ -3,8 +3,8 @@
  * Healthy machines come in equal groups: sockets, PCIe switches, bridged cards. A step may hold one
  * GPU of one group and several of another, so a GPU stands out by access or PCIe only against more
  * than half of the machine. NVLink pairs differ by design by no more than a factor of two. */
-#include "checks/gpu/peer_links.h"
 #include "checks/diagnosis/links.h"
+#include "checks/gpu/peer_links.h"
 
 #include <math.h>
 

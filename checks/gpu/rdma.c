@@ -1,6 +1,6 @@
 /* rdma.c - decide which RDMA ports deserve a word. */
 #include "checks/gpu/rdma.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

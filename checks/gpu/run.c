@@ -3,7 +3,7 @@
  * A probe answers by its own deadline even when its GPUs hang, and rank 0 waits a little longer
  * than that. So silence tells against the silent probe alone, never against those that waited. */
 #include "checks/gpu/run.h"
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* trouble.c - what is wrong with single GPUs and nodes, gathered into few findings. */
 #include "checks/gpu/trouble.h"
-#include "common/text.h"
-#include "common/hostlist.h"
+#include "common/base/hostlist.h"
+#include "common/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

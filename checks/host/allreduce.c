@@ -11,10 +11,10 @@
  *
  * The buffer never exists as a whole. Each chunk is made, reduced and verified while it is in the
  * cache, and the kernel sends one chunk's end while the next one is made. */
-#include "checks/host/allreduce.h"
-#include "net/net.h"
 #include "checks/host/addends.h"
+#include "checks/host/allreduce.h"
 #include "checks/host/dial.h"
+#include "common/net/net.h"
 
 #include <limits.h>
 #include <poll.h>

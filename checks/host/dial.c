@@ -6,8 +6,8 @@
  * ones belongs to the direction tested. A link is stalled only while the peer acknowledges
  * nothing, which tells it from a slow one. */
 #include "checks/host/dial.h"
-#include "net/net.h"
 #include "checks/host/greeting.h"
+#include "common/net/net.h"
 
 #include <linux/sockios.h>
 #include <math.h>

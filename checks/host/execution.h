@@ -2,9 +2,9 @@
 #ifndef DDP_CHECKS_HOST_EXECUTION_H
 #define DDP_CHECKS_HOST_EXECUTION_H
 
-#include "common/clock.h"
 #include "checks/host/order.h"
 #include "checks/host/server.h"
+#include "common/base/clock.h"
 
 #include <errno.h>
 

@@ -1,9 +1,9 @@
 /* hostnet.c - one node's part in the host network check: its server, and the orders it gets. */
-#include "checks/host/hostnet.h"
 #include "checks/host/allreduce.h"
 #include "checks/host/dial.h"
+#include "checks/host/hostnet.h"
 #include "checks/host/timed.h"
-#include "wire/json.h"
+#include "common/wire/json.h"
 
 #include <sodium.h>
 #include <stdlib.h>

@@ -4,11 +4,11 @@
  * wait. The timed pairs then tell how much the all-reduce can move in the time that it is given.
  * When an all-reduce stalls, every node waits for some other, so their complaints only say which
  * links to test again. */
-#include "checks/host/level.h"
 #include "checks/diagnosis/links.h"
-#include "common/hostlist.h"
 #include "checks/host/allreduce.h"
+#include "checks/host/level.h"
 #include "checks/host/round.h"
+#include "common/base/hostlist.h"
 
 #include <limits.h>
 #include <math.h>

@@ -3,7 +3,7 @@
 #define DDP_CHECKS_HOST_LEVEL_H
 
 #include "checks/check.h"
-#include "findings/findings.h"
+#include "common/findings/findings.h"
 
 #include <stdint.h>
 

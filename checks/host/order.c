@@ -2,9 +2,9 @@
  *
  * Rank 0 handles one of each per node and round, so they are small: peers are a flat array of
  * node, address and port, and an answer lists only the links that had trouble. */
-#include "checks/host/order.h"
 #include "checks/host/greeting.h"
-#include "wire/json.h"
+#include "checks/host/order.h"
+#include "common/wire/json.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* round.c - on rank 0: one round of orders to the nodes, and their answers. */
 #include "checks/host/round.h"
-#include "wire/json.h"
+#include "common/wire/json.h"
 
 #include <stdlib.h>
 

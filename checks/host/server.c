@@ -6,11 +6,11 @@
  * orders, which may get its own order a little later. Nothing here blocks but the one poll().
  *
  * This end never closes in the orderly way, which would leave its port in TIME_WAIT. */
-#include "checks/host/server.h"
-#include "common/alloc.h"
-#include "common/clock.h"
-#include "net/net.h"
 #include "checks/host/greeting.h"
+#include "checks/host/server.h"
+#include "common/base/alloc.h"
+#include "common/base/clock.h"
+#include "common/net/net.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -5,10 +5,10 @@
  * and the burst that a traffic shaper allows, and then times a window. Both end after a fixed
  * time, or sooner once enough has come for a sound reading. Their edges fall on arrivals, and count
  * what waits in the socket too, so neither packet size nor a late reader flatters a slow link. */
-#include "checks/host/timed.h"
-#include "common/cpu_wait.h"
-#include "net/net.h"
 #include "checks/host/dial.h"
+#include "checks/host/timed.h"
+#include "common/base/cpu_wait.h"
+#include "common/net/net.h"
 
 #include <netinet/tcp.h>
 #include <poll.h>

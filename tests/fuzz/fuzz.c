@@ -1,7 +1,7 @@
 /* fuzz.c - what the fuzz targets share. */
+#include "common/base/text.h"
+#include "common/findings/print.h"
 #include "tests/fuzz/fuzz.h"
-#include "common/text.h"
-#include "findings/print.h"
 
 #include <jansson.h>
 #include <stdio.h>

@@ -2,8 +2,8 @@
 #ifndef DDP_TESTS_FUZZ_FUZZ_H
 #define DDP_TESTS_FUZZ_FUZZ_H
 
-#include "common/strlist.h"
-#include "findings/findings.h"
+#include "common/base/strlist.h"
+#include "common/findings/findings.h"
 
 #include <stdint.h>
 

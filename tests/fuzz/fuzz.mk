@@ -1,12 +1,10 @@
 # Builds the fuzz targets with clang, in the current folder. scripts/fuzz sets SOURCE.
 
 VPATH = $(SOURCE)
-PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(SOURCE)/common/*.c $(SOURCE)/wire/*.c))) \
-	net/card net/key net/session checks/diagnosis/links checks/host/greeting checks/host/order \
-	findings/catalogue findings/findings findings/output findings/policy findings/print \
-	findings/kinds findings/report findings/srun_note \
-	net/hub net/net preflight/protocol/messages preflight/protocol/node_setup probe/protocol \
-	spank_plugin/srun_args watch/judge watch/messages
+FOLDERS = common/base common/launch common/wire common/net common/findings agent/protocol
+PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(FOLDERS:%=$(SOURCE)/%/*.c)))) \
+	checks/diagnosis/links checks/host/greeting checks/host/order gpu/protocol \
+	agent/watch/judge agent/watch/messages
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)

@@ -1,5 +1,5 @@
 /* fuzz_card.c - the card: the input as what PMIx delivers, and as the content of a true seal. */
-#include "net/card.h"
+#include "common/net/card.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sodium.h>

@@ -1,6 +1,6 @@
 /* fuzz_command.c - srun's command line, a task's command, and a batch script. */
-#include "common/launcher.h"
-#include "spank_plugin/srun_args.h"
+#include "common/launch/launcher.h"
+#include "common/launch/srun_args.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* fuzz_frames.c - an open control link: the input as bytes on the wire, and as a sealed frame. */
-#include "net/session.h"
+#include "common/net/session.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <arpa/inet.h>

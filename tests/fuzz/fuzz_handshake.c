@@ -2,7 +2,7 @@
  *
  * The input is used twice: as all that a stranger sends, and as the bits that someone on the path
  * flips in a true handshake. */
-#include "net/session.h"
+#include "common/net/session.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { LONGEST_STEP = SESSION_NONCE_BYTES + KEY_BYTES };

@@ -1,5 +1,5 @@
 /* fuzz_hostlist.c - Slurm's node lists: expanding one, and compressing the names again. */
-#include "common/hostlist.h"
+#include "common/base/hostlist.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

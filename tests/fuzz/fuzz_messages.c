@@ -1,9 +1,9 @@
 /* fuzz_messages.c - the JSON in control messages, as each struct that it may become. */
-#include "findings/findings.h"
+#include "agent/protocol/messages.h"
 #include "checks/host/greeting.h"
 #include "checks/host/order.h"
-#include "findings/report.h"
-#include "preflight/protocol/messages.h"
+#include "common/findings/findings.h"
+#include "common/findings/report.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* fuzz_note.c - a note to srun: the input as a stranger's bytes, and as the body of a true note. */
-#include "findings/srun_note.h"
+#include "common/findings/srun_note.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <sodium.h>

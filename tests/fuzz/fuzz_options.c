@@ -1,5 +1,5 @@
 /* fuzz_options.c - a flag's or a variable's value, tried as every option. */
-#include "common/options.h"
+#include "common/base/options.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

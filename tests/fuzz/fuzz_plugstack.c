@@ -1,5 +1,5 @@
 /* fuzz_plugstack.c - the plugin's arguments in plugstack.conf, which slurmd reads as root. */
-#include "common/options.h"
+#include "common/base/options.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

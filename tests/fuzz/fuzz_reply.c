@@ -1,6 +1,6 @@
 /* fuzz_reply.c - the helper's reply, which the plugin applies to the task. */
-#include "common/reply.h"
-#include "common/status.h"
+#include "common/base/status.h"
+#include "common/launch/reply.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <string.h>

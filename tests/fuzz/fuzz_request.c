@@ -1,5 +1,5 @@
 /* fuzz_request.c - the request, which tells the helper about its task. */
-#include "common/request.h"
+#include "common/launch/request.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* fuzz_starter.c - what the starter reads besides the reply: its state, the program's words, and
  * the helper's order to start a probe. */
-#include "common/apptainer.h"
-#include "common/delegate.h"
-#include "common/starter_state.h"
+#include "common/launch/apptainer.h"
+#include "common/launch/delegate.h"
+#include "common/launch/starter_state.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* fuzz_watch.c - what watchers say to each other, on its way through the judge. */
-#include "findings/report.h"
+#include "agent/watch/judge.h"
+#include "common/findings/report.h"
 #include "tests/fuzz/fuzz.h"
-#include "watch/judge.h"
 
 #include <stdlib.h>
 #include <string.h>

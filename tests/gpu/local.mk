@@ -1,25 +1,14 @@
 .PHONY: check-gpu
 
-if HAVE_CMOCKA
-check_PROGRAMS += tests/unit/test_gpu_health tests/unit/test_gpu_levels
-TESTS += tests/unit/test_gpu_health tests/unit/test_gpu_levels
-tests_unit_test_gpu_health_LDADD = $(UNIT_LIBS)
-tests_unit_test_gpu_levels_LDADD = $(UNIT_LIBS)
-check_PROGRAMS += tests/unit/test_exclusion tests/unit/test_gpu_contrast
-TESTS += tests/unit/test_exclusion tests/unit/test_gpu_contrast
-tests_unit_test_exclusion_LDADD = $(UNIT_LIBS)
-tests_unit_test_gpu_contrast_LDADD = $(UNIT_LIBS)
-endif
-
 if HAVE_CUDA
-GPU_PROBE = probe/ddp-gpu-probe
+GPU_PROBE = gpu/ddp-gpu-probe
 
 noinst_LTLIBRARIES += tests/gpu/liblocal_step.la
 tests_gpu_liblocal_step_la_SOURCES = tests/gpu/local_step.c tests/gpu/local_step.h
 
 check_PROGRAMS += tests/gpu/ddp-check-gpu
 tests_gpu_ddp_check_gpu_SOURCES = tests/gpu/check_gpu.c
-tests_gpu_ddp_check_gpu_LDADD = tests/gpu/liblocal_step.la $(PREFLIGHT_LIBS)
+tests_gpu_ddp_check_gpu_LDADD = tests/gpu/liblocal_step.la $(PRODUCT_LIBS)
 
 TESTS += tests/gpu/on-stand-ins
 
@@ -34,6 +23,10 @@ check_PROGRAMS += tests/gpu/test_faults
 TESTS += tests/gpu/test_faults
 tests_gpu_test_faults_CPPFLAGS = $(GPU_TEST_CPPFLAGS)
 tests_gpu_test_faults_LDADD = tests/gpu/liblocal_step.la $(UNIT_LIBS)
+check_PROGRAMS += tests/gpu/test_links
+TESTS += tests/gpu/test_links
+tests_gpu_test_links_CPPFLAGS = $(GPU_TEST_CPPFLAGS)
+tests_gpu_test_links_LDADD = tests/gpu/liblocal_step.la $(UNIT_LIBS)
 check_PROGRAMS += tests/gpu/test_surroundings
 TESTS += tests/gpu/test_surroundings
 tests_gpu_test_surroundings_CPPFLAGS = $(GPU_TEST_CPPFLAGS) -DSOURCE_DIR='"$(abs_top_srcdir)"'

@@ -1,6 +1,6 @@
 /* local_step.c - run the GPU levels with every probe on this machine, and no Slurm. */
+#include "common/base/clock.h"
 #include "tests/gpu/local_step.h"
-#include "common/clock.h"
 #include "tests/unit/run_check.h"
 
 #include <math.h>

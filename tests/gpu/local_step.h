@@ -3,7 +3,7 @@
 #define DDP_TESTS_GPU_LOCAL_STEP_H
 
 #include "checks/gpu/levels.h"
-#include "probe/listing.h"
+#include "gpu/listing.h"
 
 struct local_step {
     const char *probe_path;

@@ -1,5 +1,5 @@
 /* test_faults.c - the GPU levels through real probes on the stand-ins: each fault, its finding. */
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tests/gpu/local_step.h"
 #include "tests/gpu/scenarios.h"
 
@@ -231,7 +231,7 @@ static void run_scenario(void **state)
 {
     const struct scenario *scenario = *state;
     struct local_step step = {
-        BUILD_DIR "/probe/ddp-gpu-probe",
+        BUILD_DIR "/gpu/ddp-gpu-probe",
         scenario->nodes,
         scenario->gpus,
         scenario->gpus_per_task,

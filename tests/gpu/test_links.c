@@ -146,14 +146,9 @@ static void run_scenario(void **state)
 {
     const struct scenario *scenario = *state;
     struct local_step step = {
-        BUILD_DIR "/probe/ddp-gpu-probe",
-        scenario->nodes,
-        scenario->gpus,
-        scenario->gpus_per_task,
-        .timeout = 120,
-        .floor_gbps = scenario->floor_gbps,
-        .edit_env = edit_env,
-        .context = *state,
+        BUILD_DIR "/gpu/ddp-gpu-probe", scenario->nodes,   scenario->gpus,
+        scenario->gpus_per_task,        .timeout = 120,    .floor_gbps = scenario->floor_gbps,
+        .edit_env = edit_env,           .context = *state,
     };
     local_step_run(&step);
 

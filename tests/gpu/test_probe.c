@@ -1,6 +1,6 @@
 /* test_probe.c - the probe by itself: its protocol, and where it finds NCCL. */
-#include "common/text.h"
-#include "probe/protocol.h"
+#include "common/base/text.h"
+#include "gpu/protocol.h"
 #include "tests/gpu/local_step.h"
 
 #include <errno.h>
@@ -16,7 +16,7 @@
 
 #include <cmocka.h>
 
-#define PROBE BUILD_DIR "/probe/ddp-gpu-probe"
+#define PROBE BUILD_DIR "/gpu/ddp-gpu-probe"
 #define STAND_INS BUILD_DIR "/tests/sim/lib"
 #define ON_STAND_INS "LD_LIBRARY_PATH=" STAND_INS
 #define CALL(probe, ...) call(probe, &(struct probe_request){__VA_ARGS__, .seconds = 120})

@@ -1,7 +1,7 @@
 /* test_surroundings.c - the GPU levels through real probes, in nodes that differ in their RDMA
  * ports, their limits and their copies of NCCL. probe-in-node makes each node. */
-#include "common/process.h"
-#include "common/text.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "tests/gpu/local_step.h"
 #include "tests/gpu/scenarios.h"
 
@@ -140,7 +140,7 @@ static void edit_env(const struct local_step *step, size_t index, size_t task, s
     strlist_clear(env);
     strlist_add(env, "PATH=/usr/bin:/bin");
     strlist_add(env, "NCCL_SOCKET_IFNAME=lo");
-    strlist_add(env, "NODE_PROBE=" BUILD_DIR "/probe/ddp-gpu-probe");
+    strlist_add(env, "NODE_PROBE=" BUILD_DIR "/gpu/ddp-gpu-probe");
     strlist_addf(env, "NCCL_HOSTID=host%zu", index);
     strlist_addf(env, "VIRTUAL_ENV=%s/venv", folder);
     strlist_addf(env, "LD_LIBRARY_PATH=%s:" STAND_INS, either(scenario->search, "none"));

@@ -1,7 +1,7 @@
 /* cuda_device.c - the libcuda stand-in: initialisation, devices, contexts and peer access. */
-#include "common/clock.h"
-#include "common/strlist.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "tests/sim/driver.h"
 
 #include <stdatomic.h>

@@ -1,7 +1,7 @@
 /* faults.c - reads DDP_SIM_FAULTS, a comma list of KIND[=VALUE][@HOST[:GPU]]. */
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "tests/sim/faults.h"
-#include "common/strlist.h"
-#include "common/text.h"
 #include "tests/sim/node.h"
 
 #include <alloca.h>

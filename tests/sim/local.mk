@@ -37,7 +37,7 @@ sim: $(STAND_INS) $(REAL_FILES)
 	@test -n "$(REAL_FILES)" || echo "$(REAL_DIR) is left out: $(REAL_NCCL_MISSING)"
 
 SIM_SHARED_FILES = tests/sim/faults.c tests/sim/faults.h tests/sim/node.c tests/sim/node.h \
-	common/alloc.c common/clock.c common/strlist.c common/text.c
+	common/base/alloc.c common/base/clock.c common/base/strlist.c common/base/text.c
 SIM_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS) -fPIC
 SIM_CXXFLAGS = -Wall -Wextra -fno-exceptions -fno-strict-aliasing \
 	$(filter -Werror -fsanitize% -fno-sanitize%,$(AM_CFLAGS))
@@ -45,6 +45,7 @@ SIM_LINK = $(CC) $(AM_CFLAGS) $(CFLAGS) $(DDP_LDFLAGS) $(LDFLAGS) -shared \
 	-Wl,-soname,$(@F),-Bsymbolic,-z,nodelete,--version-script=$(top_srcdir)/tests/sim/exports.map \
 	-o $@
 
+tests_sim_lib_libcuda_so_1_LDADD =
 tests_sim_lib_libcuda_so_1_SOURCES = $(SIM_SHARED_FILES) tests/sim/driver.h \
 	tests/sim/cuda_device.c tests/sim/cuda_errors.c tests/sim/cuda_launch.c \
 	tests/sim/cuda_memory.c tests/sim/cuda_stream.c \
@@ -61,6 +62,7 @@ tests_sim_lib_libnccl_so_2_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_sim_lib_libnccl_so_2_LDADD = -ldl
 tests_sim_lib_libnccl_so_2_LINK = $(SIM_LINK)
 
+tests_sim_lib_libnvidia_ml_so_1_LDADD =
 tests_sim_lib_libnvidia_ml_so_1_SOURCES = $(SIM_SHARED_FILES) tests/sim/nvml.c \
 	tests/sim/nvml_events.c tests/sim/nvml_events.h tests/sim/nvml_topology.c
 tests_sim_lib_libnvidia_ml_so_1_CPPFLAGS = $(SIM_CPPFLAGS)
@@ -81,7 +83,7 @@ tests_unit_test_kernels_CXXFLAGS = $(SIM_CXXFLAGS) -fPIE
 tests_unit_test_kernels_LDADD = $(CMOCKA_LIBS)
 
 SIM_CASE_FILES = tests/unit/test_sim_cases.c tests/unit/test_sim_cases.h
-SIM_CASE_LIBS = tests/sim/lib/libcuda.so.1 kernels/libkernels.la common/libcommon.la $(CMOCKA_LIBS)
+SIM_CASE_LIBS = tests/sim/lib/libcuda.so.1 kernels/libkernels.la common/base/libbase.la $(CMOCKA_LIBS)
 # An RPATH, unlike a RUNPATH, wins over a real driver in LD_LIBRARY_PATH.
 SIM_CASE_FLAGS = $(AM_LDFLAGS) -Wl,--disable-new-dtags,-rpath,$(abs_top_builddir)/tests/sim/lib
 
@@ -93,7 +95,7 @@ tests_unit_test_sim_cuda_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_unit_test_sim_cuda_LDFLAGS = $(SIM_CASE_FLAGS)
 tests_unit_test_sim_cuda_LDADD = $(SIM_CASE_LIBS)
 tests_unit_test_sim_nccl_SOURCES = tests/unit/test_sim_nccl.c $(SIM_CASE_FILES) \
-	probe/cuda/nameless_shm.c
+	gpu/cuda/nameless_shm.c
 tests_unit_test_sim_nccl_CPPFLAGS = $(SIM_CPPFLAGS)
 tests_unit_test_sim_nccl_LDFLAGS = $(SIM_CASE_FLAGS)
 tests_unit_test_sim_nccl_LDADD = tests/sim/lib/libnccl.so.2 $(SIM_CASE_LIBS)

@@ -1,7 +1,7 @@
 /* nccl_comm.c - the NCCL stand-in: the life of a communicator.
  *
  * Communicators are never freed, which lets a stale handle be refused. */
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tests/sim/comm.h"
 
 #include <dlfcn.h>

@@ -1,6 +1,6 @@
 /* nccl_log.c - the NCCL stand-in: its version, its errors, and its log in NCCL's format. */
-#include "common/strlist.h"
-#include "common/text.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "tests/sim/comm.h"
 
 #include <stdio.h>

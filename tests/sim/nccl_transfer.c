@@ -7,7 +7,7 @@
  *
  * Sends and receives count their real time, so that a throttled network shows. Under a profile of
  * the network they count only the time that it gives them, so that a busy machine does not. */
-#include "common/clock.h"
+#include "common/base/clock.h"
 #include "tests/sim/comm.h"
 
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* net.c - TCP for the NCCL stand-in, on the interface that NCCL would choose. */
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "tests/sim/net.h"
-#include "common/strlist.h"
-#include "common/text.h"
 
 #include <arpa/inet.h>
 #include <errno.h>

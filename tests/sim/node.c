@@ -1,9 +1,9 @@
 /* node.c - the simulated node: its GPUs' identities, and the trace of what is done with them. */
-#include "tests/sim/node.h"
-#include "common/clock.h"
-#include "common/strlist.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "tests/sim/faults.h"
+#include "tests/sim/node.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -2,7 +2,7 @@
 #ifndef DDP_TESTS_SIM_NODE_H
 #define DDP_TESTS_SIM_NODE_H
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 
 #include <pthread.h>
 #include <stdbool.h>

@@ -1,8 +1,8 @@
 /* nvml_events.c - what happens to the simulated GPUs while a program runs. */
-#include "tests/sim/nvml_events.h"
-#include "common/strlist.h"
-#include "common/text.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "tests/sim/node.h"
+#include "tests/sim/nvml_events.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,8 +2,8 @@
 #ifndef DDP_TESTS_UNIT_TABLE_H
 #define DDP_TESTS_UNIT_TABLE_H
 
-#include "common/strlist.h"
-#include "common/text.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 
 #include <setjmp.h>
 #include <stdint.h>

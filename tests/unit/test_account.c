@@ -1,5 +1,5 @@
 /* test_account.c - what was wanted against what ran: the verdict, the warnings, and reuse. */
-#include "preflight/head/account.h"
+#include "agent/coordinator/account.h"
 #include "checks/driver.h"
 #include "tests/unit/table.h"
 

@@ -1,5 +1,5 @@
 /* test_advice.c - which launches are warned or refused, and with what cure. */
-#include "preflight/head/advice.h"
+#include "agent/coordinator/advice.h"
 #include "tests/unit/table.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* test_arrival.c - the roll call's decisions, at the head and at a leader. */
-#include "preflight/protocol/arrival.h"
+#include "agent/protocol/arrival.h"
 #include "tests/unit/table.h"
 
 static const char *const outcomes[] = {"pending", "complete", "unreachable", "overdue",

@@ -1,5 +1,5 @@
 /* test_binding.c - each task's GPU list and LOCAL_RANK, and who checks which GPU. */
-#include "preflight/leader/binding.h"
+#include "agent/node/binding.h"
 #include "tests/unit/table.h"
 #include "tests/unit/test_place_machine.h"
 

@@ -1,7 +1,7 @@
 /* test_blame.c - who is blamed for which bad links, as a table. Every pair has been tested. */
-#include "common/text.h"
 #include "checks/diagnosis/blame.h"
 #include "checks/diagnosis/links.h"
+#include "common/base/text.h"
 
 #include <setjmp.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* test_catalogue.c - the catalogue of findings against the manual, the tests and its audiences. */
-#include "findings/catalogue.h"
+#include "common/findings/catalogue.h"
 #include "tests/unit/table.h"
 
 #include <glob.h>

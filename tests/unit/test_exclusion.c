@@ -1,5 +1,5 @@
 /* test_exclusion.c - which suspects are excluded, by their evidence. */
-#include "findings/exclusion.h"
+#include "common/findings/exclusion.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,10 +1,10 @@
 /* test_facts.c - facts about a running step, read from real processes and the stand-in NVML. */
-#include "common/clock.h"
-#include "probe/host_facts.h"
+#include "common/base/clock.h"
+#include "common/base/proc.h"
+#include "gpu/host_facts.h"
+#include "gpu/sampler.h"
+#include "gpu/xid.h"
 #include "tests/unit/table.h"
-#include "watch/facts/gpus.h"
-#include "watch/facts/proc.h"
-#include "watch/facts/xid.h"
 
 #include <fcntl.h>
 #include <pthread.h>

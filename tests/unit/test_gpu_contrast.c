@@ -4,7 +4,7 @@
  * the others stuck, and any probe may be too late for the grace after another's failure. */
 #include "checks/driver.h"
 #include "checks/gpu/levels.h"
-#include "findings/exclusion.h"
+#include "common/findings/exclusion.h"
 
 #include <math.h>
 #include <setjmp.h>

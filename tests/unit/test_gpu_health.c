@@ -1,7 +1,7 @@
 /* test_gpu_health.c - which facts about GPUs and nodes deserve a finding, and how they are told. */
-#include "common/text.h"
 #include "checks/gpu/health.h"
 #include "checks/gpu/rdma.h"
+#include "common/base/text.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* test_gpu_levels.c - rank 0's reasoning, against scripted probes: large steps, and faults that the
  * stand-in libraries do not have. tests/gpu/ runs the real probe. */
 #include "checks/gpu/levels.h"
-#include "probe/protocol.h"
+#include "gpu/protocol.h"
 #include "tests/unit/run_check.h"
 
 #include <setjmp.h>

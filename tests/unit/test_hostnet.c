@@ -1,12 +1,12 @@
 /* test_hostnet.c - the host network check among several nodes in one process, over loopback. */
-#include "net/net.h"
 #include "checks/host/greeting.h"
 #include "checks/host/level.h"
 #include "checks/host/order.h"
 #include "checks/host/server.h"
-#include "wire/json.h"
-#include "tests/unit/test_hostnet_relay.h"
+#include "common/net/net.h"
+#include "common/wire/json.h"
 #include "tests/unit/run_check.h"
+#include "tests/unit/test_hostnet_relay.h"
 
 #include <poll.h>
 #include <pthread.h>

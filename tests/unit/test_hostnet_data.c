@@ -1,8 +1,8 @@
 /* test_hostnet_data.c - the bytes of the host network check: greetings, streams and sums. */
-#include "common/alloc.h"
 #include "checks/host/addends.h"
 #include "checks/host/greeting.h"
 #include "checks/host/pattern.h"
+#include "common/base/alloc.h"
 
 #include <setjmp.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* test_hostnet_relay.c - a TCP relay on loopback that harms what travels towards one node. */
+#include "common/base/alloc.h"
+#include "common/net/net.h"
 #include "tests/unit/test_hostnet_relay.h"
-#include "common/alloc.h"
-#include "net/net.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,5 +1,5 @@
 /* test_kernels.c - the kernels' source, on the CPU: right sums pass and every error shows. */
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 #include "tests/sim/host_kernels.h"
 
 #include <setjmp.h>

@@ -21,7 +21,7 @@ trap 'rm "$DDP_SIM_TRACE"' EXIT
 # check FAULTS - prints how many checks passed, failed and were skipped.
 check() {
     : >"$DDP_SIM_TRACE"
-    DDP_SIM_FAULTS=$1 tests/gpu/ddp-check-gpu probe/ddp-gpu-probe | tail -n 1
+    DDP_SIM_FAULTS=$1 tests/gpu/ddp-check-gpu gpu/ddp-gpu-probe | tail -n 1
 }
 
 expected=$(check '')

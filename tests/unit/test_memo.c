@@ -1,5 +1,5 @@
 /* test_memo.c - when a node's note of a passed check may be used again. */
-#include "preflight/leader/memo.h"
+#include "agent/node/memo.h"
 #include "tests/unit/table.h"
 
 #include <sodium.h>

@@ -1,6 +1,6 @@
 /* test_options.c - the values of every setting, and how flags are found on srun's command line. */
-#include "findings/kinds.h"
-#include "spank_plugin/srun_args.h"
+#include "common/findings/kinds.h"
+#include "common/launch/srun_args.h"
 #include "tests/unit/table.h"
 
 static struct options options;

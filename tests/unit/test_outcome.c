@@ -1,10 +1,10 @@
 /* test_outcome.c - what follows from findings: the lines printed, the report's name, a requeue. */
-#include "findings/policy.h"
-#include "findings/print.h"
-#include "findings/report.h"
-#include "findings/report_name.h"
-#include "preflight/slurm/placement.h"
-#include "preflight/slurm/requeue.h"
+#include "common/findings/policy.h"
+#include "common/findings/print.h"
+#include "common/findings/report.h"
+#include "common/findings/report_name.h"
+#include "common/slurm/placement.h"
+#include "common/slurm/requeue.h"
 #include "tests/unit/table.h"
 
 static struct finding *warn(struct findings *findings, const char *message, const char *cure)

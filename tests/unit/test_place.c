@@ -1,6 +1,6 @@
 /* test_place.c - placement on generated machines, case by case. */
-#include "common/strlist.h"
-#include "common/text.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "gpu_bind/cpuset.h"
 #include "gpu_bind/place.h"
 #include "tests/unit/test_place_machine.h"

@@ -1,7 +1,7 @@
 /* test_place_machine.c - generated machines for the placement tests. */
 #include "tests/unit/test_place_machine.h"
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 #include "gpu_bind/cpuset.h"
 
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* test_place_properties.c - what must hold of any placement, on seeded random machines. */
-#include "common/text.h"
+#include "common/base/text.h"
 #include "gpu_bind/cpuset.h"
 #include "gpu_bind/place.h"
 #include "tests/unit/test_place_machine.h"

@@ -1,5 +1,5 @@
 /* test_ports.c - a step never gets a port on which NCCL will offer its RAS service. */
-#include "net/ports.h"
+#include "common/net/ports.h"
 #include "tests/unit/table.h"
 
 #include <sodium.h>

@@ -1,5 +1,5 @@
 /* test_process.c - starting a child, with and without a copy of the parent's memory. */
-#include "common/process.h"
+#include "common/base/process.h"
 #include "tests/unit/table.h"
 
 #include <errno.h>

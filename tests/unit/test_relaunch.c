@@ -1,9 +1,9 @@
 /* test_relaunch.c - the relauncher's decisions, and the notes that it goes by. */
-#include "findings/srun_note.h"
+#include "common/findings/srun_note.h"
+#include "supervisor/relaunch/command_line.h"
+#include "supervisor/relaunch/ending.h"
+#include "supervisor/relaunch/pool.h"
 #include "tests/unit/table.h"
-#include "tools/relaunch/command_line.h"
-#include "tools/relaunch/ending.h"
-#include "tools/relaunch/pool.h"
 
 #include <sodium.h>
 

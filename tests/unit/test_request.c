@@ -1,6 +1,6 @@
 /* test_request.c - the plugin's request to the helper, and the helper's reply. */
-#include "common/reply.h"
-#include "common/request.h"
+#include "common/launch/reply.h"
+#include "common/launch/request.h"
 #include "tests/unit/table.h"
 
 /* In the tables a | stands for the NUL that ends a record. */

@@ -1,5 +1,5 @@
 /* test_roster.c - what the head makes of leaders that do not fit, or are lost. */
-#include "preflight/head/loss.h"
+#include "agent/coordinator/loss.h"
 #include "tests/unit/table.h"
 
 /* Three nodes of two ranks each, with rank 0 on n1. */

@@ -1,6 +1,6 @@
 /* test_runtimes.c - which container runtimes the starter follows, and which are only noticed. */
-#include "common/apptainer.h"
-#include "common/program.h"
+#include "common/launch/apptainer.h"
+#include "common/launch/program.h"
 #include "tests/unit/table.h"
 
 static void the_program_of_apptainer_exec_is_found_unless_in_doubt(void **state)

@@ -1,7 +1,7 @@
 /* test_session.c - the sealed session and card, with both ends in memory. */
-#include "net/card.h"
-#include "net/session.h"
-#include "wire/json.h"
+#include "common/net/card.h"
+#include "common/net/session.h"
+#include "common/wire/json.h"
 #include "tests/unit/table.h"
 
 #include <sodium.h>

@@ -1,6 +1,6 @@
 /* test_shape.c - what a command line and a script are taken for, and what each launch gets. */
-#include "common/program.h"
-#include "common/shape.h"
+#include "common/launch/program.h"
+#include "common/launch/shape.h"
 #include "tests/unit/table.h"
 
 static struct command classify(const char *line)

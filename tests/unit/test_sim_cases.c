@@ -1,7 +1,7 @@
 /* test_sim_cases.c - the runner and the helpers of the stand-ins' tests. */
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "tests/unit/test_sim_cases.h"
-#include "common/process.h"
-#include "common/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

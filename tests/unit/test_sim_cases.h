@@ -3,7 +3,7 @@
 #ifndef DDP_TESTS_UNIT_TEST_SIM_CASES_H
 #define DDP_TESTS_UNIT_TEST_SIM_CASES_H
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 #include "kernels/kernels.h"
 
 #include <cuda.h>

@@ -1,5 +1,5 @@
 /* test_text.c - strings, environments and node lists. */
-#include "common/hostlist.h"
+#include "common/base/hostlist.h"
 #include "tests/unit/table.h"
 
 static void a_number_is_whole_and_in_range(void **state)

@@ -1,5 +1,5 @@
 /* test_variables.c - what the helper makes of its task, and the variables that it gives it. */
-#include "preflight/task/variables.h"
+#include "agent/task/variables.h"
 #include "tests/unit/table.h"
 
 #include <sodium.h>

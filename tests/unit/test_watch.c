@@ -1,11 +1,11 @@
 /* test_watch.c - the watcher's decisions, and how little its parent depends on it. */
-#include "common/exits.h"
-#include "findings/report.h"
+#include "agent/watch/hardware.h"
+#include "agent/watch/judge.h"
+#include "agent/watch/waste.h"
+#include "common/findings/report.h"
+#include "common/launch/exits.h"
+#include "common/wire/json.h"
 #include "tests/unit/table.h"
-#include "watch/hardware.h"
-#include "watch/judge.h"
-#include "watch/waste.h"
-#include "wire/json.h"
 
 #include <signal.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* test_wire.c - structs as JSON: the codec, and the forms that earlier releases wrote. */
-#include "findings/report.h"
-#include "preflight/protocol/messages.h"
+#include "agent/protocol/messages.h"
+#include "common/findings/report.h"
 #include "tests/unit/table.h"
 
 #include <glob.h>

@@ -1,8 +1,8 @@
 /* capture.c - run one of the site's commands, and pick a line of what it prints. */
 #include "tools/doctor/capture.h"
 
-#include "common/strlist.h"
-#include "common/text.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

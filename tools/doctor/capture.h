@@ -2,8 +2,8 @@
 #ifndef DDP_TOOLS_DOCTOR_CAPTURE_H
 #define DDP_TOOLS_DOCTOR_CAPTURE_H
 
-#include "common/alloc.h"
-#include "common/capture.h"
+#include "common/base/alloc.h"
+#include "common/base/capture.h"
 
 /* `argv[0]` is a path. The command has our environment and no input. */
 struct capture capture_run(char *const *argv, double seconds);

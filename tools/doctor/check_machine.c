@@ -1,10 +1,10 @@
 /* check_machine.c - what the machine offers a job: driver, NCCL, limits and ports. */
 #include "tools/doctor/checks.h"
 
-#include "common/text.h"
-#include "net/ports.h"
 #include "checks/gpu/health.h"
-#include "probe/host_facts.h"
+#include "common/base/text.h"
+#include "common/net/ports.h"
+#include "gpu/host_facts.h"
 #include "tools/doctor/command.h"
 #include "tools/doctor/gpus.h"
 

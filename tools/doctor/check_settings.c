@@ -1,7 +1,7 @@
 /* check_settings.c - the plugin's settings: those that are invalid, and those that do not fit. */
-#include "findings/kinds.h"
-#include "findings/report_name.h"
-#include "net/interfaces.h"
+#include "common/findings/kinds.h"
+#include "common/findings/report_name.h"
+#include "common/net/interfaces.h"
 #include "tools/doctor/capture.h"
 #include "tools/doctor/checks.h"
 

@@ -3,7 +3,7 @@
  * Whether something loads is left to srun to say, since only Slurm's programs can load it. */
 #include "tools/doctor/checks.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "spank_plugin/stamp.h"
 #include "tools/doctor/capture.h"
 #include "tools/doctor/command.h"

@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_CHECKS_H
 #define DDP_TOOLS_DOCTOR_CHECKS_H
 
-#include "common/options.h"
+#include "common/base/options.h"
 #include "tools/doctor/plugstack.h"
 #include "tools/doctor/site.h"
 

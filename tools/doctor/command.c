@@ -1,8 +1,8 @@
 /* command.c - what the subcommands of ddp-doctor share. */
 #include "tools/doctor/command.h"
 
-#include "common/process.h"
-#include "common/status.h"
+#include "common/base/process.h"
+#include "common/base/status.h"
 
 #include <errno.h>
 #include <fcntl.h>

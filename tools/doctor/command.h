@@ -2,9 +2,9 @@
 #ifndef DDP_TOOLS_DOCTOR_COMMAND_H
 #define DDP_TOOLS_DOCTOR_COMMAND_H
 
-#include "common/strlist.h"
-#include "common/text.h"
-#include "findings/findings.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
+#include "common/findings/findings.h"
 
 #include <jansson.h>
 

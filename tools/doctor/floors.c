@@ -6,9 +6,9 @@
  * so it takes the lowest of the partition's groups. */
 #include "tools/doctor/floors.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/wire/json.h"
 #include "tools/doctor/command.h"
-#include "wire/json.h"
 
 #include <math.h>
 #include <stdio.h>

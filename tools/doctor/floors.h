@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_FLOORS_H
 #define DDP_TOOLS_DOCTOR_FLOORS_H
 
-#include "findings/report.h"
+#include "common/findings/report.h"
 
 /* Start with all zeros. */
 struct floors {

@@ -1,8 +1,8 @@
 /* gpus.c - look at this machine's GPUs without opening any. */
 #include "tools/doctor/gpus.h"
 
+#include "common/base/worker.h"
 #include "gpu_bind/model.h"
-#include "common/worker.h"
 
 #include <glob.h>
 #include <stdlib.h>

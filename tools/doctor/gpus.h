@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_GPUS_H
 #define DDP_TOOLS_DOCTOR_GPUS_H
 
-#include "probe/listing.h"
+#include "gpu/listing.h"
 
 /* Asks the probe in the folder `helpers`, for a listing with facts; see listing_take(). */
 struct probe_reply gpus_list(const char *helpers, const char *nccl_path, double seconds);

@@ -1,5 +1,5 @@
 /* main.c - ddp-doctor: choose the subcommand. */
-#include "findings/catalogue.h"
+#include "common/findings/catalogue.h"
 #include "tools/doctor/command.h"
 
 #include <errno.h>

@@ -5,14 +5,14 @@
  * status 75, so that is given only for a finding that blames the node. */
 #include "tools/doctor/command.h"
 
+#include "agent/verdict/verdict.h"
 #include "checks/gpu/health.h"
-#include "common/clock.h"
-#include "common/debug.h"
-#include "common/launch.h"
-#include "common/status.h"
-#include "probe/protocol.h"
-#include "wire/json.h"
-#include "preflight/verdict/verdict.h"
+#include "common/base/clock.h"
+#include "common/base/debug.h"
+#include "common/base/status.h"
+#include "common/launch/launch.h"
+#include "common/wire/json.h"
+#include "gpu/protocol.h"
 #include "tools/doctor/gpus.h"
 #include "tools/doctor/xids.h"
 

@@ -1,11 +1,11 @@
 /* plan.c - ddp-doctor plan: the placement of a step that is granted a whole machine. */
 #include "tools/doctor/command.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
+#include "common/wire/json.h"
 #include "gpu_bind/cpuset.h"
 #include "gpu_bind/model.h"
 #include "gpu_bind/place.h"
-#include "wire/json.h"
 
 #include <getopt.h>
 #include <stdio.h>

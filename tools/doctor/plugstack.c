@@ -4,7 +4,7 @@
  * are in lower case, nothing is quoted, and an include is a glob relative to its file. */
 #include "tools/doctor/plugstack.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tools/doctor/command.h"
 
 #include <errno.h>

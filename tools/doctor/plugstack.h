@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_PLUGSTACK_H
 #define DDP_TOOLS_DOCTOR_PLUGSTACK_H
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 #include "tools/doctor/results.h"
 
 struct plugstack_entry {

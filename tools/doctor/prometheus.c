@@ -1,8 +1,8 @@
 /* prometheus.c - the summary of reports, in the text format of node_exporter's textfile collector.
  *
  * All are gauges: they count the reports that were given, and fall when old ones are deleted. */
+#include "common/wire/json.h"
 #include "tools/doctor/prometheus.h"
-#include "wire/json.h"
 
 #include <stdio.h>
 

@@ -1,8 +1,8 @@
 /* reports.c - ddp-doctor report: read many reports, and show which nodes keep being blamed. */
 #include "tools/doctor/command.h"
 
-#include "common/text.h"
-#include "wire/json.h"
+#include "common/base/text.h"
+#include "common/wire/json.h"
 #include "tools/doctor/prometheus.h"
 #include "tools/doctor/tally.h"
 

@@ -1,7 +1,7 @@
 /* results.c - what the checks of an installation found, and how it is printed. */
 #include "tools/doctor/results.h"
 
-#include "common/text.h"
+#include "common/base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_RESULTS_H
 #define DDP_TOOLS_DOCTOR_RESULTS_H
 
-#include "common/alloc.h"
+#include "common/base/alloc.h"
 
 #include <jansson.h>
 #include <stdbool.h>

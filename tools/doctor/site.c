@@ -4,8 +4,8 @@
  */
 #include "tools/doctor/site.h"
 
-#include "common/process.h"
-#include "common/text.h"
+#include "common/base/process.h"
+#include "common/base/text.h"
 #include "tools/doctor/capture.h"
 #include "tools/doctor/command.h"
 

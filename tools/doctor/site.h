@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_SITE_H
 #define DDP_TOOLS_DOCTOR_SITE_H
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 #include "tools/doctor/results.h"
 
 enum { SITE_COMMAND_SECONDS = 15 };

@@ -1,8 +1,8 @@
 /* tally.c - sum up reports by node. */
 #include "tools/doctor/tally.h"
 
-#include "common/text.h"
-#include "wire/json.h"
+#include "common/base/text.h"
+#include "common/wire/json.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* xids.c - findings from the Xids in the kernel's log.
  *
  * Even a fatal one only warns: the log keeps it after the reset that has mended the GPU. */
+#include "common/base/clock.h"
+#include "gpu/xid.h"
 #include "tools/doctor/xids.h"
-#include "common/clock.h"
-#include "watch/facts/xid.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_XIDS_H
 #define DDP_TOOLS_DOCTOR_XIDS_H
 
-#include "findings/findings.h"
+#include "common/findings/findings.h"
 
 struct xid_search {
     const char *node;

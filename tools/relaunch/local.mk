@@ -1,26 +1,26 @@
-findings_libfindings_la_SOURCES += findings/srun_note.c findings/srun_note.h
+findings_libfindings_la_SOURCES += common/findings/srun_note.c common/findings/srun_note.h
 
 # All but main(), for the unit test too.
 noinst_LTLIBRARIES += tools/relaunch/librelaunch.la
 tools_relaunch_librelaunch_la_SOURCES = \
-	common/recovery.h \
-	spank_plugin/srun_args.c \
-	tools/relaunch/child.c tools/relaunch/child.h \
-	tools/relaunch/command_line.c tools/relaunch/command_line.h \
-	tools/relaunch/ending.c tools/relaunch/ending.h \
-	tools/relaunch/inbox.c tools/relaunch/inbox.h \
-	tools/relaunch/job.c tools/relaunch/job.h \
-	tools/relaunch/nodes.c tools/relaunch/nodes.h \
-	tools/relaunch/pool.c tools/relaunch/pool.h \
-	tools/relaunch/postmortem.c tools/relaunch/postmortem.h \
-	tools/relaunch/recover.c tools/relaunch/recover.h \
-	tools/relaunch/spares.c tools/relaunch/spares.h \
-	tools/relaunch/srun.c tools/relaunch/srun.h \
-	tools/relaunch/start.c tools/relaunch/start.h
+	common/launch/recovery.h \
+	common/launch/srun_args.c \
+	supervisor/relaunch/child.c supervisor/relaunch/child.h \
+	supervisor/relaunch/command_line.c supervisor/relaunch/command_line.h \
+	supervisor/relaunch/ending.c supervisor/relaunch/ending.h \
+	supervisor/relaunch/inbox.c supervisor/relaunch/inbox.h \
+	supervisor/relaunch/job.c supervisor/relaunch/job.h \
+	supervisor/relaunch/nodes.c supervisor/relaunch/nodes.h \
+	supervisor/relaunch/pool.c supervisor/relaunch/pool.h \
+	supervisor/relaunch/postmortem.c supervisor/relaunch/postmortem.h \
+	supervisor/relaunch/recover.c supervisor/relaunch/recover.h \
+	supervisor/relaunch/spares.c supervisor/relaunch/spares.h \
+	supervisor/relaunch/srun.c supervisor/relaunch/srun.h \
+	supervisor/relaunch/start.c supervisor/relaunch/start.h
 tools_relaunch_librelaunch_la_CPPFLAGS = $(AM_CPPFLAGS)
 
 pkglibexec_PROGRAMS += tools/relaunch/ddp-relaunch
-tools_relaunch_ddp_relaunch_SOURCES = tools/relaunch/main.c
+tools_relaunch_ddp_relaunch_SOURCES = supervisor/relaunch/main.c
 tools_relaunch_ddp_relaunch_LDADD = tools/relaunch/librelaunch.la $(PREFLIGHT_LIBS)
 
 if HAVE_CMOCKA

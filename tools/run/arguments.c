@@ -1,8 +1,8 @@
 /* arguments.c - ddp-run's command line, and the variables that stand for its options. */
+#include "common/base/status.h"
+#include "common/findings/kinds.h"
+#include "common/launch/request.h"
 #include "tools/run/arguments.h"
-#include "common/request.h"
-#include "common/status.h"
-#include "findings/kinds.h"
 #include "tools/run/complain.h"
 #include "tools/run/shared_key.h"
 

@@ -2,8 +2,8 @@
 #ifndef DDP_TOOLS_RUN_ARGUMENTS_H
 #define DDP_TOOLS_RUN_ARGUMENTS_H
 
-#include "common/options.h"
-#include "common/strlist.h"
+#include "common/base/options.h"
+#include "common/base/strlist.h"
 
 struct arguments {
     struct options options;

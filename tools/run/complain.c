@@ -1,7 +1,7 @@
 /* complain.c - end ddp-run with one message, before any rank has started. */
+#include "common/findings/output.h"
+#include "common/findings/print.h"
 #include "tools/run/complain.h"
-#include "findings/output.h"
-#include "findings/print.h"
 
 void complain(int status, const char *cure, const char *format, ...)
 {

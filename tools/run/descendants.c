@@ -1,8 +1,8 @@
 /* descendants.c - reach every process below this one, by the parents that /proc shows. */
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/findings/print.h"
 #include "tools/run/descendants.h"
-#include "common/clock.h"
-#include "common/text.h"
-#include "findings/print.h"
 
 #include <dirent.h>
 #include <limits.h>

@@ -1,12 +1,12 @@
 /* front.c - the process that the user started: it passes signals to the keeper, and waits.
  *
  * There are two processes so that either can be killed, and the other still ends the ranks. */
-#include "tools/run/front.h"
-#include "common/status.h"
-#include "findings/output.h"
-#include "findings/print.h"
+#include "common/base/status.h"
+#include "common/findings/output.h"
+#include "common/findings/print.h"
 #include "tools/run/complain.h"
 #include "tools/run/descendants.h"
+#include "tools/run/front.h"
 
 #include <errno.h>
 #include <fcntl.h>

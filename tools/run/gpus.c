@@ -1,9 +1,9 @@
 /* gpus.c - count the visible GPUs, without loading CUDA into this process. */
-#include "tools/run/gpus.h"
-#include "common/status.h"
-#include "findings/policy.h"
-#include "probe/listing.h"
+#include "common/base/status.h"
+#include "common/findings/policy.h"
+#include "gpu/listing.h"
 #include "tools/run/complain.h"
+#include "tools/run/gpus.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,18 +4,18 @@
  * read it, and Ctrl-C and Ctrl-Z reach them. Such a signal must not be sent to them again, nor one
  * from Slurm, which signals all of a step. It is known by reaching both the front and the keeper
  * within a moment; a signal that reached only one of them is forwarded. */
-#include "tools/run/keeper.h"
-#include "common/clock.h"
-#include "common/exits.h"
-#include "common/launch.h"
-#include "common/status.h"
-#include "common/watcher_inbox.h"
-#include "findings/output.h"
-#include "findings/print.h"
+#include "agent/watch/messages.h"
+#include "common/base/clock.h"
+#include "common/base/status.h"
+#include "common/findings/output.h"
+#include "common/findings/print.h"
+#include "common/launch/exits.h"
+#include "common/launch/launch.h"
+#include "common/launch/watcher_inbox.h"
 #include "tools/run/descendants.h"
+#include "tools/run/keeper.h"
 #include "tools/run/labels.h"
 #include "tools/run/rank.h"
-#include "watch/messages.h"
 
 #include <errno.h>
 #include <fcntl.h>

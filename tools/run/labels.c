@@ -3,9 +3,9 @@
  * The start of a line is held back for a moment, so that lines of different ranks do not mix, but
  * no longer, so that prompts and progress bars show. The copying has its own thread because a slow
  * reader must hold up the ranks' output and nothing else. */
+#include "common/base/clock.h"
+#include "common/base/text.h"
 #include "tools/run/labels.h"
-#include "common/clock.h"
-#include "common/text.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -16,4 +16,4 @@ tools_run_ddp_run_SOURCES = \
 	tools/run/slurm.c tools/run/slurm.h
 tools_run_ddp_run_LDADD = $(PREFLIGHT_LIBS)
 
-dist_man1_MANS = man/ddp-run.1
+dist_man1_MANS = docs/man/ddp-run.1

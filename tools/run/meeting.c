@@ -6,16 +6,16 @@
  *
  * Once the ranks have started, a connection that is lost or silent means nothing: the program may
  * well be healthy. */
-#include "tools/run/meeting.h"
-#include "common/clock.h"
-#include "common/request.h"
-#include "common/status.h"
-#include "net/hub.h"
-#include "net/interfaces.h"
-#include "tools/run/meeting_messages.h"
-#include "findings/policy.h"
-#include "findings/print.h"
+#include "common/base/clock.h"
+#include "common/base/status.h"
+#include "common/findings/policy.h"
+#include "common/findings/print.h"
+#include "common/launch/request.h"
+#include "common/net/hub.h"
+#include "common/net/interfaces.h"
 #include "tools/run/complain.h"
+#include "tools/run/meeting.h"
+#include "tools/run/meeting_messages.h"
 #include "tools/run/shared_key.h"
 
 #include <errno.h>

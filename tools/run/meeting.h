@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_RUN_MEETING_H
 #define DDP_TOOLS_RUN_MEETING_H
 
-#include "net/key.h"
+#include "common/net/key.h"
 #include "tools/run/run.h"
 
 struct meeting;

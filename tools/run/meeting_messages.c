@@ -1,6 +1,6 @@
 /* meeting_messages.c - what the machines of a run without Slurm say to each other. */
+#include "common/wire/wire.h"
 #include "tools/run/meeting_messages.h"
-#include "wire/wire.h"
 
 static const char *const ops[] = {"", "hello", "world", "cancel", "failed", NULL};
 

@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_RUN_MEETING_MESSAGES_H
 #define DDP_TOOLS_RUN_MEETING_MESSAGES_H
 
-#include "net/hub.h"
+#include "common/net/hub.h"
 
 enum meeting_op {
     MEETING_NOTHING,

@@ -2,10 +2,10 @@
  *
  * In a step that the plugin has checked, the helper sees a world of this node alone and only places
  * the ranks. Their numbers come from the step, and so do the master and the interfaces. */
+#include "agent/task/task.h"
+#include "common/findings/print.h"
+#include "common/launch/launch.h"
 #include "tools/run/rank.h"
-#include "common/launch.h"
-#include "findings/print.h"
-#include "preflight/task/task.h"
 
 #include <errno.h>
 #include <stdlib.h>

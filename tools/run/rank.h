@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_RUN_RANK_H
 #define DDP_TOOLS_RUN_RANK_H
 
-#include "common/request.h"
+#include "common/launch/request.h"
 #include "tools/run/run.h"
 
 /* Runs the helper and binds the process. Returns 0 with the program's environment in `env`, or

@@ -1,8 +1,8 @@
 /* shared_key.c - the secret by which the machines of a run know each other. */
-#include "tools/run/shared_key.h"
-#include "common/status.h"
-#include "common/text.h"
+#include "common/base/status.h"
+#include "common/base/text.h"
 #include "tools/run/complain.h"
+#include "tools/run/shared_key.h"
 
 #include <ctype.h>
 #include <errno.h>

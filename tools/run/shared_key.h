@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_RUN_SHARED_KEY_H
 #define DDP_TOOLS_RUN_SHARED_KEY_H
 
-#include "net/key.h"
+#include "common/net/key.h"
 
 #define SHARED_KEY_VARIABLE "DDP_RUN_KEY"
 

@@ -2,10 +2,10 @@
  *
  * Lightning and JAX believe SLURM_* before RANK and WORLD_SIZE. So in a job those variables must
  * describe the ranks and not the task, and outside one they must not appear. */
-#include "tools/run/slurm.h"
-#include "common/request.h"
-#include "preflight/slurm/commands.h"
+#include "common/launch/request.h"
+#include "common/slurm/commands.h"
 #include "tools/run/run.h"
+#include "tools/run/slurm.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_RUN_SLURM_H
 #define DDP_TOOLS_RUN_SLURM_H
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 
 enum slurm_place {
     SLURM_OUTSIDE,

@@ -2,8 +2,8 @@
  *
  * Only this process's copy in memory changes. The loader has accepted the file, so it is trusted.
  */
-#include "tests/sim/real/image.h"
 #include "tests/sim/node.h"
+#include "tests/sim/real/image.h"
 
 #include <dlfcn.h>
 #include <errno.h>

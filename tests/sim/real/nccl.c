@@ -4,7 +4,7 @@
  * topology, proxy, connections. Its kernels never run. So if it agrees, the same call goes to the
  * stand-in, which moves the data and plays the faults. An ID and a communicator hold one of each.
  */
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tests/sim/backstage.h"
 #include "tests/sim/faults.h"
 #include "tests/sim/node.h"

@@ -3,9 +3,9 @@
  * Questions about devices go to the stand-in driver. NCCL's own device memory is address space with
  * nothing in it, since only its kernels would read it, and they never run. Its streams and events
  * are always idle. A call that is not listed here fails, and NCCL's log says where. */
-#include "tests/sim/real/runtime.h"
-#include "common/text.h"
+#include "common/base/text.h"
 #include "tests/sim/driver.h"
+#include "tests/sim/real/runtime.h"
 
 #include <ctype.h>
 #include <cuda_runtime_api.h>

@@ -2,16 +2,16 @@
  *
  * It reads the ranks' processes several times within WATCH_SECONDS. Meanwhile NVML, py-spy and
  * on request NCCL are asked, each apart, since any of them may hang on a sick node. */
-#include "tools/doctor/job/agent.h"
-#include "common/clock.h"
-#include "common/process.h"
-#include "common/request.h"
-#include "net/interfaces.h"
+#include "common/base/clock.h"
+#include "common/base/process.h"
+#include "common/launch/request.h"
+#include "common/net/interfaces.h"
+#include "gpu/sampler.h"
 #include "tools/doctor/command.h"
+#include "tools/doctor/job/agent.h"
 #include "tools/doctor/job/ras.h"
 #include "tools/doctor/job/stacks.h"
 #include "tools/doctor/xids.h"
-#include "watch/facts/gpus.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
 /* group.c - sets of ranks, how their use is classed, and what to call them. */
+#include "common/base/hostlist.h"
+#include "common/base/text.h"
 #include "tools/doctor/job/group.h"
-#include "common/hostlist.h"
-#include "common/text.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,11 +1,11 @@
 /* job.c - ddp-doctor job: why is this running job stuck? */
-#include "common/clock.h"
-#include "common/hostlist.h"
-#include "common/status.h"
+#include "common/base/clock.h"
+#include "common/base/hostlist.h"
+#include "common/base/status.h"
+#include "common/wire/json.h"
 #include "tools/doctor/command.h"
 #include "tools/doctor/job/agent.h"
 #include "tools/doctor/job/judge.h"
-#include "wire/json.h"
 
 #include <getopt.h>
 #include <stdio.h>

@@ -3,9 +3,9 @@
  * When one rank stops, all the others soon wait, each in its own way. So first-hand facts come
  * first: dead nodes, cut links, lost GPUs, stopped ranks. Only if there are none are the ranks
  * compared, by the best evidence at hand: NCCL's counts, then stacks, then use. */
+#include "common/base/hostlist.h"
+#include "common/base/text.h"
 #include "tools/doctor/job/judge.h"
-#include "common/hostlist.h"
-#include "common/text.h"
 
 #include <stdlib.h>
 

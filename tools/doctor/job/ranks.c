@@ -2,11 +2,11 @@
  *
  * Slurm tells which process is which task. Where processes below a task have a RANK that the task
  * itself has not, a launcher such as torchrun has started them, and they are the ranks. */
-#include "tools/doctor/job/ranks.h"
-#include "common/clock.h"
-#include "common/text.h"
-#include "common/worker.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/base/worker.h"
 #include "tools/doctor/capture.h"
+#include "tools/doctor/job/ranks.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -10,10 +10,10 @@
  *       Rank 6 -- GPU 2 managed by process 4711 on node 10.0.0.2
  *       ...
  *       Rank 3 has launched up to operation 11 -- GPU 3 managed by process 815 on node 10.0.0.1 */
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/net/ras_port.h"
 #include "tools/doctor/job/ras.h"
-#include "common/clock.h"
-#include "common/text.h"
-#include "net/ras_port.h"
 
 #include <errno.h>
 #include <glob.h>

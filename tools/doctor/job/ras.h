@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_JOB_RAS_H
 #define DDP_TOOLS_DOCTOR_JOB_RAS_H
 
-#include "net/net.h"
+#include "common/net/net.h"
 #include "tools/doctor/job/ranks.h"
 
 enum ras_owner { RAS_ABSENT, RAS_SHARED, RAS_OURS };

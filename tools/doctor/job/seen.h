@@ -2,8 +2,8 @@
 #ifndef DDP_TOOLS_DOCTOR_JOB_SEEN_H
 #define DDP_TOOLS_DOCTOR_JOB_SEEN_H
 
-#include "findings/findings.h"
-#include "watch/facts/proc.h"
+#include "common/base/proc.h"
+#include "common/findings/findings.h"
 
 enum { WATCH_SECONDS = 3 };
 

@@ -1,9 +1,9 @@
 /* stacks.c - where a Python program stands, as py-spy reads it without pausing the program. */
-#include "tools/doctor/job/stacks.h"
-#include "common/clock.h"
-#include "common/text.h"
+#include "common/base/clock.h"
+#include "common/base/text.h"
+#include "common/wire/json.h"
 #include "tools/doctor/capture.h"
-#include "wire/json.h"
+#include "tools/doctor/job/stacks.h"
 
 #include <stdio.h>
 #include <stdlib.h>

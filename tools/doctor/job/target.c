@@ -1,9 +1,9 @@
 /* target.c - the running step that the user means, as Slurm's controller knows it. */
-#include "tools/doctor/job/target.h"
-#include "common/clock.h"
-#include "common/hostlist.h"
+#include "common/base/clock.h"
+#include "common/base/hostlist.h"
 #include "tools/doctor/capture.h"
 #include "tools/doctor/command.h"
+#include "tools/doctor/job/target.h"
 
 #include <regex.h>
 #include <stdio.h>

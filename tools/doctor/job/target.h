@@ -2,7 +2,7 @@
 #ifndef DDP_TOOLS_DOCTOR_JOB_TARGET_H
 #define DDP_TOOLS_DOCTOR_JOB_TARGET_H
 
-#include "common/strlist.h"
+#include "common/base/strlist.h"
 
 /* The name of the steps that ddp-doctor job starts. */
 #define OWN_STEP_NAME "ddp-doctor"

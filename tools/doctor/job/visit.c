@@ -5,14 +5,14 @@
  *
  * Slurm gives up a launch that misses one node, and the check would only wait for it. So the
  * agents first say that they are there, and both steps then run on just the nodes that did. */
-#include "tools/doctor/job/visit.h"
-#include "common/clock.h"
-#include "common/hostlist.h"
-#include "common/process.h"
-#include "findings/report.h"
 #include "checks/check.h"
+#include "common/base/clock.h"
+#include "common/base/hostlist.h"
+#include "common/base/process.h"
+#include "common/findings/report.h"
 #include "tools/doctor/command.h"
 #include "tools/doctor/job/agent.h"
+#include "tools/doctor/job/visit.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,0 +1,55 @@
+/* advice_input.h - the step as the advice sees it. */
+#ifndef DDP_PREFLIGHT_HEAD_ADVICE_INPUT_H
+#define DDP_PREFLIGHT_HEAD_ADVICE_INPUT_H
+
+#include "agent/protocol/node_setup.h"
+#include "common/findings/findings.h"
+#include "common/launch/program.h"
+#include "common/launch/shape.h"
+
+struct advice_node {
+    const char *name;
+    long tasks, gpus;
+    long cpus;           /* 0 if that is not known */
+    const char *address; /* its own, by which it has reached rank 0; NULL if not known */
+    struct node_setup setup;
+};
+
+/* What is at the place where a launcher is told to meet. */
+enum endpoint_state {
+    ENDPOINT_POSSIBLE, /* some node of the step, or not known */
+    ENDPOINT_RANK_0,   /* rank 0's node */
+    ENDPOINT_BLOCKED,  /* rank 0's node, on a port that some nodes cannot reach */
+    ENDPOINT_UNNAMED,  /* the name does not resolve */
+    ENDPOINT_OUTSIDE,  /* a host outside the step, of whose port nothing is known */
+    ENDPOINT_DEAF,     /* a host outside the step, where nothing listens */
+    ENDPOINT_ANSWERS,  /* a host outside the step, where something does */
+};
+
+struct advice_input {
+    struct shape_input launch;
+    struct program program;
+    char *const *env;
+    const struct advice_node *nodes; /* rank 0's first */
+    size_t node_count;
+    long tasks;
+    enum endpoint_state endpoint; /* of advice_endpoint_to_try() */
+    long job_nodes, job_tasks;
+    bool inside_job;    /* so sbatch or salloc has decided what the step can have */
+    bool checks_nccl;   /* the step would fail its check if NCCL could not start */
+    bool by_ddp_run;    /* its -n sets the layout */
+    bool heterogeneous; /* so other tasks may have another command than rank 0 */
+    bool advised;       /* this is ddp-run in a step that has had its advice */
+    bool lenient;       /* the user has not asked: a refusal becomes a warning */
+};
+
+/* The command that takes a flag for nodes, tasks, GPUs or CPUs. */
+const char *advice_allocator(const struct advice_input *input);
+
+/* The variable's value, unless it is empty or the program's script sets it anew; else NULL. */
+const char *advice_variable(const struct advice_input *input, const char *name);
+
+/* Completes a cure that ends in a flag for the number of tasks, and says who takes that flag. */
+void advice_cure_tasks(const struct advice_input *input, struct finding *finding, long tasks);
+
+#endif

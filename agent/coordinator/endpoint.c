@@ -1,0 +1,78 @@
+/* endpoint.c - see what is at the place where the user tells the program to meet. */
+#include "agent/coordinator/endpoint.h"
+#include "agent/task/answer.h"
+#include "common/base/clock.h"
+#include "common/net/interfaces.h"
+#include "common/net/net.h"
+
+#include <errno.h>
+#include <math.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <string.h>
+
+#define MOST_SECONDS 2
+
+struct lookup {
+    char host[NI_MAXHOST];
+    struct strlist addresses;
+    bool unnamed;
+};
+
+static void look_up(void *data)
+{
+    struct lookup *lookup = data;
+    interfaces_resolve(lookup->host, &lookup->addresses);
+    lookup->unnamed = lookup->addresses.count == 0;
+}
+
+/* A node whose addresses are not known may have any. */
+static bool is_of_step(const struct roster *roster, const char *address)
+{
+    for (size_t n = 0; n < roster->count; n++) {
+        const struct strlist *own = &roster->nodes[n].inventory.setup.addresses;
+        if (own->count == 0 || strlist_has(own, address))
+            return true;
+    }
+    return net_is_loopback(address);
+}
+
+/* Silence may be a slow network, so only a clear refusal counts. */
+static enum endpoint_state try_outside(const struct strlist *addresses, long port, double deadline)
+{
+    bool deaf = port > 0;
+    for (size_t i = 0; deaf && i < addresses->count; i++) {
+        int error = net_reach(addresses->items[i], (int)port, fmax(deadline - clock_awake(), 0));
+        if (!error)
+            return ENDPOINT_ANSWERS;
+        deaf = error == ECONNREFUSED || error == EHOSTUNREACH || error == ENETUNREACH;
+    }
+    return deaf ? ENDPOINT_DEAF : ENDPOINT_OUTSIDE;
+}
+
+static enum endpoint_state try_addresses(const struct roster *roster,
+                                         const struct strlist *addresses, long port,
+                                         double deadline)
+{
+    const struct roster_node *own = &roster->nodes[roster->task->request.layout.node];
+    for (size_t i = 0; i < addresses->count; i++) {
+        const char *address = addresses->items[i];
+        if (strlist_has(&own->inventory.setup.addresses, address) || net_is_loopback(address))
+            return ENDPOINT_RANK_0;
+        if (is_of_step(roster, address))
+            return ENDPOINT_POSSIBLE;
+    }
+    return addresses->count ? try_outside(addresses, port, deadline) : ENDPOINT_POSSIBLE;
+}
+
+enum endpoint_state endpoint_try(const struct roster *roster, const char *host, long port)
+{
+    double seconds = fmin(roster->task->timeouts.link, MOST_SECONDS);
+    double deadline = clock_awake() + seconds;
+    struct lookup lookup = {0};
+    snprintf(lookup.host, sizeof(lookup.host), "%s", host);
+    worker_await(worker_start(look_up, &lookup, sizeof(lookup)), seconds, &answer_loop, &lookup);
+    enum endpoint_state state = try_addresses(roster, &lookup.addresses, port, deadline);
+    strlist_clear(&lookup.addresses);
+    return lookup.unnamed ? ENDPOINT_UNNAMED : state;
+}

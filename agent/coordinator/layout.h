@@ -1,0 +1,37 @@
+/* layout.h - the step as a whole: its shape, each node's plan, and how both are shown. */
+#ifndef DDP_PREFLIGHT_HEAD_LAYOUT_H
+#define DDP_PREFLIGHT_HEAD_LAYOUT_H
+
+#include "agent/coordinator/master.h"
+#include "common/findings/report.h"
+#include "common/launch/program.h"
+
+struct layout {
+    struct shape_input launch;
+    struct program program;
+    struct shape shape;
+    long tasks_per_node; /* 0 if nodes differ */
+    long gpus;           /* in all */
+    size_t *order;       /* the nodes by node rank, which follows their first ranks */
+};
+
+/* From what has come so far; a node that is missing is taken to be like the others. A step that
+ * `joins` a wider world gets what --ddp-env=none would give it. */
+struct layout layout_describe(const struct roster *roster, bool joins);
+void layout_clear(struct layout *layout);
+
+/* Appends the findings of advice.h, and sees that the check can run in spite of a warning. */
+void layout_advise(const struct layout *layout, struct master *master);
+
+void layout_send_plans(const struct layout *layout, struct fleet *fleet,
+                       const struct master *master);
+
+/* Fills in the report's ranks, which borrow from the roster. */
+void layout_report_ranks(const struct layout *layout, const struct roster *roster,
+                         struct report *report);
+
+/* For --ddp-explain, once the report has its ranks. */
+void layout_explain(const struct layout *layout, const struct report *report,
+                    const struct master *master);
+
+#endif

@@ -1,0 +1,18 @@
+/* probe_round.h - rounds of calls from the head to the tasks' GPU probes. */
+#ifndef DDP_PREFLIGHT_HEAD_PROBE_ROUND_H
+#define DDP_PREFLIGHT_HEAD_PROBE_ROUND_H
+
+#include "agent/coordinator/nccl_id.h"
+#include "checks/gpu/levels.h"
+
+struct probe_rounds {
+    struct fleet *fleet;
+    struct bridge *bridge; /* NULL unless the nodes have met through PMIx */
+    int number;            /* of the latest round */
+    enum report_id_route nccl_id_via;
+};
+
+/* Its context is a struct probe_rounds. */
+probe_ask_fn probe_round_ask;
+
+#endif

@@ -1,0 +1,77 @@
+noinst_LTLIBRARIES += agent/coordinator/libcoordinator.la
+agent_coordinator_libcoordinator_la_SOURCES = \
+	agent/coordinator/account.c \
+	agent/coordinator/advice.c \
+	agent/coordinator/advice_input.c \
+	agent/coordinator/advice_interfaces.c \
+	agent/coordinator/advice_launcher.c \
+	agent/coordinator/advice_variables.c \
+	agent/coordinator/endpoint.c \
+	agent/coordinator/fleet.c \
+	agent/coordinator/head.c \
+	agent/coordinator/layout.c \
+	agent/coordinator/levels.c \
+	agent/coordinator/loss.c \
+	agent/coordinator/master.c \
+	agent/coordinator/nccl_id.c \
+	agent/coordinator/probe_round.c \
+	agent/coordinator/reachability.c \
+	agent/coordinator/roll_call.c \
+	agent/coordinator/roster.c \
+	agent/coordinator/summary.c \
+	agent/coordinator/users_master.c \
+	agent/coordinator/watch_plan.c
+
+noinst_LTLIBRARIES += agent/node/libnode.la
+agent_node_libnode_la_SOURCES = \
+	agent/node/binding.c \
+	agent/node/dialer.c \
+	agent/node/door.c \
+	agent/node/events.c \
+	agent/node/inventory.c \
+	agent/node/leader.c \
+	agent/node/master_test.c \
+	agent/node/member.c \
+	agent/node/memo.c \
+	agent/node/relay.c \
+	agent/node/setup.c \
+	agent/node/watcher.c
+
+noinst_LTLIBRARIES += agent/watch/libwatch.la
+agent_watch_libwatch_la_SOURCES = \
+	agent/watch/deeds.c \
+	agent/watch/first_step.c \
+	agent/watch/halts.c \
+	agent/watch/hardware.c \
+	agent/watch/head.c \
+	agent/watch/judge.c \
+	agent/watch/links.c \
+	agent/watch/messages.c \
+	agent/watch/senses.c \
+	agent/watch/spawn.c \
+	agent/watch/tasks.c \
+	agent/watch/waste.c
+
+noinst_LTLIBRARIES += agent/verdict/libverdict.la
+agent_verdict_libverdict_la_SOURCES = \
+	agent/verdict/verdict.c
+
+noinst_LTLIBRARIES += agent/task/libtask.la
+agent_task_libtask_la_SOURCES = \
+	agent/task/answer.c \
+	agent/task/other_gpus.c \
+	agent/task/site.c \
+	agent/task/task.c \
+	agent/task/variables.c
+
+noinst_LTLIBRARIES += agent/protocol/libprotocol.la
+agent_protocol_libprotocol_la_SOURCES = \
+	agent/protocol/arrival.c \
+	agent/protocol/messages.c \
+	agent/protocol/node_setup.c
+
+pkglibexec_PROGRAMS += agent/ddp-preflight agent/ddp-watch
+agent_ddp_preflight_SOURCES = agent/main.c
+agent_ddp_preflight_LDADD = $(PRODUCT_LIBS)
+agent_ddp_watch_SOURCES = agent/watch/main.c
+agent_ddp_watch_LDADD = $(PRODUCT_LIBS)

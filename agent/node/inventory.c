@@ -1,0 +1,245 @@
+/* inventory.c - find a node's GPUs and topology, and place its tasks.
+ *
+ * Only CUDA knows which device an entry of CUDA_VISIBLE_DEVICES stands for, so a probe lists them:
+ * the leader's where all tasks see the same GPUs, and each task's own where they do not. */
+#include "agent/node/binding.h"
+#include "agent/node/inventory.h"
+#include "agent/node/setup.h"
+#include "agent/task/other_gpus.h"
+#include "common/base/clock.h"
+#include "gpu_bind/machine.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define TOPOLOGY_SECONDS 20
+
+struct gpus {
+    struct strlist entries, pci, uuids;
+    const char *name;
+    bool foreign;
+    bool part; /* of those that the probes see; each entry is then an ordinal there */
+};
+
+static bool has_own_lists(const struct leader *leader)
+{
+    const char *step_gpus = leader->task->request.grant.step_gpus;
+    for (long i = 0; *step_gpus && i < leader->task->local_count; i++)
+        if (strcmp(leader->tasks[i].hello.gpus, step_gpus) != 0)
+            return true;
+    return false;
+}
+
+/* Where Slurm names none, as under Flags=no_gpu_env, the driver's GPUs may still be the step's. */
+static bool may_have_gpus(const struct request_grant *grant)
+{
+    return *grant->step_gpus || *grant->gpu_ids || grant->free_gpus;
+}
+
+static bool needs_lists(const struct task *task)
+{
+    const struct request *request = &task->request;
+    return task->checks && may_have_gpus(&request->grant) &&
+           (task_checks_gpus(task) || request->options.bind != BIND_NONE);
+}
+
+static void await_lists(struct leader *leader, long count, struct findings *findings)
+{
+    const struct task *task = leader->task;
+    double deadline = clock_awake() + task->timeouts.gpu;
+    for (long i = 0; i < count; i++)
+        leader_ask_for_list(leader, i);
+    for (long i = 0; i < count; i++) {
+        while (!leader->tasks[i].listed && clock_awake() < deadline &&
+               leader_pump(leader, deadline))
+            continue;
+        if (leader->tasks[i].listed)
+            continue;
+        const char *name = task->request.layout.node_name;
+        struct finding *finding = findings_raise(
+            findings, FINDING_DRIVER_HANG, "the CUDA driver on %s did not start within %.0f s",
+            name, task->timeouts.gpu);
+        finding_blame(finding, name);
+        if (!*task->request.grant.step_gpus || !task_checks_gpus(task))
+            finding->severity = SEVERITY_WARNING;
+        return;
+    }
+}
+
+static void describe_gpu(struct gpus *gpus, const struct listed_gpu *gpu)
+{
+    strlist_add(&gpus->pci, gpu->pci);
+    strlist_add(&gpus->uuids, gpu->uuid);
+    gpus->name = !gpus->name || strcmp(gpus->name, gpu->name) == 0 ? gpu->name : "";
+}
+
+/* Adds the GPUs of one CUDA_VISIBLE_DEVICES. A granted one counts even if the driver hides it. */
+static void add_gpus(struct gpus *gpus, const char *visible, const struct gpu_listing *list,
+                     bool granted)
+{
+    static const struct listed_gpu hidden = {.pci = "", .uuid = "", .name = ""};
+    struct strlist entries = {0};
+    strlist_split(&entries, visible, ",");
+    gpus->foreign |= list->foreign;
+    size_t count = gpus->foreign ? 0 : granted ? entries.count : list->count;
+    for (size_t i = 0; i < count; i++) {
+        const struct listed_gpu *gpu = i < list->count ? &list->gpus[i] : &hidden;
+        if (i < entries.count)
+            strlist_add(&gpus->entries, entries.items[i]);
+        else
+            strlist_addf(&gpus->entries, "%zu", i);
+        describe_gpu(gpus, gpu);
+    }
+    strlist_clear(&entries);
+}
+
+/* With neither a list nor a cgroup to set them apart, the driver also shows other jobs' GPUs.
+ * Slurm numbers them in PCI order. False if the driver shows no more than the grant. */
+static bool add_granted_part(struct gpus *gpus, const char *gpu_ids, const struct gpu_listing *list)
+{
+    struct strlist ids = {0};
+    strlist_split(&ids, gpu_ids, ",");
+    gpus->part = ids.count > 0 && list->count > ids.count;
+    for (size_t i = 0; gpus->part && i < list->count; i++) {
+        size_t number = 0;
+        for (size_t k = 0; k < list->count; k++)
+            number += strcmp(list->gpus[k].pci, list->gpus[i].pci) < 0;
+        char *id = must_format("%zu", number);
+        if (strlist_has(&ids, id)) {
+            strlist_addf(&gpus->entries, "%zu", i);
+            describe_gpu(gpus, &list->gpus[i]);
+        }
+        free(id);
+    }
+    strlist_clear(&ids);
+    return gpus->part;
+}
+
+/* Where Slurm grants no GPUs, the program may not want any, so this only warns. */
+static void warn_of_broken_driver(const char *name, const struct gpu_listing *list,
+                                  struct findings *findings)
+{
+    if (!list->broken)
+        return;
+    struct finding *finding =
+        findings_raise(findings, FINDING_NO_DRIVER,
+                       "%s: its GPUs are neither usable nor checked: %s", name, list->error);
+    finding_blame(finding, name);
+    finding->severity = SEVERITY_WARNING;
+}
+
+static void find_gpus(struct leader *leader, bool own_lists, struct place_rank_input *ranks,
+                      struct gpus *gpus, struct findings *findings)
+{
+    const struct task *task = leader->task;
+    bool granted = *task->request.grant.step_gpus;
+    bool remembered = !own_lists && leader->memo.listed;
+    long lists = own_lists ? task->local_count : 1;
+    if (!granted && other_gpus_variable(task)) {
+        gpus->foreign = true;
+        return;
+    }
+    if (needs_lists(task) && !remembered)
+        await_lists(leader, lists, findings);
+    if (!granted)
+        warn_of_broken_driver(task->request.layout.node_name, &leader->tasks[0].list, findings);
+    for (long i = 0; i < lists && may_have_gpus(&task->request.grant); i++) {
+        const struct gpu_listing *list = remembered ? &leader->memo.list : &leader->tasks[i].list;
+        ranks[i].first_gpu = (int)gpus->pci.count;
+        const char *visible = leader->tasks[i].hello.gpus;
+        if (*visible || !add_granted_part(gpus, task->request.grant.gpu_ids, list))
+            add_gpus(gpus, visible, list, granted);
+        ranks[i].gpu_count = (int)gpus->pci.count - ranks[i].first_gpu;
+    }
+    if (!remembered) {
+        leader->memo.list = leader->tasks[0].list;
+        leader->memo.listed = !own_lists && leader->tasks[0].listed;
+    }
+}
+
+struct topology {
+    bool devices;
+    struct machine *machine;
+    char error[256];
+};
+
+static void load_topology(void *data)
+{
+    struct topology *topology = data;
+    topology->machine =
+        machine_load(NULL, topology->devices, topology->error, sizeof(topology->error));
+}
+
+static struct machine *read_topology(struct leader *leader, bool devices, struct findings *findings)
+{
+    const char *name = leader->task->request.layout.node_name;
+    struct topology topology = {devices, .error = "hwloc hangs"};
+    worker_await(worker_start(load_topology, &topology, sizeof(topology)),
+                 fmin(leader->task->timeouts.gpu, TOPOLOGY_SECONDS), &leader->loop, &topology);
+    if (!topology.machine)
+        strlist_add(
+            &findings_raise(findings, FINDING_NO_TOPOLOGY,
+                            "the topology of %s did not load (%s), so its tasks keep their CPUs",
+                            name, topology.error)
+                 ->nodes,
+            name);
+    return topology.machine;
+}
+
+static bool wants_topology(const struct task *task, size_t gpus)
+{
+    return task->checks && !task->request.origin.batch && task->request.options.bind != BIND_NONE &&
+           (task->local_count > 1 || gpus > 0);
+}
+
+struct inventory inventory_take(struct leader *leader)
+{
+    const struct task *task = leader->task;
+    const struct request *request = &task->request;
+    struct findings findings = {0};
+    struct gpus gpus = {0};
+    struct place_rank_input *ranks = must_calloc((size_t)task->local_count, sizeof(*ranks));
+    for (long i = 0; i < task->local_count; i++)
+        ranks[i].cpus = leader->tasks[i].hello.cpus;
+
+    /* Where GPUs are granted, the topology loads while the probes start the driver. */
+    bool own_lists = has_own_lists(leader), granted = *request->grant.step_gpus;
+    struct machine *machine = NULL;
+    if (granted && wants_topology(task, 1))
+        machine = read_topology(leader, true, &findings);
+    find_gpus(leader, own_lists, ranks, &gpus, &findings);
+    if (!granted && wants_topology(task, gpus.pci.count))
+        machine = read_topology(leader, gpus.pci.count > 0, &findings);
+
+    struct inventory inventory =
+        binding_decide(machine, &(struct binding_input){
+                                    .place = {.ranks = ranks,
+                                              .rank_count = (size_t)task->local_count,
+                                              .gpu_pci = (const char *const *)gpus.pci.items,
+                                              .gpu_count = gpus.pci.count,
+                                              .fixed_cpus = request->grant.fixed_cpus,
+                                              .fixed_gpus = own_lists},
+                                    .ranks = task->local_ranks,
+                                    .entries = gpus.entries.items,
+                                    .identities = gpus.uuids.items,
+                                    .mode = request->options.bind,
+                                    .keep_all_visible = request->origin.by_default,
+                                });
+    for (size_t i = 0; gpus.part && gpus.entries.items && i < inventory.slot_count; i++)
+        inventory.slots[i].ordinal =
+            (int)strtol(gpus.entries.items[inventory.slots[i].ordinal], NULL, 10);
+    inventory.gpus = (int)(own_lists ? inventory.slot_count : gpus.pci.count);
+    inventory.gpu_name = must_strdup(gpus.name ? gpus.name : "");
+    inventory.cpus = request->grant.node_cpus;
+    inventory.granted = *request->grant.step_gpus || *request->grant.gpu_ids;
+    inventory.foreign = gpus.foreign;
+    inventory.setup = setup_describe(leader);
+    inventory.findings = findings;
+    machine_destroy(machine);
+    strlist_clear(&gpus.entries);
+    strlist_clear(&gpus.pci);
+    strlist_clear(&gpus.uuids);
+    free(ranks);
+    return inventory;
+}

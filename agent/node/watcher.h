@@ -1,0 +1,13 @@
+/* watcher.h - leave a watcher behind on this node. */
+#ifndef DDP_PREFLIGHT_LEADER_WATCHER_H
+#define DDP_PREFLIGHT_LEADER_WATCHER_H
+
+#include "agent/node/events.h"
+
+/* Takes a port if this node may have to be the watchers' head. */
+void watcher_listen(struct leader *leader);
+
+/* Call it before any task is let go. The step runs whether or not it succeeds. */
+void watcher_start(const struct leader *leader);
+
+#endif

@@ -1,0 +1,55 @@
+/* arrival.h - the roll call's decisions, as pure functions of what is known and of the time.
+ *
+ * A node that is missing may be late, which deserves minutes, or cut off, which does not. The head
+ * finds out by connecting to it. A firewall on the head's own side lets that pass, so a leader that
+ * has the card and cannot connect also leaves a note in PMIx. Only a note counts as evidence: that
+ * PMIx gives no answer means nothing. All times are seconds that have passed. */
+#ifndef DDP_PREFLIGHT_PROTOCOL_ARRIVAL_H
+#define DDP_PREFLIGHT_PROTOCOL_ARRIVAL_H
+
+#include "common/base/options.h"
+
+enum arrival_outcome {
+    ARRIVAL_PENDING,
+    ARRIVAL_COMPLETE,
+    ARRIVAL_UNREACHABLE, /* a node is cut off from rank 0 */
+    ARRIVAL_OVERDUE,
+    ARRIVAL_WRONG_KEY,
+};
+
+struct head_view {
+    size_t nodes, complete; /* the latter have all their tasks */
+    size_t cut_off;         /* nodes that are missing, with evidence that they are cut off */
+    double cut_off_for;     /* the longest of them */
+    double since_start, since_card;
+    bool in_job, has_pmix, kill_on_bad_exit;
+};
+
+/* An action stays true once it is due; the caller takes each only once. */
+struct head_decision {
+    enum arrival_outcome outcome;
+    bool must_kill; /* some task would never hear the verdict */
+    bool test_reach, seek_notes;
+    bool expect_failure; /* a node that cannot reach us may give up, and srun then ends the rest */
+};
+
+struct head_decision arrival_at_head(const struct head_view *view, const struct timeouts *timeouts);
+
+/* That of a leader which has not reached rank 0 yet. */
+struct leader_view {
+    double since_start;
+    double since_card; /* negative without one */
+    double silent_for; /* rank 0's host on the direct route; 0 if it has answered or is not known */
+    int rejections;    /* by a helper with another key */
+    bool host_is_given, port_is_given; /* as under ddp-run */
+};
+
+struct leader_decision {
+    enum arrival_outcome outcome;
+    bool leave_note, expect_failure;
+};
+
+struct leader_decision arrival_at_leader(const struct leader_view *view,
+                                         const struct timeouts *timeouts);
+
+#endif

@@ -1,0 +1,19 @@
+/* variables.h - the variables that one task's program gets. */
+#ifndef DDP_PREFLIGHT_TASK_VARIABLES_H
+#define DDP_PREFLIGHT_TASK_VARIABLES_H
+
+#include "agent/protocol/messages.h"
+#include "agent/task/task.h"
+#include "common/launch/program.h"
+
+/* A pure function: appends NAME=VALUE to `set` and names to `unset`. */
+void variables_decide(const struct task *task, const struct plan *plan, struct strlist *set,
+                      struct strlist *unset);
+
+/* Reads the task's program, for the caller to clear, and notes in `launch` what that shows. */
+struct program variables_read_program(const struct task *task, struct shape_input *launch);
+
+/* The best plan that can be had without the head, for the caller to clear. `card` may be NULL. */
+struct plan variables_guess_plan(const struct task *task, const struct card *card);
+
+#endif

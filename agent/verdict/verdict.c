@@ -1,0 +1,226 @@
+/* verdict.c - how a check turned out, and what follows from it. */
+#include "agent/task/answer.h"
+#include "agent/verdict/verdict.h"
+#include "checks/driver.h"
+#include "common/base/clock.h"
+#include "common/base/hostlist.h"
+#include "common/base/status.h"
+#include "common/base/timing.h"
+#include "common/findings/exclusion.h"
+#include "common/findings/output.h"
+#include "common/findings/policy.h"
+#include "common/findings/print.h"
+#include "common/findings/report_name.h"
+#include "common/findings/srun_note.h"
+#include "common/launch/recovery.h"
+#include "common/launch/reply.h"
+#include "common/slurm/commands.h"
+#include "common/slurm/requeue.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define CONCLUSION_SECONDS 60
+#define NOTED_ERRORS 8
+
+int verdict_status(const struct task *task, const struct verdict *verdict)
+{
+    int status = 0;
+    for (size_t i = 0; i < verdict->report.findings.count && status != STATUS_REFUSED; i++) {
+        enum severity severity = verdict->report.findings.items[i]->severity;
+        if (severity != SEVERITY_WARNING)
+            status = severity == SEVERITY_REFUSAL ? STATUS_REFUSED : STATUS_FAULT;
+    }
+    return task->request.options.on_fail == ON_FAIL_WARN ? 0 : status;
+}
+
+/* A node that lacks the interface cannot say so, if that is why it is cut off. */
+static void mention_interface(const struct task *task, const struct findings *findings)
+{
+    const char *interface = task->request.options.text[OPTION_INTERFACE];
+    bool cut_off = false;
+    for (size_t i = 0; i < findings->count; i++)
+        cut_off |= finding_is(findings->items[i], FINDING_MASTER_UNREACHABLE);
+    if (cut_off && *interface)
+        print_line("  interface=%s is set, so every node needs an address there", interface);
+}
+
+void verdict_settle(const struct task *task, struct verdict *verdict)
+{
+    const struct request *request = &task->request;
+    exclusions_decide(&verdict->report.findings,
+                      (struct exclusion_step){(size_t)request->layout.node_count,
+                                              .known_good = request->origin.by_doctor});
+}
+
+void verdict_announce(const struct task *task, const struct verdict *verdict)
+{
+    const struct findings *findings = &verdict->report.findings;
+    print_expects_spare = verdict_status(task, verdict) && srun_has_spares(task->request.env.items);
+    print_findings(findings);
+    mention_interface(task, findings);
+    if (findings_errors(findings, 0) && verdict_status(task, verdict) == 0)
+        print_line("warning: the program runs all the same, because of %son-fail=warn",
+                   catalogue_flag_prefix());
+    for (size_t i = 0; i < findings->count && i < REPLY_MAX_LOGS; i++) {
+        const struct finding *finding = findings->items[i];
+        answer("log %s: %s: %.900s", finding->severity == SEVERITY_WARNING ? "warning" : "error",
+               finding->kind, finding->message);
+    }
+}
+
+const struct report *verdict_report(const struct task *task, struct verdict *verdict)
+{
+    struct report *report = &verdict->report;
+    for (enum check_level level = 0; level < LEVEL_COUNT; level++) {
+        struct check_result *check = &verdict->checks[level];
+        check->name = checks_level_name(level);
+        if (check->status == CHECK_SKIPPED && !*check->reason)
+            snprintf(check->reason, sizeof(check->reason), "the check ended before this level");
+    }
+    report->checks = verdict->checks;
+    report->check_count = LEVEL_COUNT;
+    report->world_size = task->request.layout.world_size;
+    report->job = task->request.slurm.job;
+    report->step = task->request.slurm.step;
+    report->partition = task_env(task, "SLURM_JOB_PARTITION");
+    report->seconds = clock_awake() - task->started;
+    report_stamp(report);
+    return report;
+}
+
+/* A step that starts again must not replace the report of the one that failed. */
+static void keep_earlier_report(const struct task *task, const char *path)
+{
+    const char *step = task_env(task, EARLIER_STEP_VARIABLE);
+    struct stat file;
+    if (!step || lstat(path, &file) != 0 || !S_ISREG(file.st_mode))
+        return;
+    char *kept = must_format("%s.%s", path, step);
+    rename(path, kept);
+    free(kept);
+}
+
+void verdict_save(const struct task *task, struct verdict *verdict)
+{
+    const struct request *request = &task->request;
+    if (!*request->options.text[OPTION_REPORT])
+        return;
+    char *path = report_name(request, request->layout.node_name, request->layout.node);
+    keep_earlier_report(task, path);
+    int error = report_write(path, verdict_report(task, verdict));
+    char *trouble = text_make_printable(must_format(
+        "the report could not be written to %.700s on %s: %s", path, request->layout.node_name,
+        error == ETIMEDOUT ? "the file system does not answer; use a local folder"
+                           : strerror(error)));
+    if (error && policy_is_discreet())
+        answer("log warning: %s", trouble);
+    else if (error)
+        print_line("warning: %s", trouble);
+    free(trouble);
+    free(path);
+}
+
+/* Those that blame a node come first, so that the cause is among them. */
+static size_t choose_errors(const struct findings *findings, struct finding *chosen[NOTED_ERRORS])
+{
+    size_t count = 0;
+    for (int blames = 1; blames >= 0; blames--)
+        for (size_t i = 0; i < findings->count && count < NOTED_ERRORS; i++)
+            if (findings->items[i]->severity != SEVERITY_WARNING &&
+                (findings->items[i]->exclude.count > 0) == blames)
+                chosen[count++] = findings->items[i];
+    return count;
+}
+
+static void tell_srun(const struct task *task, const struct verdict *verdict,
+                      const struct strlist *blamed)
+{
+    struct finding *errors[NOTED_ERRORS];
+    char *culprits = hostlist_compress(blamed);
+    struct srun_note note = {
+        NOTE_VERDICT,
+        verdict_status(task, verdict),
+        .blamed = culprits,
+        .nodes = task->request.layout.node_list,
+        .checked = task->checks,
+        .complete = verdict->complete,
+        .gpus = verdict->report.gpus_checked > 0,
+        .findings = {errors, choose_errors(&verdict->report.findings, errors)},
+    };
+    srun_note_send(task->request.env.items, &task->key, &note);
+    free(culprits);
+}
+
+static bool misses_a_node(const struct findings *findings)
+{
+    for (size_t i = 0; i < findings->count; i++)
+        if (finding_is(findings->items[i], FINDING_MASTER_UNREACHABLE) ||
+            finding_is(findings->items[i], FINDING_MISSING_TASK) ||
+            finding_is(findings->items[i], FINDING_LOST_TASK))
+            return true;
+    return false;
+}
+
+void verdict_follow_up(const struct task *task, const struct verdict *verdict)
+{
+    const struct findings *findings = &verdict->report.findings;
+    struct strlist blamed = {0};
+    print_blamed_nodes(findings, &blamed);
+    tell_srun(task, verdict, &blamed);
+    if (task->request.options.on_fail == ON_FAIL_REQUEUE &&
+        verdict_status(task, verdict) == STATUS_FAULT)
+        requeue_job(task, &blamed, print_cause(findings));
+    strlist_clear(&blamed);
+    /* It may be dead, and a spare must not wait for Slurm to find that out. The first task to exit
+     * ends this one, so this cannot come later. */
+    if (verdict_status(task, verdict) && misses_a_node(findings) &&
+        srun_has_spares(task->request.env.items)) {
+        output_await(NULL);
+        slurm_end_step(task);
+    }
+}
+
+int verdict_turn(long position)
+{
+    int turn = 0;
+    while ((position /= 2) > 0)
+        turn++;
+    return turn;
+}
+
+struct conclusion {
+    const struct task *task;
+    struct verdict verdict;
+};
+
+static void conclude(void *data)
+{
+    struct conclusion *lone = data;
+    lone->verdict.checks[LEVEL_ROLL_CALL].status = CHECK_FAIL;
+    verdict_settle(lone->task, &lone->verdict);
+    verdict_announce(lone->task, &lone->verdict);
+    verdict_save(lone->task, &lone->verdict);
+    verdict_follow_up(lone->task, &lone->verdict);
+    output_await(NULL);
+    if (verdict_status(lone->task, &lone->verdict) != 0)
+        slurm_end_step(lone->task);
+}
+
+int verdict_alone(const struct task *task, const struct verdict *verdict, double delay, int turn)
+{
+    int status = verdict_status(task, verdict);
+    if (status == 0 && turn > 0)
+        return 0;
+    if (status != 0) {
+        answer("failing");
+        answer_pause(delay + turn * SECONDS(TURN_MS));
+    }
+    struct conclusion lone = {task, *verdict};
+    worker_await(worker_start(conclude, &lone, sizeof(lone)), CONCLUSION_SECONDS, &answer_loop,
+                 NULL);
+    return status;
+}

@@ -1,0 +1,73 @@
+/* waste.c - GPUs that the step holds and does not use. */
+#include "agent/watch/waste.h"
+
+static bool sits_on(const struct task_view *view, const struct sampled_gpu *gpu)
+{
+    for (size_t i = 0; i < gpu->pid_count; i++)
+        if (proc_list_find(&view->processes, gpu->pids[i]))
+            return true;
+    return false;
+}
+
+struct waste waste_measure(const struct gpu_sample *sample, const struct task_view *views,
+                           size_t task_count)
+{
+    struct waste waste = {.sample = sample};
+    const struct sampled_gpu *busy = NULL;
+    bool known = sample->count > 0;
+    for (size_t i = 0; i < sample->count; i++) {
+        const struct sampled_gpu *gpu = &sample->gpus[i];
+        if (gpu->lost)
+            return (struct waste){WASTE_NONE, 0, sample};
+        known &= gpu->pids_known;
+        /* In a container, NVML may hide the processes of a GPU that is at work. */
+        if (gpu->pid_count > 0 || gpu->use > 0) {
+            waste.used++;
+            busy = gpu;
+        }
+    }
+    bool together = waste.used == 1;
+    for (size_t id = 0; together && task_count > 1 && id < task_count; id++)
+        together = sits_on(&views[id], busy);
+    waste.kind = !known                        ? WASTE_UNKNOWN
+                 : waste.used == sample->count ? WASTE_NONE
+                 : !together                   ? WASTE_IDLE
+                 : task_count == 1             ? WASTE_ONE_TASK
+                                               : WASTE_ONE_GPU;
+    return waste;
+}
+
+static struct finding *raise_waste(const struct waste *waste, const struct node *node,
+                                   struct findings *out)
+{
+    size_t gpus = waste->sample->count, idle = gpus - waste->used;
+    if (waste->kind == WASTE_ONE_GPU)
+        return findings_raise(
+            out, FINDING_RANKS_ON_ONE_GPU,
+            "all %zu %ss on %s use the same GPU, and its other %zu ha%s no process",
+            node->orders.task_count, node->noun, node->name, idle, idle > 1 ? "ve" : "s");
+    if (waste->kind == WASTE_IDLE || node->request.origin.by_ddp_run)
+        return findings_raise(out, FINDING_IDLE_GPUS,
+                              "%zu of the step's %zu GPU%s on %s ha%s no process, while others are "
+                              "in use",
+                              idle, gpus, text_plural((long)gpus), node->name,
+                              idle > 1 ? "ve" : "s");
+    struct finding *finding =
+        findings_raise(out, FINDING_ONE_TASK_MANY_GPUS,
+                       "the one task on %s holds %zu GPUs, and uses only one", node->name, gpus);
+    finding_complete_cure(finding, "%zu", gpus);
+    return finding;
+}
+
+void waste_describe(const struct waste *waste, const struct node *node, struct findings *out)
+{
+    if (waste->kind == WASTE_NONE || waste->kind == WASTE_UNKNOWN)
+        return;
+    struct finding *finding = raise_waste(waste, node, out);
+    strlist_add(&finding->nodes, node->name);
+    for (size_t i = 0; i < waste->sample->count; i++) {
+        const struct sampled_gpu *gpu = &waste->sample->gpus[i];
+        if (gpu->pid_count == 0 && gpu->use <= 0)
+            strlist_addf(&finding->gpus, "%s:%s", node->name, gpu->pci);
+    }
+}

@@ -1,0 +1,17 @@
+/* capture.h - run a short command under a deadline, and keep what it prints. */
+#ifndef DDP_COMMON_CAPTURE_H
+#define DDP_COMMON_CAPTURE_H
+
+#include "common/base/process.h"
+
+enum { CAPTURE_NOT_STARTED = -1, CAPTURE_TIMED_OUT = -2 };
+
+struct capture {
+    int status;   /* as a shell would give it, or one of the above */
+    char *output; /* stdout and stderr, or why it did not end; the caller frees it */
+};
+
+/* Sets the spec's descriptors itself, with `input` on stdin. */
+struct capture capture_command(struct process_spec spec, const char *input, double seconds);
+
+#endif

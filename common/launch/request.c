@@ -1,0 +1,180 @@
+/* request.c - the request as bytes: NAME=VALUE records, each ended by a NUL. */
+#include "common/base/process.h"
+#include "common/launch/request.h"
+
+#include <elf.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define MAX_SCRIPT_BYTES (4 << 20)
+#define MAX_NUMBER (1 << 22) /* the kernel's limit for a process ID */
+
+enum field_type { FIELD_TEXT, FIELD_NUMBER, FIELD_FLAG, FIELD_LIST };
+
+static const struct field {
+    const char *name;
+    enum field_type type;
+    size_t offset;
+} fields[] = {
+/* clang-format off */
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): offsetof takes a bare member. */
+#define FIELD(group, name, type) {#name, FIELD_##type, offsetof(struct request, group.name)}
+    /* clang-format on */
+    FIELD(layout, rank, NUMBER),
+    FIELD(layout, world_size, NUMBER),
+    FIELD(layout, node, NUMBER),
+    FIELD(layout, node_count, NUMBER),
+    FIELD(layout, pid, NUMBER),
+    FIELD(layout, local_id, NUMBER),
+    FIELD(layout, local_ranks, TEXT),
+    FIELD(layout, node_name, TEXT),
+    FIELD(layout, node_list, TEXT),
+    FIELD(layout, heterogeneous, FLAG),
+    FIELD(rendezvous, secret, TEXT),
+    FIELD(rendezvous, head_host, TEXT),
+    FIELD(rendezvous, head_port, NUMBER),
+    FIELD(rendezvous, use_pmix, FLAG),
+    FIELD(grant, node_cpus, NUMBER),
+    FIELD(grant, cpus, TEXT),
+    FIELD(origin, container, TEXT),
+    FIELD(grant, step_gpus, TEXT),
+    FIELD(grant, gpu_ids, TEXT),
+    FIELD(grant, free_gpus, FLAG),
+    FIELD(grant, fixed_cpus, FLAG),
+    FIELD(origin, batch, FLAG),
+    FIELD(origin, utility, FLAG),
+    FIELD(origin, by_default, FLAG),
+    FIELD(origin, by_ddp_run, FLAG),
+    FIELD(origin, quiet, FLAG),
+    FIELD(origin, by_doctor, FLAG),
+    FIELD(origin, inside_job, FLAG),
+    FIELD(origin, attached, FLAG),
+    FIELD(slurm, job, TEXT),
+    FIELD(slurm, step, TEXT),
+    FIELD(slurm, slurm_bin, TEXT),
+    FIELD(slurm, memo_path, TEXT),
+    FIELD(slurm, kill_on_bad_exit, FLAG),
+    {"argv", FIELD_LIST, offsetof(struct request, argv)},
+    {"env", FIELD_LIST, offsetof(struct request, env)},
+#undef FIELD
+};
+
+static void put(struct text *out, const char *name, const char *value)
+{
+    text_printf(out, "%s=%s", name, value ? value : "");
+    text_append(out, "", 1);
+}
+
+static void encode_field(const struct field *field, const void *member, struct text *out)
+{
+    if (field->type == FIELD_TEXT) {
+        put(out, field->name, *(const char *const *)member);
+    } else if (field->type == FIELD_LIST) {
+        const struct strlist *list = member;
+        for (size_t i = 0; i < list->count; i++)
+            put(out, field->name, list->items[i]);
+    } else {
+        long number = field->type == FIELD_FLAG ? *(const bool *)member : *(const long *)member;
+        text_printf(out, "%s=%ld", field->name, number);
+        text_append(out, "", 1);
+    }
+}
+
+void request_encode(const struct request *request, struct text *out)
+{
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        encode_field(&fields[i], (const char *)request + fields[i].offset, out);
+    for (enum option_id id = 0; id < OPTION_COUNT; id++) {
+        if (*request->options.text[id]) {
+            text_printf(out, "option=");
+            put(out, option_names(id)->setting, request->options.text[id]);
+        }
+    }
+}
+
+static bool decode_field(const struct field *field, void *member, const char *value)
+{
+    switch (field->type) {
+    case FIELD_TEXT:
+        *(const char **)member = value;
+        return true;
+    case FIELD_LIST:
+        strlist_add(member, value);
+        return true;
+    case FIELD_FLAG:
+        *(bool *)member = strcmp(value, "1") == 0;
+        return true;
+    default:
+        return text_to_long(value, 0, MAX_NUMBER, member);
+    }
+}
+
+static bool decode_record(struct request *request, const char *record)
+{
+    char error[OPTION_ERROR_SIZE];
+    const char *value = text_after(record, "option=");
+    if (value)
+        return options_set_site(&request->options, value, error);
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if ((value = text_after(record, fields[i].name)) && *value == '=')
+            return decode_field(&fields[i], (char *)request + fields[i].offset, value + 1);
+    return false;
+}
+
+bool request_decode(struct request *request, const char *bytes, size_t length)
+{
+    memset(request, 0, sizeof(*request));
+    options_init(&request->options);
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (fields[i].type == FIELD_TEXT)
+            decode_field(&fields[i], (char *)request + fields[i].offset, "");
+    if (length == 0 || length > REQUEST_MAX_BYTES || bytes[length - 1] != '\0')
+        return false;
+    request->storage = memcpy(must_calloc(length, 1), bytes, length);
+    for (size_t at = 0; at < length; at += strlen(request->storage + at) + 1)
+        if (!decode_record(request, request->storage + at))
+            return false;
+    return *request->rendezvous.secret && request->layout.rank < request->layout.world_size &&
+           request->layout.world_size <= REQUEST_MAX_RANKS &&
+           request->layout.node < request->layout.node_count &&
+           request->layout.node_count <= REQUEST_MAX_NODES &&
+           request->layout.local_id < REQUEST_MAX_LOCAL_TASKS &&
+           request->rendezvous.head_port <= 65535;
+}
+
+void request_clear(struct request *request)
+{
+    strlist_clear(&request->argv);
+    strlist_clear(&request->env);
+    free(request->storage);
+    request->storage = NULL;
+}
+
+struct shape_input request_shape_input(const struct request *request)
+{
+    char *const *env = request->env.items;
+    struct shape_input input = {
+        .mode = request->options.env,
+        .batch = request->origin.batch,
+        .utility = request->origin.utility,
+        .holds_gpus =
+            (request->grant.gpu_ids && *request->grant.gpu_ids) || request->grant.free_gpus,
+        .submitit = env_get(env, "SUBMITIT_EXECUTOR") != NULL,
+    };
+    if (request->argv.count == 0)
+        return input;
+    input.command = command_classify(request->argv.items);
+    input.brief = command_is_brief(&input.command);
+
+    char *path = process_find(request->argv.items[0], env_get(env, "PATH"));
+    char *head = path ? text_read_file(path, request->origin.batch ? MAX_SCRIPT_BYTES : 256) : NULL;
+    if (head && input.command.kind == COMMAND_PROGRAM && command_is_shell_script(head))
+        input.command.kind = COMMAND_SHELL;
+    input.compiled = head && text_after(head, ELFMAG) && input.command.kind == COMMAND_PROGRAM &&
+                     input.command.argv == request->argv.items && !input.brief;
+    if (request->origin.batch)
+        input.script = head ? command_scan_script(head) : SCRIPT_STEPS;
+    free(head);
+    free(path);
+    return input;
+}

@@ -1,0 +1,59 @@
+/* shape.c - which variables a step gets, by the shape of its launch. The first row that fits. */
+#include "common/launch/shape.h"
+
+static struct shape checked(unsigned groups, const char *why)
+{
+    return (struct shape){groups, true, why};
+}
+
+static bool holds_several_gpus(const struct shape_input *input)
+{
+    return input->most_tasks == 1 && input->most_gpus > 1;
+}
+
+static struct shape by_mode(const struct shape_input *input)
+{
+    enum env_mode mode = input->mode;
+    if (mode == ENV_NONE)
+        return checked(VARS_DEVICES | (holds_several_gpus(input) ? 0 : VARS_BINDING),
+                       "--ddp-env=none");
+    if (mode == ENV_RANKS)
+        return checked(VARS_BASE | VARS_RANKS, "--ddp-env=ranks");
+    if (mode == ENV_NODE)
+        return checked(VARS_BASE, "--ddp-env=node");
+    return checked(VARS_BASE | VARS_PET, "--ddp-env=torchrun");
+}
+
+static struct shape by_layout(const struct shape_input *input)
+{
+    if (input->submitit)
+        return checked(VARS_NODE, "submitit sets the master and the ranks itself");
+    /* The rest of a script may want the ranks that it would have had without its torchrun. */
+    bool scripted = input->command.kind != COMMAND_TORCHRUN && !holds_several_gpus(input);
+    if (input->bare_torchrun && input->most_tasks == 1)
+        return checked(VARS_BASE | VARS_PET | (scripted ? VARS_RANKS : 0),
+                       "torchrun has no rendezvous flags of its own");
+    if (holds_several_gpus(input))
+        return checked(VARS_BASE, "each node's one task holds several GPUs, so it is not a rank");
+    return checked(VARS_BASE | VARS_RANKS, "each task is a rank");
+}
+
+struct shape shape_decide(const struct shape_input *input)
+{
+    if (input->command.kind == COMMAND_MPI_DAEMON)
+        return (struct shape){0, false, "the tasks are an MPI launcher's daemons"};
+    if (input->interactive)
+        return (struct shape){0, false, "the step is interactive"};
+    if (input->batch)
+        return (struct shape){
+            0, input->script == SCRIPT_PLAIN || input->script == SCRIPT_UTILITY_STEPS,
+            "a batch script is not a rank"};
+    struct shape shape = input->mode == ENV_AUTO ? by_layout(input) : by_mode(input);
+    shape.check = !input->utility || (input->holds_gpus && !input->brief);
+    return shape;
+}
+
+bool shape_is_exempt(struct shape shape)
+{
+    return shape.groups == 0 && !shape.check;
+}

@@ -1,0 +1,18 @@
+noinst_LTLIBRARIES += supervisor/relaunch/librelaunch.la
+supervisor_relaunch_librelaunch_la_SOURCES = \
+	supervisor/relaunch/child.c \
+	supervisor/relaunch/command_line.c \
+	supervisor/relaunch/ending.c \
+	supervisor/relaunch/inbox.c \
+	supervisor/relaunch/job.c \
+	supervisor/relaunch/nodes.c \
+	supervisor/relaunch/pool.c \
+	supervisor/relaunch/postmortem.c \
+	supervisor/relaunch/recover.c \
+	supervisor/relaunch/spares.c \
+	supervisor/relaunch/srun.c \
+	supervisor/relaunch/start.c
+
+pkglibexec_PROGRAMS += supervisor/ddp-relaunch
+supervisor_ddp_relaunch_SOURCES = supervisor/relaunch/main.c
+supervisor_ddp_relaunch_LDADD = $(PRODUCT_LIBS)

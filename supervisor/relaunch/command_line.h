@@ -1,0 +1,26 @@
+/* command_line.h - read and change srun's command line. Pure functions. */
+#ifndef DDP_TOOLS_RELAUNCH_COMMAND_LINE_H
+#define DDP_TOOLS_RELAUNCH_COMMAND_LINE_H
+
+#include "common/base/strlist.h"
+
+/* Puts a flag after all of srun's others, where it outranks them. */
+void command_line_add(struct strlist *words, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Slurm does not take --relative together with --exclude. */
+void command_line_drop_relative(struct strlist *words);
+
+/* The same step with `true` for its program, in the same container and with env's variables, and
+ * without flags that act on the user's files. `as_script` has a shell run it. */
+void command_line_only_check(struct strlist *words, bool as_script);
+
+/* How many nodes the step takes of a job's `working`; more if it asks for more. */
+long command_line_node_count(const struct strlist *words, char *const *env, long working);
+
+/* Where `text` has the host's name or address as a whole word, or NULL. */
+const char *command_line_find_host(const char *text, const char *host);
+
+/* Whether the program is given that host as a place to connect to, as in --master_addr=n1. */
+bool command_line_dials(const struct strlist *words, const char *host);
+
+#endif

@@ -1,0 +1,27 @@
+/* main.c - ddp-relaunch, which takes srun's place to put spares to work and to check the nodes of a
+ * failed step. Its arguments are srun's whole command line; common/launch/recovery.h has the rest.
+ */
+#include "common/base/debug.h"
+#include "common/base/status.h"
+#include "common/findings/output.h"
+#include "common/findings/print.h"
+#include "supervisor/relaunch/child.h"
+#include "supervisor/relaunch/recover.h"
+#include "supervisor/relaunch/start.h"
+
+#include <sodium.h>
+
+int main(int argc, char **argv)
+{
+    static struct srun srun;
+    if (argc < 2 || sodium_init() < 0 || !srun_init(&srun, argv + 1)) {
+        print_line("ddp-relaunch " PACKAGE_VERSION " is started by the plugin");
+        return STATUS_REFUSED;
+    }
+    child_hold_signals();
+    output_never_block();
+    debug_start(&srun.task.request.options, NULL, -1);
+    if (!srun.ended)
+        start_first(&srun);
+    output_exit(srun.inbox < 0 ? start_refused(&srun) : recover(&srun));
+}

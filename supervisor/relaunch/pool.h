@@ -1,0 +1,36 @@
+/* pool.h - which of a job's nodes work, stand by or are bad. Pure functions.
+ *
+ * It all follows from the list of bad nodes, so every srun that has the list has the same view. */
+#ifndef DDP_TOOLS_RELAUNCH_POOL_H
+#define DDP_TOOLS_RELAUNCH_POOL_H
+
+#include "common/base/strlist.h"
+
+struct pool {
+    struct strlist all;     /* as the job began, with the spares last */
+    struct strlist working; /* a spare takes the very place of the node that it replaces */
+    struct strlist spares;
+    struct strlist bad, heirs; /* in the order of failure; a bad spare's heir is "" */
+};
+
+/* From JOB_NODES_VARIABLE. False if it is malformed; clear the pool in either case. */
+bool pool_init(struct pool *pool, const char *job_nodes);
+void pool_clear(struct pool *pool);
+
+/* Takes a node out, and gives its place to the first spare. False if it needs one and none is left.
+ * A node that is out already, or was never in, changes nothing. */
+bool pool_drop(struct pool *pool, const char *node);
+
+/* The node that now does this one's work; itself if it was never replaced. */
+const char *pool_heir(const struct pool *pool, const char *node);
+
+/* Appends the `count` of `nodes` that `busy` lists least often. Idle nodes go in order, as with
+ * Slurm; among equally busy ones the choice starts at `seed`. */
+void pool_choose(const struct strlist *nodes, const struct strlist *busy, size_t count, size_t seed,
+                 struct strlist *chosen);
+
+/* Appends those of `nodes` that are in `others`, or are not. */
+void nodes_within(const struct strlist *nodes, const struct strlist *others, struct strlist *out);
+void nodes_without(const struct strlist *nodes, const struct strlist *others, struct strlist *out);
+
+#endif

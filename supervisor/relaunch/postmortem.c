@@ -1,0 +1,165 @@
+/* postmortem.c - check the nodes of a step that has ended. */
+#include "common/base/clock.h"
+#include "common/base/hostlist.h"
+#include "common/base/status.h"
+#include "common/launch/program.h"
+#include "common/launch/recovery.h"
+#include "common/launch/srun_args.h"
+#include "common/net/net.h"
+#include "supervisor/relaunch/child.h"
+#include "supervisor/relaunch/command_line.h"
+#include "supervisor/relaunch/inbox.h"
+#include "supervisor/relaunch/nodes.h"
+#include "supervisor/relaunch/postmortem.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define RESOURCE_SECONDS 30 /* another step may have taken them meanwhile */
+#define EXIT_SECONDS 10
+#define GPU_PHASES 6
+
+enum { WITNESSES = 2, MOST_OUTPUT = 1 << 20 };
+
+static void blame(struct findings *findings, const struct strlist *nodes, const char *evidence)
+{
+    if (!nodes->count)
+        return;
+    char *list = hostlist_compress(nodes);
+    struct finding *finding = findings_raise(findings, FINDING_NODE_DEAD, "%s %s dead: %s", list,
+                                             nodes->count == 1 ? "is" : "are", evidence);
+    for (size_t i = 0; i < nodes->count; i++)
+        finding_blame(finding, nodes->items[i]);
+    free(list);
+}
+
+/* Unless another host answers, it may be this one that is cut off. */
+static void find_unanswering(const struct srun *srun, const struct job *job,
+                             const struct strlist *nodes, const char *silent, struct strlist *dead)
+{
+    struct strlist called = {0}, others = {0}, suspects = {0};
+    nodes_within(nodes, &job->nodes, &called);
+    nodes_without(&job->nodes, nodes, &others);
+    for (size_t i = 0; i < others.count && i < WITNESSES; i++)
+        strlist_add(&called, others.items[others.count - 1 - i]);
+    struct roll roll = nodes_call(&srun->task, &called, srun->task.timeouts.silence);
+    hostlist_expand(silent ? silent : "", &suspects);
+    nodes_within(&roll.mute, &suspects, &roll.dead);
+    if (roll.witnesses > 0)
+        nodes_within(nodes, &roll.dead, dead);
+    roll_clear(&roll);
+    strlist_clear(&called);
+    strlist_clear(&others);
+    strlist_clear(&suspects);
+}
+
+struct srun_note postmortem_seek_dead(const struct srun *srun, const struct job *job,
+                                      const struct strlist *nodes, const char *silent)
+{
+    struct srun_note verdict = {0};
+    struct strlist given_up = {0}, dead = {0};
+    nodes_without(nodes, &job->nodes, &given_up);
+    blame(&verdict.findings, &given_up, "Slurm has given it up");
+    find_unanswering(srun, job, nodes, silent, &dead);
+    blame(&verdict.findings, &dead, "its slurmd does not answer, while other nodes' do");
+    strlist_add_all(&dead, &given_up);
+    if (dead.count)
+        verdict = (struct srun_note){NOTE_VERDICT, STATUS_FAULT, .blamed = hostlist_compress(&dead),
+                                     .findings = verdict.findings};
+    strlist_clear(&given_up);
+    strlist_clear(&dead);
+    return verdict;
+}
+
+/* The report must not replace that of the step itself. */
+static void add_report(struct strlist *words, const char *pattern)
+{
+    if (*pattern && !strstr(pattern, "%s") && !text_after(pattern, "/dev/std"))
+        command_line_add(words, "--ddp-report=%s%s", pattern, ".%s");
+}
+
+/* Whether the check may have passed only because the step's script could still mend its variables.
+ * What failed then must not count as a new fault now. */
+static bool relied_on_script(const struct srun *srun, bool partial)
+{
+    if (!partial && !env_get(srun->env.items, "NCCL_SOCKET_IFNAME"))
+        return false;
+    char *const *command = srun_args_scan(srun->words.items).command;
+    struct program program = program_read(command, srun->env.items, 1);
+    program_clear(&program);
+    return program.sets_up;
+}
+
+/* The step's own flags and variables give it the same GPUs, libraries and container. */
+static struct srun checking_srun(const struct srun *srun, const struct job *job,
+                                 const struct strlist *nodes, bool partial, const char *secret)
+{
+    const struct options *options = &srun->task.request.options;
+    struct srun check = {0};
+    struct net_address own = {.length = sizeof(own.v6)};
+    getsockname(srun->inbox, &own.any, &own.length);
+    strlist_add_all(&check.words, &srun->words);
+    command_line_only_check(&check.words, relied_on_script(srun, partial));
+    srun_confine(&check, nodes, &job->nodes);
+    command_line_add(&check.words, "--immediate=%d", RESOURCE_SECONDS);
+    command_line_add(&check.words, "--ddp=on");
+    command_line_add(&check.words, "--ddp-watch=off");
+    command_line_add(&check.words, "--ddp-on-fail=abort");
+    if (options->check == CHECKS_OFF)
+        command_line_add(&check.words, "--ddp-check=auto");
+    add_report(&check.words, options->text[OPTION_REPORT]);
+
+    strlist_add_all(&check.env, &srun->env);
+    env_set(&check.env, RELAUNCH_NODES, "");
+    env_set(&check.env, RELAUNCH_KEY, secret);
+    strlist_addf(&check.env, RELAUNCH_PORT "=%d", ntohs(own.v4.sin_port));
+    return check;
+}
+
+static char *last_line(int fd)
+{
+    struct text output = {0};
+    struct strlist lines = {0};
+    if (lseek(fd, 0, SEEK_SET) == 0)
+        text_read_fd(fd, MOST_OUTPUT, &output);
+    strlist_split(&lines, output.data, "\n");
+    char *line = must_format("%.300s", lines.count ? lines.items[lines.count - 1] : "no answer");
+    strlist_clear(&lines);
+    free(output.data);
+    return line;
+}
+
+struct srun_note postmortem_check(const struct srun *srun, const struct job *job,
+                                  const struct strlist *nodes, bool partial, char **trouble)
+{
+    unsigned char random[KEY_BYTES];
+    char secret[2 * KEY_BYTES + 1];
+    randombytes_buf(random, sizeof(random));
+    struct key key = key_from_secret(sodium_bin2hex(secret, sizeof(secret), random, KEY_BYTES));
+    struct srun check = checking_srun(srun, job, nodes, partial, secret);
+    free(check.words.items[0]);
+    check.words.items[0] = must_strdup(srun->path);
+
+    int output = memfd_create("ddp-output", MFD_CLOEXEC);
+    pid_t child = process_start(&(struct process_spec){.argv = check.words.items,
+                                                       .env = check.env.items,
+                                                       .fds = {PROCESS_DEV_NULL, output, output},
+                                                       .fd_count = 3});
+    const struct timeouts *timeouts = &srun->task.timeouts;
+    double deadline =
+        clock_awake() + RESOURCE_SECONDS + timeouts->arrival + GPU_PHASES * timeouts->gpu;
+    struct notes notes = {0};
+    while (child > 0 && !notes.verdict.kind && clock_awake() < deadline &&
+           child_await_input(child, srun->inbox, deadline))
+        inbox_read(srun->inbox, &key, &notes);
+    if (child > 0)
+        child_end(child, EXIT_SECONDS);
+    if (!notes.verdict.kind)
+        *trouble = last_line(output);
+    close(output);
+    strlist_clear(&check.words);
+    strlist_clear(&check.env);
+    return notes.verdict;
+}

@@ -1,0 +1,117 @@
+/* srun.c - the srun whose place the relauncher has taken. */
+#include "common/base/debug.h"
+#include "common/base/hostlist.h"
+#include "common/base/status.h"
+#include "common/findings/output.h"
+#include "common/findings/print.h"
+#include "common/launch/handover.h"
+#include "common/launch/recovery.h"
+#include "supervisor/relaunch/child.h"
+#include "supervisor/relaunch/command_line.h"
+#include "supervisor/relaunch/pool.h"
+#include "supervisor/relaunch/srun.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static const char *text_in(const char *name)
+{
+    const char *text = getenv(name);
+    return text ? text : "";
+}
+
+static void read_options(struct options *options)
+{
+    options_init(options);
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
+        char name[64], error[OPTION_ERROR_SIZE];
+        snprintf(name, sizeof(name), HANDOVER_OPTION, id);
+        if (*text_in(name))
+            options_set(options, id, text_in(name), name, error);
+    }
+}
+
+static void describe_task(struct srun *srun)
+{
+    static char folder[PATH_MAX];
+    struct request *request = &srun->task.request;
+    const char *slash = strrchr(srun->path, '/');
+    snprintf(folder, sizeof(folder), "%.*s", slash ? (int)(slash - srun->path) : 0, srun->path);
+    request->slurm.slurm_bin = folder;
+    request->slurm.job = srun->args.job_id ? srun->args.job_id : text_in("SLURM_JOB_ID");
+    /* The user's defaults for squeue could hide the job's steps. */
+    for (size_t i = 0; i < srun->env.count; i++)
+        if (!text_after(srun->env.items[i], "SQUEUE_") &&
+            !(srun->args.job_id && text_after(srun->env.items[i], "SLURM_ARRAY_")))
+            strlist_add(&request->env, srun->env.items[i]);
+    read_options(&request->options);
+    srun->task.timeouts = options_timeouts(&request->options);
+    srun->task.key = key_from_secret(text_in(HANDOVER_KEY));
+}
+
+bool srun_init(struct srun *srun, char **argv)
+{
+    *srun = (struct srun){.path = getenv(RELAUNCH_SRUN), .ended = getenv(RELAUNCH_STATUS)};
+    if (!srun->path || !*argv)
+        return false;
+    srun->args = srun_args_scan(argv);
+    for (; *argv; argv++)
+        strlist_add(&srun->words, *argv);
+    for (char **entry = environ; *entry; entry++)
+        if (!text_after(*entry, HANDOVER_PREFIX))
+            strlist_add(&srun->env, *entry);
+    describe_task(srun);
+    hostlist_expand(text_in(RELAUNCH_NODES), &srun->nodes);
+    strlist_split(&srun->bad, getenv(RELAUNCH_BAD), ",");
+    srun->starts = env_number(environ, RELAUNCH_STARTS, INT_MAX, 0);
+    srun->last = getenv(RELAUNCH_LAST);
+    srun->status = (int)env_number(environ, RELAUNCH_STATUS, INT_MAX, 0);
+    srun->step = env_number(environ, RELAUNCH_STEP, INT_MAX,
+                            env_number(environ, RELAUNCH_EARLIER, INT_MAX, -1));
+    srun->seconds = env_number(environ, RELAUNCH_SECONDS, INT_MAX, 0);
+    srun->facts = (unsigned)env_number(environ, HANDOVER_FACTS, INT_MAX, 0);
+    srun->inbox = (int)env_number(environ, RELAUNCH_INBOX, INT_MAX, -1);
+    fcntl(srun->inbox, F_SETFD, FD_CLOEXEC);
+    return true;
+}
+
+/* Only --exclude holds a step to some nodes and leaves its size to the user's flags. */
+void srun_confine(struct srun *srun, const struct strlist *nodes, const struct strlist *all)
+{
+    struct strlist others = {0};
+    nodes_without(all, nodes, &others);
+    char *list = hostlist_compress(&others);
+    if (*list) {
+        command_line_drop_relative(&srun->words);
+        command_line_add(&srun->words, "--exclude=%s", list);
+    }
+    free(list);
+    strlist_clear(&others);
+}
+
+void srun_exec(struct srun *srun)
+{
+    char *nodes = hostlist_compress(&srun->nodes), *bad = strlist_join(&srun->bad, ",");
+    strlist_addf(&srun->env, RELAUNCH_NODES "=%s", nodes);
+    strlist_addf(&srun->env, RELAUNCH_BAD "=%s", bad);
+    strlist_addf(&srun->env, RELAUNCH_STARTS "=%ld", srun->starts);
+    if (srun->last)
+        env_set(&srun->env, RELAUNCH_LAST, "1");
+    if (srun->step >= 0) {
+        strlist_addf(&srun->env, RELAUNCH_EARLIER "=%ld", srun->step);
+        command_line_add(&srun->words, "--open-mode=append");
+    }
+    debug_log("starting %s on %s, without the bad nodes [%s]", srun->path, nodes, bad);
+    free(nodes);
+    free(bad);
+    output_await(NULL);
+    child_release_signals();
+    execve(srun->path, srun->words.items, srun->env.items);
+    print_line("error: %s cannot start: %s", srun->path, strerror(errno));
+    output_exit(srun->status ? srun->status : STATUS_REFUSED);
+}

@@ -1,0 +1,33 @@
+/* srun.h - the srun whose place the relauncher has taken. */
+#ifndef DDP_TOOLS_RELAUNCH_SRUN_H
+#define DDP_TOOLS_RELAUNCH_SRUN_H
+
+#include "agent/task/task.h"
+#include "common/launch/srun_args.h"
+
+struct srun {
+    const char *path;
+    struct strlist words, env; /* the latter without the handover */
+    struct srun_args args;     /* of the words as they came */
+    struct task task;          /* the step's options and key, and what Slurm's commands need */
+    struct strlist nodes;      /* that the step could use; none if the job has no spares */
+    struct strlist bad;
+    long starts;
+    bool last;
+    /* If its step has ended: */
+    bool ended;
+    int status, inbox;
+    long step, seconds;
+    unsigned facts;
+};
+
+/* From the handover in the environment. False if there is none. */
+bool srun_init(struct srun *srun, char **argv);
+
+/* Changes the command line so that the step runs on `nodes`, of the job's `all`. */
+void srun_confine(struct srun *srun, const struct strlist *nodes, const struct strlist *all);
+
+/* Becomes srun again. */
+_Noreturn void srun_exec(struct srun *srun);
+
+#endif

@@ -1,0 +1,266 @@
+/* start.c - start a step of a job that has spares, on the nodes that work.
+ *
+ * srun takes the first nodes that --exclude leaves, whether or not other steps run there. So for a
+ * step on a part of the job, the nodes are chosen here. */
+#include "common/base/clock.h"
+#include "common/base/hostlist.h"
+#include "common/base/status.h"
+#include "common/findings/output.h"
+#include "common/findings/print.h"
+#include "common/launch/recovery.h"
+#include "supervisor/relaunch/child.h"
+#include "supervisor/relaunch/command_line.h"
+#include "supervisor/relaunch/nodes.h"
+#include "supervisor/relaunch/spares.h"
+#include "supervisor/relaunch/start.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define TURN_SECONDS 3 /* the srun ahead may be waiting for resources */
+#define TURN_POLL_SECONDS 0.02
+#define BAD_NODE_SECONDS 1
+
+static bool has_node_file(const struct srun *srun)
+{
+    const struct srun_args *args = &srun->args;
+    return args->nodefile || (args->nodelist && strchr(args->nodelist, '/')) ||
+           (args->exclude && strchr(args->exclude, '/')) ||
+           env_get(srun->env.items, "SLURM_HOSTFILE");
+}
+
+static bool lists(const char *list, const char *node)
+{
+    struct strlist nodes = {0};
+    bool found = list && hostlist_expand(list, &nodes) && strlist_has(&nodes, node);
+    strlist_clear(&nodes);
+    return found;
+}
+
+const char *start_needs_node(const struct srun *srun, const char *node)
+{
+    if (has_node_file(srun))
+        return "the step takes its nodes from a file; use --nodes and --relative in its place";
+    if (lists(srun->args.nodelist, node))
+        return "the step asks for it with --nodelist; use --nodes and --relative in its place";
+    struct strlist aliases = {0};
+    bool dials = false;
+    nodes_aliases(&srun->task, node, &aliases);
+    for (size_t i = 0; i < aliases.count; i++)
+        dials |= command_line_dials(&srun->words, aliases.items[i]);
+    strlist_clear(&aliases);
+    return dials ? "the command line names it as an address; leave that out, or have each task "
+                   "read $MASTER_ADDR"
+                 : NULL;
+}
+
+/* A script reads its node list once, so the MASTER_ADDR that it exports may be a bad node's. */
+static void move_master(struct srun *srun, const struct pool *pool)
+{
+    struct strlist ordered = {0}, old = {0}, new = {0};
+    const char *master = env_get(srun->env.items, "MASTER_ADDR");
+    nodes_within(&pool->all, &srun->nodes, &ordered);
+    for (size_t i = 0; master && ordered.count && i < pool->bad.count; i++) {
+        strlist_clear(&old);
+        if (!strlist_has(&srun->nodes, pool->bad.items[i]))
+            nodes_aliases(&srun->task, pool->bad.items[i], &old);
+        size_t kind = 0;
+        while (kind < old.count && command_line_find_host(master, old.items[kind]) != master)
+            kind++;
+        if (kind == old.count)
+            continue;
+        nodes_aliases(&srun->task, ordered.items[0], &new);
+        char *moved = must_format("%s%s", new.items[kind < new.count ? kind : new.count - 1],
+                                  master + strlen(old.items[kind]));
+        env_set(&srun->env, "MASTER_ADDR", moved);
+        free(moved);
+        master = NULL;
+    }
+    strlist_clear(&ordered);
+    strlist_clear(&old);
+    strlist_clear(&new);
+}
+
+/* A step that was on a dead node keeps its CPUs and GPUs on all its nodes, until Slurm gives that
+ * node up. */
+static bool dead_step_lingers(const struct srun *srun, const struct job *job)
+{
+    struct strlist kept = {0}, busy = {0}, suspects = {0};
+    nodes_within(&job->pool.bad, &job->nodes, &kept);
+    if (kept.count)
+        job_busy_nodes(srun, &busy);
+    nodes_within(&kept, &busy, &suspects);
+    struct roll roll = nodes_call(&srun->task, &suspects, BAD_NODE_SECONDS);
+    bool lingers = roll.dead.count || roll.mute.count;
+    roll_clear(&roll);
+    strlist_clear(&kept);
+    strlist_clear(&busy);
+    strlist_clear(&suspects);
+    return lingers;
+}
+
+/* The job as the tasks see it has the working nodes, and any other that the step was made to use.
+ */
+static void show_nodes(struct srun *srun, const struct pool *pool)
+{
+    struct strlist nodes = {0}, displaced = {0};
+    for (size_t i = 0; i < pool->bad.count; i++)
+        if (strlist_has(&srun->nodes, pool->bad.items[i]))
+            strlist_add(&displaced, pool_heir(pool, pool->bad.items[i]));
+    nodes_without(&pool->working, &displaced, &nodes);
+    strlist_add_all(&nodes, &srun->nodes);
+    char *list = hostlist_compress(&nodes);
+    env_set(&srun->env, "SLURM_JOB_NODELIST", list);
+    env_set(&srun->env, "SLURM_NODELIST", list);
+    free(list);
+    strlist_clear(&nodes);
+    strlist_clear(&displaced);
+}
+
+static _Noreturn void start(struct srun *srun, const struct job *job)
+{
+    if (srun->nodes.count) {
+        srun_confine(srun, &srun->nodes, &job->pool.all);
+        show_nodes(srun, &job->pool);
+        move_master(srun, &job->pool);
+    }
+    /* As a variable it does not clash with the user's --exclusive. */
+    if (dead_step_lingers(srun, job))
+        env_set(&srun->env, "SLURM_OVERLAP", "1");
+    if (child_pending_signal())
+        output_exit(srun->status ? srun->status : 128 + child_pending_signal());
+    srun_exec(srun);
+}
+
+void start_again(struct srun *srun, const struct job *job)
+{
+    for (size_t i = 0; i < srun->nodes.count; i++) {
+        const char *node = srun->nodes.items[i], *heir = pool_heir(&job->pool, node);
+        if (heir != node && !start_needs_node(srun, node)) {
+            free(srun->nodes.items[i]);
+            srun->nodes.items[i] = must_strdup(heir);
+        }
+    }
+    start(srun, job);
+}
+
+static void replace_given_up(struct srun *srun, struct job *job)
+{
+    struct strlist lost = {0};
+    nodes_without(&job->pool.working, &job->nodes, &lost);
+    char *why_not =
+        job->runs && lost.count ? spares_take(srun, job, &lost, "Slurm has found it dead") : NULL;
+    if (why_not) {
+        char *list = hostlist_compress(&lost);
+        print_line("warning: %s is dead, and no spare can take its place: %s", list, why_not);
+        free(list);
+    }
+    free(why_not);
+    strlist_clear(&lost);
+}
+
+int start_refused(struct srun *srun)
+{
+    static struct job job;
+    struct strlist lost = {0};
+    job_load(&job, srun);
+    nodes_without(&srun->nodes, &job.nodes, &lost);
+    bool cured = job.runs && lost.count;
+    if (cured)
+        replace_given_up(srun, &job);
+    for (size_t i = 0; cured && i < lost.count; i++)
+        cured = pool_heir(&job.pool, lost.items[i]) != lost.items[i] &&
+                !start_needs_node(srun, lost.items[i]);
+    strlist_clear(&lost);
+    if (cured)
+        start_again(srun, &job);
+    return srun->status;
+}
+
+/* The working nodes in their places, but with a bad one wherever the step needs that very node. */
+static void list_candidates(const struct srun *srun, const struct job *job, struct strlist *nodes)
+{
+    const struct pool *pool = &job->pool;
+    struct strlist places = {0}, unusable = {0};
+    strlist_add_all(&places, &pool->working);
+    for (size_t i = 0; i < pool->bad.count; i++) {
+        const char *bad = pool->bad.items[i], *need = start_needs_node(srun, bad);
+        if (need)
+            print_line("warning: %s was found bad, and cannot be left out: %s", bad, need);
+        for (size_t k = 0; need && k < places.count; k++) {
+            if (strcmp(places.items[k], pool_heir(pool, bad)) == 0) {
+                free(places.items[k]);
+                places.items[k] = must_strdup(bad);
+            }
+        }
+    }
+    hostlist_expand(srun->args.exclude ? srun->args.exclude : "", &unusable);
+    if (job->runs)
+        nodes_without(&places, &job->nodes, &unusable);
+    nodes_without(&places, &unusable, nodes);
+    strlist_clear(&places);
+    strlist_clear(&unusable);
+}
+
+/* sruns that start at once on one host must see each other's steps. Any process may lock a byte of
+ * /dev/null, so there is one for each job, and no file to leave. */
+static void await_turn(struct srun *srun)
+{
+    int fd = open("/dev/null", O_WRONLY); /* for srun to inherit */
+    struct flock byte = {
+        .l_type = F_WRLCK, .l_start = strtol(srun->task.request.slurm.job, NULL, 10), .l_len = 1};
+    double deadline = clock_awake() + TURN_SECONDS;
+    while (fd >= 0 && fcntl(fd, F_OFD_SETLK, &byte) != 0 && clock_awake() < deadline)
+        clock_sleep(TURN_POLL_SECONDS);
+    strlist_addf(&srun->env, RELAUNCH_TURN "=%d", fd);
+}
+
+static void choose_nodes(struct srun *srun, const struct strlist *candidates, size_t count)
+{
+    struct strlist others = {0};
+    long first;
+    if (srun->args.nodelist) {
+        hostlist_expand(srun->args.nodelist, &others);
+        strlist_add_all(&srun->nodes, &others);
+        nodes_without(candidates, &others, &srun->nodes);
+    } else if (text_to_long(srun->args.relative, 0, (long)(candidates->count - count), &first)) {
+        strlist_add_all(&srun->nodes, &(struct strlist){candidates->items + first, count});
+    } else if (srun->args.relative) {
+        print_line("error: --relative=%s leads beyond the job's %zu nodes, which are all but its "
+                   "spares",
+                   srun->args.relative, candidates->count);
+        output_exit(STATUS_REFUSED);
+    } else {
+        if (count < candidates->count) {
+            await_turn(srun);
+            job_busy_nodes(srun, &others);
+        }
+        pool_choose(candidates, &others, count, (size_t)getpid(), &srun->nodes);
+    }
+    strlist_clear(&others);
+}
+
+void start_first(struct srun *srun)
+{
+    static struct job job;
+    struct strlist candidates = {0};
+    job_load(&job, srun);
+    replace_given_up(srun, &job);
+    if (!job.pool.all.count || has_node_file(srun))
+        start(srun, &job);
+    list_candidates(srun, &job, &candidates);
+    long usable = (long)candidates.count;
+    long count = command_line_node_count(&srun->words, srun->env.items, usable);
+    if (count > usable && !srun->args.nodelist) {
+        print_line("error: the step asks for %ld nodes, and the job has %ld to run it on", count,
+                   usable);
+        print_line("  spares, dead nodes and those of --exclude do not count; ask for fewer with "
+                   "--nodes");
+        output_exit(job.nodes.count < job.pool.all.count ? STATUS_FAULT : STATUS_REFUSED);
+    }
+    choose_nodes(srun, &candidates, (size_t)count);
+    strlist_clear(&candidates);
+    start(srun, &job);
+}
