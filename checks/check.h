@@ -1,6 +1,5 @@
 /* check.h - what a level of the check is given, and what it leaves behind. */
-#ifndef DDP_CHECKS_CHECK_H
-#define DDP_CHECKS_CHECK_H
+#pragma once
 
 #include "common/findings/report.h"
 
@@ -71,5 +70,3 @@ struct check {
 #define LEVEL(id, name, need, function) void function(struct check *check);
 #include "checks/levels.def"
 #undef LEVEL
-
-#endif

@@ -1,6 +1,5 @@
 /* driver.h - run, time, skip or reuse the levels of levels.def. */
-#ifndef DDP_CHECKS_DRIVER_H
-#define DDP_CHECKS_DRIVER_H
+#pragma once
 
 #include "checks/check.h"
 
@@ -15,5 +14,3 @@ void checks_run(struct check *check, struct check_result results[LEVEL_COUNT]);
 
 /* In place of checks_run(), takes over those `levels` from an earlier `step`. */
 void checks_reuse(unsigned levels, const char *step, struct check_result results[LEVEL_COUNT]);
-
-#endif

@@ -1,6 +1,5 @@
 /* remainder.h - the nodes that the check goes on with, once some have dropped out. */
-#ifndef DDP_CHECKS_REMAINDER_H
-#define DDP_CHECKS_REMAINDER_H
+#pragma once
 
 #include "checks/gpu/levels.h"
 #include "checks/host/level.h"
@@ -30,5 +29,3 @@ bool remainder_of_gpus(const struct gpu_levels *whole, const struct strlist *wit
 
 /* Frees the arrays of nodes, slots and names. */
 void remainder_clear(struct host_level *network, struct gpu_levels *gpus);
-
-#endif

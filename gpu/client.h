@@ -1,6 +1,5 @@
 /* client.h - run ddp-gpu-probe as a child and talk to it, without blocking. */
-#ifndef DDP_PROBE_CLIENT_H
-#define DDP_PROBE_CLIENT_H
+#pragma once
 
 #include "common/base/process.h"
 #include "gpu/protocol.h"
@@ -35,5 +34,3 @@ bool probe_client_receive(struct probe_client *probe, struct probe_reply *reply)
 
 /* Ends the probe, by force if need be. False if it is stuck in the kernel. Safe on NULL. */
 bool probe_client_stop(struct probe_client *probe);
-
-#endif

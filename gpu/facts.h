@@ -1,6 +1,5 @@
 /* facts.h - what a probe finds out about its GPUs, its node and its NCCL. It judges none of it. */
-#ifndef DDP_PROBE_FACTS_H
-#define DDP_PROBE_FACTS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -79,5 +78,3 @@ struct nccl_facts {
     bool more;                  /* the search has others after it */
     bool scalable;              /* a communicator may have several IDs */
 };
-
-#endif

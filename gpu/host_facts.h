@@ -1,6 +1,5 @@
 /* host_facts.h - what the node offers NCCL, as the program will find it. */
-#ifndef DDP_PROBE_HOST_FACTS_H
-#define DDP_PROBE_HOST_FACTS_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "gpu/facts.h"
@@ -18,5 +17,3 @@ void host_facts_rdma_failures(struct strlist *seen, struct strlist *failures);
 
 /* The node has no NVIDIA GPU, and has another vendor's. */
 bool host_facts_foreign_gpus(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* listing.h - the GPUs that the driver shows, learnt without opening any. */
-#ifndef DDP_PROBE_LISTING_H
-#define DDP_PROBE_LISTING_H
+#pragma once
 
 #include "gpu/client.h"
 
@@ -18,5 +17,3 @@ struct listing_order {
 /* Asks a probe of its own, which has this process's environment. Unless the outcome is
  * PROBE_ANSWERED, the reply's error can follow "the probe". The caller clears the reply. */
 struct probe_reply listing_take(const struct listing_order *order);
-
-#endif

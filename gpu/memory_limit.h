@@ -1,6 +1,5 @@
 /* memory_limit.h - the probe and the limit on the job's memory. */
-#ifndef DDP_PROBE_MEMORY_LIMIT_H
-#define DDP_PROBE_MEMORY_LIMIT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -11,5 +10,3 @@ bool memory_limit_await(int socket);
 /* How many processes the kernel has killed for lack of memory, in this process's cgroup and those
  * beside it. Under Slurm those are the step's tasks. */
 long memory_limit_kills(void);
-
-#endif

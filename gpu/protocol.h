@@ -1,8 +1,7 @@
 /* protocol.h - what is asked of ddp-gpu-probe, and what it answers.
  *
  * Decisions rest on a result's status, stage and cause. The texts next to them are for people. */
-#ifndef DDP_PROBE_PROTOCOL_H
-#define DDP_PROBE_PROTOCOL_H
+#pragma once
 
 #include "common/wire/wire.h"
 #include "gpu/facts.h"
@@ -206,5 +205,3 @@ void probe_reply_clear(struct probe_reply *reply);
 
 /* Words that can follow "stuck". */
 const char *probe_stage_words(enum probe_stage stage);
-
-#endif

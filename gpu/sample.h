@@ -2,8 +2,7 @@
  *
  * Its arguments are the GPUs' PCI addresses; with none, it takes all that it may see. Its stdin is
  * a packet socket, on which it answers each packet with one sample, as JSON. */
-#ifndef DDP_PROBE_SAMPLE_H
-#define DDP_PROBE_SAMPLE_H
+#pragma once
 
 #include "common/wire/wire.h"
 #include "gpu/facts.h"
@@ -35,5 +34,3 @@ struct gpu_sample {
 };
 
 extern const struct wire_type gpu_sample_type;
-
-#endif

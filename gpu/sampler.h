@@ -2,8 +2,7 @@
  *
  * NVML's calls hang when a driver is sick, so a child makes them: ddp-nvml, from the folder of this
  * program or else of the installation. It dies with the thread that started it. */
-#ifndef DDP_WATCH_FACTS_GPUS_H
-#define DDP_WATCH_FACTS_GPUS_H
+#pragma once
 
 #include "gpu/sample.h"
 
@@ -28,5 +27,3 @@ bool gpu_sampler_take(struct gpu_sampler *sampler, struct gpu_sample *sample);
 
 /* Kills the child, and waits a moment at most. Safe on NULL. */
 void gpu_sampler_stop(struct gpu_sampler *sampler);
-
-#endif

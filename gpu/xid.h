@@ -1,6 +1,5 @@
 /* xid.h - the errors that a GPU's driver writes to the kernel's log, and what they mean. */
-#ifndef DDP_WATCH_FACTS_XID_H
-#define DDP_WATCH_FACTS_XID_H
+#pragma once
 
 #include "common/base/text.h"
 
@@ -37,5 +36,3 @@ struct xid_log xid_log_open(bool past);
 bool xid_log_next(struct xid_log *log, struct xid *xid);
 
 void xid_log_close(struct xid_log *log);
-
-#endif

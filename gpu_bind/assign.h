@@ -1,6 +1,5 @@
 /* assign.h - the two halves of placement, and the state that they share. */
-#ifndef DDP_GPU_BIND_ASSIGN_H
-#define DDP_GPU_BIND_ASSIGN_H
+#pragma once
 
 #include "gpu_bind/cpuset.h"
 #include "gpu_bind/model.h"
@@ -30,5 +29,3 @@ int64_t assign_domain_distance(const struct assignment *work, const int *gpus, s
 
 /* A new array: how many of the rank's CPUs lie in each domain. */
 NEVER_NULL int *assign_count_by_domain(const struct assignment *work, size_t rank);
-
-#endif

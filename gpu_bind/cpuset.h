@@ -1,6 +1,5 @@
 /* cpuset.h - hwloc's bitmaps from and to lists of CPUs, such as "0-3,8". */
-#ifndef DDP_GPU_BIND_CPUSET_H
-#define DDP_GPU_BIND_CPUSET_H
+#pragma once
 
 #include "common/base/alloc.h"
 
@@ -10,5 +9,3 @@
 NEVER_NULL hwloc_bitmap_t cpuset_create(const char *list);
 
 NEVER_NULL char *cpuset_format(hwloc_const_bitmap_t set);
-
-#endif

@@ -1,6 +1,5 @@
 /* machine.h - a node's topology, read once through hwloc. */
-#ifndef DDP_GPU_BIND_MACHINE_H
-#define DDP_GPU_BIND_MACHINE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -17,5 +16,3 @@ void machine_prepare(void);
 struct machine *machine_load(const char *xml_path, bool with_devices, char *error, size_t size);
 
 void machine_destroy(struct machine *machine);
-
-#endif

@@ -1,6 +1,5 @@
 /* model.h - a machine as plain data, and how far apart its parts are. */
-#ifndef DDP_GPU_BIND_MODEL_H
-#define DDP_GPU_BIND_MODEL_H
+#pragma once
 
 #include "gpu_bind/machine.h"
 
@@ -68,5 +67,3 @@ int machine_node_distance(const struct machine *machine, const struct machine_de
 /* Orders pairs of devices by their NUMA nodes' distance, then by the bridges that they share. */
 int machine_device_distance(const struct machine *machine, const struct machine_device *from,
                             const struct machine_device *to);
-
-#endif

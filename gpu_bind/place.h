@@ -1,6 +1,5 @@
 /* place.h - decide each rank's GPUs, CPUs, memory node and NIC on one node. */
-#ifndef DDP_GPU_BIND_PLACE_H
-#define DDP_GPU_BIND_PLACE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -42,5 +41,3 @@ struct placement {
 struct placement place_ranks(const struct machine *machine, const struct place_input *input);
 
 void placement_clear(struct placement *placement);
-
-#endif

@@ -1,6 +1,5 @@
 /* transport.h - the transportation problem: move every source's items to sinks at least cost. */
-#ifndef DDP_GPU_BIND_TRANSPORT_H
-#define DDP_GPU_BIND_TRANSPORT_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -21,5 +20,3 @@ struct transport transport_create(size_t source_count, size_t sink_count);
 void transport_solve(struct transport *problem);
 
 void transport_clear(struct transport *problem);
-
-#endif

@@ -4,8 +4,7 @@
  * with at most KERNEL_THREADS threads a block, and needs no shared memory. Buffers are device
  * addresses (CUdeviceptr), aligned to 16 bytes; lengths count 16-byte vectors. The data reduces
  * exactly as ncclUint32 with ncclSum. */
-#ifndef DDP_KERNELS_KERNELS_H
-#define DDP_KERNELS_KERNELS_H
+#pragma once
 
 #include "kernels/pattern.h"
 
@@ -71,5 +70,3 @@ static inline unsigned kernel_blocks(uint64_t vectors)
 
     return (unsigned)(blocks < 1 ? 1 : blocks > most ? most : blocks);
 }
-
-#endif

@@ -9,8 +9,7 @@
  * A missing, doubled, stale or misplaced contribution leaves a word right only by chance.
  *
  * Plain C that nvcc also compiles for the device. */
-#ifndef DDP_KERNELS_PATTERN_H
-#define DDP_KERNELS_PATTERN_H
+#pragma once
 
 #include <stdint.h>
 
@@ -71,5 +70,3 @@ PATTERN_FUNCTION uint32_t pattern_word(struct pattern pattern, uint64_t index)
     return pattern_lane(pattern, index / PATTERN_VECTOR_WORDS,
                         (uint32_t)(index % PATTERN_VECTOR_WORDS));
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* bridge.h - publish and fetch text through PMIx, by way of a ddp-pmix child. Nothing blocks. */
-#ifndef DDP_PMIX_GLUE_BRIDGE_H
-#define DDP_PMIX_GLUE_BRIDGE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -43,5 +42,3 @@ struct bridge_lines {
 /* Reads what a socket holds now. False at the end of the input, or if a line is too long. */
 bool bridge_lines_fill(struct bridge_lines *lines, int fd);
 const char *bridge_lines_next(struct bridge_lines *lines);
-
-#endif

@@ -1,6 +1,5 @@
 /* holder.h - keep the connection to the PMIx server open, whatever becomes of this process. */
-#ifndef DDP_PMIX_GLUE_HOLDER_H
-#define DDP_PMIX_GLUE_HOLDER_H
+#pragma once
 
 /* Call it just before PMIx_Init(), with an unbound Unix datagram socket of which slurmstepd has a
  * copy. Any other descriptor holds nothing. */
@@ -8,5 +7,3 @@ void holder_take_next_connection(int holder);
 
 /* Lets the connection close, once PMIx has been finalized. */
 void holder_release(void);
-
-#endif

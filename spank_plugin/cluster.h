@@ -1,6 +1,5 @@
 /* cluster.h - the few facts about the cluster that srun needs. */
-#ifndef DDP_SPANK_PLUGIN_CLUSTER_H
-#define DDP_SPANK_PLUGIN_CLUSTER_H
+#pragma once
 
 #include "common/base/options.h"
 
@@ -15,5 +14,3 @@ struct cluster {
 
 /* Asks slurmctld, with one call. If it does not answer, everything is "" or false. */
 struct cluster cluster_describe(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* front.h - put the starter in front of the task's program. */
-#ifndef DDP_SPANK_PLUGIN_FRONT_H
-#define DDP_SPANK_PLUGIN_FRONT_H
+#pragma once
 
 #include "common/launch/launch.h"
 
@@ -12,5 +11,3 @@ int front_open_starter(const struct launch *launch);
 /* Leaves the launch, whose helper is waiting, to that starter. False if nothing was changed, and
  * the hook must finish the launch itself. */
 bool front_insert(spank_t spank, int starter, const struct launch *launch);
-
-#endif

@@ -1,6 +1,5 @@
 /* host.h - the task as it is on the host, before another plugin puts it into a container. */
-#ifndef DDP_SPANK_PLUGIN_HOST_H
-#define DDP_SPANK_PLUGIN_HOST_H
+#pragma once
 
 #include "common/launch/starter_state.h"
 
@@ -16,5 +15,3 @@ void host_describe(struct starter_state *state, struct strlist *guarded);
  * that leads to the host stays open afterwards. */
 void host_visit(void);
 bool host_leave(void); /* true if that is back into a container */
-
-#endif

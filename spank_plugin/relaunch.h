@@ -1,6 +1,5 @@
 /* relaunch.h - where srun hands over to ddp-relaunch, in the order of the calls. */
-#ifndef DDP_SPANK_PLUGIN_RELAUNCH_H
-#define DDP_SPANK_PLUGIN_RELAUNCH_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "common/launch/srun_args.h"
@@ -28,5 +27,3 @@ void relaunch_arm(spank_t spank, const struct settings *settings, const struct c
 
 /* In a task: turns what relaunch_arm() added into the task's variables. */
 void relaunch_prepare_task(spank_t spank);
-
-#endif

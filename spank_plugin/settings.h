@@ -1,6 +1,5 @@
 /* settings.h - the site's arguments and the user's flags, and which of them wins. */
-#ifndef DDP_SPANK_PLUGIN_SETTINGS_H
-#define DDP_SPANK_PLUGIN_SETTINGS_H
+#pragma once
 
 #include "common/base/options.h"
 
@@ -35,5 +34,3 @@ _Noreturn void settings_refuse(const char *message);
 
 /* In sbatch and salloc: refuses a job that could not run. */
 const struct settings *settings_confirm_job(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* spares.h - --ddp-spares: a job's script or shell sees the job without its last nodes. */
-#ifndef DDP_SPANK_PLUGIN_SPARES_H
-#define DDP_SPANK_PLUGIN_SPARES_H
+#pragma once
 
 #include "spank_plugin/settings.h"
 
@@ -10,5 +9,3 @@ void spares_confirm_request(const struct settings *settings);
 
 /* In the batch script's own process: changes its variables, or exits with status 78. */
 void spares_prepare_script(spank_t spank, const struct settings *settings);
-
-#endif

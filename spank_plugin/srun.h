@@ -1,6 +1,5 @@
 /* srun.h - the plugin's part in srun, in the order of the calls. */
-#ifndef DDP_SPANK_PLUGIN_SRUN_H
-#define DDP_SPANK_PLUGIN_SRUN_H
+#pragma once
 
 #include <slurm/spank.h>
 
@@ -12,5 +11,3 @@ void srun_confirm(void);
 
 /* Makes the step's key, and puts it and the decisions into the step's environment. */
 void srun_hand_over(spank_t spank);
-
-#endif

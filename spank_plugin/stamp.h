@@ -2,13 +2,10 @@
  *
  * Only Slurm's own programs can load the plugin, and only those of its release. ddp-doctor also
  * reads the stamps of other versions, so fields may only be added at the end. */
-#ifndef DDP_SPANK_PLUGIN_STAMP_H
-#define DDP_SPANK_PLUGIN_STAMP_H
+#pragma once
 
 #define STAMP_START "spank-ddp plugin stamp\t"
 
 /* The fields: our version, Slurm's version number, and the helper's configured folder. */
 #define STAMP(slurm) STAMP_START PACKAGE_VERSION "\t" STAMP_QUOTE(slurm) "\t" DDP_LIBEXEC_DIR
 #define STAMP_QUOTE(number) #number
-
-#endif

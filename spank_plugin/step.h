@@ -1,6 +1,5 @@
 /* step.h - the plugin's part in slurmstepd itself, where it has or can regain root. */
-#ifndef DDP_SPANK_PLUGIN_STEP_H
-#define DDP_SPANK_PLUGIN_STEP_H
+#pragma once
 
 #include "common/launch/handover.h"
 #include "common/launch/request.h"
@@ -43,5 +42,3 @@ bool step_fd_listens(int fd);
 /* Where the job's steps note a passed check on this node. */
 bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE]);
 void step_forget_checks(spank_t spank);
-
-#endif

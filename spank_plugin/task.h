@@ -1,6 +1,5 @@
 /* task.h - the plugin's part in the process that becomes the user's program. */
-#ifndef DDP_SPANK_PLUGIN_TASK_H
-#define DDP_SPANK_PLUGIN_TASK_H
+#pragma once
 
 #include <slurm/spank.h>
 
@@ -9,5 +8,3 @@ void task_prepare(spank_t spank);
 
 /* Notes the file system that the task has before a plugin puts it into a container. */
 void task_note_host(spank_t spank);
-
-#endif

@@ -1,6 +1,5 @@
 /* account.h - what a step wanted checked, against what ran. Pure functions. */
-#ifndef DDP_PREFLIGHT_HEAD_ACCOUNT_H
-#define DDP_PREFLIGHT_HEAD_ACCOUNT_H
+#pragma once
 
 #include "checks/check.h"
 #include "common/base/options.h"
@@ -43,5 +42,3 @@ void account_note_runtime(const char *runtime, struct check_result results[LEVEL
 struct account account_settle(const struct account_step *step, const struct coverage *coverage,
                               const struct check_result results[LEVEL_COUNT],
                               struct findings *findings);
-
-#endif

@@ -1,8 +1,7 @@
 /* advice.h - the mistakes in a launch that hang in silence or waste GPUs.
  *
  * Only what is sure to hang is refused. What was read from a script's text can only warn. */
-#ifndef DDP_PREFLIGHT_HEAD_ADVICE_H
-#define DDP_PREFLIGHT_HEAD_ADVICE_H
+#pragma once
 
 #include "agent/coordinator/advice_input.h"
 
@@ -16,5 +15,3 @@ const struct launcher *advice_endpoint_to_try(const struct advice_input *input);
 bool advice_on_launchers(const struct advice_input *input, struct findings *out);
 void advice_on_interfaces(const struct advice_input *input, struct findings *out);
 void advice_on_variables(const struct advice_input *input, struct findings *out);
-
-#endif

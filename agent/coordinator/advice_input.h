@@ -1,6 +1,5 @@
 /* advice_input.h - the step as the advice sees it. */
-#ifndef DDP_PREFLIGHT_HEAD_ADVICE_INPUT_H
-#define DDP_PREFLIGHT_HEAD_ADVICE_INPUT_H
+#pragma once
 
 #include "agent/protocol/node_setup.h"
 #include "common/findings/findings.h"
@@ -51,5 +50,3 @@ const char *advice_variable(const struct advice_input *input, const char *name);
 
 /* Completes a cure that ends in a flag for the number of tasks, and says who takes that flag. */
 void advice_cure_tasks(const struct advice_input *input, struct finding *finding, long tasks);
-
-#endif

@@ -1,6 +1,5 @@
 /* endpoint.h - see what is at the place where the user tells the program to meet. */
-#ifndef DDP_PREFLIGHT_HEAD_ENDPOINT_H
-#define DDP_PREFLIGHT_HEAD_ENDPOINT_H
+#pragma once
 
 #include "agent/coordinator/advice_input.h"
 #include "agent/coordinator/roster.h"
@@ -8,5 +7,3 @@
 /* Connects only to a host outside the step, and not if `port` is -1. It takes two seconds at most.
  * The result is never ENDPOINT_BLOCKED. */
 enum endpoint_state endpoint_try(const struct roster *roster, const char *host, long port);
-
-#endif

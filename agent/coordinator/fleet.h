@@ -1,6 +1,5 @@
 /* fleet.h - the head's connections to every node's leader, and its ways of asking them. */
-#ifndef DDP_PREFLIGHT_HEAD_FLEET_H
-#define DDP_PREFLIGHT_HEAD_FLEET_H
+#pragma once
 
 #include "agent/coordinator/roster.h"
 #include "common/base/worker.h"
@@ -58,5 +57,3 @@ void fleet_ask(struct fleet *fleet, size_t node, const struct message *order,
 
 /* False, with a finding, if a helper is lost or a node takes longer than `seconds`. */
 bool fleet_wait(struct fleet *fleet, double seconds, const char *what);
-
-#endif

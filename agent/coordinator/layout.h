@@ -1,6 +1,5 @@
 /* layout.h - the step as a whole: its shape, each node's plan, and how both are shown. */
-#ifndef DDP_PREFLIGHT_HEAD_LAYOUT_H
-#define DDP_PREFLIGHT_HEAD_LAYOUT_H
+#pragma once
 
 #include "agent/coordinator/master.h"
 #include "common/findings/report.h"
@@ -33,5 +32,3 @@ void layout_report_ranks(const struct layout *layout, const struct roster *roste
 /* For --ddp-explain, once the report has its ranks. */
 void layout_explain(const struct layout *layout, const struct report *report,
                     const struct master *master);
-
-#endif

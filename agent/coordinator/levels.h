@@ -1,6 +1,5 @@
 /* levels.h - run levels 2 to 5 over the fleet, or reuse an earlier step's result. */
-#ifndef DDP_PREFLIGHT_HEAD_LEVELS_H
-#define DDP_PREFLIGHT_HEAD_LEVELS_H
+#pragma once
 
 #include "agent/coordinator/account.h"
 #include "agent/coordinator/layout.h"
@@ -14,5 +13,3 @@ struct account levels_run(struct fleet *fleet, struct bridge *bridge, const stru
 
 /* For --ddp-explain. */
 void levels_explain(const struct task *task, const struct verdict *verdict);
-
-#endif

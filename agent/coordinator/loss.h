@@ -1,6 +1,5 @@
 /* loss.h - the words for nodes that are late, lost, or cut off from rank 0. */
-#ifndef DDP_PREFLIGHT_HEAD_LOSS_H
-#define DDP_PREFLIGHT_HEAD_LOSS_H
+#pragma once
 
 #include "agent/coordinator/roster.h"
 
@@ -20,5 +19,3 @@ bool loss_is_answer(int third_error, int head_error);
  * `third_answers` if one of them gets through to that port on another node. */
 void loss_report_unreachable(struct roster *roster, const struct strlist *nodes, size_t others,
                              bool third_answers, int port, int error);
-
-#endif

@@ -1,6 +1,5 @@
 /* master.h - choose MASTER_ADDR and MASTER_PORT, and prove that every node reaches them. */
-#ifndef DDP_PREFLIGHT_HEAD_MASTER_H
-#define DDP_PREFLIGHT_HEAD_MASTER_H
+#pragma once
 
 #include "agent/coordinator/fleet.h"
 #include "common/net/interfaces.h"
@@ -40,5 +39,3 @@ const char *master_users_setting(const struct master *master, const char *variab
 void master_release(struct master *master);
 
 void master_clear(struct master *master);
-
-#endif

@@ -1,6 +1,5 @@
 /* nccl_id.h - send NCCL's unique IDs to the other nodes through PMIx. */
-#ifndef DDP_PREFLIGHT_HEAD_NCCL_ID_H
-#define DDP_PREFLIGHT_HEAD_NCCL_ID_H
+#pragma once
 
 #include "agent/coordinator/fleet.h"
 #include "pmix_glue/bridge.h"
@@ -9,5 +8,3 @@
  * fail a step, so the rest get the IDs with their calls. The number must be new and positive. */
 bool nccl_id_share(struct fleet *fleet, struct bridge *bridge, const struct nccl_ids *ids,
                    bool *fetched);
-
-#endif

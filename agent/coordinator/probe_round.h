@@ -1,6 +1,5 @@
 /* probe_round.h - rounds of calls from the head to the tasks' GPU probes. */
-#ifndef DDP_PREFLIGHT_HEAD_PROBE_ROUND_H
-#define DDP_PREFLIGHT_HEAD_PROBE_ROUND_H
+#pragma once
 
 #include "agent/coordinator/nccl_id.h"
 #include "checks/gpu/levels.h"
@@ -14,5 +13,3 @@ struct probe_rounds {
 
 /* Its context is a struct probe_rounds. */
 probe_ask_fn probe_round_ask;
-
-#endif

@@ -1,6 +1,5 @@
 /* reachability.h - tell a node that is late from one that is cut off, by connecting to it. */
-#ifndef DDP_PREFLIGHT_HEAD_REACHABILITY_H
-#define DDP_PREFLIGHT_HEAD_REACHABILITY_H
+#pragma once
 
 #include "agent/coordinator/roster.h"
 #include "common/base/worker.h"
@@ -27,5 +26,3 @@ bool reach_tests_are_valid(struct reach_tests *tests);
 int reach_test_result(struct reach_test *test);
 
 void reach_tests_clear(struct reach_tests *tests);
-
-#endif

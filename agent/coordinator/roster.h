@@ -1,6 +1,5 @@
 /* roster.h - what the head knows of the step's nodes. */
-#ifndef DDP_PREFLIGHT_HEAD_ROSTER_H
-#define DDP_PREFLIGHT_HEAD_ROSTER_H
+#pragma once
 
 #include "agent/protocol/messages.h"
 #include "agent/task/task.h"
@@ -39,5 +38,3 @@ int roster_admit(struct roster *roster, struct message *hello);
 void roster_record(struct roster *roster, size_t node, struct message *message);
 
 bool roster_is_complete(const struct roster_node *node);
-
-#endif

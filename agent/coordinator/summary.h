@@ -1,6 +1,5 @@
 /* summary.h - the one line of a step that may run. */
-#ifndef DDP_PREFLIGHT_HEAD_SUMMARY_H
-#define DDP_PREFLIGHT_HEAD_SUMMARY_H
+#pragma once
 
 #include "agent/coordinator/account.h"
 #include "agent/coordinator/layout.h"
@@ -8,5 +7,3 @@
 
 void summary_print(const struct roster *roster, const struct layout *layout,
                    const struct verdict *verdict, const struct account *account);
-
-#endif

@@ -1,6 +1,5 @@
 /* watch_plan.h - what the step's watchers need from the check. */
-#ifndef DDP_PREFLIGHT_HEAD_WATCH_PLAN_H
-#define DDP_PREFLIGHT_HEAD_WATCH_PLAN_H
+#pragma once
 
 #include "agent/coordinator/layout.h"
 
@@ -12,5 +11,3 @@ void watch_plan_defer_guess(struct watch_plan *plan, const struct roster *roster
 /* Has the nodes start watchers, if the step is to have them. */
 void watch_plan_complete(struct watch_plan *plan, const struct fleet *fleet,
                          const struct layout *layout);
-
-#endif

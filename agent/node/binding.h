@@ -1,6 +1,5 @@
 /* binding.h - turn a node's placement into what each task sees, and who checks which GPU. */
-#ifndef DDP_PREFLIGHT_LEADER_BINDING_H
-#define DDP_PREFLIGHT_LEADER_BINDING_H
+#pragma once
 
 #include "agent/protocol/messages.h"
 #include "common/base/options.h"
@@ -18,5 +17,3 @@ struct binding_input {
 /* A pure function. `machine` may be NULL. The result has only its ranks and slots; the caller
  * clears it. */
 struct inventory binding_decide(const struct machine *machine, const struct binding_input *input);
-
-#endif

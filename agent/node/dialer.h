@@ -1,6 +1,5 @@
 /* dialer.h - a leader's first contact with rank 0, through PMIx or by the direct route. */
-#ifndef DDP_PREFLIGHT_LEADER_DIALER_H
-#define DDP_PREFLIGHT_LEADER_DIALER_H
+#pragma once
 
 #include "agent/protocol/arrival.h"
 #include "agent/protocol/messages.h"
@@ -36,5 +35,3 @@ const struct nccl_ids *dialer_ids(const struct dialer *dialer);
 void dialer_release_pmix(struct dialer *dialer);
 
 void dialer_destroy(struct dialer *dialer);
-
-#endif

@@ -1,6 +1,5 @@
 /* events.h - the leader's state, and the loop that keeps its connections going. */
-#ifndef DDP_PREFLIGHT_LEADER_EVENTS_H
-#define DDP_PREFLIGHT_LEADER_EVENTS_H
+#pragma once
 
 #include "agent/node/master_test.h"
 #include "agent/node/memo.h"
@@ -60,5 +59,3 @@ void leader_pass_on_plan(struct leader *leader, struct plan plan);
 
 /* Gives the members the status, and waits a moment for them to leave. */
 void leader_close(struct leader *leader);
-
-#endif

@@ -1,10 +1,7 @@
 /* inventory.h - find a node's GPUs and topology, and place its tasks. */
-#ifndef DDP_PREFLIGHT_LEADER_INVENTORY_H
-#define DDP_PREFLIGHT_LEADER_INVENTORY_H
+#pragma once
 
 #include "agent/node/events.h"
 
 /* Once all of the node's tasks are present. */
 struct inventory inventory_take(struct leader *leader);
-
-#endif

@@ -1,6 +1,5 @@
 /* master_test.h - try, from this node, the ways in which the program might reach rank 0. */
-#ifndef DDP_PREFLIGHT_LEADER_MASTER_TEST_H
-#define DDP_PREFLIGHT_LEADER_MASTER_TEST_H
+#pragma once
 
 #include "agent/protocol/messages.h"
 #include "agent/task/task.h"
@@ -17,5 +16,3 @@ struct own_route {
 /* Runs `loop` while it waits. */
 struct master_answer master_test(const struct task *task, const struct master_order *order,
                                  const struct event_loop *loop, struct own_route *route);
-
-#endif

@@ -1,6 +1,5 @@
 /* member.h - what every task's helper does. */
-#ifndef DDP_PREFLIGHT_MEMBER_MEMBER_H
-#define DDP_PREFLIGHT_MEMBER_MEMBER_H
+#pragma once
 
 #include "agent/task/task.h"
 #include "common/net/net.h"
@@ -10,5 +9,3 @@ struct net_address member_leader_address(const struct task *task);
 
 /* Serves the leader until the verdict, and returns the exit status once the probe is gone. */
 int member_run(const struct task *task);
-
-#endif

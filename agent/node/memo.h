@@ -1,6 +1,5 @@
 /* memo.h - a node's note of the checks that its job has passed, for the job's later steps. */
-#ifndef DDP_PREFLIGHT_LEADER_MEMO_H
-#define DDP_PREFLIGHT_LEADER_MEMO_H
+#pragma once
 
 #include "agent/protocol/messages.h"
 #include "agent/task/task.h"
@@ -27,5 +26,3 @@ void memo_store(const struct task *task, const struct memo *memo, double now);
 
 /* Drops all of the job's notes on this node. */
 void memo_forget(const struct task *task);
-
-#endif

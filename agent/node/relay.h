@@ -1,6 +1,5 @@
 /* relay.h - a member's GPU probe: started at the first call, its replies passed to the leader. */
-#ifndef DDP_PREFLIGHT_MEMBER_RELAY_H
-#define DDP_PREFLIGHT_MEMBER_RELAY_H
+#pragma once
 
 #include "agent/protocol/messages.h"
 #include "agent/task/task.h"
@@ -21,5 +20,3 @@ void relay_set_interface(struct relay *relay, const char *interface);
 
 /* False if the probe could not be killed. */
 bool relay_destroy(struct relay *relay);
-
-#endif

@@ -1,11 +1,8 @@
 /* setup.h - this node's interfaces, and the CPUs that Slurm has bound its tasks to. */
-#ifndef DDP_PREFLIGHT_LEADER_SETUP_H
-#define DDP_PREFLIGHT_LEADER_SETUP_H
+#pragma once
 
 #include "agent/node/events.h"
 #include "agent/protocol/node_setup.h"
 
 /* Once all the node's tasks have come. The caller clears it with wire_clear(). */
 struct node_setup setup_describe(const struct leader *leader);
-
-#endif

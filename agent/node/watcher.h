@@ -1,6 +1,5 @@
 /* watcher.h - leave a watcher behind on this node. */
-#ifndef DDP_PREFLIGHT_LEADER_WATCHER_H
-#define DDP_PREFLIGHT_LEADER_WATCHER_H
+#pragma once
 
 #include "agent/node/events.h"
 
@@ -9,5 +8,3 @@ void watcher_listen(struct leader *leader);
 
 /* Call it before any task is let go. The step runs whether or not it succeeds. */
 void watcher_start(const struct leader *leader);
-
-#endif

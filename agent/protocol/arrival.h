@@ -4,8 +4,7 @@
  * finds out by connecting to it. A firewall on the head's own side lets that pass, so a leader that
  * has the card and cannot connect also leaves a note in PMIx. Only a note counts as evidence: that
  * PMIx gives no answer means nothing. All times are seconds that have passed. */
-#ifndef DDP_PREFLIGHT_PROTOCOL_ARRIVAL_H
-#define DDP_PREFLIGHT_PROTOCOL_ARRIVAL_H
+#pragma once
 
 #include "common/base/options.h"
 
@@ -51,5 +50,3 @@ struct leader_decision {
 
 struct leader_decision arrival_at_leader(const struct leader_view *view,
                                          const struct timeouts *timeouts);
-
-#endif

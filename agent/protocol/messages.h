@@ -5,8 +5,7 @@
  *
  * Nodes of different releases meet during an upgrade. They get as far as the roll call, the plan
  * and the verdict, so those messages keep their names, and may only ever gain members. */
-#ifndef DDP_PREFLIGHT_PROTOCOL_MESSAGES_H
-#define DDP_PREFLIGHT_PROTOCOL_MESSAGES_H
+#pragma once
 
 #include "agent/protocol/node_setup.h"
 #include "agent/watch/messages.h"
@@ -237,5 +236,3 @@ void message_send(struct connection *connection, const struct message *message);
 char *message_seal(const struct key *key, const struct message *message);
 
 struct message message_unseal(const struct key *key, const char *text);
-
-#endif

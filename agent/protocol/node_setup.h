@@ -1,6 +1,5 @@
 /* node_setup.h - what a node has, for the head to hold the job's variables against. */
-#ifndef DDP_PREFLIGHT_PROTOCOL_NODE_SETUP_H
-#define DDP_PREFLIGHT_PROTOCOL_NODE_SETUP_H
+#pragma once
 
 #include "common/wire/wire.h"
 
@@ -12,5 +11,3 @@ struct node_setup {
 };
 
 extern const struct wire_type node_setup_type;
-
-#endif

@@ -1,7 +1,6 @@
 /* answer.h - the helper's reply to the plugin, in the form of common/launch/reply.h. Thread-safe.
  */
-#ifndef DDP_PREFLIGHT_TASK_ANSWER_H
-#define DDP_PREFLIGHT_TASK_ANSWER_H
+#pragma once
 
 #include "common/base/alloc.h"
 #include "common/base/worker.h"
@@ -22,5 +21,3 @@ void answer_pause(double seconds);
 
 /* Sends the heartbeats while its thread waits for a worker. */
 extern const struct event_loop answer_loop;
-
-#endif

@@ -1,7 +1,6 @@
 /* other_gpus.h - a task's place among AMD's or Intel's GPUs, which Slurm lists in other variables.
  */
-#ifndef DDP_PREFLIGHT_TASK_OTHER_GPUS_H
-#define DDP_PREFLIGHT_TASK_OTHER_GPUS_H
+#pragma once
 
 #include "agent/task/task.h"
 
@@ -11,5 +10,3 @@ const char *other_gpus_variable(const struct task *task);
 /* Whether the task has a list of its own, in which its LOCAL_RANK must be 0. Under
  * --ddp-bind=single it is given one, as a NAME=VALUE that is added to `set`. */
 bool other_gpus_bind(const struct task *task, struct strlist *set);
-
-#endif

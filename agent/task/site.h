@@ -1,6 +1,5 @@
 /* site.h - settings that are valid, but do not fit this node. */
-#ifndef DDP_PREFLIGHT_TASK_SITE_H
-#define DDP_PREFLIGHT_TASK_SITE_H
+#pragma once
 
 #include "agent/task/task.h"
 #include "common/findings/findings.h"
@@ -11,5 +10,3 @@ void site_review(struct task *task);
 
 /* Moves the warnings of that review to `findings`. */
 void site_take_findings(struct findings *findings);
-
-#endif

@@ -1,6 +1,5 @@
 /* task.h - what the helper knows about its task. Fixed before any thread starts. */
-#ifndef DDP_PREFLIGHT_TASK_TASK_H
-#define DDP_PREFLIGHT_TASK_TASK_H
+#pragma once
 
 #include "common/launch/request.h"
 #include "common/net/key.h"
@@ -43,5 +42,3 @@ bool task_is_watched(const struct task *task);
 
 /* Whether the plugin tells CUDA to number GPUs as Slurm does. */
 bool task_orders_gpus(const struct task *task);
-
-#endif

@@ -1,6 +1,5 @@
 /* variables.h - the variables that one task's program gets. */
-#ifndef DDP_PREFLIGHT_TASK_VARIABLES_H
-#define DDP_PREFLIGHT_TASK_VARIABLES_H
+#pragma once
 
 #include "agent/protocol/messages.h"
 #include "agent/task/task.h"
@@ -15,5 +14,3 @@ struct program variables_read_program(const struct task *task, struct shape_inpu
 
 /* The best plan that can be had without the head, for the caller to clear. `card` may be NULL. */
 struct plan variables_guess_plan(const struct task *task, const struct card *card);
-
-#endif

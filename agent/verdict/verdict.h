@@ -1,6 +1,5 @@
 /* verdict.h - how a check turned out, and what follows from it. */
-#ifndef DDP_PREFLIGHT_VERDICT_VERDICT_H
-#define DDP_PREFLIGHT_VERDICT_VERDICT_H
+#pragma once
 
 #include "agent/task/task.h"
 #include "checks/check.h"
@@ -42,5 +41,3 @@ int verdict_alone(const struct task *task, const struct verdict *verdict, double
 
 /* The turn of the helper at that position among nodes, or among a node's tasks. */
 int verdict_turn(long position);
-
-#endif

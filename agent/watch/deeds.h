@@ -1,6 +1,5 @@
 /* deeds.h - what the head does that can block: tell srun, add to the report, and end the step. */
-#ifndef DDP_WATCH_DEEDS_H
-#define DDP_WATCH_DEEDS_H
+#pragma once
 
 #include "agent/watch/node.h"
 #include "common/base/worker.h"
@@ -18,5 +17,3 @@ struct deeds {
 
 /* Starts on what has been asked for, unless it is still busy. False once all is done. */
 bool deeds_do(struct deeds *deeds, const struct node *node, const struct report_outcome *outcome);
-
-#endif

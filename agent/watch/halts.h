@@ -1,6 +1,5 @@
 /* halts.h - tasks with a process that is stopped, or stuck in the kernel. */
-#ifndef DDP_WATCH_HALTS_H
-#define DDP_WATCH_HALTS_H
+#pragma once
 
 #include "agent/watch/node.h"
 #include "common/base/proc.h"
@@ -19,5 +18,3 @@ void halts_follow(struct task_view *view, double now);
  * stuck. Returns whether any other is moving. */
 bool halts_describe(const struct task_view *views, const struct node *node, double now,
                     struct findings *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* hardware.h - what happens to the step's GPUs and the node's RDMA ports while it runs. */
-#ifndef DDP_WATCH_HARDWARE_H
-#define DDP_WATCH_HARDWARE_H
+#pragma once
 
 #include "agent/watch/node.h"
 #include "common/base/worker.h"
@@ -34,5 +33,3 @@ bool hardware_take_sample(struct hardware *hardware, double now, struct news *ne
 
 /* Takes over a sample, and tells how it differs from the last. */
 void hardware_compare(struct hardware *hardware, struct gpu_sample sample, struct news *news);
-
-#endif

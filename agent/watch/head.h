@@ -1,6 +1,5 @@
 /* head.h - the one watcher that hears all others, speaks for them, and ends the grace. */
-#ifndef DDP_WATCH_HEAD_H
-#define DDP_WATCH_HEAD_H
+#pragma once
 
 #include "agent/watch/deeds.h"
 #include "agent/watch/links.h"
@@ -39,5 +38,3 @@ bool watch_head_work(struct watch_head *head, bool leaving, double now);
 
 /* Sends the others to the next contact. */
 void watch_head_leave(struct watch_head *head);
-
-#endif

@@ -1,6 +1,5 @@
 /* judge.h - what the head makes of all nodes' news. It reads no clock, and does no I/O. */
-#ifndef DDP_WATCH_JUDGE_H
-#define DDP_WATCH_JUDGE_H
+#pragma once
 
 #include "agent/watch/messages.h"
 
@@ -67,5 +66,3 @@ void judge_lose(struct judge *judge, int node, const char *name, enum node_state
 /* Brings what it has found up to date. With `hurry`, a failure that cannot be a cancellation
  * is named at once. */
 void judge_decide(struct judge *judge, double now, bool hurry);
-
-#endif

@@ -1,6 +1,5 @@
 /* links.h - a watcher's connection to the head, and how it finds the next when that one is gone. */
-#ifndef DDP_WATCH_LINKS_H
-#define DDP_WATCH_LINKS_H
+#pragma once
 
 #include "agent/watch/judge.h"
 #include "agent/watch/node.h"
@@ -34,5 +33,3 @@ bool uplink_keep(struct uplink *uplink, bool urgent, double now);
 
 /* Takes an event with its tag. True if the connection has opened, and wants the news. */
 bool uplink_event(struct uplink *uplink, const struct hub_event *event, double now);
-
-#endif

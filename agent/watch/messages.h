@@ -3,8 +3,7 @@
  * Each watcher keeps one connection, to the head: the first of the contacts that is still there.
  * It sends its news whenever that changes, and the head answers with its ruling. Both hold the
  * whole state, so a new head needs nothing from the old one. */
-#ifndef DDP_WATCH_MESSAGES_H
-#define DDP_WATCH_MESSAGES_H
+#pragma once
 
 #include "common/findings/findings.h"
 #include "common/launch/request.h"
@@ -95,5 +94,3 @@ bool failure_is_interrupt(int status);
 
 /* A new string, such as "exited with status 1". */
 NEVER_NULL char *failure_describe(int status);
-
-#endif

@@ -1,6 +1,5 @@
 /* node.h - what all parts of a watcher know of their node. Fixed before any thread starts. */
-#ifndef DDP_WATCH_NODE_H
-#define DDP_WATCH_NODE_H
+#pragma once
 
 #include "agent/watch/messages.h"
 #include "common/net/key.h"
@@ -13,5 +12,3 @@ struct node {
     const char *noun; /* "rank", or "task" where a task may start ranks itself */
     double started;   /* on clock_awake() */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* senses.h - what a watcher looks at from time to time: the tasks' processes, and the hardware. */
-#ifndef DDP_WATCH_SENSES_H
-#define DDP_WATCH_SENSES_H
+#pragma once
 
 #include "agent/watch/halts.h"
 #include "agent/watch/hardware.h"
@@ -25,5 +24,3 @@ void senses_open(struct senses *senses, const struct node *node);
 bool senses_look(struct senses *senses, const struct tasks *tasks, double now, struct news *news);
 
 void senses_close(struct senses *senses);
-
-#endif

@@ -1,6 +1,5 @@
 /* spawn.h - start a watcher that outlives the caller. */
-#ifndef DDP_WATCH_SPAWN_H
-#define DDP_WATCH_SPAWN_H
+#pragma once
 
 #include "agent/watch/messages.h"
 
@@ -12,5 +11,3 @@ pid_t watcher_spawn(char *program, const struct request *request, const struct w
 
 /* Appends the variables of `env`, less those by which a process would be taken for a task. */
 void watch_environment(char *const *env, struct strlist *out);
-
-#endif

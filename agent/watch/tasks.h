@@ -1,6 +1,5 @@
 /* tasks.h - which of the node's tasks have ended, how, and in which order. */
-#ifndef DDP_WATCH_TASKS_H
-#define DDP_WATCH_TASKS_H
+#pragma once
 
 #include "agent/watch/node.h"
 #include "common/launch/watcher_inbox.h"
@@ -34,5 +33,3 @@ void tasks_open(struct tasks *tasks, const struct node *node, struct hub *hub, i
 bool tasks_update(struct tasks *tasks, double now);
 
 void tasks_describe(const struct tasks *tasks, double now, struct news *news);
-
-#endif

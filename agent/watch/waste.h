@@ -1,6 +1,5 @@
 /* waste.h - GPUs that the step holds and does not use. Pure functions. */
-#ifndef DDP_WATCH_WASTE_H
-#define DDP_WATCH_WASTE_H
+#pragma once
 
 #include "agent/watch/halts.h"
 #include "gpu/sample.h"
@@ -24,5 +23,3 @@ struct waste waste_measure(const struct gpu_sample *sample, const struct task_vi
 
 /* Adds one finding, or none. */
 void waste_describe(const struct waste *waste, const struct node *node, struct findings *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* leaders.h - many simulated leaders on one thread. */
-#ifndef DDP_BENCH_SCALE_LEADERS_H
-#define DDP_BENCH_SCALE_LEADERS_H
+#pragma once
 
 #include "agent/task/task.h"
 
@@ -9,5 +8,3 @@ enum { RANKS_PER_LEADER = 8 };
 /* Plays every node of the head's step until each has the verdict, which it returns; -1 if one is
  * dropped. Node 0 uses `own_channel`, the others loopback. `bad_node` is cut off, unless -1. */
 int leaders_run(const struct task *head, int own_channel, int bad_node);
-
-#endif

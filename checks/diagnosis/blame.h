@@ -1,6 +1,5 @@
 /* blame.h - decide which nodes, GPUs and links explain a set of link results. */
-#ifndef DDP_CHECKS_DIAGNOSIS_BLAME_H
-#define DDP_CHECKS_DIAGNOSIS_BLAME_H
+#pragma once
 
 #include "checks/diagnosis/links.h"
 
@@ -10,5 +9,3 @@
  * `medians` are what slowness is held against. Pure: `survey->measure` is not called. */
 void blame_links(const struct survey *survey, const struct link_results *links,
                  const struct link_medians *medians, struct findings *out);
-
-#endif

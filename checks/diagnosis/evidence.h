@@ -1,6 +1,5 @@
 /* evidence.h - what a survey knows of each link so far, and which links deserve another look. */
-#ifndef DDP_CHECKS_DIAGNOSIS_EVIDENCE_H
-#define DDP_CHECKS_DIAGNOSIS_EVIDENCE_H
+#pragma once
 
 #include "checks/diagnosis/links.h"
 #include "checks/diagnosis/rails.h"
@@ -39,5 +38,3 @@ struct rail_lags evidence_confirmed_lags(const struct evidence *evidence);
 void evidence_drop_unconfirmed(struct evidence *evidence, const struct link_medians *medians);
 
 void evidence_clear(struct evidence *evidence);
-
-#endif

@@ -1,6 +1,5 @@
 /* links.h - facts about a set of link results: their order, and their typical rates. */
-#ifndef DDP_CHECKS_DIAGNOSIS_LINKS_H
-#define DDP_CHECKS_DIAGNOSIS_LINKS_H
+#pragma once
 
 #include "checks/diagnosis/survey.h"
 
@@ -76,5 +75,3 @@ double links_highest_floor(const struct survey *survey, const struct link_result
 
 /* Stores for each node the median of the timed links that touch it, or 0. */
 void links_node_rates(const struct link_results *links, size_t node_count, double *node_gbps);
-
-#endif

@@ -1,6 +1,5 @@
 /* rails.h - find the GPUs whose network adapters lag behind both their rail and their node. */
-#ifndef DDP_CHECKS_DIAGNOSIS_RAILS_H
-#define DDP_CHECKS_DIAGNOSIS_RAILS_H
+#pragma once
 
 #include "checks/diagnosis/survey.h"
 
@@ -19,5 +18,3 @@ struct rail_lags {
 
 /* In the order of nodes and GPUs. Each of `links` must be link_valid(). */
 struct rail_lags rails_find_lags(const struct survey *survey, const struct link_results *links);
-
-#endif

@@ -1,6 +1,5 @@
 /* schedule.h - which pairs of nodes to test, in rounds where no node appears twice. */
-#ifndef DDP_CHECKS_DIAGNOSIS_SCHEDULE_H
-#define DDP_CHECKS_DIAGNOSIS_SCHEDULE_H
+#pragma once
 
 #include "checks/diagnosis/survey.h"
 
@@ -30,5 +29,3 @@ void schedule_round(size_t node_count, bool every_pair, size_t round, struct nod
 /* Moves up to `width` pairs that share no node from `waiting` to `round`. */
 void schedule_take_round(struct node_pairs *waiting, size_t node_count, size_t width,
                          struct node_pairs *round);
-
-#endif

@@ -1,6 +1,5 @@
 /* survey.h - test the links between a step's nodes, and name what is at fault. */
-#ifndef DDP_CHECKS_DIAGNOSIS_SURVEY_H
-#define DDP_CHECKS_DIAGNOSIS_SURVEY_H
+#pragma once
 
 #include "common/findings/findings.h"
 
@@ -80,5 +79,3 @@ bool survey_follow_up(const struct survey *survey, const struct link_results *se
                       struct findings *out);
 
 void link_results_add(struct link_results *list, const struct link_result *link);
-
-#endif

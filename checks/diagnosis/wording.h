@@ -1,6 +1,5 @@
 /* wording.h - put what blame.c decided into words: what was seen, what the others did, the cure. */
-#ifndef DDP_CHECKS_DIAGNOSIS_WORDING_H
-#define DDP_CHECKS_DIAGNOSIS_WORDING_H
+#pragma once
 
 #include "checks/diagnosis/links.h"
 #include "checks/diagnosis/rails.h"
@@ -41,5 +40,3 @@ void wording_rails(const struct survey *survey, const struct rail_lags *lags, st
 /* Warns of links that failed once and then worked. */
 void wording_recovered(const struct survey *survey, const struct link_results *links,
                        struct findings *out);
-
-#endif

@@ -3,8 +3,7 @@
  * A GPU that is lost, or needs a reset, a reboot or replacing, is a fault; all else warns. Where
  * healthy machines differ by design (NVLink bridges, PCIe slots), the measure is
  * the rest of the step. */
-#ifndef DDP_CHECKS_GPU_HEALTH_H
-#define DDP_CHECKS_GPU_HEALTH_H
+#pragma once
 
 #include "checks/gpu/trouble.h"
 #include "gpu/protocol.h"
@@ -23,5 +22,3 @@ void health_judge_damage(const struct gpu_facts *gpu, size_t slot, struct troubl
 void health_judge_gpus(const struct gpu_facts *gpus, size_t count, struct troubles *out);
 
 void health_judge_nodes(const struct node_facts *nodes, size_t count, struct troubles *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* levels.h - rank 0's side of the GPU checks: each GPU, peer memory, NCCL. */
-#ifndef DDP_CHECKS_GPU_LEVELS_H
-#define DDP_CHECKS_GPU_LEVELS_H
+#pragma once
 
 #include "checks/check.h"
 #include "common/findings/findings.h"
@@ -50,5 +49,3 @@ void gpu_levels_run_one(struct check *check, enum check_level id, void (*level)(
 
 /* Frees what those levels have shared, if any ran. */
 void gpu_levels_finish(struct check *check);
-
-#endif

@@ -1,6 +1,5 @@
 /* narrow.h - find the GPU or the pair that makes an all-reduce within a node fail. */
-#ifndef DDP_CHECKS_GPU_NARROW_H
-#define DDP_CHECKS_GPU_NARROW_H
+#pragma once
 
 #include "checks/gpu/run.h"
 
@@ -44,5 +43,3 @@ struct narrowing {
 /* `failures` has an entry for each node: how its GPUs failed together, or NULL. Tests each GPU of
  * those nodes alone, then in pairs, and adds at least one trouble for each unless the run ends. */
 void narrow_nodes(struct gpu_run *run, const struct narrowing *how, char *const *failures);
-
-#endif

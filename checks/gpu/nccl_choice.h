@@ -1,6 +1,5 @@
 /* nccl_choice.h - which NCCL the probes check: the first in their search that can run. */
-#ifndef DDP_CHECKS_GPU_NCCL_CHOICE_H
-#define DDP_CHECKS_GPU_NCCL_CHOICE_H
+#pragma once
 
 #include "checks/gpu/run.h"
 
@@ -17,5 +16,3 @@ bool nccl_choice_advance(struct gpu_run *run, struct troubles *passed);
 
 /* Once the level is over: turns `passed` into warnings, and empties it. */
 void nccl_choice_report(struct gpu_run *run, struct troubles *passed);
-
-#endif

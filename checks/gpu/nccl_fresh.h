@@ -1,6 +1,5 @@
 /* nccl_fresh.h - NCCL on small communicators of new probes. */
-#ifndef DDP_CHECKS_GPU_NCCL_FRESH_H
-#define DDP_CHECKS_GPU_NCCL_FRESH_H
+#pragma once
 
 #include "checks/gpu/narrow.h"
 
@@ -15,5 +14,3 @@ double nccl_fresh_seconds(const struct gpu_run *run);
  * run_passed() to judge. False if the run ended. */
 bool nccl_fresh_try(struct gpu_run *run, const struct gpu_groups *groups, enum probe_op op,
                     size_t bytes);
-
-#endif

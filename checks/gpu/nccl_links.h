@@ -1,6 +1,5 @@
 /* nccl_links.h - survey the links between nodes with NCCL. */
-#ifndef DDP_CHECKS_GPU_NCCL_LINKS_H
-#define DDP_CHECKS_GPU_NCCL_LINKS_H
+#pragma once
 
 #include "checks/gpu/run.h"
 
@@ -10,5 +9,3 @@ void nccl_time_links(struct gpu_run *run, size_t bytes);
 
 /* Tries pairs of nodes on new probes, once that communicator has failed. */
 void nccl_find_failing_links(struct gpu_run *run, size_t bytes);
-
-#endif

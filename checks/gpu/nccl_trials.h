@@ -1,6 +1,5 @@
 /* nccl_trials.h - after NCCL has failed across the step, find the node, GPU or link at fault. */
-#ifndef DDP_CHECKS_GPU_NCCL_TRIALS_H
-#define DDP_CHECKS_GPU_NCCL_TRIALS_H
+#pragma once
 
 #include "checks/gpu/nccl_links.h"
 
@@ -13,5 +12,3 @@ const char *nccl_find_culprit(struct gpu_run *run, size_t bytes, const char *fai
 /* The same after a hurried wait that ran out. Returns whether that settled it: a node or a link
  * fails while others are quick, or the run ended. If not, it leaves no finding. */
 bool nccl_find_laggard(struct gpu_run *run, size_t bytes);
-
-#endif

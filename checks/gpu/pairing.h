@@ -2,8 +2,7 @@
  *
  * The GPUs in the same place on all nodes, with their adapters and switches, form a rail. Traffic
  * from one rail to another may be slower by design, or have no route at all. */
-#ifndef DDP_CHECKS_GPU_PAIRING_H
-#define DDP_CHECKS_GPU_PAIRING_H
+#pragma once
 
 #include "checks/diagnosis/survey.h"
 
@@ -17,5 +16,3 @@ bool pairing_must_cross(const struct survey_node *nodes, size_t count);
 /* A new array that has for each GPU of `one` its partner in `other`, or -1. GPUs that find none on
  * their rail are paired with each other if `cross` is set, or if NVLink joins the nodes. */
 int *pairing_match(const struct survey_node *one, const struct survey_node *other, bool cross);
-
-#endif

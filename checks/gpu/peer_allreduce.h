@@ -1,6 +1,5 @@
 /* peer_allreduce.h - have groups of GPUs run our own all-reduce over peer memory. */
-#ifndef DDP_CHECKS_GPU_PEER_ALLREDUCE_H
-#define DDP_CHECKS_GPU_PEER_ALLREDUCE_H
+#pragma once
 
 #include "checks/gpu/narrow.h"
 
@@ -25,5 +24,3 @@ bool peer_allreduce(struct gpu_run *run, const struct gpu_groups *groups, double
  * among the pairs that `partners` allows; see struct narrowing. */
 bool peer_check_results(struct gpu_run *run, const struct gpu_groups *groups,
                         const uint32_t *partners);
-
-#endif

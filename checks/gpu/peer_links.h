@@ -1,8 +1,7 @@
 /* peer_links.h - which GPUs of a node stand out by their links to the others. Pure functions.
  *
  * In every set of GPUs here, bit i is the node's i-th GPU in the step. */
-#ifndef DDP_CHECKS_GPU_PEER_LINKS_H
-#define DDP_CHECKS_GPU_PEER_LINKS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -34,5 +33,3 @@ uint32_t peer_links_cut_off(const struct peer_links *links);
 /* Fills an entry for each GPU, and returns whether any is slow. Where one slow NVLink pair is all
  * that tells against them, both its GPUs are. */
 bool peer_links_find_slow(const struct peer_links *links, struct slow_peer *gpus);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * Healthy nodes have ports that were never cabled, and slow ones for storage next to the fast ones.
  * So a port is only ever measured against its like. */
-#ifndef DDP_CHECKS_GPU_RDMA_H
-#define DDP_CHECKS_GPU_RDMA_H
+#pragma once
 
 #include "checks/gpu/trouble.h"
 
@@ -16,5 +15,3 @@ struct rdma_node {
 size_t rdma_count(const struct rdma_node *node, enum port_state state);
 
 void rdma_judge(const struct rdma_node *nodes, size_t count, struct troubles *out);
-
-#endif

@@ -1,6 +1,5 @@
 /* run.h - the state that the GPU levels share, and their one way of asking the probes. */
-#ifndef DDP_CHECKS_GPU_RUN_H
-#define DDP_CHECKS_GPU_RUN_H
+#pragma once
 
 #include "checks/gpu/health.h"
 
@@ -92,5 +91,3 @@ void run_skip(struct gpu_run *run, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* As nccl-tests defines it for an all-reduce, in GB/s. */
 double run_busbw(size_t bytes, double seconds, size_t ranks);
-
-#endif

@@ -1,6 +1,5 @@
 /* trouble.h - what is wrong with single GPUs and nodes, gathered into few findings. */
-#ifndef DDP_CHECKS_GPU_TROUBLE_H
-#define DDP_CHECKS_GPU_TROUBLE_H
+#pragma once
 
 #include "checks/gpu/levels.h"
 
@@ -27,5 +26,3 @@ void troubles_add(struct troubles *list, enum finding_id kind, size_t slot, cons
 void troubles_report(struct troubles *list, const struct gpu_levels *levels, struct findings *out);
 
 void troubles_clear(struct troubles *list);
-
-#endif

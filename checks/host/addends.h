@@ -1,6 +1,5 @@
 /* addends.h - the numbers that the host all-reduce adds up, and the loops over them. */
-#ifndef DDP_CHECKS_HOST_ADDENDS_H
-#define DDP_CHECKS_HOST_ADDENDS_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -24,5 +23,3 @@ size_t addends_count_wrong(const struct addends *addends, uint32_t first, const 
                            size_t count);
 
 void addends_add(uint32_t *sums, const uint32_t *words, size_t count);
-
-#endif

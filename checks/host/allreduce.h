@@ -1,6 +1,5 @@
 /* allreduce.h - a verified all-reduce over TCP, among any number of nodes. */
-#ifndef DDP_CHECKS_HOST_ALLREDUCE_H
-#define DDP_CHECKS_HOST_ALLREDUCE_H
+#pragma once
 
 #include "checks/host/execution.h"
 
@@ -15,5 +14,3 @@ size_t allreduce_grain_bytes(int node_count);
 
 /* Every node calls this. Returns false, having done nothing, if the order does not fit the node. */
 bool allreduce_run(struct execution *execution);
-
-#endif

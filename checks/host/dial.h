@@ -1,6 +1,5 @@
 /* dial.h - connect to all the peers of an order at once. */
-#ifndef DDP_CHECKS_HOST_DIAL_H
-#define DDP_CHECKS_HOST_DIAL_H
+#pragma once
 
 #include "checks/host/execution.h"
 
@@ -10,5 +9,3 @@ void dial_reach(struct execution *execution);
 /* Opens a stream to each peer and stores it in `fds`; or -1, with the trouble in the answer.
  * Returns true if all are open. The caller closes them with net_reset(). */
 bool dial_streams(struct execution *execution, int *fds);
-
-#endif

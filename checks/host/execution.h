@@ -1,6 +1,5 @@
 /* execution.h - an order while a node carries it out. */
-#ifndef DDP_CHECKS_HOST_EXECUTION_H
-#define DDP_CHECKS_HOST_EXECUTION_H
+#pragma once
 
 #include "checks/host/order.h"
 #include "checks/host/server.h"
@@ -38,5 +37,3 @@ static inline int execution_transfer_error(ssize_t moved)
         return ECONNRESET;
     return moved > 0 || errno == EAGAIN || errno == EINTR ? 0 : errno;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* greeting.h - the first bytes each way on a data connection, which prove the key. */
-#ifndef DDP_CHECKS_HOST_GREETING_H
-#define DDP_CHECKS_HOST_GREETING_H
+#pragma once
 
 #include "checks/host/hostnet.h"
 
@@ -33,5 +32,3 @@ enum greeting_outcome greeting_parse(const unsigned char key[HOSTNET_KEY_BYTES],
 void greeting_welcome(const unsigned char key[HOSTNET_KEY_BYTES],
                       const unsigned char greeting[GREETING_BYTES],
                       unsigned char welcome[WELCOME_BYTES]);
-
-#endif

@@ -1,6 +1,5 @@
 /* hostnet.h - one node's part in the host network check. */
-#ifndef DDP_CHECKS_HOST_HOSTNET_H
-#define DDP_CHECKS_HOST_HOSTNET_H
+#pragma once
 
 #include <jansson.h>
 
@@ -18,5 +17,3 @@ struct hostnet *hostnet_create(const unsigned char key[HOSTNET_KEY_BYTES], int n
 json_t *hostnet_execute(struct hostnet *net, const json_t *order);
 
 void hostnet_destroy(struct hostnet *net);
-
-#endif

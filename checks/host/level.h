@@ -1,6 +1,5 @@
 /* level.h - rank 0's side of the host network check. */
-#ifndef DDP_CHECKS_HOST_LEVEL_H
-#define DDP_CHECKS_HOST_LEVEL_H
+#pragma once
 
 #include "checks/check.h"
 #include "common/findings/findings.h"
@@ -32,5 +31,3 @@ struct host_level {
     void *context;
     double *node_gbps; /* NULL, or receives for each node the median GB/s of its timed links */
 };
-
-#endif

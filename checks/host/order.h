@@ -1,6 +1,5 @@
 /* order.h - what rank 0 asks of a node and what the node answers, and their form in JSON. */
-#ifndef DDP_CHECKS_HOST_ORDER_H
-#define DDP_CHECKS_HOST_ORDER_H
+#pragma once
 
 #include "checks/diagnosis/survey.h"
 
@@ -57,5 +56,3 @@ json_t *answer_to_json(const struct answer *answer);
 
 /* False if it is no answer. Troubles with links that are not `node`'s own are passed over. */
 bool answer_from_json(const json_t *json, int node, struct answer *out);
-
-#endif

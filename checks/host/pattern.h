@@ -1,6 +1,5 @@
 /* pattern.h - the endless stream of test bytes that both ends of a link know. */
-#ifndef DDP_CHECKS_HOST_PATTERN_H
-#define DDP_CHECKS_HOST_PATTERN_H
+#pragma once
 
 #include "checks/host/hostnet.h"
 
@@ -26,5 +25,3 @@ ssize_t pattern_send(const struct pattern *pattern, int fd, size_t offset, size_
 
 bool pattern_matches(const struct pattern *pattern, size_t offset, const unsigned char *bytes,
                      size_t length);
-
-#endif

@@ -1,6 +1,5 @@
 /* round.h - on rank 0: one round of orders to the nodes, and their answers. */
-#ifndef DDP_CHECKS_HOST_ROUND_H
-#define DDP_CHECKS_HOST_ROUND_H
+#pragma once
 
 #include "checks/host/level.h"
 #include "checks/host/order.h"
@@ -24,5 +23,3 @@ void round_add_peer(struct round *round, int node, int peer);
 bool round_ask(struct round *round, const char *what, struct findings *out);
 
 void round_destroy(struct round *round);
-
-#endif

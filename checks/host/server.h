@@ -1,6 +1,5 @@
 /* server.h - the thread behind a node's data port. */
-#ifndef DDP_CHECKS_HOST_SERVER_H
-#define DDP_CHECKS_HOST_SERVER_H
+#pragma once
 
 #include "checks/host/pattern.h"
 
@@ -20,5 +19,3 @@ struct server *server_create(const unsigned char key[HOSTNET_KEY_BYTES],
 int server_take_stream(struct server *server, int from, int tag, double deadline);
 
 void server_destroy(struct server *server);
-
-#endif

@@ -1,10 +1,7 @@
 /* timed.h - time the link between two nodes, one direction after the other. */
-#ifndef DDP_CHECKS_HOST_TIMED_H
-#define DDP_CHECKS_HOST_TIMED_H
+#pragma once
 
 #include "checks/host/execution.h"
 
 /* Both nodes call this. Each answers with the rate at which it received. */
 void timed_run(struct execution *execution);
-
-#endif

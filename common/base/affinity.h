@@ -1,6 +1,5 @@
 /* affinity.h - this process's CPUs and memory node. */
-#ifndef DDP_COMMON_AFFINITY_H
-#define DDP_COMMON_AFFINITY_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -12,5 +11,3 @@ bool affinity_set_cpus(const char *list);
 
 /* Prefers that memory node, unless a memory policy is in force already. */
 void affinity_prefer_memory(long node);
-
-#endif

@@ -1,8 +1,7 @@
 /* alloc.h - allocation that ends the process when memory runs out.
  *
  * Not for hooks that run in slurmd or in slurmstepd itself; a task's own process may use it. */
-#ifndef DDP_COMMON_ALLOC_H
-#define DDP_COMMON_ALLOC_H
+#pragma once
 
 #include <stdarg.h>
 #include <stddef.h>
@@ -19,5 +18,3 @@ NEVER_NULL char *must_vformat(const char *format, va_list args) PRINTF_LIKE(1, 0
 
 /* Makes room for one more in an array of `count` items that only ever grew through this call. */
 NEVER_NULL void *must_grow(void *items, size_t count, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* capture.h - run a short command under a deadline, and keep what it prints. */
-#ifndef DDP_COMMON_CAPTURE_H
-#define DDP_COMMON_CAPTURE_H
+#pragma once
 
 #include "common/base/process.h"
 
@@ -13,5 +12,3 @@ struct capture {
 
 /* Sets the spec's descriptors itself, with `input` on stdin. */
 struct capture capture_command(struct process_spec spec, const char *input, double seconds);
-
-#endif

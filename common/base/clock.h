@@ -1,6 +1,5 @@
 /* clock.h - time in seconds, for measurements and for deadlines. */
-#ifndef DDP_COMMON_CLOCK_H
-#define DDP_COMMON_CLOCK_H
+#pragma once
 
 /* The monotonic clock. Use it to measure. */
 double clock_now(void);
@@ -15,5 +14,3 @@ int clock_poll_ms(double deadline);
 
 /* Sleeps that long on clock_awake(). */
 void clock_sleep(double seconds);
-
-#endif

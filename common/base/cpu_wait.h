@@ -1,8 +1,7 @@
 /* cpu_wait.h - how long this process's threads were kept waiting for a CPU.
  *
  * A rate that was measured meanwhile may say more about the node's load than about the link. */
-#ifndef DDP_COMMON_CPU_WAIT_H
-#define DDP_COMMON_CPU_WAIT_H
+#pragma once
 
 #include <stddef.h>
 
@@ -22,5 +21,3 @@ struct cpu_wait cpu_wait_start(void);
 /* The share of the time since `start` for which the worst-served thread was ready to run and did
  * not, from 0 to 1. It is 0 on a kernel that does not count that. Frees `start`. */
 double cpu_wait_share(struct cpu_wait *start);
-
-#endif

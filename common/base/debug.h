@@ -3,8 +3,7 @@
  *     ddp: debug: 09:07:26.123 n2 rank 3 ddp-starter[4711]: starting python3
  *
  * The time is UTC, and the role is the thread's name. Never log a key or an NCCL ID. */
-#ifndef DDP_COMMON_DEBUG_H
-#define DDP_COMMON_DEBUG_H
+#pragma once
 
 #include "common/base/alloc.h"
 #include "common/base/options.h"
@@ -22,5 +21,3 @@ bool debug_is_on(void);
 
 /* Does nothing if the log is off. It keeps errno, and cuts a long line short. */
 void debug_log(const char *format, ...) PRINTF_LIKE(1, 2);
-
-#endif

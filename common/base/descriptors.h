@@ -1,6 +1,5 @@
 /* descriptors.h - open descriptors, and pass them over a Unix socket. */
-#ifndef DDP_COMMON_DESCRIPTORS_H
-#define DDP_COMMON_DESCRIPTORS_H
+#pragma once
 
 #include "common/base/process.h"
 
@@ -27,5 +26,3 @@ void descriptors_close(struct descriptors *descriptors);
 
 /* A file in memory that holds those bytes, to be read from its start; or -1. It closes on exec. */
 int descriptors_make_file(const char *name, const void *bytes, size_t length);
-
-#endif

@@ -1,6 +1,5 @@
 /* hostlist.h - Slurm's node lists, such as gpu-[01-04,07],login1. */
-#ifndef DDP_COMMON_HOSTLIST_H
-#define DDP_COMMON_HOSTLIST_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -11,5 +10,3 @@ bool hostlist_expand(const char *list, struct strlist *names);
 
 /* A new string: the names sorted, without repeats, with runs of numbers as ranges. */
 NEVER_NULL char *hostlist_compress(const struct strlist *names);
-
-#endif

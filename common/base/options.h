@@ -1,8 +1,7 @@
 /* options.h - every setting, under its three names: flag, variable and plugstack.conf argument.
  *
  * Nothing here allocates, so any hook may use it. */
-#ifndef DDP_COMMON_OPTIONS_H
-#define DDP_COMMON_OPTIONS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -119,5 +118,3 @@ bool options_watch(const struct options *options, bool asked);
 
 /* Whether the GPU levels are wanted. */
 bool options_check_gpus(const struct options *options);
-
-#endif

@@ -1,6 +1,5 @@
 /* proc.h - what /proc tells of a process and of those below it. No call here waits for one. */
-#ifndef DDP_WATCH_FACTS_PROC_H
-#define DDP_WATCH_FACTS_PROC_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -57,5 +56,3 @@ const struct proc *proc_list_worst(const struct proc_list *list);
 
 double proc_list_cpu_seconds(const struct proc_list *list);
 void proc_list_clear(struct proc_list *list);
-
-#endif

@@ -1,6 +1,5 @@
 /* process.h - start a child with exactly the descriptors it should have, and end it on time. */
-#ifndef DDP_COMMON_PROCESS_H
-#define DDP_COMMON_PROCESS_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -49,5 +48,3 @@ char *process_find(const char *name, const char *search);
 
 /* A new string: the path of `name` in the folder of this process's executable. */
 char *process_sibling_path(const char *name);
-
-#endif

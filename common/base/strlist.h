@@ -1,6 +1,5 @@
 /* strlist.h - a list of strings that serves as an argv or an environment. */
-#ifndef DDP_COMMON_STRLIST_H
-#define DDP_COMMON_STRLIST_H
+#pragma once
 
 #include "common/base/alloc.h"
 
@@ -37,5 +36,3 @@ long env_number(char *const *env, const char *name, long max, long otherwise);
 
 /* Sets `name` in a list of NAME=VALUE; a NULL `value` removes it. */
 void env_set(struct strlist *env, const char *name, const char *value);
-
-#endif

@@ -1,6 +1,5 @@
 /* text.h - small string helpers, and a string that grows. */
-#ifndef DDP_COMMON_TEXT_H
-#define DDP_COMMON_TEXT_H
+#pragma once
 
 #include "common/base/alloc.h"
 
@@ -40,5 +39,3 @@ char *text_read_file(const char *path, size_t limit);
 
 /* Writes all of `bytes` to a blocking descriptor. */
 bool text_write_fd(int fd, const void *bytes, size_t length);
-
-#endif

@@ -3,8 +3,7 @@
  * A task, its member, its leader and the head may all notice one failure, and whoever speaks first
  * ends the step. The one with the widest view should, so each waits longer than the one above it.
  * The values are milliseconds, which lets the compiler check their order. */
-#ifndef DDP_COMMON_TIMING_H
-#define DDP_COMMON_TIMING_H
+#pragma once
 
 #define SECONDS(milliseconds) ((milliseconds) / 1000.0)
 
@@ -49,5 +48,3 @@ _Static_assert(HEAD_SEEKS_NOTES_MS < LEADER_GIVES_UP_MS,
                "the head names a node that is cut off before that node names both ends");
 _Static_assert(LEADER_AFTER_GIVING_UP_MS < MEMBER_AFTER_GIVING_UP_MS,
                "when rank 0 never comes, other nodes speak before its own members");
-
-#endif

@@ -1,6 +1,5 @@
 /* worker.h - work that can block for ever, on a thread that can be left behind. */
-#ifndef DDP_COMMON_WORKER_H
-#define DDP_COMMON_WORKER_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -31,5 +30,3 @@ struct event_loop {
  * finishes the worker. */
 bool worker_await(struct worker *worker, double seconds, const struct event_loop *loop,
                   void *result);
-
-#endif

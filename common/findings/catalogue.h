@@ -1,6 +1,5 @@
 /* catalogue.h - the kinds of finding, each with its severity and its cure. */
-#ifndef DDP_FINDINGS_CATALOGUE_H
-#define DDP_FINDINGS_CATALOGUE_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -37,5 +36,3 @@ extern enum audience catalogue_reader;
 
 /* What the reader's flags start with: "--ddp-" or "--". */
 const char *catalogue_flag_prefix(void);
-
-#endif

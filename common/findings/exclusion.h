@@ -1,6 +1,5 @@
 /* exclusion.h - which nodes a user is told to leave out. A pure function. */
-#ifndef DDP_FINDINGS_EXCLUSION_H
-#define DDP_FINDINGS_EXCLUSION_H
+#pragma once
 
 #include "common/findings/findings.h"
 
@@ -12,5 +11,3 @@ struct exclusion_step {
 /* A check puts its suspects in a finding's `exclude`. This strikes out those that the evidence does
  * not carry, and says so in the cure. It comes once, just before the verdict. */
 void exclusions_decide(struct findings *findings, struct exclusion_step step);
-
-#endif

@@ -1,6 +1,5 @@
 /* findings.h - what the checks found, as values on their way to the terminal and the report. */
-#ifndef DDP_FINDINGS_FINDINGS_H
-#define DDP_FINDINGS_FINDINGS_H
+#pragma once
 
 #include "common/findings/catalogue.h"
 #include "common/wire/wire.h"
@@ -81,5 +80,3 @@ void findings_from_json(struct findings *list, const json_t *array);
 
 /* The second leaves an empty list out. */
 extern const struct wire_type findings_type, findings_if_any_type;
-
-#endif

@@ -1,8 +1,7 @@
 /* kinds.h - the lists of ignore= and fatal=, held against the catalogue.
  *
  * It holds no text but the kinds' names, and allocates nothing, so the plugin has it too. */
-#ifndef DDP_FINDINGS_KINDS_H
-#define DDP_FINDINGS_KINDS_H
+#pragma once
 
 #include "common/base/options.h"
 
@@ -17,5 +16,3 @@ bool kinds_confirm(const struct options *options, enum option_id id, const char 
 /* The same for both settings of plugstack.conf. That file is shared with nodes that may run a later
  * release, so a failure here must stop no step. */
 bool kinds_confirm_site(const struct options *options, char error[OPTION_ERROR_SIZE]);
-
-#endif

@@ -1,6 +1,5 @@
 /* output.h - the way to stderr, which may block for as long as it likes. Thread-safe. */
-#ifndef DDP_FINDINGS_OUTPUT_H
-#define DDP_FINDINGS_OUTPUT_H
+#pragma once
 
 #include "common/base/worker.h"
 
@@ -19,5 +18,3 @@ void output_await_within(double seconds);
 
 /* output_await(), then _exit(). */
 _Noreturn void output_exit(int status);
-
-#endif

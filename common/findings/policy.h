@@ -1,7 +1,6 @@
 /* policy.h - what the step's options make of a finding: how grave it is, whether it is printed, and
  * which flag its cure gives. One process serves one step, so it has one policy. */
-#ifndef DDP_FINDINGS_POLICY_H
-#define DDP_FINDINGS_POLICY_H
+#pragma once
 
 #include "common/findings/findings.h"
 #include "common/launch/request.h"
@@ -25,5 +24,3 @@ NEVER_NULL char *policy_more_time(enum phase phase);
 
 /* A new string: `cure`, with policy_more_time() for its "{more PHASE time}" if it has one. */
 NEVER_NULL char *policy_spell_cure(const char *cure);
-
-#endif

@@ -1,6 +1,5 @@
 /* print.h - all that the user reads: lines on stderr that start with "ddp:". */
-#ifndef DDP_FINDINGS_PRINT_H
-#define DDP_FINDINGS_PRINT_H
+#pragma once
 
 #include "common/findings/findings.h"
 
@@ -31,5 +30,3 @@ struct notice notice_start(void);
 
 /* The seconds waited so far if it is time to say so, or else 0. */
 int notice_due(struct notice *notice);
-
-#endif

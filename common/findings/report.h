@@ -1,6 +1,5 @@
 /* report.h - the JSON file of --ddp-report. docs/report.md describes each member. */
-#ifndef DDP_FINDINGS_REPORT_H
-#define DDP_FINDINGS_REPORT_H
+#pragma once
 
 #include "common/findings/findings.h"
 
@@ -97,5 +96,3 @@ int report_write(const char *path, const struct report *report);
  * path that holds no such report is left alone. Returns as report_write() does. */
 int report_add_outcome(const char *path, const char *job, const char *step,
                        const struct report_outcome *outcome);
-
-#endif

@@ -1,6 +1,5 @@
 /* report_name.h - the patterns in a report's name, which are those of srun's --output. */
-#ifndef DDP_FINDINGS_REPORT_NAME_H
-#define DDP_FINDINGS_REPORT_NAME_H
+#pragma once
 
 #include "common/launch/request.h"
 
@@ -10,5 +9,3 @@ NEVER_NULL char *report_name(const struct request *request, const char *node, lo
 
 /* The first pattern in `name` that stands for nothing, or NULL. */
 const char *report_name_unknown_pattern(const char *name);
-
-#endif

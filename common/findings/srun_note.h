@@ -2,8 +2,7 @@
  *
  * srun listens on a port of those that Slurm's own daemons reach it by, and never accepts. Each
  * note is one connection, which the kernel keeps in the listener's queue. */
-#ifndef DDP_FINDINGS_SRUN_NOTE_H
-#define DDP_FINDINGS_SRUN_NOTE_H
+#pragma once
 
 #include "common/base/text.h"
 #include "common/findings/findings.h"
@@ -42,5 +41,3 @@ struct srun_note srun_note_open(const struct key *key, const char *bytes, size_t
 
 /* Whether srun would start the step again on a spare. */
 bool srun_has_spares(char *const *env);
-
-#endif

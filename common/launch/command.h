@@ -1,6 +1,5 @@
 /* command.h - recognise launchers in a task's command line and in a batch script. */
-#ifndef DDP_COMMON_COMMAND_H
-#define DDP_COMMON_COMMAND_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -51,5 +50,3 @@ enum script_kind {
 };
 
 enum script_kind command_scan_script(const char *script);
-
-#endif

@@ -3,8 +3,7 @@
  * The helper runs on the host, and may be another task's child. A probe must have this task's
  * limits, cgroup and container, so the task starts it. The two sides share a socket, the *control*.
  * The task sends the process's ending over it, and kills the process when it is shut down. */
-#ifndef DDP_COMMON_DELEGATE_H
-#define DDP_COMMON_DELEGATE_H
+#pragma once
 
 #include "common/base/descriptors.h"
 #include "common/base/strlist.h"
@@ -40,5 +39,3 @@ bool delegate_decode(struct delegate_order *order, const char *bytes, size_t len
 
 /* Leaves the descriptors open. */
 void delegate_clear(struct delegate_order *order);
-
-#endif

@@ -1,6 +1,5 @@
 /* env_command.h - read the words before a program that give it its container and its variables. */
-#ifndef DDP_COMMON_ENV_COMMAND_H
-#define DDP_COMMON_ENV_COMMAND_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -8,5 +7,3 @@
  * those. An env with a flag other than -u counts as the program. `changes` may be NULL; it gets
  * NAME=VALUE for each variable that env sets, and NAME for each that it unsets. */
 size_t env_command_read(char *const *argv, struct strlist *changes);
-
-#endif

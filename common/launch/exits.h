@@ -3,8 +3,7 @@
  * They share a packet socket. The parent sends notes. The other way go only numbers: the watcher's
  * process ID, which asks the parent to go on waiting, and EXITS_GO_ON. So a watcher that dies or
  * hangs lets the parent go by saying nothing. Nothing here allocates. */
-#ifndef DDP_COMMON_EXITS_H
-#define DDP_COMMON_EXITS_H
+#pragma once
 
 #include "common/base/options.h"
 
@@ -44,5 +43,3 @@ long exits_grace(const struct options *options);
 
 /* Under --ddp-restarts the grace can last longer, until a node that has died is found silent. */
 long exits_longest_hold(const struct options *options);
-
-#endif

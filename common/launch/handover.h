@@ -2,8 +2,7 @@
  *
  * The names start with SLURM_, so they pass --export=NONE. slurmstepd removes them before any task
  * exists. A user can forge them, so they steer only what is done as that user. */
-#ifndef DDP_SPANK_PLUGIN_HANDOVER_H
-#define DDP_SPANK_PLUGIN_HANDOVER_H
+#pragma once
 
 #define HANDOVER_PREFIX "SLURM_DDP__"
 #define HANDOVER_KEY HANDOVER_PREFIX "KEY"
@@ -36,5 +35,3 @@ enum step_fact {
     FACT_ATTACHED = 1 << 10,  /* srun did not run in the job's script or shell */
     FACT_DEBUGGED = 1 << 11,
 };
-
-#endif

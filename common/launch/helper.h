@@ -1,6 +1,5 @@
 /* helper.h - get a helper for this task: a process of its own, or a fork of the first task's. */
-#ifndef DDP_COMMON_HELPER_H
-#define DDP_COMMON_HELPER_H
+#pragma once
 
 #include "common/launch/launch.h"
 
@@ -14,5 +13,3 @@ void helper_start(struct launch *launch);
 /* The *door*: where the first task's helper waits for the node's other tasks. `claim` is the step's
  * first claim, which no other step on the machine has. Returns the length, or 0 without a claim. */
 socklen_t helper_door(int claim, struct sockaddr_un *address);
-
-#endif

@@ -1,6 +1,5 @@
 /* launch.h - run the helper for the process that is about to become the user's program. */
-#ifndef DDP_COMMON_LAUNCH_H
-#define DDP_COMMON_LAUNCH_H
+#pragma once
 
 #include "common/base/process.h"
 #include "common/launch/reply.h"
@@ -35,5 +34,3 @@ int launch_preflight(const struct launch *launch, struct reply *reply);
 
 /* The same, for a helper that has been started already. It closes the link. */
 int launch_finish(const struct launch *launch, struct reply *reply);
-
-#endif

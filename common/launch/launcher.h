@@ -1,6 +1,5 @@
 /* launcher.h - what torchrun, Accelerate or DeepSpeed is told, in the same terms for all three. */
-#ifndef DDP_COMMON_LAUNCHER_H
-#define DDP_COMMON_LAUNCHER_H
+#pragma once
 
 #include "common/launch/command.h"
 #include "common/launch/shell.h"
@@ -45,5 +44,3 @@ typedef char *launcher_read_fn(const struct shell *shell, const char *path);
 /* `command` is a launcher, and `shell` has its variables. */
 struct launcher launcher_describe(const struct command *command, const struct shell *shell,
                                   launcher_read_fn *read_file);
-
-#endif

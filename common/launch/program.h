@@ -1,6 +1,5 @@
 /* program.h - what a task's command will do, from its words and the scripts that it names. */
-#ifndef DDP_COMMON_PROGRAM_H
-#define DDP_COMMON_PROGRAM_H
+#pragma once
 
 #include "common/launch/launcher.h"
 
@@ -24,5 +23,3 @@ void program_clear(struct program *program);
 /* Whether all nodes run torchrun, and nothing else that reads PET variables, and those would
  * complete its flags. They hang a launcher that is told to form some other world. */
 bool program_is_bare_torchrun(const struct program *program, long nodes);
-
-#endif

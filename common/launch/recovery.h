@@ -2,8 +2,7 @@
  *
  * srun and ddp-relaunch exec each other in turn, so the environment is all that they share. The
  * installation may be upgraded while a step runs: only ever add to this. */
-#ifndef DDP_COMMON_RECOVERY_H
-#define DDP_COMMON_RECOVERY_H
+#pragma once
 
 /* In a job with spares, for its script, shell and tasks: "JOB WORKING SPARES MEMO". The host
  * lists are as when the job began. MEMO leads through /proc to a file in memory, which the script
@@ -37,5 +36,3 @@
 /* To srun for a step that only checks, and sends its note to the relauncher. */
 #define RELAUNCH_PORT RELAUNCH_PREFIX "PORT"
 #define RELAUNCH_KEY RELAUNCH_PREFIX "KEY"
-
-#endif

@@ -10,8 +10,7 @@
  *     exit STATUS    the last; 0 lets the program start
  *
  * The helper runs as the user, so all of this is the user's word. */
-#ifndef DDP_COMMON_REPLY_H
-#define DDP_COMMON_REPLY_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -41,5 +40,3 @@ struct reply {
 bool reply_feed(struct reply *reply, const char *bytes, size_t length);
 
 void reply_clear(struct reply *reply);
-
-#endif

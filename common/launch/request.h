@@ -1,6 +1,5 @@
 /* request.h - all that the helper is told about its task. */
-#ifndef DDP_COMMON_REQUEST_H
-#define DDP_COMMON_REQUEST_H
+#pragma once
 
 #include "common/base/options.h"
 #include "common/base/strlist.h"
@@ -111,5 +110,3 @@ void request_clear(struct request *request);
 /* The launch as far as the request shows it, with the layout left at 0. It reads the start of the
  * program, to tell a shell script, and the whole of a batch script. */
 struct shape_input request_shape_input(const struct request *request);
-
-#endif

@@ -1,6 +1,5 @@
 /* shape.h - which variables a step gets, by the shape of its launch. */
-#ifndef DDP_COMMON_SHAPE_H
-#define DDP_COMMON_SHAPE_H
+#pragma once
 
 #include "common/base/options.h"
 #include "common/launch/command.h"
@@ -44,5 +43,3 @@ struct shape shape_decide(const struct shape_input *input);
 
 /* Whether there is nothing to do for the step. */
 bool shape_is_exempt(struct shape shape);
-
-#endif

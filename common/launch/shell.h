@@ -1,6 +1,5 @@
 /* shell.h - the commands that a shell script will run, as far as reading it can tell. */
-#ifndef DDP_COMMON_SHELL_H
-#define DDP_COMMON_SHELL_H
+#pragma once
 
 #include "common/launch/shell_words.h"
 
@@ -28,5 +27,3 @@ void shell_set_arguments(struct shell *shell, char *const *arguments);
 void shell_forget(struct shell *shell);
 
 void shell_clear(struct shell *shell);
-
-#endif

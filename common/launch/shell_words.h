@@ -1,6 +1,5 @@
 /* shell_words.h - one word of a shell script, expanded as far as that can be known beforehand. */
-#ifndef DDP_COMMON_SHELL_WORDS_H
-#define DDP_COMMON_SHELL_WORDS_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -29,5 +28,3 @@ const char *shell_read_word(struct shell *shell, const char *at, bool split, str
 
 /* What follows the bracket that closes the one at `open`. */
 const char *shell_skip_brackets(const char *open);
-
-#endif

@@ -1,6 +1,5 @@
 /* srun_args.h - read srun's command line before srun does. */
-#ifndef DDP_SPANK_PLUGIN_SRUN_ARGS_H
-#define DDP_SPANK_PLUGIN_SRUN_ARGS_H
+#pragma once
 
 #include "common/base/options.h"
 
@@ -23,5 +22,3 @@ struct srun_args srun_args_scan(char *const *argv);
 
 /* Whether a value of --cpu-bind, which may be NULL, asks for more than to be told the binding. */
 bool srun_args_bind_cpus(const char *value);
-
-#endif

@@ -1,6 +1,5 @@
 /* starter_state.h - what the plugin leaves for the starter, across the exec. */
-#ifndef DDP_COMMON_STARTER_STATE_H
-#define DDP_COMMON_STARTER_STATE_H
+#pragma once
 
 #include "common/launch/launch.h"
 
@@ -45,5 +44,3 @@ void state_encode(const struct starter_state *state, const struct request *reque
 /* With STATE_FOREIGN, only the first three members are set. Clear the request in any case. */
 enum state_verdict state_decode(struct starter_state *state, struct request *request,
                                 const char *bytes, size_t length);
-
-#endif

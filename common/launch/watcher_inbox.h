@@ -1,6 +1,5 @@
 /* watcher_inbox.h - how a process on the node tells a step's watcher what only it knows. */
-#ifndef DDP_COMMON_WATCHER_INBOX_H
-#define DDP_COMMON_WATCHER_INBOX_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -23,5 +22,3 @@ int watcher_inbox_open(const char *job, const char *step);
 /* These never wait. Only what this user has sent is received. */
 void watcher_inbox_send(const char *job, const char *step, const void *note, size_t size);
 bool watcher_inbox_receive(int fd, void *note, size_t size);
-
-#endif

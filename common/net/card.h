@@ -1,6 +1,5 @@
 /* card.h - what nodes tell each other through PMIx, sealed with the step's key. */
-#ifndef DDP_NET_CARD_H
-#define DDP_NET_CARD_H
+#pragma once
 
 #include "common/net/key.h"
 
@@ -19,5 +18,3 @@ char *card_seal(const struct key *key, const json_t *content);
 
 /* A new object, or NULL unless `text` was sealed with this key. */
 json_t *card_open(const struct key *key, const char *text);
-
-#endif

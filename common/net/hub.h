@@ -1,7 +1,6 @@
 /* hub.h - one thread's control connections, and whatever else it waits for, as a stream of events.
  */
-#ifndef DDP_NET_HUB_H
-#define DDP_NET_HUB_H
+#pragma once
 
 #include "common/net/key.h"
 #include "common/net/net.h"
@@ -78,5 +77,3 @@ void connection_close(struct connection *connection);
 
 void connection_set_tag(struct connection *connection, int tag);
 int connection_fd(const struct connection *connection);
-
-#endif

@@ -1,6 +1,5 @@
 /* interfaces.h - this node's network addresses, and names. */
-#ifndef DDP_NET_INTERFACES_H
-#define DDP_NET_INTERFACES_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "common/base/worker.h"
@@ -33,5 +32,3 @@ void interfaces_resolve_within(const char *host, double seconds, const struct ev
 
 /* A new string. */
 char *interfaces_host_name(void);
-
-#endif

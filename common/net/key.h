@@ -1,6 +1,5 @@
 /* key.h - the step's key, and what is derived from it. */
-#ifndef DDP_NET_KEY_H
-#define DDP_NET_KEY_H
+#pragma once
 
 #include <stdint.h>
 
@@ -15,5 +14,3 @@ struct key key_from_secret(const char *secret);
 /* Each `purpose` gives an unrelated result, which tells nothing about the key. */
 struct key key_derive(const struct key *key, const char *purpose);
 uint64_t key_number(const struct key *key, const char *purpose);
-
-#endif

@@ -1,6 +1,5 @@
 /* net.h - numeric addresses and non-blocking stream sockets. */
-#ifndef DDP_NET_NET_H
-#define DDP_NET_NET_H
+#pragma once
 
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -54,5 +53,3 @@ int net_reach(const char *numeric, int port, double seconds);
 
 /* Closes with a reset, which leaves no TIME_WAIT on this end's port. */
 void net_reset(int fd);
-
-#endif

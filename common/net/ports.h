@@ -2,8 +2,7 @@
  *
  * The lower three quarters go to programs and the top quarter to the helpers, so a helper never
  * takes, or dials, a port that another step's program is about to bind. */
-#ifndef DDP_NET_PORTS_H
-#define DDP_NET_PORTS_H
+#pragma once
 
 #include "common/base/options.h"
 #include "common/net/key.h"
@@ -33,5 +32,3 @@ int ports_listen_and_claim(int port, bool reuse, int claim);
 
 /* The kernel's range for outgoing connections; 0-0 if it cannot be read. */
 struct port_range ports_ephemeral(void);
-
-#endif

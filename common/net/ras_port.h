@@ -1,6 +1,5 @@
 /* ras_port.h - the port on which a program's NCCL answers questions about its state. */
-#ifndef DDP_NET_RAS_PORT_H
-#define DDP_NET_RAS_PORT_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "common/base/text.h"
@@ -17,5 +16,3 @@ static inline int ras_port(char *const *env)
     long port;
     return colon && text_to_long(colon + 1, 1, 65535, &port) ? (int)port : RAS_USUAL_PORT;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* session.h - the bytes on a control link: a proof of the key, then sealed JSON messages. */
-#ifndef DDP_NET_SESSION_H
-#define DDP_NET_SESSION_H
+#pragma once
 
 #include "common/base/text.h"
 #include "common/net/key.h"
@@ -41,5 +40,3 @@ enum session_step session_read(struct session *session, json_t **message);
 bool session_write(struct session *session, const json_t *message);
 
 void session_sent(struct session *session, size_t bytes);
-
-#endif

@@ -1,6 +1,5 @@
 /* commands.h - run Slurm's commands, as the user. Each call blocks for a bounded time. */
-#ifndef DDP_PREFLIGHT_SLURM_COMMANDS_H
-#define DDP_PREFLIGHT_SLURM_COMMANDS_H
+#pragma once
 
 #include "agent/task/task.h"
 
@@ -23,5 +22,3 @@ long slurm_number(const char *output, const char *name);
 
 /* Ends tasks that cannot hear the verdict. With PMIx, srun then exits with status 75. */
 void slurm_end_step(const struct task *task);
-
-#endif

@@ -1,7 +1,6 @@
 /* job_note.h - what a job remembers in its Comment: why it was requeued, since a restart truncates
  * its log, and its bad nodes, which srun must know on any host. */
-#ifndef DDP_PREFLIGHT_SLURM_JOB_NOTE_H
-#define DDP_PREFLIGHT_SLURM_JOB_NOTE_H
+#pragma once
 
 #include "agent/task/task.h"
 
@@ -18,5 +17,3 @@ void job_note_repeat(const struct task *task);
 void job_note_read_bad_nodes(const char *job_record, struct strlist *nodes);
 bool job_note_write_bad_nodes(const struct task *task, const char *job_record,
                               const struct strlist *nodes);
-
-#endif

@@ -1,6 +1,5 @@
 /* placement.h - could a job like this one start, if it left some nodes out? */
-#ifndef DDP_PREFLIGHT_SLURM_PLACEMENT_H
-#define DDP_PREFLIGHT_SLURM_PLACEMENT_H
+#pragma once
 
 #include "agent/task/task.h"
 
@@ -9,5 +8,3 @@ void placement_flags(const char *job_record, struct strlist *flags);
 
 /* A new string that says why the job could not start with that --exclude list, or NULL. */
 char *placement_objection(const struct task *task, const char *job_record, const char *exclusions);
-
-#endif

@@ -1,6 +1,5 @@
 /* requeue.h - --ddp-on-fail=requeue: run the batch job again without the nodes that were blamed. */
-#ifndef DDP_PREFLIGHT_SLURM_REQUEUE_H
-#define DDP_PREFLIGHT_SLURM_REQUEUE_H
+#pragma once
 
 #include "agent/task/task.h"
 
@@ -13,5 +12,3 @@ const char *requeue_decide(const char *job_record, const struct strlist *blamed,
 /* Requeues the job if that is allowed and it could start again, and prints what it does or why not.
  */
 void requeue_job(const struct task *task, const struct strlist *blamed, const char *cause);
-
-#endif

@@ -1,6 +1,5 @@
 /* json.h - forgiving access to Jansson objects: a missing or mistyped member reads as nothing. */
-#ifndef DDP_WIRE_JSON_H
-#define DDP_WIRE_JSON_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -25,5 +24,3 @@ void json_debug(const char *label, const json_t *json);
 
 json_t *json_of_strlist(const struct strlist *list);
 void json_to_strlist(const json_t *array, struct strlist *list);
-
-#endif

@@ -7,8 +7,7 @@
  * A member's name is its key and its C type chooses its JSON type, so neither can be mistyped. A
  * member that has its default (0, false, "" or an empty list) is left out; one that is missing or
  * malformed decodes to that default, and unknown keys are ignored. */
-#ifndef DDP_WIRE_WIRE_H
-#define DDP_WIRE_WIRE_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -96,5 +95,3 @@ void wire_clear(const struct wire_type *type, void *value);
 
 /* A `json_t *` that is passed on unread. */
 extern const struct wire_type wire_opaque;
-
-#endif

@@ -1,6 +1,5 @@
 /* device.h - one GPU of the probe: its context, its buffers and the kernels on its stream. */
-#ifndef DDP_PROBE_CUDA_DEVICE_H
-#define DDP_PROBE_CUDA_DEVICE_H
+#pragma once
 
 #include "common/base/alloc.h"
 #include "gpu/cuda/driver.h"
@@ -76,5 +75,3 @@ bool device_elapsed(struct device *device, double *seconds); /* from `started` t
 
 /* Takes the tally, and counts any mismatches in the result. */
 bool device_report_tally(struct device *device);
-
-#endif

@@ -1,6 +1,5 @@
 /* driver.h - the CUDA driver, loaded on demand. */
-#ifndef DDP_PROBE_CUDA_DRIVER_H
-#define DDP_PROBE_CUDA_DRIVER_H
+#pragma once
 
 #include <cuda.h>
 #include <stdbool.h>
@@ -60,5 +59,3 @@ const char *driver_describe(CUresult result, char text[DRIVER_TEXT_SIZE]);
 
 /* As the kernel writes it: 0000:3b:00.0. Empty if the driver does not tell. */
 void driver_pci_address(CUdevice device, char pci[DRIVER_PCI_SIZE]);
-
-#endif

@@ -1,6 +1,5 @@
 /* dynamic.h - fill a table of function pointers from a library opened with dlopen(). */
-#ifndef DDP_PROBE_CUDA_DYNAMIC_H
-#define DDP_PROBE_CUDA_DYNAMIC_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -15,5 +14,3 @@ struct dynamic_symbol {
 
 /* Returns the name of the first required symbol that the library lacks, or NULL. */
 const char *dynamic_bind(void *library, const struct dynamic_symbol *symbols, size_t count);
-
-#endif

@@ -1,7 +1,6 @@
 /* gpu_set.h - serve a request on all of the probe's GPUs at once, and answer on time come what may.
  */
-#ifndef DDP_PROBE_CUDA_GPU_SET_H
-#define DDP_PROBE_CUDA_GPU_SET_H
+#pragma once
 
 #include "gpu/cuda/device.h"
 
@@ -20,5 +19,3 @@ typedef bool gpu_work_fn(struct gpu_set *set, struct device *device,
 /* Puts the results into `reply`, by `deadline` on clock_awake(). */
 void gpu_set_run(struct gpu_set *set, gpu_work_fn *work, const struct probe_request *request,
                  double deadline, struct probe_reply *reply);
-
-#endif

@@ -1,6 +1,5 @@
 /* nccl_library.h - load NCCL, and make its IDs. */
-#ifndef DDP_PROBE_CUDA_NCCL_LIBRARY_H
-#define DDP_PROBE_CUDA_NCCL_LIBRARY_H
+#pragma once
 
 #include "gpu/protocol.h"
 
@@ -47,5 +46,3 @@ char *nccl_library_describe(ncclResult_t result);
 
 /* The name of a setting that keeps NCCL from using peer access, or NULL. */
 const char *nccl_library_peer_restriction(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* nccl_log.h - NCCL's log and its wording: what a failure means, and what NCCL did in silence. */
-#ifndef DDP_PROBE_CUDA_NCCL_LOG_H
-#define DDP_PROBE_CUDA_NCCL_LOG_H
+#pragma once
 
 #include "gpu/protocol.h"
 
@@ -17,5 +16,3 @@ enum probe_cause nccl_log_cause(const char *failure, bool gpu_has_room);
 
 /* The first line of `text` as a new string, short of any "magic": that is the secret in an ID. */
 char *nccl_log_quote(const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* nccl_search.h - where the NCCL that the program will load may be. */
-#ifndef DDP_PROBE_CUDA_NCCL_SEARCH_H
-#define DDP_PROBE_CUDA_NCCL_SEARCH_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -10,5 +9,3 @@
  * on LD_LIBRARY_PATH, the Python environment's others, the system's. `site` is a file, a folder or
  * NULL, and alone is listed even if it is missing. */
 void nccl_search(const char *site, struct strlist *paths);
-
-#endif

@@ -1,6 +1,5 @@
 /* nccl_settings.h - the job's NCCL settings, from the environment and NCCL's own files. */
-#ifndef DDP_PROBE_CUDA_NCCL_SETTINGS_H
-#define DDP_PROBE_CUDA_NCCL_SETTINGS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -11,5 +10,3 @@ struct nccl_settings {
 };
 
 const struct nccl_settings *nccl_settings(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* nvml_facts.h - what NVML knows of a GPU's health. What it does not tell is left out. */
-#ifndef DDP_PROBE_CUDA_NVML_FACTS_H
-#define DDP_PROBE_CUDA_NVML_FACTS_H
+#pragma once
 
 #include "gpu/protocol.h"
 #include "gpu/sample.h"
@@ -19,5 +18,3 @@ void nvml_facts_after(const char *pci, struct gpu_facts *facts);
 /* Of a GPU that a program is using, by NVML's handle: its health and its processes. */
 struct nvmlDevice_st;
 void nvml_facts_during(struct nvmlDevice_st *gpu, struct sampled_gpu *sample);
-
-#endif

@@ -1,6 +1,5 @@
 /* work.h - what one GPU does for each kind of request. */
-#ifndef DDP_PROBE_CUDA_WORK_H
-#define DDP_PROBE_CUDA_WORK_H
+#pragma once
 
 #include "gpu/cuda/gpu_set.h"
 
@@ -15,5 +14,3 @@ static inline struct pattern work_poison(const struct probe_request *request)
 {
     return pattern_of(~request->seed, 0, 1);
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* child.h - the relauncher's children, and the signals that are meant for srun. */
-#ifndef DDP_TOOLS_RELAUNCH_CHILD_H
-#define DDP_TOOLS_RELAUNCH_CHILD_H
+#pragma once
 
 #include "common/base/process.h"
 
@@ -19,5 +18,3 @@ bool child_await_input(pid_t child, int fd, double deadline);
 
 /* Gives an srun that long to end by itself, and then has it cancel its step. */
 void child_end(pid_t child, double seconds);
-
-#endif

@@ -1,6 +1,5 @@
 /* command_line.h - read and change srun's command line. Pure functions. */
-#ifndef DDP_TOOLS_RELAUNCH_COMMAND_LINE_H
-#define DDP_TOOLS_RELAUNCH_COMMAND_LINE_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -22,5 +21,3 @@ const char *command_line_find_host(const char *text, const char *host);
 
 /* Whether the program is given that host as a place to connect to, as in --master_addr=n1. */
 bool command_line_dials(const struct strlist *words, const char *host);
-
-#endif

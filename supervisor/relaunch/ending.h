@@ -1,6 +1,5 @@
 /* ending.h - what follows the end of a step. Pure functions. */
-#ifndef DDP_TOOLS_RELAUNCH_ENDING_H
-#define DDP_TOOLS_RELAUNCH_ENDING_H
+#pragma once
 
 #include "common/base/options.h"
 
@@ -40,5 +39,3 @@ enum sequel ending_decide(const struct ending *ending);
 
 /* In seconds, from any form of --time; 0 for NULL or none. */
 long ending_time_limit(const char *text);
-
-#endif

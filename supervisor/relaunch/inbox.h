@@ -1,6 +1,5 @@
 /* inbox.h - the notes that wait at srun's listener. */
-#ifndef DDP_TOOLS_RELAUNCH_INBOX_H
-#define DDP_TOOLS_RELAUNCH_INBOX_H
+#pragma once
 
 #include "common/findings/srun_note.h"
 
@@ -11,5 +10,3 @@ struct notes {
 
 /* Adds those that wait. What strangers have sent is passed over. */
 void inbox_read(int listener, const struct key *key, struct notes *notes);
-
-#endif

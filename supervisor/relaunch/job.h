@@ -1,6 +1,5 @@
 /* job.h - what slurmctld says of the job. */
-#ifndef DDP_TOOLS_RELAUNCH_JOB_H
-#define DDP_TOOLS_RELAUNCH_JOB_H
+#pragma once
 
 #include "supervisor/relaunch/pool.h"
 #include "supervisor/relaunch/srun.h"
@@ -23,5 +22,3 @@ bool job_save(const struct job *job, const struct srun *srun);
 
 /* Appends the nodes of each step that srun has started and Slurm still counts. */
 void job_busy_nodes(const struct srun *srun, struct strlist *nodes);
-
-#endif

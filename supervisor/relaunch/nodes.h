@@ -1,6 +1,5 @@
 /* nodes.h - what nodes are called on the network, and whether they are alive. */
-#ifndef DDP_TOOLS_RELAUNCH_NODES_H
-#define DDP_TOOLS_RELAUNCH_NODES_H
+#pragma once
 
 #include "agent/task/task.h"
 
@@ -19,5 +18,3 @@ struct roll {
  * address is unknown is in no list. */
 struct roll nodes_call(const struct task *task, const struct strlist *nodes, double seconds);
 void roll_clear(struct roll *roll);
-
-#endif

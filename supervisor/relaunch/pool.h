@@ -1,8 +1,7 @@
 /* pool.h - which of a job's nodes work, stand by or are bad. Pure functions.
  *
  * It all follows from the list of bad nodes, so every srun that has the list has the same view. */
-#ifndef DDP_TOOLS_RELAUNCH_POOL_H
-#define DDP_TOOLS_RELAUNCH_POOL_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -32,5 +31,3 @@ void pool_choose(const struct strlist *nodes, const struct strlist *busy, size_t
 /* Appends those of `nodes` that are in `others`, or are not. */
 void nodes_within(const struct strlist *nodes, const struct strlist *others, struct strlist *out);
 void nodes_without(const struct strlist *nodes, const struct strlist *others, struct strlist *out);
-
-#endif

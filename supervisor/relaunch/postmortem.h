@@ -1,6 +1,5 @@
 /* postmortem.h - check the nodes of a step that has ended. */
-#ifndef DDP_TOOLS_RELAUNCH_POSTMORTEM_H
-#define DDP_TOOLS_RELAUNCH_POSTMORTEM_H
+#pragma once
 
 #include "common/findings/srun_note.h"
 #include "supervisor/relaunch/job.h"
@@ -15,5 +14,3 @@ struct srun_note postmortem_seek_dead(const struct srun *srun, const struct job 
  * complete. */
 struct srun_note postmortem_check(const struct srun *srun, const struct job *job,
                                   const struct strlist *nodes, bool partial, char **trouble);
-
-#endif

@@ -1,6 +1,5 @@
 /* spares.h - give spares the places of bad nodes, for the whole job. */
-#ifndef DDP_TOOLS_RELAUNCH_SPARES_H
-#define DDP_TOOLS_RELAUNCH_SPARES_H
+#pragma once
 
 #include "supervisor/relaunch/job.h"
 
@@ -8,5 +7,3 @@
  * Otherwise no spare is taken, and it returns why, as a new string. It loads the job again. */
 char *spares_take(struct srun *srun, struct job *job, const struct strlist *blamed,
                   const char *cause);
-
-#endif

@@ -1,6 +1,5 @@
 /* srun.h - the srun whose place the relauncher has taken. */
-#ifndef DDP_TOOLS_RELAUNCH_SRUN_H
-#define DDP_TOOLS_RELAUNCH_SRUN_H
+#pragma once
 
 #include "agent/task/task.h"
 #include "common/launch/srun_args.h"
@@ -29,5 +28,3 @@ void srun_confine(struct srun *srun, const struct strlist *nodes, const struct s
 
 /* Becomes srun again. */
 _Noreturn void srun_exec(struct srun *srun);
-
-#endif

@@ -1,6 +1,5 @@
 /* start.h - start a step of a job that has spares, on the nodes that work. */
-#ifndef DDP_TOOLS_RELAUNCH_START_H
-#define DDP_TOOLS_RELAUNCH_START_H
+#pragma once
 
 #include "supervisor/relaunch/job.h"
 
@@ -16,5 +15,3 @@ int start_refused(struct srun *srun);
 
 /* NULL, or why the command line ties the step to that node, and the cure. */
 const char *start_needs_node(const struct srun *srun, const char *node);
-
-#endif

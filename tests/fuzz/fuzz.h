@@ -1,6 +1,5 @@
 /* fuzz.h - what the fuzz targets share. scripts/fuzz builds and runs them. */
-#ifndef DDP_TESTS_FUZZ_FUZZ_H
-#define DDP_TESTS_FUZZ_FUZZ_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "common/findings/findings.h"
@@ -26,5 +25,3 @@ bool fuzz_is_printable(const char *text);
 bool fuzz_prints_safely(const struct findings *findings);
 
 bool fuzz_same_lists(const struct strlist *a, const struct strlist *b);
-
-#endif

@@ -1,6 +1,5 @@
 /* local_step.h - run the GPU levels with every probe on this machine, and no Slurm. */
-#ifndef DDP_TESTS_GPU_LOCAL_STEP_H
-#define DDP_TESTS_GPU_LOCAL_STEP_H
+#pragma once
 
 #include "checks/gpu/levels.h"
 #include "gpu/listing.h"
@@ -39,5 +38,3 @@ struct probe_reply local_list_gpus(const char *probe_path);
 
 /* Whether those are the stand-ins' GPUs. */
 bool local_gpus_are_simulated(const struct gpu_listing *listing);
-
-#endif

@@ -1,6 +1,5 @@
 /* scenarios.h - run each row of a table as a cmocka test. */
-#ifndef DDP_TESTS_GPU_SCENARIOS_H
-#define DDP_TESTS_GPU_SCENARIOS_H
+#pragma once
 
 /* Defines main(). Each row has a `title`, and is the state that `run` gets. The program's argument
  * selects rows by a pattern on their titles. */
@@ -15,5 +14,3 @@
             cmocka_set_test_filter(argv[1]);                                                      \
         return cmocka_run_group_tests(tests, (setup), (teardown));                                \
     }
-
-#endif

@@ -1,7 +1,6 @@
 /* backstage.h - how the NCCL stand-in works behind the real library, for which it moves the data.
  */
-#ifndef DDP_TESTS_SIM_BACKSTAGE_H
-#define DDP_TESTS_SIM_BACKSTAGE_H
+#pragma once
 
 #include <nccl.h>
 #include <stdbool.h>
@@ -18,5 +17,3 @@ struct backstage {
 };
 
 extern struct backstage ddp_sim_backstage;
-
-#endif

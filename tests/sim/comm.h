@@ -1,6 +1,5 @@
 /* comm.h - what the parts of the NCCL stand-in share. */
-#ifndef DDP_TESTS_SIM_COMM_H
-#define DDP_TESTS_SIM_COMM_H
+#pragma once
 
 #include "tests/sim/backstage.h"
 #include "tests/sim/driver.h"
@@ -100,5 +99,3 @@ void log_info(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* Logs a warning, keeps it for ncclGetLastError(), and returns `result`. */
 ncclResult_t log_failure(ncclResult_t result, const char *format, ...) PRINTF_LIKE(2, 3);
-
-#endif

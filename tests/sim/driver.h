@@ -1,6 +1,5 @@
 /* driver.h - what the parts of the libcuda stand-in share, and what it lends to that of NCCL. */
-#ifndef DDP_TESTS_SIM_DRIVER_H
-#define DDP_TESTS_SIM_DRIVER_H
+#pragma once
 
 #include "tests/sim/faults.h"
 #include "tests/sim/node.h"
@@ -52,5 +51,3 @@ struct driver_services {
     __typeof__(memory_reach) *reach;
     __typeof__(stream_submit) *submit;
 };
-
-#endif

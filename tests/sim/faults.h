@@ -1,6 +1,5 @@
 /* faults.h - the faults that DDP_SIM_FAULTS asks for on this host; docs/stand-ins.md lists them. */
-#ifndef DDP_TESTS_SIM_FAULTS_H
-#define DDP_TESTS_SIM_FAULTS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -76,5 +75,3 @@ double fault_number(enum fault kind, int gpu, double healthy);
 
 /* Does not return if either fault is on, or if "deep_stack" is more than the thread has. */
 void fault_hang_or_crash(enum fault hang, enum fault crash, int gpu);
-
-#endif

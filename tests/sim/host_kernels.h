@@ -1,6 +1,5 @@
 /* host_kernels.h - the kernels' own source, run on the CPU. Addresses are the host's. */
-#ifndef DDP_TESTS_SIM_HOST_KERNELS_H
-#define DDP_TESTS_SIM_HOST_KERNELS_H
+#pragma once
 
 #include "kernels/kernels.h"
 
@@ -18,6 +17,4 @@ void host_peer_allreduce(struct grid grid, const struct peer_allreduce_args *arg
 
 #ifdef __cplusplus
 }
-#endif
-
 #endif

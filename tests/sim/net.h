@@ -1,7 +1,6 @@
 /* net.h - TCP for the NCCL stand-in. No call has a deadline, since NCCL's have none; each gives up
  * with ECANCELED once its `stop` descriptor (or -1) is readable. Failures set errno. */
-#ifndef DDP_TESTS_SIM_NET_H
-#define DDP_TESTS_SIM_NET_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -39,5 +38,3 @@ struct net_flow *net_move(struct net_flow *flows, size_t count, int stop);
 
 /* Writes "10.0.0.1<4000>" and returns `text`. */
 const char *net_describe(const struct net_address *address, char text[NET_TEXT_SIZE]);
-
-#endif

@@ -1,6 +1,5 @@
 /* node.h - the simulated node that all three stand-ins describe. A `gpu` is a physical index. */
-#ifndef DDP_TESTS_SIM_NODE_H
-#define DDP_TESTS_SIM_NODE_H
+#pragma once
 
 #include "common/base/alloc.h"
 
@@ -56,5 +55,3 @@ void node_trace(int gpu, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /* For a mistake in a test's settings. */
 _Noreturn void node_die(const char *format, ...) PRINTF_LIKE(1, 2);
-
-#endif

@@ -2,8 +2,7 @@
  *
  * The file DDP_SIM_EVENTS is read anew at every call. Its lines are "HOST GPU KIND [NUMBER]", where
  * HOST and GPU may be "*". That is also the form of DDP_SIM_TRACE's "HOST GPU context pid=PID". */
-#ifndef DDP_TESTS_SIM_NVML_EVENTS_H
-#define DDP_TESTS_SIM_NVML_EVENTS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -13,5 +12,3 @@ enum { EVENTS_MAX = 128 };
 size_t events_all(int gpu, const char *kind, long numbers[EVENTS_MAX]);
 
 long events_last(int gpu, const char *kind, long otherwise);
-
-#endif

@@ -1,6 +1,5 @@
 /* run_check.h - run only the host level, or only the GPU levels, through the real driver. */
-#ifndef DDP_TESTS_UNIT_RUN_CHECK_H
-#define DDP_TESTS_UNIT_RUN_CHECK_H
+#pragma once
 
 #include "checks/driver.h"
 
@@ -25,5 +24,3 @@ static inline struct report_software run_gpu_levels(const struct gpu_levels *lev
     coverage_clear(&check.coverage);
     return software;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* table.h - cmocka, and what tests that are driven by a table of text share. */
-#ifndef DDP_TESTS_UNIT_TABLE_H
-#define DDP_TESTS_UNIT_TABLE_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "common/base/text.h"
@@ -37,5 +36,3 @@ static inline void assert_row_list(const char *row, struct strlist *result, cons
     assert_row(row, strlist_join(result, " "), expected);
     strlist_clear(result);
 }
-
-#endif

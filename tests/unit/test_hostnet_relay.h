@@ -1,6 +1,5 @@
 /* test_hostnet_relay.h - a TCP relay on loopback that harms what travels towards one node. */
-#ifndef DDP_TESTS_UNIT_TEST_HOSTNET_RELAY_H
-#define DDP_TESTS_UNIT_TEST_HOSTNET_RELAY_H
+#pragma once
 
 #include <stddef.h>
 
@@ -22,5 +21,3 @@ struct relay *relay_create(int target_port, int *port);
 void relay_set_harm(struct relay *relay, enum harm harm, size_t offset);
 
 void relay_destroy(struct relay *relay);
-
-#endif

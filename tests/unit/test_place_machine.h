@@ -1,6 +1,5 @@
 /* test_place_machine.h - generated machines for the placement tests. */
-#ifndef DDP_TESTS_UNIT_TEST_PLACE_MACHINE_H
-#define DDP_TESTS_UNIT_TEST_PLACE_MACHINE_H
+#pragma once
 
 #include "gpu_bind/model.h"
 
@@ -20,5 +19,3 @@ struct machine_shape {
 struct machine *machine_generate(const struct machine_shape *shape);
 
 void generated_gpu_address(size_t gpu, char text[PCI_TEXT_SIZE]);
-
-#endif

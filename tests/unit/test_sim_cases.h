@@ -1,7 +1,6 @@
 /* test_sim_cases.h - run each case in its own process, since the stand-ins keep state as the real
  * libraries do, and some cases must crash or hang. */
-#ifndef DDP_TESTS_UNIT_TEST_SIM_CASES_H
-#define DDP_TESTS_UNIT_TEST_SIM_CASES_H
+#pragma once
 
 #include "common/base/alloc.h"
 #include "kernels/kernels.h"
@@ -50,5 +49,3 @@ uint64_t gpu_mismatches(const struct gpu *gpu, CUdeviceptr buffer, struct patter
 /* Points a variable at a new nameless file; captured() tells whether that holds `text`. */
 void capture(const char *variable);
 bool captured(const char *variable, const char *text);
-
-#endif

@@ -1,6 +1,5 @@
 /* capture.h - run one of the site's commands, and pick a line of what it prints. */
-#ifndef DDP_TOOLS_DOCTOR_CAPTURE_H
-#define DDP_TOOLS_DOCTOR_CAPTURE_H
+#pragma once
 
 #include "common/base/alloc.h"
 #include "common/base/capture.h"
@@ -16,5 +15,3 @@ char *capture_line_with(const struct capture *capture, const char *part);
 
 /* A new string: the last line that is not empty, or "no output". */
 NEVER_NULL char *capture_last_line(const struct capture *capture);
-
-#endif

@@ -1,6 +1,5 @@
 /* checks.h - the checks of an installation, in the order in which each informs the next. */
-#ifndef DDP_TOOLS_DOCTOR_CHECKS_H
-#define DDP_TOOLS_DOCTOR_CHECKS_H
+#pragma once
 
 #include "common/base/options.h"
 #include "tools/doctor/plugstack.h"
@@ -26,5 +25,3 @@ void check_pmix(const struct installation *installation, struct results *results
 /* check_machine.c */
 void check_gpus(const struct installation *installation, struct results *results);
 void check_ports(const struct installation *installation, struct results *results);
-
-#endif

@@ -1,6 +1,5 @@
 /* command.h - the subcommands of ddp-doctor, and what they share. */
-#ifndef DDP_TOOLS_DOCTOR_COMMAND_H
-#define DDP_TOOLS_DOCTOR_COMMAND_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "common/base/text.h"
@@ -48,5 +47,3 @@ NEVER_NULL char *doctor_installed_plugin(void);
 /* Removes the variables of a surrounding job or epilog, and the user's defaults for squeue and
  * sinfo, which would narrow or steer the checks. */
 void doctor_leave_job(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* floors.h - suggest a value for min_busbw, from the reports of healthy steps. */
-#ifndef DDP_TOOLS_DOCTOR_FLOORS_H
-#define DDP_TOOLS_DOCTOR_FLOORS_H
+#pragma once
 
 #include "common/findings/report.h"
 
@@ -21,5 +20,3 @@ json_t *floors_to_json(const struct floors *floors);
 void floors_print(const struct floors *floors);
 
 void floors_clear(struct floors *floors);
-
-#endif

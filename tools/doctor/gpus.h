@@ -1,6 +1,5 @@
 /* gpus.h - look at this machine's GPUs without opening any. */
-#ifndef DDP_TOOLS_DOCTOR_GPUS_H
-#define DDP_TOOLS_DOCTOR_GPUS_H
+#pragma once
 
 #include "gpu/listing.h"
 
@@ -12,5 +11,3 @@ bool gpus_are_fitted(void);
 
 /* Whether opening a listed GPU could take memory or time from someone's work. */
 bool gpu_is_in_use(const struct gpu_facts *gpu);
-
-#endif

@@ -1,6 +1,5 @@
 /* plugstack.h - read plugstack.conf and its includes as Slurm does, and find the plugin's line. */
-#ifndef DDP_TOOLS_DOCTOR_PLUGSTACK_H
-#define DDP_TOOLS_DOCTOR_PLUGSTACK_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "tools/doctor/results.h"
@@ -17,5 +16,3 @@ struct plugstack_entry plugstack_read(const char *file, const char *installed,
                                       struct results *results);
 
 void plugstack_entry_clear(struct plugstack_entry *entry);
-
-#endif

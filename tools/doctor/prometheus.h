@@ -1,11 +1,8 @@
 /* prometheus.h - the summary of reports, in the text format of node_exporter's textfile collector.
  */
-#ifndef DDP_TOOLS_DOCTOR_PROMETHEUS_H
-#define DDP_TOOLS_DOCTOR_PROMETHEUS_H
+#pragma once
 
 #include <jansson.h>
 
 /* `summary` is what ddp-doctor report --json prints. */
 void prometheus_print(const json_t *summary);
-
-#endif

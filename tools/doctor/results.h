@@ -1,6 +1,5 @@
 /* results.h - what the checks of an installation found, and how it is printed. */
-#ifndef DDP_TOOLS_DOCTOR_RESULTS_H
-#define DDP_TOOLS_DOCTOR_RESULTS_H
+#pragma once
 
 #include "common/base/alloc.h"
 
@@ -32,5 +31,3 @@ size_t results_count(const struct results *results, enum result_status status);
 void results_print(const struct results *results);
 json_t *results_to_json(const struct results *results);
 void results_clear(struct results *results);
-
-#endif

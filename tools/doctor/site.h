@@ -1,6 +1,5 @@
 /* site.h - the Slurm of this machine: its release, and the settings that concern the plugin. */
-#ifndef DDP_TOOLS_DOCTOR_SITE_H
-#define DDP_TOOLS_DOCTOR_SITE_H
+#pragma once
 
 #include "common/base/strlist.h"
 #include "tools/doctor/results.h"
@@ -28,5 +27,3 @@ const char *site_setting(const struct site *site, const char *name);
 char *site_find_plugin(const struct site *site, const char *file);
 
 void site_clear(struct site *site);
-
-#endif

@@ -1,6 +1,5 @@
 /* tally.h - sum up reports by node. A report is its job's word, and may hold anything. */
-#ifndef DDP_TOOLS_DOCTOR_TALLY_H
-#define DDP_TOOLS_DOCTOR_TALLY_H
+#pragma once
 
 #include "tools/doctor/floors.h"
 
@@ -20,5 +19,3 @@ const struct floors *tally_floors(const struct tally *tally);
  * docs/ddp-doctor.md has it. Every count is of reports, not of findings, and all text is printable.
  */
 json_t *tally_summary(const struct tally *tally);
-
-#endif

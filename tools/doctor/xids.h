@@ -1,6 +1,5 @@
 /* xids.h - findings from the Xids in the kernel's log. */
-#ifndef DDP_TOOLS_DOCTOR_XIDS_H
-#define DDP_TOOLS_DOCTOR_XIDS_H
+#pragma once
 
 #include "common/findings/findings.h"
 
@@ -13,5 +12,3 @@ struct xid_search {
 /* Adds a warning for each fatal Xid of each GPU, and a note for each other. False if the log may
  * not be read. */
 bool xids_read(const struct xid_search *search, struct findings *findings, struct strlist *notes);
-
-#endif

@@ -1,6 +1,5 @@
 /* arguments.h - ddp-run's command line, and the variables that stand for its options. */
-#ifndef DDP_TOOLS_RUN_ARGUMENTS_H
-#define DDP_TOOLS_RUN_ARGUMENTS_H
+#pragma once
 
 #include "common/base/options.h"
 #include "common/base/strlist.h"
@@ -20,5 +19,3 @@ struct arguments {
 
 /* Exits after --help or --version, and with a message on a mistake. */
 void arguments_read(struct arguments *arguments, int argc, char **argv);
-
-#endif

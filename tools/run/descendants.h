@@ -1,6 +1,5 @@
 /* descendants.h - reach every process below this one, whatever group or session it has joined. */
-#ifndef DDP_TOOLS_RUN_DESCENDANTS_H
-#define DDP_TOOLS_RUN_DESCENDANTS_H
+#pragma once
 
 /* From now on, a descendant whose parent ends becomes this process's child. */
 void descendants_adopt(void);
@@ -9,5 +8,3 @@ void descendants_signal(int number);
 
 /* Kills and reaps them all. It warns of any that are still there after ten seconds. */
 void descendants_kill(void);
-
-#endif

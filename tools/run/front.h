@@ -1,6 +1,5 @@
 /* front.h - the process that the user started: it passes signals to the keeper, and waits. */
-#ifndef DDP_TOOLS_RUN_FRONT_H
-#define DDP_TOOLS_RUN_FRONT_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -17,5 +16,3 @@ struct front front_start_keeper(int argc, char **argv);
 
 /* Whether that signal asks a program to end. */
 bool front_is_interrupt(int number);
-
-#endif

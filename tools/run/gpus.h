@@ -1,9 +1,6 @@
 /* gpus.h - count the visible GPUs, without loading CUDA into this process. */
-#ifndef DDP_TOOLS_RUN_GPUS_H
-#define DDP_TOOLS_RUN_GPUS_H
+#pragma once
 
 /* Asks the probe that lies beside `helper`. With no GPU, `why_none` is a new string. Exits with a
  * message if the driver crashes, or does not answer within `seconds`. */
 long gpus_count(const char *helper, double seconds, char **why_none);
-
-#endif

@@ -1,6 +1,5 @@
 /* keeper.h - the ranks' parent. */
-#ifndef DDP_TOOLS_RUN_KEEPER_H
-#define DDP_TOOLS_RUN_KEEPER_H
+#pragma once
 
 #include "tools/run/front.h"
 #include "tools/run/meeting.h"
@@ -9,5 +8,3 @@
 /* Starts the ranks, and returns ddp-run's status once they and all their descendants are gone.
  * `meeting` may be NULL. */
 int keeper_run(const struct run *run, const struct front *front, struct meeting *meeting);
-
-#endif

@@ -1,8 +1,7 @@
 /* labels.h - copy the ranks' output to ours, each line after its rank's number.
  *
  * All but labels_create() do nothing on NULL. */
-#ifndef DDP_TOOLS_RUN_LABELS_H
-#define DDP_TOOLS_RUN_LABELS_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -20,5 +19,3 @@ bool labels_start(struct labels *labels);
 /* Once the ranks are gone: waits until what they wrote is out, or `cancel` is readable. Returns
  * 0, or the errno value with which some of their stdout was lost. */
 int labels_finish(struct labels *labels, int cancel);
-
-#endif

@@ -1,6 +1,5 @@
 /* meeting.h - the links between the machines of a run without Slurm. */
-#ifndef DDP_TOOLS_RUN_MEETING_H
-#define DDP_TOOLS_RUN_MEETING_H
+#pragma once
 
 #include "common/net/key.h"
 #include "tools/run/run.h"
@@ -17,5 +16,3 @@ void meeting_tell_failure(struct meeting *meeting, int status, const char *text)
 
 /* A new string if one of them has told of a failure, else NULL. It never waits. Safe on NULL. */
 char *meeting_hear_failure(struct meeting *meeting, int *status);
-
-#endif

@@ -1,6 +1,5 @@
 /* meeting_messages.h - what the machines of a run without Slurm say to each other. */
-#ifndef DDP_TOOLS_RUN_MEETING_MESSAGES_H
-#define DDP_TOOLS_RUN_MEETING_MESSAGES_H
+#pragma once
 
 #include "common/net/hub.h"
 
@@ -35,5 +34,3 @@ void meeting_message_send(struct connection *connection, const struct meeting_me
 /* MEETING_NOTHING if the event holds no message. The caller clears it. */
 struct meeting_message meeting_message_read(const struct hub_event *event);
 void meeting_message_clear(struct meeting_message *message);
-
-#endif

@@ -1,6 +1,5 @@
 /* rank.h - from a fresh child to the user's program. */
-#ifndef DDP_TOOLS_RUN_RANK_H
-#define DDP_TOOLS_RUN_RANK_H
+#pragma once
 
 #include "common/launch/request.h"
 #include "tools/run/run.h"
@@ -12,5 +11,3 @@ int rank_prepare(const struct run *run, long local_id, const int claims[HELPER_C
 
 /* The shell's status for a program that could not be started with that errno. */
 int rank_exec_status(int error);
-
-#endif

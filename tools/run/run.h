@@ -1,6 +1,5 @@
 /* run.h - all that ddp-run settles before it starts a rank. */
-#ifndef DDP_TOOLS_RUN_RUN_H
-#define DDP_TOOLS_RUN_RUN_H
+#pragma once
 
 #include "tools/run/arguments.h"
 #include "tools/run/slurm.h"
@@ -24,5 +23,3 @@ struct run {
     bool free_gpus; /* nothing grants GPUs here, so those that the driver shows are ours */
     char *helper;   /* the path of ddp-preflight */
 };
-
-#endif

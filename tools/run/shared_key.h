@@ -1,6 +1,5 @@
 /* shared_key.h - the secret by which the machines of a run know each other. */
-#ifndef DDP_TOOLS_RUN_SHARED_KEY_H
-#define DDP_TOOLS_RUN_SHARED_KEY_H
+#pragma once
 
 #include "common/net/key.h"
 
@@ -14,5 +13,3 @@ void shared_key_forget(void);
 
 /* A new string: a random secret for one run. */
 char *shared_key_make_secret(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* slurm.h - where in Slurm ddp-run finds itself, and what its ranks are told of Slurm. */
-#ifndef DDP_TOOLS_RUN_SLURM_H
-#define DDP_TOOLS_RUN_SLURM_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -34,5 +33,3 @@ bool slurm_lacks_gpu_gres(void);
 /* A pure function: makes the SLURM_* variables in `env` describe that rank of `world`. */
 void slurm_describe_rank(const struct slurm *slurm, const struct world *world, long local_id,
                          struct strlist *env);
-
-#endif

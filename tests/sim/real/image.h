@@ -1,6 +1,5 @@
 /* image.h - look into a loaded x86-64 library by its file's symbol table, and divert its calls. */
-#ifndef DDP_TESTS_SIM_REAL_IMAGE_H
-#define DDP_TESTS_SIM_REAL_IMAGE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -21,5 +20,3 @@ void image_divert_functions(const struct image *image, void *(*choose)(const cha
 
 /* Makes the library call `replacement` in place of another library's function. */
 void image_divert_import(const struct image *image, const char *name, void *replacement);
-
-#endif

@@ -1,6 +1,5 @@
 /* agent.h - the task that ddp-doctor job runs on each node of the step. It only reads. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_AGENT_H
-#define DDP_TOOLS_DOCTOR_JOB_AGENT_H
+#pragma once
 
 #include <stdbool.h>
 
@@ -13,5 +12,3 @@ enum { AGENT_PIECE = '+', AGENT_END = '.' };
 /* `step` is JOB.STEP. What has not answered after `seconds` is left out. NCCL's status service is
  * asked only with `ras`: it runs inside the user's program, and a question can crash that. */
 int agent_run(const char *step, double seconds, bool ras);
-
-#endif

@@ -1,6 +1,5 @@
 /* group.h - sets of ranks, how their use is classed, and what to call them. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_GROUP_H
-#define DDP_TOOLS_DOCTOR_JOB_GROUP_H
+#pragma once
 
 #include "tools/doctor/job/seen.h"
 
@@ -33,5 +32,3 @@ NEVER_NULL char *group_ranks(const struct rank_group *group);
 NEVER_NULL char *group_nodes(const struct rank_group *group);
 NEVER_NULL char *group_name(const struct rank_group *group);
 NEVER_NULL char *group_use(const struct rank_group *group, bool gpu); /* "-" if unknown */
-
-#endif

@@ -1,6 +1,5 @@
 /* judge.h - decide from what was seen of a step which nodes, links or ranks hold it up. Pure. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_JUDGE_H
-#define DDP_TOOLS_DOCTOR_JOB_JUDGE_H
+#pragma once
 
 #include "tools/doctor/job/group.h"
 #include "tools/doctor/job/visit.h"
@@ -17,5 +16,3 @@ struct judgement {
 void judge_step(const struct target *target, struct visit *visit, struct judgement *judgement);
 
 void judgement_clear(struct judgement *judgement);
-
-#endif

@@ -1,6 +1,5 @@
 /* ranks.h - find a step's ranks among this node's processes. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_RANKS_H
-#define DDP_TOOLS_DOCTOR_JOB_RANKS_H
+#pragma once
 
 #include "tools/doctor/job/seen.h"
 
@@ -21,5 +20,3 @@ struct local_ranks {
 struct local_ranks ranks_find(const char *id, double seconds, struct seen_node *seen);
 
 void ranks_clear(struct local_ranks *ranks);
-
-#endif

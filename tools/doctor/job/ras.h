@@ -1,6 +1,5 @@
 /* ras.h - ask NCCL's RAS service which ranks are behind. NCCL has it from 2.24 on. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_RAS_H
-#define DDP_TOOLS_DOCTOR_JOB_RAS_H
+#pragma once
 
 #include "common/net/net.h"
 #include "tools/doctor/job/ranks.h"
@@ -23,5 +22,3 @@ struct ras_watch {
 /* A worker_fn for a struct ras_watch. Counts differ in a healthy job too, so it asks twice, and
  * keeps the lags that have stood still for WATCH_SECONDS. */
 void ras_watch(void *data);
-
-#endif

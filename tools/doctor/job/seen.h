@@ -1,6 +1,5 @@
 /* seen.h - what ddp-doctor job has seen of a step on one node. It judges none of it. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_SEEN_H
-#define DDP_TOOLS_DOCTOR_JOB_SEEN_H
+#pragma once
 
 #include "common/base/proc.h"
 #include "common/findings/findings.h"
@@ -59,5 +58,3 @@ struct seen_node {
 };
 
 extern const struct wire_type seen_node_type, seen_rank_type, seen_lags_type;
-
-#endif

@@ -1,6 +1,5 @@
 /* stacks.h - where a Python program stands, as py-spy reads it without pausing the program. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_STACKS_H
-#define DDP_TOOLS_DOCTOR_JOB_STACKS_H
+#pragma once
 
 #include "tools/doctor/job/seen.h"
 
@@ -19,5 +18,3 @@ struct stack_watch {
 
 /* A worker_fn for a struct stack_watch. It looks three times within WATCH_SECONDS. */
 void stack_watch(void *data);
-
-#endif

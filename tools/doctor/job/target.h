@@ -1,6 +1,5 @@
 /* target.h - the running step that the user means, as Slurm's controller knows it. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_TARGET_H
-#define DDP_TOOLS_DOCTOR_JOB_TARGET_H
+#pragma once
 
 #include "common/base/strlist.h"
 
@@ -23,5 +22,3 @@ struct target {
 int target_find(const char *wanted, double deadline, struct target *target);
 
 void target_clear(struct target *target);
-
-#endif

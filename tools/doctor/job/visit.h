@@ -1,6 +1,5 @@
 /* visit.h - run our own steps beside the user's, and gather what they find. */
-#ifndef DDP_TOOLS_DOCTOR_JOB_VISIT_H
-#define DDP_TOOLS_DOCTOR_JOB_VISIT_H
+#pragma once
 
 #include "tools/doctor/job/seen.h"
 #include "tools/doctor/job/target.h"
@@ -23,5 +22,3 @@ int visit_step(const struct target *target, double started, double seconds, bool
                struct visit *visit);
 
 void visit_clear(struct visit *visit);
-
-#endif
