@@ -15,7 +15,7 @@
 #include "common/findings/output.h"
 #include "common/findings/policy.h"
 #include "common/findings/print.h"
-#include "common/slurm/job_note.h"
+#include "common/slurm/requeue.h"
 #include "gpu_bind/machine.h"
 
 #include <errno.h>
@@ -51,7 +51,8 @@ static void run_head(void *unused)
 static void repeat_notes(void *unused)
 {
     (void)unused;
-    job_note_repeat(&task);
+    requeue_tell_reason(task.request.slurm.job,
+                        task.request.origin.batch || strcmp(task.request.slurm.step, "0") == 0);
 }
 
 /* No destructor runs, because a thread may have been left behind in a blocking call. */
@@ -101,7 +102,8 @@ static size_t start_roles(struct worker *roles[MOST_ROLES])
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, head_channel) < 0)
         give_up("make a socket", errno);
     machine_prepare();
-    if (job_note_expected(&task))
+    if (task.request.layout.rank == 0 && task.checks &&
+        task.request.options.on_fail == ON_FAIL_REQUEUE && task_env(&task, "SLURM_RESTART_COUNT"))
         roles[count++] = worker_start(repeat_notes, NULL, 0);
     roles[count++] = worker_start(run_leader, NULL, 0);
     if (task.request.layout.rank == 0)

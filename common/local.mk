@@ -66,9 +66,8 @@ common_findings_libfindings_la_SOURCES = \
 
 noinst_LTLIBRARIES += common/slurm/libask_slurm.la
 common_slurm_libask_slurm_la_SOURCES = \
-	common/slurm/commands.c \
-	common/slurm/job_note.c \
-	common/slurm/placement.c \
+	common/slurm/controller.c \
+	common/slurm/records.c \
 	common/slurm/requeue.c
 
 if HAVE_SLURM

@@ -17,15 +17,6 @@ struct gpu_sampler {
     double asked;
 };
 
-static char *find_program(void)
-{
-    char *path = process_sibling_path("ddp-nvml");
-    if (access(path, X_OK) == 0)
-        return path;
-    free(path);
-    return must_strdup(DDP_LIBEXEC_DIR "/ddp-nvml");
-}
-
 struct gpu_sampler *gpu_sampler_start(const struct strlist *pci, char *const *env)
 {
     struct gpu_sampler *sampler = must_calloc(1, sizeof(*sampler));
@@ -34,7 +25,7 @@ struct gpu_sampler *gpu_sampler_start(const struct strlist *pci, char *const *en
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return sampler;
     struct strlist argv = {0};
-    char *path = find_program();
+    char *path = process_installed(NULL, "ddp-nvml");
     strlist_add(&argv, path);
     strlist_add_all(&argv, pci);
     sampler->socket = ends[0];

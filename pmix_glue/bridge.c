@@ -50,7 +50,7 @@ struct bridge *bridge_start(void)
     int channel[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
         return NULL;
-    char *path = process_sibling_path("ddp-pmix");
+    char *path = process_installed(NULL, "ddp-pmix");
     pid_t pid = process_start(&(struct process_spec){
         .argv = (char *const[]){path, NULL},
         .env = environ,

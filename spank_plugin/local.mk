@@ -7,7 +7,6 @@ spank_plugin_spank_ddp_la_SOURCES = \
 	spank_plugin/front.c \
 	spank_plugin/host.c \
 	spank_plugin/nested.c \
-	spank_plugin/programs.c \
 	spank_plugin/relaunch.c \
 	spank_plugin/settings.c \
 	spank_plugin/spank_ddp.c \

@@ -54,6 +54,7 @@ void nested_forget_outer_job(void)
     if (getenv(JOB_NODES_VARIABLE))
         unsetenv(option_names(OPTION_SPARES)->variable);
     unsetenv(JOB_NODES_VARIABLE);
+    unsetenv(BAD_NODES_VARIABLE);
     forget_flags("ddp_spares");
     /* In Slurm 26.05 a batch script has a step ID too, which is negative. */
     const char *step = getenv("SLURM_STEP_ID");

@@ -6,8 +6,8 @@
 #include "common/launch/handover.h"
 #include "common/launch/recovery.h"
 #include "spank_plugin/nested.h"
-#include "spank_plugin/programs.h"
 #include "spank_plugin/relaunch.h"
+#include "spank_plugin/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -50,7 +50,7 @@ static void tell_number(const char *name, long number)
 /* Returns only if the relauncher cannot start. */
 static void hand_over(void)
 {
-    char self[PATH_MAX] = "", *path = programs_find("ddp-relaunch");
+    char self[PATH_MAX] = "", *path = settings_program("ddp-relaunch");
     struct strlist argv = {0};
     strlist_add(&argv, path);
     strlist_add_all(&argv, srun.words);

@@ -1,9 +1,11 @@
 /* settings.c - the site's arguments and the user's flags, and which of them wins. */
+#include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/base/strlist.h"
 #include "common/findings/kinds.h"
 #include "spank_plugin/settings.h"
 
+#include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -150,4 +152,11 @@ const struct settings *settings_confirm_job(void)
     if (settings_active(&settings) && *settings.error)
         settings_refuse(settings.error);
     return &settings;
+}
+
+char *settings_program(const char *name)
+{
+    Dl_info plugin = {.dli_fname = ""};
+    dladdr(&site, &plugin);
+    return process_installed(plugin.dli_fname, name);
 }

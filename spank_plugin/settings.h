@@ -34,3 +34,6 @@ _Noreturn void settings_refuse(const char *message);
 
 /* In sbatch and salloc: refuses a job that could not run. */
 const struct settings *settings_confirm_job(void);
+
+/* A new string: the path of a program that was installed with the plugin. */
+char *settings_program(const char *name);

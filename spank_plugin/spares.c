@@ -118,10 +118,10 @@ static void shorten_counts(char *const *env, const char *name, long count, struc
 }
 
 /* A script's process becomes the script, so there the descriptor must outlive an exec. */
-static int make_memo(long job, bool for_script)
+static int make_store(long job, bool for_script)
 {
     char name[32];
-    snprintf(name, sizeof(name), JOB_MEMO_NAME, job);
+    snprintf(name, sizeof(name), JOB_STORE_NAME, job);
     int made = memfd_create(name, MFD_CLOEXEC);
     int fd = fcntl(made, for_script ? F_DUPFD : F_DUPFD_CLOEXEC, BEYOND_SCRIPTS_FDS);
     close(made);
@@ -137,7 +137,7 @@ static void shorten_lists(char *const *env, struct strlist nodes, size_t working
     env_set(changes, "SLURM_NODELIST", first);
     long job = env_number(env, "SLURM_JOB_ID", INT_MAX, 0);
     strlist_addf(changes, JOB_NODES_VARIABLE "=%ld %s %s /proc/%d/fd/%d", job, first, last,
-                 (int)getpid(), make_memo(job, env != environ));
+                 (int)getpid(), make_store(job, env != environ));
     free(first);
     free(last);
 }

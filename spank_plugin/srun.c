@@ -296,9 +296,7 @@ static void write_handover(void)
     hand_over_list(HANDOVER_ADDED, &srun.added);
     hand_over_key();
 
-    char text[64], *folder = process_sibling_path("");
-    setenv(HANDOVER_BIN, folder, 1);
-    free(folder);
+    char text[64];
     snprintf(text, sizeof(text), "%u",
              srun.facts | (srun.settings.asked ? 0 : FACT_BY_DEFAULT) |
                  (debugged() ? FACT_DEBUGGED : 0));

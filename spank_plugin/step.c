@@ -84,7 +84,6 @@ static bool take_handover(spank_t spank)
     if (!*step.key)
         return false;
     spank_unsetenv(spank, HANDOVER_KEY);
-    take_variable(spank, HANDOVER_BIN, step.slurm_bin, sizeof(step.slurm_bin));
     take_variable(spank, HANDOVER_ADDED, step.added, sizeof(step.added));
     take_variable(spank, HANDOVER_KEPT, step.kept, sizeof(step.kept));
     step.facts = read_facts(spank);

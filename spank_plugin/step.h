@@ -27,7 +27,7 @@ struct step {
     struct settings settings;
     unsigned facts;
     char key[HANDOVER_KEY_DIGITS + 1];
-    char slurm_bin[STEP_MAX_VALUE], added[STEP_MAX_VALUE], kept[STEP_MAX_VALUE];
+    char added[STEP_MAX_VALUE], kept[STEP_MAX_VALUE];
     char gpus[GPU_VARIABLES][STEP_MAX_VALUE]; /* for the whole step; each task later gets its own */
     int claims[HELPER_CLAIMS], shared[SHARED_COUNT];
 };

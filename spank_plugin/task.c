@@ -4,7 +4,7 @@
 #include "common/launch/helper.h"
 #include "spank_plugin/front.h"
 #include "spank_plugin/host.h"
-#include "spank_plugin/programs.h"
+#include "spank_plugin/settings.h"
 #include "spank_plugin/step.h"
 #include "spank_plugin/task.h"
 
@@ -120,7 +120,6 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     request->origin.by_default = !step->settings.asked;
     request->rendezvous.use_pmix = (step->facts & FACT_PMIX) && pmix_serves(request);
     request->slurm.kill_on_bad_exit = step->facts & FACT_KILL_ON_BAD_EXIT;
-    request->slurm.slurm_bin = step->slurm_bin;
     request->origin.inside_job = step->facts & FACT_INSIDE_JOB;
     request->origin.attached = step->facts & FACT_ATTACHED;
     if (request->origin.inside_job && step_memo_path(spank, memo_path))
@@ -196,7 +195,7 @@ static void run_helper(spank_t spank, const struct step *step)
     prctl(PR_SET_NAME, "ddp-task");
     debug_start(&request.options, request.layout.node_name, request.layout.rank);
     host_visit();
-    char *helper = programs_find("ddp-preflight");
+    char *helper = settings_program("ddp-preflight");
     struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
     memcpy(launch.claims, step->claims, sizeof(launch.claims));
     memcpy(launch.shared, step->shared, sizeof(launch.shared));

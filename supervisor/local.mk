@@ -11,7 +11,8 @@ supervisor_relaunch_librelaunch_la_SOURCES = \
 	supervisor/relaunch/recover.c \
 	supervisor/relaunch/spares.c \
 	supervisor/relaunch/srun.c \
-	supervisor/relaunch/start.c
+	supervisor/relaunch/start.c \
+	supervisor/relaunch/store.c
 
 pkglibexec_PROGRAMS += supervisor/ddp-relaunch
 supervisor_ddp_relaunch_SOURCES = supervisor/relaunch/main.c

@@ -10,7 +10,6 @@
 #include "common/findings/output.h"
 #include "common/findings/print.h"
 #include "common/net/ports.h"
-#include "common/slurm/commands.h"
 #include "pmix_glue/bridge.h"
 
 #include <errno.h>
@@ -196,7 +195,7 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
     dismiss(fleet, final);
     bridge_stop(head->bridge);
     if (status != 0 && fleet->roster.must_kill)
-        slurm_end_step(head->task);
+        verdict_end_step(head->task);
 }
 
 /* A mere fault on one node leaves the others to be checked. */

@@ -15,7 +15,7 @@
 #include "common/net/card.h"
 #include "common/net/interfaces.h"
 #include "common/net/ports.h"
-#include "common/slurm/commands.h"
+#include "common/slurm/controller.h"
 #include "pmix_glue/bridge.h"
 
 #include <errno.h>
@@ -129,7 +129,6 @@ static void add_targets(struct dialer *dialer, const struct strlist *list, int p
 }
 
 struct lookup {
-    const struct task *task;
     bool ask_slurm;
     struct strlist hosts, addresses;
 };
@@ -139,15 +138,11 @@ static void look_up(void *data)
     struct lookup *lookup = data;
     if (lookup->ask_slurm) {
         char *list = strlist_join(&lookup->hosts, ",");
-        char *nodes = slurm_command(
-            lookup->task, (const char *const[]){"scontrol", "show", "node", list, NULL}, "");
+        struct records found = controller_ask(CONTROLLER_SECONDS, "nodes", list, NULL);
         strlist_clear(&lookup->hosts);
-        for (const char *at = nodes; at && (at = strstr(at, " NodeAddr=")); at++) {
-            char *address = slurm_field(at, "NodeAddr");
-            strlist_add(&lookup->hosts, address);
-            free(address);
-        }
-        free(nodes);
+        for (size_t i = 0; i < found.node_count; i++)
+            strlist_add(&lookup->hosts, found.nodes[i].address);
+        records_clear(&found);
         free(list);
     }
     for (size_t i = 0; i < lookup->hosts.count; i++)
@@ -191,7 +186,7 @@ static bool lookup_is_due(const struct dialer *dialer, double now)
 static void start_lookup(struct dialer *dialer)
 {
     drop_lookup(dialer, &dialer->lookup);
-    struct lookup lookup = {dialer->task, .ask_slurm = dialer->lookups++ > 0};
+    struct lookup lookup = {.ask_slurm = dialer->lookups++ > 0};
     strlist_add_all(&lookup.hosts, &dialer->hosts);
     dialer->lookup = worker_start(look_up, &lookup, sizeof(lookup));
     hub_watch(dialer->hub, worker_fd(dialer->lookup), dialer->first_tag - TAG_LOOKUP);
@@ -199,7 +194,7 @@ static void start_lookup(struct dialer *dialer)
 
 static void start_users_lookup(struct dialer *dialer)
 {
-    struct lookup lookup = {.task = dialer->task};
+    struct lookup lookup = {0};
     strlist_add(&lookup.hosts, dialer->users_address);
     dialer->users_address = NULL;
     dialer->users_lookup = worker_start(look_up, &lookup, sizeof(lookup));

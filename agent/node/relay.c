@@ -61,7 +61,7 @@ static void forget_probe(struct relay *relay)
 
 static void start(struct relay *relay)
 {
-    char *path = process_sibling_path("ddp-gpu-probe");
+    char *path = process_installed(NULL, "ddp-gpu-probe");
     relay->probe = probe_client_start(&(struct probe_spec){
         .path = path,
         .env = relay->env.items,

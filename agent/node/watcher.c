@@ -51,7 +51,7 @@ void watcher_start(const struct leader *leader)
     if (task->request.origin.batch && leader->watch_listener < 0)
         return;
     struct watch_orders orders = make_orders(leader);
-    char *program = process_sibling_path("ddp-watch");
+    char *program = process_installed(NULL, "ddp-watch");
     watcher_spawn(program, &task->request, &orders, HELPER_FIRST_SHARED_FD + SHARED_WATCH,
                   leader->watch_listener);
     free(program);

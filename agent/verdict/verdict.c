@@ -14,10 +14,12 @@
 #include "common/findings/srun_note.h"
 #include "common/launch/recovery.h"
 #include "common/launch/reply.h"
-#include "common/slurm/commands.h"
+#include "common/slurm/controller.h"
 #include "common/slurm/requeue.h"
+#include "pmix_glue/bridge.h"
 
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -165,6 +167,22 @@ static bool misses_a_node(const struct findings *findings)
     return false;
 }
 
+void verdict_end_step(const struct task *task)
+{
+    const struct request *request = &task->request;
+    /* Otherwise srun waits for a dead node until Slurm gives it up. The relauncher sets the status.
+     */
+    bool at_once = srun_has_spares(request->env.items);
+    struct bridge *bridge = request->rendezvous.use_pmix && !at_once ? bridge_start() : NULL;
+    if (bridge) {
+        bridge_abort_step(bridge, STATUS_FAULT);
+        bridge_stop(bridge);
+    } else if (*request->slurm.job && !request->origin.batch &&
+               (at_once || !request->slurm.kill_on_bad_exit)) {
+        controller_signal(request->slurm.job, request->slurm.step, SIGKILL);
+    }
+}
+
 void verdict_follow_up(const struct task *task, const struct verdict *verdict)
 {
     const struct findings *findings = &verdict->report.findings;
@@ -173,14 +191,14 @@ void verdict_follow_up(const struct task *task, const struct verdict *verdict)
     tell_srun(task, verdict, &blamed);
     if (task->request.options.on_fail == ON_FAIL_REQUEUE &&
         verdict_status(task, verdict) == STATUS_FAULT)
-        requeue_job(task, &blamed, print_cause(findings));
+        requeue_job(task->request.slurm.job, &blamed, print_cause(findings));
     strlist_clear(&blamed);
     /* It may be dead, and a spare must not wait for Slurm to find that out. The first task to exit
      * ends this one, so this cannot come later. */
     if (verdict_status(task, verdict) && misses_a_node(findings) &&
         srun_has_spares(task->request.env.items)) {
         output_await(NULL);
-        slurm_end_step(task);
+        verdict_end_step(task);
     }
 }
 
@@ -207,7 +225,7 @@ static void conclude(void *data)
     verdict_follow_up(lone->task, &lone->verdict);
     output_await(NULL);
     if (verdict_status(lone->task, &lone->verdict) != 0)
-        slurm_end_step(lone->task);
+        verdict_end_step(lone->task);
 }
 
 int verdict_alone(const struct task *task, const struct verdict *verdict, double delay, int turn)

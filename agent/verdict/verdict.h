@@ -30,6 +30,9 @@ const struct report *verdict_report(const struct task *task, struct verdict *ver
  * while. */
 void verdict_save(const struct task *task, struct verdict *verdict);
 
+/* Ends tasks that cannot hear the verdict. With PMIx, srun then exits with status 75. */
+void verdict_end_step(const struct task *task);
+
 /* Tells srun, requeues the job if the policy says so, and ends a step that a spare waits for. It
  * can block for a while. */
 void verdict_follow_up(const struct task *task, const struct verdict *verdict);

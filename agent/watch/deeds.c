@@ -5,7 +5,9 @@
 #include "common/findings/print.h"
 #include "common/findings/report_name.h"
 #include "common/findings/srun_note.h"
+#include "common/slurm/controller.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <time.h>
 
@@ -32,27 +34,6 @@ static void save_outcome(const struct node *node, const struct report_outcome *o
     free(path);
 }
 
-/* A dead node reports no task's end, and only this makes srun stop waiting for that. With
- * --signal, scancel would go to the nodes, and srun would not be told. */
-static void cancel_step(const struct request *request)
-{
-    char *path = process_find("scancel", request->slurm.slurm_bin);
-    if (!path)
-        path = process_find("scancel", env_get(request->env.items, "PATH"));
-    char *step = must_format("%s.%s", request->slurm.job, request->slurm.step);
-    struct process_spec spec = {.argv = (char *const[]){path, step, NULL},
-                                .env = request->env.items,
-                                .ignore_sigterm = true};
-    struct capture capture = {.status = CAPTURE_NOT_STARTED};
-    if (path)
-        capture = capture_command(spec, "", SCANCEL_SECONDS);
-    if (capture.status < 0 || capture.status == EXIT_FAILURE)
-        print_line("warning: step %s could not be ended; run scancel %s", step, step);
-    free(capture.output);
-    free(step);
-    free(path);
-}
-
 static void run_errand(void *data)
 {
     struct errand *errand = data;
@@ -71,7 +52,7 @@ static void run_errand(void *data)
     if (deeds->save)
         save_outcome(node, &errand->outcome);
     if (deeds->dead)
-        cancel_step(&node->request);
+        controller_signal(node->request.slurm.job, node->request.slurm.step, SIGKILL);
     free(deeds->dead);
     wire_clear(&report_outcome_type, &errand->outcome);
 }

@@ -233,7 +233,7 @@ int main(int argc, char **argv)
     if (argc > 1 && strcmp(argv[1], "--bare") == 0)
         run_bare();
     setvbuf(stdout, NULL, _IOLBF, 0);
-    char *probe = argc > 1 ? must_strdup(argv[1]) : process_sibling_path("ddp-gpu-probe");
+    char *probe = argc > 1 ? must_strdup(argv[1]) : process_installed(NULL, "ddp-gpu-probe");
     struct probe_reply reply = local_list_gpus(probe);
     const struct gpu_listing *list = &reply.listing;
     if (reply.outcome != PROBE_ANSWERED)

@@ -9,16 +9,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MOST_OUTPUT = 1 << 20, REAP_SECONDS = 2 };
+enum { MOST_OUTPUT = 16 << 20, REAP_SECONDS = 2 };
 
-struct capture capture_command(struct process_spec spec, const char *input, double seconds)
+struct capture capture_command(struct process_spec spec, double seconds)
 {
-    int in = memfd_create("ddp-input", MFD_CLOEXEC), out = memfd_create("ddp-output", MFD_CLOEXEC);
-    spec.fds[STDIN_FILENO] = in;
+    int out = memfd_create("ddp-output", MFD_CLOEXEC);
+    spec.fds[STDIN_FILENO] = PROCESS_DEV_NULL;
     spec.fds[STDOUT_FILENO] = spec.fds[STDERR_FILENO] = out;
     spec.fd_count = 3;
-    bool ready = out >= 0 && text_write_fd(in, input, strlen(input)) && lseek(in, 0, SEEK_SET) == 0;
-    pid_t pid = ready ? process_start(&spec) : -1;
+    pid_t pid = out >= 0 ? process_start(&spec) : -1;
 
     struct capture capture = {.status = CAPTURE_NOT_STARTED};
     struct text output = {0};
@@ -35,7 +34,6 @@ struct capture capture_command(struct process_spec spec, const char *input, doub
         text_read_fd(out, MOST_OUTPUT, &output);
     if (capture.status == CAPTURE_TIMED_OUT)
         text_printf(&output, "\nno answer within %.0f s", seconds);
-    close(in);
     close(out);
     capture.output = text_take(&output);
     debug_log("%s %s ended with status %d: %s", spec.argv[0], spec.argv[1] ? spec.argv[1] : "",

@@ -10,5 +10,5 @@ struct capture {
     char *output; /* stdout and stderr, or why it did not end; the caller frees it */
 };
 
-/* Sets the spec's descriptors itself, with `input` on stdin. */
-struct capture capture_command(struct process_spec spec, const char *input, double seconds);
+/* Sets the spec's descriptors itself; stdin is empty. */
+struct capture capture_command(struct process_spec spec, double seconds);

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
 #include <limits.h>
 #include <poll.h>
 #include <signal.h>
@@ -184,13 +185,18 @@ char *process_find(const char *name, const char *search)
     return path;
 }
 
-char *process_sibling_path(const char *name)
+char *process_installed(const char *file, const char *name)
 {
-    char self[PATH_MAX] = "";
-    const char *slash = NULL;
-    if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0)
-        slash = strrchr(self, '/');
-    if (!slash)
-        return must_format("%s/%s", DDP_LIBEXEC_DIR, name);
-    return must_format("%.*s/%s", (int)(slash - self), self, name);
+    static const char *const ways[] = {".", "../libexec/" PACKAGE, "../../libexec/" PACKAGE};
+    char own[PATH_MAX], folder[PATH_MAX];
+    const char *from = realpath(file ? file : "/proc/self/exe", own) ? dirname(own) : NULL;
+    for (size_t i = 0; from && i < COUNT_OF(ways); i++) {
+        char *way = must_format("%s/%s", from, ways[i]);
+        char *path = realpath(way, folder) ? must_format("%s/%s", folder, name) : NULL;
+        free(way);
+        if (path && (i > 0 || access(path, F_OK) == 0 || strcmp(basename(folder), PACKAGE) == 0))
+            return path;
+        free(path);
+    }
+    return must_format(DDP_LIBEXEC_DIR "/%s", name);
 }

@@ -46,5 +46,6 @@ rlim_t process_raise_open_files(void);
 /* A new string: where `name` is on the PATH `search`, which may be NULL. NULL if it is nowhere. */
 char *process_find(const char *name, const char *search);
 
-/* A new string: the path of `name` in the folder of this process's executable. */
-char *process_sibling_path(const char *name);
+/* A new string: the path of one of our programs. It is sought from where `file` lies, or else this
+ * executable, so that a prefix can be moved; then where it was built to go. */
+char *process_installed(const char *file, const char *name);

@@ -7,7 +7,6 @@
 #define HANDOVER_PREFIX "SLURM_DDP__"
 #define HANDOVER_KEY HANDOVER_PREFIX "KEY"
 #define HANDOVER_FACTS HANDOVER_PREFIX "FACTS"     /* enum step_fact, in decimal */
-#define HANDOVER_BIN HANDOVER_PREFIX "BIN"         /* the folder of srun */
 #define HANDOVER_ADDED HANDOVER_PREFIX "ADDED"     /* the variables that the plugin set in srun */
 #define HANDOVER_KEPT HANDOVER_PREFIX "KEPT"       /* the user's own PMIx settings */
 #define HANDOVER_OPTION HANDOVER_PREFIX "OPTION%d" /* by enum option_id */

@@ -1,14 +1,15 @@
 /* recovery.h - the variables by which the plugin, the relauncher and the helper work together.
  *
- * srun and ddp-relaunch exec each other in turn, so the environment is all that they share. The
- * installation may be upgraded while a step runs: only ever add to this. */
+ * srun and ddp-relaunch exec each other in turn, so the environment is all that they share. */
 #pragma once
 
-/* In a job with spares, for its script, shell and tasks: "JOB WORKING SPARES MEMO". The host
- * lists are as when the job began. MEMO leads through /proc to a file in memory, which the script
+/* In a job with spares, for its script, shell and tasks: "JOB WORKING SPARES STORE". The host
+ * lists are as when the job began. STORE leads through /proc to a file in memory, which the script
  * or salloc holds. */
-#define JOB_MEMO_NAME "ddp-job-%ld"
+#define JOB_STORE_NAME "ddp-job-%ld"
 #define JOB_NODES_VARIABLE "SLURM_DDP_JOB_NODES"
+/* The job's bad nodes as they were when a step began, for an srun that its tasks start. */
+#define BAD_NODES_VARIABLE "SLURM_DDP_BAD_NODES"
 
 /* For a step's tasks. */
 #define RESTART_COUNT_VARIABLE "DDP_RESTART_COUNT"
@@ -27,7 +28,6 @@
 
 /* To srun, which hands them back. */
 #define RELAUNCH_NODES RELAUNCH_PREFIX "NODES"   /* that the step may use; "" if the user says */
-#define RELAUNCH_BAD RELAUNCH_PREFIX "BAD"       /* in case the job cannot keep a note of them */
 #define RELAUNCH_STARTS RELAUNCH_PREFIX "STARTS" /* of the program, so far */
 #define RELAUNCH_EARLIER RELAUNCH_PREFIX "EARLIER"
 #define RELAUNCH_LAST RELAUNCH_PREFIX "LAST" /* no spare can help, so --ddp-on-fail applies */

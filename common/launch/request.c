@@ -51,7 +51,6 @@ static const struct field {
     FIELD(origin, attached, FLAG),
     FIELD(slurm, job, TEXT),
     FIELD(slurm, step, TEXT),
-    FIELD(slurm, slurm_bin, TEXT),
     FIELD(slurm, memo_path, TEXT),
     FIELD(slurm, kill_on_bad_exit, FLAG),
     {"argv", FIELD_LIST, offsetof(struct request, argv)},

@@ -83,7 +83,6 @@ struct request_origin {
 
 struct request_slurm {
     const char *job, *step; /* for the report, scontrol and scancel; "" outside Slurm */
-    const char *slurm_bin;  /* the folder of Slurm's commands */
     const char *memo_path;  /* where the job's steps note a passed check; "" for no reuse */
     bool kill_on_bad_exit;
 };

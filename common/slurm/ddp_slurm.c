@@ -1,106 +1,325 @@
-/* ddp_slurm.c - ddp-slurm JOB: print what slurmctld says of a job, for slurm_field() to read.
+/* ddp_slurm.c - put one question of controller.h to slurmctld, and print the answer as JSON.
  *
- * scontrol prints a job's name, comment and paths as they are, so a user's text there can pass for
- * a field. Here every field is always present, and no value holds a blank. The comment does, and
- * comes last, on a line of its own.
- *
- * It is a program because libslurm's calls can block, and end their process on some errors. */
+ * It is a program because libslurm's calls can block, and end their process on some errors. It
+ * frees nothing, as the answer borrows from Slurm's messages. */
+#include "common/base/hostlist.h"
 #include "common/base/status.h"
 #include "common/base/text.h"
+#include "common/slurm/records.h"
 
-#include <ctype.h>
-#include <inttypes.h>
 #include <slurm/slurm.h>
-#include <stdio.h>
+#include <slurm/slurm_errno.h>
+
+#include <errno.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-static void print_text(const char *name, const char *value)
-{
-    printf(" %s=", name);
-    for (; value && *value; value++)
-        putchar(isgraph((unsigned char)*value) ? *value : '?');
-}
-
-/* Slurm's marks for "not set" and "unlimited" start at `unset`, and read as 0. */
-static void print_number(const char *name, uint64_t value, uint64_t unset)
-{
-    printf(" %s=%" PRIu64, name, value < unset ? value : 0);
-}
-
-static void print_state(const slurm_job_info_t *job)
-{
-    uint32_t flags = JOB_COMPLETING | JOB_CONFIGURING | JOB_REQUEUE | JOB_STOPPED;
-    bool running = (job->job_state & JOB_STATE_BASE) == JOB_RUNNING && !(job->job_state & flags);
-    print_number("JobId", job->job_id, NO_VAL);
-    print_number("Running", running && job->preempt_time == 0, NO_VAL);
-    print_number("BatchFlag", job->batch_flag, NO_VAL16);
-    print_number("Requeue", job->requeue, NO_VAL16);
-    print_number("Restarts", job->restart_cnt, NO_VAL16);
-    print_number("HetJobId", job->het_job_id, NO_VAL);
-    print_text("NodeList", job->nodes);
-}
-
-static void print_request(const slurm_job_info_t *job)
-{
-    bool per_cpu = job->pn_min_memory & MEM_PER_CPU;
-    uint64_t memory = job->pn_min_memory & ~MEM_PER_CPU;
-    print_text("Partition", job->partition);
-    print_text("Account", job->account);
-    print_text("QOS", job->qos);
-    print_text("Reservation", job->resv_name);
-    print_text("ReqNodeList", job->req_nodes);
-    print_text("ExcNodeList", job->exc_nodes);
-    print_text("Features", job->features);
-    print_text("ReqTRES", job->tres_req_str);
-    print_text("TresPerNode", job->tres_per_node);
-    print_text("TresPerJob", job->tres_per_job);
-    print_text("TresPerTask", job->tres_per_task);
-    print_number("TimeLimit", job->time_limit, NO_VAL);
-    print_number("NumNodes", job->num_nodes, NO_VAL);
-    print_number("NumTasks", job->num_tasks, NO_VAL);
-    print_number("TasksPerNode", job->ntasks_per_node, NO_VAL16);
-    print_number("CPUs/Task", job->cpus_per_task, NO_VAL16);
-    print_number("MinCPUsNode", job->pn_min_cpus, NO_VAL16);
-    print_number("MinMemoryCPU", per_cpu ? memory : 0, NO_VAL);
-    print_number("MinMemoryNode", per_cpu ? 0 : memory, NO_VAL);
-    print_number("MinTmpDiskNode", job->pn_min_tmp_disk, NO_VAL);
-}
-
-static int load_job(job_info_msg_t **jobs, uint32_t number)
-{
+/* How a job and a step are named in a call has changed between releases. */
 #if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+static slurm_step_id_t step_named(uint32_t job, uint32_t step)
+{
     slurm_step_id_t id = SLURM_STEP_ID_INITIALIZER;
-    id.job_id = number;
-    return slurm_load_job(jobs, id, SHOW_ALL);
+    id.job_id = job;
+    id.step_id = step;
+    return id;
+}
+#define JOB(job) step_named(job, NO_VAL)
+#define STEP(job, step)       \
+    (slurm_step_id_t[])       \
+    {                         \
+        step_named(job, step) \
+    }
+#define JOB_ID step_id.job_id
 #else
-    return slurm_load_job(jobs, number, SHOW_ALL);
+#define JOB(job) (job)
+#define STEP(job, step) (job), (step)
+#define JOB_ID job_id
 #endif
+
+static struct records answer;
+
+static _Noreturn void finish(void)
+{
+    json_dumpf(wire_encode(&records_type, &answer), stdout, JSON_COMPACT);
+    exit(EXIT_SUCCESS);
+}
+
+static void require(int result)
+{
+    if (result == SLURM_SUCCESS)
+        return;
+    answer.error = slurm_strerror(result == SLURM_ERROR ? errno : result);
+    finish();
+}
+
+/* From one entry for each sort of node, such as "gpu:a100:4(IDX:0-3),nic:1(IDX:0)". */
+static long fewest_gpus(const slurm_job_info_t *job)
+{
+    long fewest = 0;
+    for (uint32_t i = 0; i < job->gres_detail_cnt; i++) {
+        const char *gpu = job->gres_detail_str[i] ? strstr(job->gres_detail_str[i], "gpu:") : NULL;
+        const char *colon = gpu ? memrchr(gpu, ':', strcspn(gpu, "(,")) : NULL;
+        long gpus = colon ? strtol(colon + 1, NULL, 10) : 0;
+        if (i == 0 || gpus < fewest)
+            fewest = gpus;
+    }
+    return fewest;
+}
+
+static char *name_of(const slurm_job_info_t *job)
+{
+    if (job->het_job_id)
+        return must_format("%u+%u", job->het_job_id, job->het_job_offset);
+    if (job->array_task_str)
+        return must_format("%u_[%s]", job->array_job_id, job->array_task_str);
+    if (job->array_task_id != NO_VAL)
+        return must_format("%u_%u", job->array_job_id, job->array_task_id);
+    return must_format("%u", job->JOB_ID);
+}
+
+static const char *state_of(const slurm_job_info_t *job)
+{
+    static const char *const names[] = {
+        [JOB_PENDING] = "PENDING",    [JOB_RUNNING] = "RUNNING",     [JOB_SUSPENDED] = "SUSPENDED",
+        [JOB_COMPLETE] = "COMPLETED", [JOB_CANCELLED] = "CANCELLED", [JOB_FAILED] = "FAILED",
+        [JOB_TIMEOUT] = "TIMEOUT",    [JOB_NODE_FAIL] = "NODE_FAIL", [JOB_PREEMPTED] = "PREEMPTED",
+    };
+    uint32_t base = job->job_state & JOB_STATE_BASE;
+    if (job->job_state & (JOB_COMPLETING | JOB_REQUEUE))
+        return "COMPLETING";
+    if (job->job_state & JOB_CONFIGURING)
+        return "CONFIGURING";
+    if (job->job_state & JOB_STOPPED)
+        return "STOPPED";
+    return base < COUNT_OF(names) ? names[base] : "ENDED";
+}
+
+static job_info_msg_t *load_jobs(uint32_t number)
+{
+    job_info_msg_t *jobs = NULL;
+    require(slurm_load_job(&jobs, JOB(number), SHOW_ALL | SHOW_DETAIL));
+    return jobs;
+}
+
+static void list_jobs(uint32_t number)
+{
+    const job_info_msg_t *jobs = load_jobs(number);
+    answer.jobs = must_calloc(jobs->record_count, sizeof(*answer.jobs));
+    for (uint32_t i = 0; i < jobs->record_count; i++) {
+        const slurm_job_info_t *job = &jobs->job_array[i];
+        answer.jobs[answer.job_count++] = (struct job_record){
+            .id = job->JOB_ID,
+            .name = name_of(job),
+            .state = state_of(job),
+            .runs = strcmp(state_of(job), "RUNNING") == 0 && job->preempt_time == 0,
+            .batch = job->batch_flag,
+            .may_requeue = job->requeue,
+            .restarts = job->restart_cnt,
+            .user = job->user_id,
+            .het_leader = job->het_job_id,
+            .het_group = job->het_job_id ? job->het_job_offset : 0,
+            .nodes = job->nodes,
+            .required = job->req_nodes,
+            .excluded = job->exc_nodes,
+            .batch_host = job->batch_host,
+            .folder = job->work_dir,
+            .gpus = fewest_gpus(job),
+        };
+    }
+}
+
+static const char *step_id_text(uint32_t id)
+{
+    switch (id) {
+    case SLURM_BATCH_SCRIPT:
+        return "batch";
+    case SLURM_INTERACTIVE_STEP:
+        return "interactive";
+    case SLURM_EXTERN_CONT:
+        return "extern";
+    default:
+        return must_format("%u", id);
+    }
+}
+
+static void list_steps(uint32_t job)
+{
+    job_step_info_response_msg_t *steps = NULL;
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(26, 5, 0)
+    require(slurm_get_job_steps(STEP(job, NO_VAL), &steps, SHOW_ALL));
+#else
+    require(slurm_get_job_steps(0, job, NO_VAL, &steps, SHOW_ALL));
+#endif
+    answer.steps = must_calloc(steps->job_step_count, sizeof(*answer.steps));
+    for (uint32_t i = 0; i < steps->job_step_count; i++) {
+        const job_step_info_t *step = &steps->job_steps[i];
+        /* An array's number also brings up the steps of its other tasks. */
+        if (step->step_id.job_id == job && step->step_id.step_id != SLURM_PENDING_STEP)
+            answer.steps[answer.step_count++] = (struct step_record){
+                step_id_text(step->step_id.step_id), step->name, step->nodes, step->num_tasks};
+    }
+}
+
+static void list_nodes(const char *list)
+{
+    struct strlist wanted = {0};
+    node_info_msg_t *nodes = NULL;
+    hostlist_expand(list, &wanted);
+    if (wanted.count == 1)
+        require(slurm_load_node_single(&nodes, wanted.items[0], SHOW_ALL));
+    else
+        require(slurm_load_node(0, &nodes, SHOW_ALL));
+    answer.nodes = must_calloc(nodes->record_count, sizeof(*answer.nodes));
+    for (uint32_t i = 0; i < nodes->record_count; i++) {
+        const node_info_t *node = &nodes->node_array[i];
+        if (node->name && strlist_has(&wanted, node->name))
+            answer.nodes[answer.node_count++] =
+                (struct node_record){node->name, node->node_hostname, node->node_addr, node->port,
+                                     .responds = !(node->node_state & NODE_STATE_NO_RESPOND)};
+    }
+}
+
+static void read_config(void)
+{
+    slurm_conf_t *conf;
+    require(slurm_load_ctl_conf(0, &conf));
+    answer.gres_types = conf->gres_plugins;
+}
+
+static void signal_step(uint32_t job, const char *step, const char *signal)
+{
+    uint32_t id = (uint32_t)strtoul(step, NULL, 10);
+    uint16_t number = (uint16_t)strtoul(signal, NULL, 10);
+#if SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0)
+    require(slurm_kill_job_step(STEP(job, id), number, 0));
+#else
+    require(slurm_kill_job_step(STEP(job, id), number));
+#endif
+}
+
+/* A running job's count is what it got. Slurm 23.02 and later also show the least it asked for. */
+static uint32_t least_nodes(const slurm_job_info_t *job)
+{
+    const char *asked = job->tres_req_str ? strstr(job->tres_req_str, ",node=") : NULL;
+    return asked ? (uint32_t)strtoul(asked + strlen(",node="), NULL, 10) : job->num_nodes;
+}
+
+/* Only Slurm knows what features, GRES and reservations mean. Nothing is submitted. */
+static bool would_start(const slurm_job_info_t *job, char *excluded)
+{
+    job_desc_msg_t wish;
+    slurm_init_job_desc_msg(&wish);
+    wish.user_id = getuid();
+    wish.group_id = getgid();
+    wish.work_dir = job->work_dir;
+    wish.partition = job->partition;
+    wish.account = job->account;
+    wish.qos = job->qos;
+    wish.reservation = job->resv_name;
+    wish.time_limit = job->time_limit;
+    wish.features = job->features;
+    wish.req_nodes = job->req_nodes;
+    wish.exc_nodes = excluded;
+    wish.min_nodes = least_nodes(job);
+    wish.max_nodes = job->num_nodes;
+    if (job->ntasks_per_node && job->ntasks_per_node < NO_VAL16)
+        wish.ntasks_per_node = job->ntasks_per_node;
+    else if (job->num_tasks)
+        wish.num_tasks = job->num_tasks;
+    wish.cpus_per_task = job->cpus_per_task;
+    wish.pn_min_cpus = job->pn_min_cpus;
+    wish.pn_min_memory = job->pn_min_memory;
+    wish.pn_min_tmp_disk = job->pn_min_tmp_disk;
+    wish.tres_per_node = job->tres_per_node;
+    wish.tres_per_job = job->tres_per_job;
+    wish.tres_per_task = job->tres_per_task;
+    will_run_response_msg_t *response = NULL;
+    return slurm_job_will_run2(&wish, &response) == SLURM_SUCCESS;
+}
+
+/* True also if that cannot be learnt. */
+static bool partition_has_enough(const slurm_job_info_t *job, const char *list)
+{
+    struct strlist nodes = {0}, excluded = {0};
+    partition_info_msg_t *partitions = NULL;
+    if (slurm_load_partitions(0, &partitions, SHOW_ALL) != SLURM_SUCCESS)
+        return true;
+    for (uint32_t i = 0; i < partitions->record_count; i++) {
+        const partition_info_t *partition = &partitions->partition_array[i];
+        if (partition->nodes && strcmp(partition->name, job->partition) == 0)
+            hostlist_expand(partition->nodes, &nodes);
+    }
+    hostlist_expand(list, &excluded);
+    size_t left = 0;
+    for (size_t i = 0; i < nodes.count; i++)
+        left += !strlist_has(&excluded, nodes.items[i]);
+    return nodes.count == 0 || left >= least_nodes(job);
+}
+
+static const slurm_job_info_t *load_one_job(uint32_t number)
+{
+    const job_info_msg_t *jobs = load_jobs(number);
+    for (uint32_t i = 0; i < jobs->record_count; i++)
+        if (jobs->job_array[i].JOB_ID == number)
+            return &jobs->job_array[i];
+    require(ESLURM_INVALID_JOB_ID);
+    return NULL;
+}
+
+/* A site may turn the question down for reasons of its own, such as a limit on submitted jobs. So a
+ * refusal counts only if the job's present exclusions pass; otherwise the nodes are counted. */
+static void test_start(uint32_t number, char *excluded)
+{
+    const slurm_job_info_t *job = load_one_job(number);
+    if (would_start(job, excluded))
+        return;
+    if (would_start(job, job->exc_nodes) || !partition_has_enough(job, excluded))
+        answer.objection = must_format("it could not start again: without %s, partition %s has too "
+                                       "few nodes with what it asks for",
+                                       excluded, job->partition);
+}
+
+/* Slurm changes the exclusions only of a job that is pending again. */
+static void requeue(uint32_t number, char *excluded)
+{
+    /* The last task of an array has the array's own number, which would stand for all of them. */
+    char *name = name_of(load_one_job(number));
+    job_array_resp_msg_t *refusals = NULL;
+    require(slurm_requeue2(name, 0, &refusals));
+    require(refusals && refusals->job_array_count ? (int)refusals->error_code[0] : SLURM_SUCCESS);
+
+    job_desc_msg_t change;
+    slurm_init_job_desc_msg(&change);
+    change.job_id_str = name;
+    change.exc_nodes = excluded;
+    require(slurm_update_job2(&change, &refusals));
 }
 
 int main(int argc, char **argv)
 {
-    long number;
-    job_info_msg_t *jobs = NULL;
-    if (argc != 2 || !text_to_long(argv[1], 1, NO_VAL - 1, &number)) {
-        fputs("ddp-slurm is a part of spank-ddp, not to be run by hand\n", stderr);
+    const char *question = argc > 1 ? argv[1] : "";
+    uint32_t job = argc > 2 ? (uint32_t)strtoul(argv[2], NULL, 10) : 0;
+    if (argc > 1)
+        slurm_init(NULL);
+
+    if (job && strcmp(question, "job") == 0) {
+        list_jobs(job);
+    } else if (job && strcmp(question, "steps") == 0) {
+        list_steps(job);
+    } else if (argc == 3 && strcmp(question, "nodes") == 0) {
+        list_nodes(argv[2]);
+    } else if (strcmp(question, "config") == 0) {
+        read_config();
+    } else if (job && argc == 5 && strcmp(question, "signal") == 0) {
+        signal_step(job, argv[3], argv[4]);
+    } else if (job && argc == 4 && strcmp(question, "could-start") == 0) {
+        test_start(job, argv[3]);
+    } else if (job && argc == 4 && strcmp(question, "requeue") == 0) {
+        requeue(job, argv[3]);
+    } else {
+        fputs("ddp-slurm is a part of " PACKAGE ", not to be run by hand\n", stderr);
         return STATUS_REFUSED;
     }
-    slurm_init(NULL);
-    if (load_job(&jobs, (uint32_t)number) != SLURM_SUCCESS) {
-        slurm_perror("ddp-slurm");
-        return EXIT_FAILURE;
-    }
-    /* The number of an array or a heterogeneous job brings up all its parts. */
-    int status = EXIT_FAILURE;
-    for (uint32_t i = 0; i < jobs->record_count; i++) {
-        const slurm_job_info_t *job = &jobs->job_array[i];
-        if (job->job_id != (uint32_t)number)
-            continue;
-        print_state(job);
-        print_request(job);
-        printf("\nComment=%s\n", job->comment ? text_make_printable(job->comment) : "");
-        status = EXIT_SUCCESS;
-    }
-    slurm_free_job_info_msg(jobs);
-    return status;
+    finish();
 }

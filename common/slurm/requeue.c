@@ -1,46 +1,44 @@
-/* requeue.c - run the batch job again without the nodes that were blamed. */
-#include "common/base/hostlist.h"
-#include "common/findings/print.h"
-#include "common/slurm/commands.h"
-#include "common/slurm/job_note.h"
-#include "common/slurm/placement.h"
+/* requeue.c - run the batch job again without the nodes that were blamed.
+ *
+ * The restart truncates the job's log, and may be on other nodes. So the reason waits in a file in
+ * the job's working folder, which the restarted job prints and removes. */
 #include "common/slurm/requeue.h"
 
+#include "common/base/hostlist.h"
+#include "common/base/text.h"
+#include "common/findings/print.h"
+#include "common/slurm/controller.h"
+
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
-static struct strlist node_field(const char *record, const char *name)
-{
-    struct strlist nodes = {0};
-    char *list = slurm_field(record, name);
-    hostlist_expand(list, &nodes);
-    free(list);
-    return nodes;
-}
+enum { LONGEST_REASON = 400 };
 
-static const char *job_objection(const char *record)
+static const char *job_objection(const struct job_record *job)
 {
-    if (!record || !strstr(record, " BatchFlag="))
-        return "slurmctld does not show the job";
-    if (slurm_number(record, "BatchFlag") == 0)
+    if (!job->batch)
         return "only a batch job can be requeued";
-    if (slurm_number(record, "Requeue") == 0)
+    if (!job->may_requeue)
         return "the job does not allow it; submit it with --requeue";
-    if (slurm_number(record, "HetJobId") != 0)
+    if (job->het_leader)
         return "the job is heterogeneous";
-    if (slurm_number(record, "Restarts") >= REQUEUE_MAX_RESTARTS)
+    if (job->restarts >= REQUEUE_MAX_RESTARTS)
         return "it has been restarted twice already";
     return NULL;
 }
 
-const char *requeue_decide(const char *job_record, const struct strlist *blamed, char **exclusions)
+const char *requeue_decide(const struct job_record *job, const struct strlist *blamed,
+                           char **exclusions)
 {
-    const char *objection = job_objection(job_record);
+    const char *objection = job_objection(job);
     if (objection)
         return objection;
-    struct strlist excluded = node_field(job_record, "ExcNodeList");
-    struct strlist required = node_field(job_record, "ReqNodeList");
+
+    struct strlist excluded = {0}, required = {0};
+    hostlist_expand(job->excluded, &excluded);
+    hostlist_expand(job->required, &required);
     size_t before = excluded.count;
     for (size_t i = 0; i < blamed->count; i++) {
         if (strlist_has(&required, blamed->items[i]))
@@ -57,41 +55,72 @@ const char *requeue_decide(const char *job_record, const struct strlist *blamed,
     return objection;
 }
 
-static void requeue(const struct task *task, const char *exclusions)
+static char *reason_path(const struct job_record *job)
 {
-    char *job = slurm_job_name(task);
-    print_line("  requeuing job %s with --exclude=%s", job, exclusions);
-    /* Slurm changes the exclusions only of a job that is pending again, and by then is ending this
-     * step. One scontrol sends both requests back to back. */
-    signal(SIGTERM, SIG_IGN);
-    char *script =
-        must_format("requeue %s\nupdate JobId=%s ExcNodeList=%s\n", job, job, exclusions);
-    char *output = slurm_command(task, (const char *const[]){"scontrol", NULL}, script);
-    const char *trouble = output ? strstr(output, " for job ") : "scontrol did not answer";
-    if (trouble)
-        print_line("  requeuing failed: %.200s", output ? output : trouble);
-    free(output);
-    free(script);
-    free(job);
+    return must_format("%s/.ddp-requeued-%ld", job->folder, job->id);
 }
 
-void requeue_job(const struct task *task, const struct strlist *blamed, const char *cause)
+static void leave_reason(const char *path, const struct strlist *blamed, const char *cause)
 {
-    char *record = slurm_job_record(task), *exclusions = NULL, *no_room = NULL;
-    const char *objection = requeue_decide(record, blamed, &exclusions);
-    if (!objection)
-        objection = no_room = placement_objection(task, record, exclusions);
-    if (objection) {
-        print_line("  not requeuing the job: %s", objection);
-    } else {
-        char *nodes = hostlist_compress(blamed);
-        char *reason = must_format("to leave out %.100s: %s", nodes, cause);
-        job_note_leave(task, record, reason);
-        requeue(task, exclusions);
-        free(reason);
-        free(nodes);
+    unlink(path);
+    int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (fd < 0)
+        return;
+    char *nodes = hostlist_compress(blamed);
+    dprintf(fd, "to leave out %.100s: %s", nodes, cause);
+    free(nodes);
+    close(fd);
+}
+
+static void requeue(const char *number, const struct job_record *job, const struct strlist *blamed,
+                    const char *cause, const char *exclusions)
+{
+    char *path = reason_path(job);
+    leave_reason(path, blamed, cause);
+    print_line("  requeuing job %s with --exclude=%s", job->name, exclusions);
+    signal(SIGTERM, SIG_IGN); /* Slurm is about to end this step */
+    struct records answer = controller_ask(CONTROLLER_SECONDS, "requeue", number, exclusions, NULL);
+    if (*answer.error) {
+        print_line("  requeuing failed: %.200s", answer.error);
+        unlink(path);
     }
-    free(no_room);
+    records_clear(&answer);
+    free(path);
+}
+
+void requeue_job(const char *job, const struct strlist *blamed, const char *cause)
+{
+    struct records found = controller_job(job), trial = {0};
+    char *exclusions = NULL;
+    const char *objection = found.error;
+    if (found.job_count)
+        objection = requeue_decide(found.jobs, blamed, &exclusions);
+    if (!objection) {
+        trial = controller_ask(CONTROLLER_SECONDS, "could-start", job, exclusions, NULL);
+        if (*trial.objection)
+            objection = trial.objection;
+    }
+    if (objection)
+        print_line("  not requeuing the job: %s", objection);
+    else
+        requeue(job, found.jobs, blamed, cause, exclusions);
     free(exclusions);
-    free(record);
+    records_clear(&trial);
+    records_clear(&found);
+}
+
+void requeue_tell_reason(const char *job, bool first_step)
+{
+    struct records found = controller_job(job);
+    if (found.job_count) {
+        char *path = reason_path(found.jobs);
+        char *reason = text_read_file(path, LONGEST_REASON);
+        if (reason && unlink(path) == 0)
+            print_line("this job was requeued %s", reason);
+        else if (first_step && *found.jobs->excluded)
+            print_line("this job was requeued, and leaves out %.300s", found.jobs->excluded);
+        free(reason);
+        free(path);
+    }
+    records_clear(&found);
 }

@@ -6,8 +6,8 @@
 
 /* Starts zeroed. */
 struct job {
-    char *record; /* from slurm_job_record(); NULL if slurmctld does not answer */
-    bool runs;    /* and is not being preempted */
+    char *batch_host; /* "" unless it is a batch job */
+    bool runs;        /* and is not being preempted */
     bool batch;
     struct strlist nodes; /* without those that Slurm has given up */
     struct pool pool;     /* empty if the job has no spares */
@@ -16,9 +16,6 @@ struct job {
 /* Replaces what `job` held. */
 void job_load(struct job *job, const struct srun *srun);
 void job_clear(struct job *job);
-
-/* Has the job remember its pool's bad nodes. False if it cannot. Writers must take turns. */
-bool job_save(const struct job *job, const struct srun *srun);
 
 /* Appends the nodes of each step that srun has started and Slurm still counts. */
 void job_busy_nodes(const struct srun *srun, struct strlist *nodes);

@@ -20,7 +20,7 @@ int main(int argc, char **argv)
     }
     child_hold_signals();
     output_never_block();
-    debug_start(&srun.task.request.options, NULL, -1);
+    debug_start(&srun.options, NULL, -1);
     if (!srun.ended)
         start_first(&srun);
     output_exit(srun.inbox < 0 ? start_refused(&srun) : recover(&srun));

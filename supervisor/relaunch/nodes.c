@@ -4,7 +4,7 @@
 #include "common/base/process.h"
 #include "common/net/interfaces.h"
 #include "common/net/net.h"
-#include "common/slurm/commands.h"
+#include "common/slurm/controller.h"
 #include "supervisor/relaunch/child.h"
 #include "supervisor/relaunch/nodes.h"
 
@@ -18,71 +18,36 @@
 #define ALL_LOOKUPS_SECONDS 30
 #define REDIAL_SECONDS 0.5
 
-enum { NODES_AT_ONCE = 256 }; /* keeps scontrol's output within what is captured */
-
-/* One line for each. */
-static void describe(const struct task *task, const struct strlist *nodes, struct strlist *lines)
+void nodes_aliases(const char *node, struct strlist *aliases)
 {
-    for (size_t first = 0; first < nodes->count; first += NODES_AT_ONCE) {
-        size_t left = nodes->count - first;
-        char *list = hostlist_compress(
-            &(struct strlist){nodes->items + first, left < NODES_AT_ONCE ? left : NODES_AT_ONCE});
-        char *output = slurm_command(
-            task, (const char *const[]){"scontrol", "--oneliner", "show", "node", list, NULL}, "");
-        strlist_split(lines, output, "\n");
-        free(output);
-        free(list);
-    }
-}
-
-void nodes_aliases(const struct task *task, const char *node, struct strlist *aliases)
-{
-    struct strlist lines = {0};
-    describe(task, &(struct strlist){(char *[]){(char *)node}, 1}, &lines);
-    char *host = slurm_field(lines.count ? lines.items[0] : NULL, "NodeHostName");
-    char *address = slurm_field(lines.count ? lines.items[0] : NULL, "NodeAddr");
+    struct records found = controller_ask(CONTROLLER_SECONDS, "nodes", node, NULL);
+    const char *address = found.node_count ? found.nodes->address : node;
     strlist_add(aliases, node);
-    strlist_add(aliases, *host ? host : node);
-    strlist_add(aliases, *address ? address : node);
-    interfaces_resolve_within(*address ? address : node, LOOKUP_SECONDS, NULL, aliases);
-    free(host);
-    free(address);
-    strlist_clear(&lines);
+    strlist_add(aliases, found.node_count ? found.nodes->host : node);
+    strlist_add(aliases, address);
+    interfaces_resolve_within(address, LOOKUP_SECONDS, NULL, aliases);
+    records_clear(&found);
 }
 
 struct call {
-    char *node;
+    const char *node;
     struct net_address address;
     double due;
     bool is_here, connected, answered;
 };
 
-static long slurmd_port(const struct task *task)
-{
-    char *config = slurm_query(task, (const char *const[]){"scontrol", "show", "config", NULL});
-    const char *line = config ? strstr(config, "\nSlurmdPort ") : NULL;
-    const char *sign = line ? strchr(line, '=') : NULL;
-    long port = sign ? strtol(sign + 1, NULL, 10) : 0;
-    free(config);
-    return port;
-}
-
-static bool address_call(struct call *call, const char *line, long usual_port)
+static bool address_call(struct call *call, const struct node_record *node)
 {
     struct strlist addresses = {0};
-    const char *name = text_after(line, "NodeName=");
-    char *host = slurm_field(line, "NodeAddr"), source[NET_TEXT_SIZE];
-    long port = slurm_number(line, "Port") ? slurm_number(line, "Port") : usual_port;
-    if (name && *host && port)
-        interfaces_resolve_within(host, LOOKUP_SECONDS, NULL, &addresses);
-    bool known = addresses.count && net_parse(addresses.items[0], (int)port, &call->address);
+    interfaces_resolve_within(node->address, LOOKUP_SECONDS, NULL, &addresses);
+    bool known = addresses.count && net_parse(addresses.items[0], node->port, &call->address);
     if (known) {
-        call->node = must_format("%.*s", (int)strcspn(name, " "), name);
+        char source[NET_TEXT_SIZE];
         net_source_address(addresses.items[0], source);
+        call->node = node->name;
         call->is_here = net_is_loopback(source) || strcmp(source, addresses.items[0]) == 0;
     }
     strlist_clear(&addresses);
-    free(host);
     return known;
 }
 
@@ -127,17 +92,18 @@ static void call_all(struct call *calls, size_t count, double seconds)
     free(lines);
 }
 
-struct roll nodes_call(const struct task *task, const struct strlist *nodes, double seconds)
+struct roll nodes_call(const struct strlist *nodes, double seconds)
 {
     struct roll roll = {0};
-    struct strlist lines = {0};
-    describe(task, nodes, &lines);
-    struct call *calls = must_calloc(lines.count, sizeof(*calls));
-    long port = lines.count ? slurmd_port(task) : 0;
+    if (nodes->count == 0)
+        return roll;
+    char *list = hostlist_compress(nodes);
+    struct records found = controller_ask(CONTROLLER_SECONDS, "nodes", list, NULL);
+    struct call *calls = must_calloc(found.node_count, sizeof(*calls));
     size_t count = 0;
     double deadline = clock_awake() + ALL_LOOKUPS_SECONDS;
-    for (size_t i = 0; i < lines.count && clock_awake() < deadline; i++)
-        count += address_call(&calls[count], lines.items[i], port);
+    for (size_t i = 0; i < found.node_count && clock_awake() < deadline; i++)
+        count += address_call(&calls[count], &found.nodes[i]);
 
     struct rlimit limit; /* srun passes its own on to the tasks */
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -149,10 +115,10 @@ struct roll nodes_call(const struct task *task, const struct strlist *nodes, dou
         if (!calls[i].answered && !child_pending_signal())
             strlist_add(calls[i].connected ? &roll.mute : &roll.dead, calls[i].node);
         roll.witnesses += calls[i].answered && !calls[i].is_here;
-        free(calls[i].node);
     }
     free(calls);
-    strlist_clear(&lines);
+    records_clear(&found);
+    free(list);
     return roll;
 }
 

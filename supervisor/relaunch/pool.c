@@ -37,18 +37,28 @@ static char *take(struct strlist *list, size_t at)
 bool pool_drop(struct pool *pool, const char *node)
 {
     long place = strlist_find(&pool->working, node), spare = strlist_find(&pool->spares, node);
-    bool works = place >= 0;
-    if (works ? pool->spares.count == 0 : spare < 0)
-        return !works;
+    bool is_working = place >= 0;
+    if (!is_working && spare < 0)
+        return true; /* already dropped */
+    if (is_working && pool->spares.count == 0)
+        return false;
+
     strlist_add(&pool->bad, node);
-    strlist_add(&pool->heirs, works ? pool->spares.items[0] : "");
-    if (works) {
+    if (is_working) {
+        strlist_add(&pool->heirs, pool->spares.items[0]);
         free(pool->working.items[place]);
         pool->working.items[place] = take(&pool->spares, 0);
     } else {
+        strlist_add(&pool->heirs, "");
         free(take(&pool->spares, (size_t)spare));
     }
     return true;
+}
+
+void pool_drop_all(struct pool *pool, const struct strlist *nodes)
+{
+    for (size_t i = 0; i < nodes->count; i++)
+        pool_drop(pool, nodes->items[i]);
 }
 
 const char *pool_heir(const struct pool *pool, const char *node)

@@ -20,6 +20,8 @@ void pool_clear(struct pool *pool);
  * A node that is out already, or was never in, changes nothing. */
 bool pool_drop(struct pool *pool, const char *node);
 
+void pool_drop_all(struct pool *pool, const struct strlist *nodes);
+
 /* The node that now does this one's work; itself if it was never replaced. */
 const char *pool_heir(const struct pool *pool, const char *node);
 

@@ -44,7 +44,7 @@ static void find_unanswering(const struct srun *srun, const struct job *job,
     nodes_without(&job->nodes, nodes, &others);
     for (size_t i = 0; i < others.count && i < WITNESSES; i++)
         strlist_add(&called, others.items[others.count - 1 - i]);
-    struct roll roll = nodes_call(&srun->task, &called, srun->task.timeouts.silence);
+    struct roll roll = nodes_call(&called, srun->timeouts.silence);
     hostlist_expand(silent ? silent : "", &suspects);
     nodes_within(&roll.mute, &suspects, &roll.dead);
     if (roll.witnesses > 0)
@@ -96,7 +96,7 @@ static bool relied_on_script(const struct srun *srun, bool partial)
 static struct srun checking_srun(const struct srun *srun, const struct job *job,
                                  const struct strlist *nodes, bool partial, const char *secret)
 {
-    const struct options *options = &srun->task.request.options;
+    const struct options *options = &srun->options;
     struct srun check = {0};
     struct net_address own = {.length = sizeof(own.v6)};
     getsockname(srun->inbox, &own.any, &own.length);
@@ -147,7 +147,7 @@ struct srun_note postmortem_check(const struct srun *srun, const struct job *job
                                                        .env = check.env.items,
                                                        .fds = {PROCESS_DEV_NULL, output, output},
                                                        .fd_count = 3});
-    const struct timeouts *timeouts = &srun->task.timeouts;
+    const struct timeouts *timeouts = &srun->timeouts;
     double deadline =
         clock_awake() + RESOURCE_SECONDS + timeouts->arrival + GPU_PHASES * timeouts->gpu;
     struct notes notes = {0};

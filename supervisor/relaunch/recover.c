@@ -114,7 +114,7 @@ static void apply_on_fail(struct recovery *recovery, const struct srun_note *ver
         verdict->findings.count && finding_is(verdict->findings.items[0], FINDING_NODE_DEAD);
     if (mode == ON_FAIL_REQUEUE && verdict->status == STATUS_FAULT) {
         strlist_add_all(&recovery->srun->bad, blamed);
-        requeue_job(&recovery->srun->task, blamed->count ? &recovery->srun->bad : blamed,
+        requeue_job(recovery->srun->job, blamed->count ? &recovery->srun->bad : blamed,
                     print_cause(&verdict->findings));
     } else if (mode == ON_FAIL_WARN && !recovery->started && !has_dead) {
         print_line("  starting the step again on the same nodes, because of --ddp-on-fail=warn");
@@ -227,8 +227,8 @@ int recover(struct srun *srun)
     static struct recovery recovery;
     const struct notes *notes = &recovery.notes;
     recovery.srun = srun;
-    recovery.options = &srun->task.request.options;
-    inbox_read(srun->inbox, &srun->task.key, &recovery.notes);
+    recovery.options = &srun->options;
+    inbox_read(srun->inbox, &srun->key, &recovery.notes);
     recovery.started = notes->verdict.kind
                            ? notes->verdict.status == 0
                            : notes->first_failure.kind || notes->ended_for_fault.kind;

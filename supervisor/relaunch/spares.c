@@ -1,78 +1,14 @@
-/* spares.c - give spares the places of bad nodes, for the whole job.
- *
- * The job's Comment lists its bad nodes, and sruns on any host may add to it. Slurm cannot change
- * it atomically, so they take turns. The lock is on the spare that is next to be taken, and is held
- * by a step there. Whoever holds it and finds the list unchanged may write. That moves the lock on
- * to the next spare, for which nobody asks before having read the new list. */
-#include "common/base/clock.h"
-#include "common/base/hostlist.h"
-#include "common/findings/print.h"
-#include "supervisor/relaunch/child.h"
-#include "supervisor/relaunch/nodes.h"
+/* spares.c - give spares the places of bad nodes, for the whole job. */
 #include "supervisor/relaunch/spares.h"
 
+#include "common/base/hostlist.h"
+#include "common/base/text.h"
+#include "common/findings/print.h"
+#include "supervisor/relaunch/nodes.h"
+#include "supervisor/relaunch/store.h"
+
+#include <stdint.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
-#define LOCK_SECONDS 60
-#define UNLOCK_SECONDS 5
-
-struct lock {
-    pid_t srun;
-    int fd; /* the holder's stdin and stdout */
-};
-
-/* Only what leads srun to the cluster: the rest are the job's requests, which the lock needs not.
- */
-static struct strlist lock_environment(const struct srun *srun)
-{
-    static const char *const kept[] = {"SLURM_CONF", "SLURM_WORKING_CLUSTER=", "SLURM_JWT=", "LD_"};
-    struct strlist env = {0};
-    strlist_add(&env, "PATH=/usr/bin:/bin");
-    for (size_t i = 0; i < srun->env.count; i++)
-        for (size_t k = 0; k < COUNT_OF(kept); k++)
-            if (text_after(srun->env.items[i], kept[k]))
-                strlist_add(&env, srun->env.items[i]);
-    return env;
-}
-
-/* Locking a folder leaves no file, and ends with the process. */
-static bool lock_on(const struct srun *srun, const char *node, struct lock *lock)
-{
-    struct strlist words = {0}, env = lock_environment(srun);
-    strlist_add(&words, srun->path);
-    strlist_addf(&words, "--jobid=%s", srun->task.request.slurm.job);
-    strlist_addf(&words, "--nodelist=%s", node);
-    strlist_split(&words,
-                  "--nodes=1 --ntasks=1 --overlap --gres=none --mpi=none --ddp=off --chdir=/ "
-                  "--job-name=ddp-spare flock /dev/shm sh -c",
-                  " ");
-    strlist_add(&words, "echo; read _; true");
-    int ends[2] = {-1, -1};
-    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
-    struct process_spec spec = {.argv = words.items,
-                                .env = env.items,
-                                .fds = {ends[1], ends[1], PROCESS_DEV_NULL},
-                                .fd_count = 3};
-    *lock = (struct lock){ends[0] < 0 ? -1 : process_start(&spec), ends[0]};
-    close(ends[1]);
-    strlist_clear(&words);
-    strlist_clear(&env);
-    char sign;
-    return lock->srun > 0 &&
-           child_await_input(lock->srun, lock->fd, clock_awake() + LOCK_SECONDS) &&
-           read(lock->fd, &sign, 1) == 1;
-}
-
-static void unlock(const struct lock *lock)
-{
-    shutdown(lock->fd, SHUT_WR);
-    if (lock->srun > 0)
-        child_end(lock->srun, UNLOCK_SECONDS);
-    close(lock->fd);
-}
 
 /* Adds to `dead` those among the next `count` spares that are, until that many are alive. */
 static void find_live_spares(const struct srun *srun, const struct job *job, size_t count,
@@ -85,20 +21,10 @@ static void find_live_spares(const struct srun *srun, const struct job *job, siz
         nodes_without(&job->pool.spares, dead, live);
         if (live->count < count)
             return;
-        struct roll roll = nodes_call(&srun->task, &(struct strlist){live->items, count},
-                                      srun->task.timeouts.link);
+        struct roll roll = nodes_call(&(struct strlist){live->items, count}, srun->timeouts.link);
         strlist_add_all(dead, &roll.dead);
         roll_clear(&roll);
     }
-}
-
-static void record(struct srun *srun, struct job *job, const struct strlist *nodes)
-{
-    for (size_t i = 0; i < nodes->count; i++)
-        pool_drop(&job->pool, nodes->items[i]);
-    if (!job_save(job, srun))
-        print_line("warning: this host cannot note the bad node for the job, so its other "
-                   "steps will not know of it");
 }
 
 static char *shortage(size_t live, const struct strlist *dead)
@@ -112,29 +38,22 @@ static char *shortage(size_t live, const struct strlist *dead)
     return text;
 }
 
-/* It does nothing, and has no objection, if another srun has changed the list meanwhile. */
-static char *try_to_take(struct srun *srun, struct job *job, const struct strlist *needy)
+/* Returns why there are not enough live spares, as a new string; or NULL. */
+static char *take_live_spares(const struct srun *srun, struct job *job,
+                              const struct strlist *blamed)
 {
-    struct strlist dropped = {0}, live = {0};
-    struct lock lock;
+    struct strlist needy = {0}, dead = {0}, live = {0};
     char *why_not = NULL;
-    size_t known = job->pool.bad.count;
-    find_live_spares(srun, job, needy->count, &dropped, &live);
-    if (live.count < needy->count) {
-        why_not = shortage(live.count, &dropped);
+    nodes_within(&job->pool.working, blamed, &needy);
+    find_live_spares(srun, job, needy.count, &dead, &live);
+    if (live.count < needy.count) {
+        why_not = shortage(live.count, &dead);
     } else {
-        bool locked = lock_on(srun, live.items[0], &lock);
-        job_load(job, srun);
-        strlist_add_all(&dropped, needy);
-        if (!job->runs)
-            why_not = must_strdup("the job is ending");
-        else if (!locked && strlist_has(&job->nodes, live.items[0]))
-            why_not = must_format("no step can be started on %s", live.items[0]);
-        else if (locked && job->pool.bad.count == known)
-            record(srun, job, &dropped);
-        unlock(&lock);
+        pool_drop_all(&job->pool, &dead);
+        pool_drop_all(&job->pool, &needy);
     }
-    strlist_clear(&dropped);
+    strlist_clear(&needy);
+    strlist_clear(&dead);
     strlist_clear(&live);
     return why_not;
 }
@@ -155,20 +74,25 @@ static void announce(const struct pool *pool, const struct strlist *blamed, cons
 char *spares_take(struct srun *srun, struct job *job, const struct strlist *blamed,
                   const char *cause)
 {
-    /* Each round that does not end it has seen a spare go. */
-    for (size_t rounds = job->pool.spares.count + 2; rounds > 0; rounds--) {
-        struct strlist needy = {0};
-        nodes_within(&job->pool.working, blamed, &needy);
-        bool done = needy.count == 0;
-        char *why_not = done ? NULL : try_to_take(srun, job, &needy);
-        strlist_clear(&needy);
-        if (done) {
-            strlist_clear(&srun->bad);
-            strlist_add_all(&srun->bad, &job->pool.bad);
-            announce(&job->pool, blamed, cause);
-        }
-        if (done || why_not)
-            return why_not;
-    }
-    return must_strdup("the job's comment keeps changing");
+    /* Another srun may have taken spares since the job was loaded. */
+    struct store store;
+    struct strlist stored = {0};
+    bool locked = store_lock(&store, srun, job->batch_host, &stored);
+    strlist_add_all(&stored, &srun->bad);
+    strlist_clear(&srun->bad);
+    srun->bad = stored;
+    job_load(job, srun);
+
+    char *why_not =
+        job->runs ? take_live_spares(srun, job, blamed) : must_strdup("the job is ending");
+    store_unlock(&store, locked && !why_not ? &job->pool.bad : NULL);
+    strlist_clear(&srun->bad);
+    strlist_add_all(&srun->bad, &job->pool.bad);
+    if (why_not)
+        return why_not;
+    if (!locked)
+        print_line("warning: this host cannot note the bad node for the job, so its other "
+                   "steps will not know of it");
+    announce(&job->pool, blamed, cause);
+    return NULL;
 }

@@ -2,6 +2,7 @@
 #include "common/base/debug.h"
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/findings/output.h"
 #include "common/findings/print.h"
 #include "common/launch/handover.h"
@@ -36,24 +37,6 @@ static void read_options(struct options *options)
     }
 }
 
-static void describe_task(struct srun *srun)
-{
-    static char folder[PATH_MAX];
-    struct request *request = &srun->task.request;
-    const char *slash = strrchr(srun->path, '/');
-    snprintf(folder, sizeof(folder), "%.*s", slash ? (int)(slash - srun->path) : 0, srun->path);
-    request->slurm.slurm_bin = folder;
-    request->slurm.job = srun->args.job_id ? srun->args.job_id : text_in("SLURM_JOB_ID");
-    /* The user's defaults for squeue could hide the job's steps. */
-    for (size_t i = 0; i < srun->env.count; i++)
-        if (!text_after(srun->env.items[i], "SQUEUE_") &&
-            !(srun->args.job_id && text_after(srun->env.items[i], "SLURM_ARRAY_")))
-            strlist_add(&request->env, srun->env.items[i]);
-    read_options(&request->options);
-    srun->task.timeouts = options_timeouts(&request->options);
-    srun->task.key = key_from_secret(text_in(HANDOVER_KEY));
-}
-
 bool srun_init(struct srun *srun, char **argv)
 {
     *srun = (struct srun){.path = getenv(RELAUNCH_SRUN), .ended = getenv(RELAUNCH_STATUS)};
@@ -65,9 +48,12 @@ bool srun_init(struct srun *srun, char **argv)
     for (char **entry = environ; *entry; entry++)
         if (!text_after(*entry, HANDOVER_PREFIX))
             strlist_add(&srun->env, *entry);
-    describe_task(srun);
+    srun->job = srun->args.job_id ? srun->args.job_id : text_in("SLURM_JOB_ID");
+    read_options(&srun->options);
+    srun->timeouts = options_timeouts(&srun->options);
+    srun->key = key_from_secret(text_in(HANDOVER_KEY));
     hostlist_expand(text_in(RELAUNCH_NODES), &srun->nodes);
-    strlist_split(&srun->bad, getenv(RELAUNCH_BAD), ",");
+    strlist_split(&srun->bad, getenv(BAD_NODES_VARIABLE), ",");
     srun->starts = env_number(environ, RELAUNCH_STARTS, INT_MAX, 0);
     srun->last = getenv(RELAUNCH_LAST);
     srun->status = (int)env_number(environ, RELAUNCH_STATUS, INT_MAX, 0);
@@ -98,7 +84,7 @@ void srun_exec(struct srun *srun)
 {
     char *nodes = hostlist_compress(&srun->nodes), *bad = strlist_join(&srun->bad, ",");
     strlist_addf(&srun->env, RELAUNCH_NODES "=%s", nodes);
-    strlist_addf(&srun->env, RELAUNCH_BAD "=%s", bad);
+    env_set(&srun->env, BAD_NODES_VARIABLE, *bad ? bad : NULL);
     strlist_addf(&srun->env, RELAUNCH_STARTS "=%ld", srun->starts);
     if (srun->last)
         env_set(&srun->env, RELAUNCH_LAST, "1");

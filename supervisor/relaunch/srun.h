@@ -1,15 +1,19 @@
 /* srun.h - the srun whose place the relauncher has taken. */
 #pragma once
 
-#include "agent/task/task.h"
+#include "common/base/strlist.h"
 #include "common/launch/srun_args.h"
+#include "common/net/key.h"
 
 struct srun {
     const char *path;
     struct strlist words, env; /* the latter without the handover */
     struct srun_args args;     /* of the words as they came */
-    struct task task;          /* the step's options and key, and what Slurm's commands need */
-    struct strlist nodes;      /* that the step could use; none if the job has no spares */
+    const char *job;
+    struct options options;
+    struct timeouts timeouts;
+    struct key key;
+    struct strlist nodes; /* that the step could use; none if the job has no spares */
     struct strlist bad;
     long starts;
     bool last;

@@ -5,6 +5,7 @@
 #include "common/base/clock.h"
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/findings/output.h"
 #include "common/findings/print.h"
 #include "common/launch/recovery.h"
@@ -13,14 +14,12 @@
 #include "supervisor/relaunch/nodes.h"
 #include "supervisor/relaunch/spares.h"
 #include "supervisor/relaunch/start.h"
+#include "supervisor/relaunch/store.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#define TURN_SECONDS 3 /* the srun ahead may be waiting for resources */
-#define TURN_POLL_SECONDS 0.02
 #define BAD_NODE_SECONDS 1
 
 static bool has_node_file(const struct srun *srun)
@@ -47,7 +46,7 @@ const char *start_needs_node(const struct srun *srun, const char *node)
         return "the step asks for it with --nodelist; use --nodes and --relative in its place";
     struct strlist aliases = {0};
     bool dials = false;
-    nodes_aliases(&srun->task, node, &aliases);
+    nodes_aliases(node, &aliases);
     for (size_t i = 0; i < aliases.count; i++)
         dials |= command_line_dials(&srun->words, aliases.items[i]);
     strlist_clear(&aliases);
@@ -65,13 +64,13 @@ static void move_master(struct srun *srun, const struct pool *pool)
     for (size_t i = 0; master && ordered.count && i < pool->bad.count; i++) {
         strlist_clear(&old);
         if (!strlist_has(&srun->nodes, pool->bad.items[i]))
-            nodes_aliases(&srun->task, pool->bad.items[i], &old);
+            nodes_aliases(pool->bad.items[i], &old);
         size_t kind = 0;
         while (kind < old.count && command_line_find_host(master, old.items[kind]) != master)
             kind++;
         if (kind == old.count)
             continue;
-        nodes_aliases(&srun->task, ordered.items[0], &new);
+        nodes_aliases(ordered.items[0], &new);
         char *moved = must_format("%s%s", new.items[kind < new.count ? kind : new.count - 1],
                                   master + strlen(old.items[kind]));
         env_set(&srun->env, "MASTER_ADDR", moved);
@@ -92,7 +91,7 @@ static bool dead_step_lingers(const struct srun *srun, const struct job *job)
     if (kept.count)
         job_busy_nodes(srun, &busy);
     nodes_within(&kept, &busy, &suspects);
-    struct roll roll = nodes_call(&srun->task, &suspects, BAD_NODE_SECONDS);
+    struct roll roll = nodes_call(&suspects, BAD_NODE_SECONDS);
     bool lingers = roll.dead.count || roll.mute.count;
     roll_clear(&roll);
     strlist_clear(&kept);
@@ -204,19 +203,6 @@ static void list_candidates(const struct srun *srun, const struct job *job, stru
     strlist_clear(&unusable);
 }
 
-/* sruns that start at once on one host must see each other's steps. Any process may lock a byte of
- * /dev/null, so there is one for each job, and no file to leave. */
-static void await_turn(struct srun *srun)
-{
-    int fd = open("/dev/null", O_WRONLY); /* for srun to inherit */
-    struct flock byte = {
-        .l_type = F_WRLCK, .l_start = strtol(srun->task.request.slurm.job, NULL, 10), .l_len = 1};
-    double deadline = clock_awake() + TURN_SECONDS;
-    while (fd >= 0 && fcntl(fd, F_OFD_SETLK, &byte) != 0 && clock_awake() < deadline)
-        clock_sleep(TURN_POLL_SECONDS);
-    strlist_addf(&srun->env, RELAUNCH_TURN "=%d", fd);
-}
-
 static void choose_nodes(struct srun *srun, const struct strlist *candidates, size_t count)
 {
     struct strlist others = {0};
@@ -234,7 +220,7 @@ static void choose_nodes(struct srun *srun, const struct strlist *candidates, si
         output_exit(STATUS_REFUSED);
     } else {
         if (count < candidates->count) {
-            await_turn(srun);
+            strlist_addf(&srun->env, RELAUNCH_TURN "=%d", store_take_turn(srun));
             job_busy_nodes(srun, &others);
         }
         pool_choose(candidates, &others, count, (size_t)getpid(), &srun->nodes);

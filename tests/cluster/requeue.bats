@@ -34,9 +34,9 @@ assert_not_requeued() {
     assert_not_requeued 'n\[2-3\]'
 }
 
-@test "where sbatch turns every question down, the partition's nodes are counted" {
-    sed 's/^export /&SBATCH_GRES_FLAGS=refused /' "$CLUSTER_HOME/job.sh" | write_script picky.sh
-    run_batch -p pair picky.sh
+@test "where Slurm takes no question from a compute node, the partition's nodes are counted" {
+    cluster root login scontrol update PartitionName=pair AllocNodes=login
+    run_batch -p pair job.sh
     assert_not_requeued n2
 }
 
@@ -45,5 +45,6 @@ assert_not_requeued() {
     assert_status 0
     refute_contains "$stderr" 'requeuing job'
     assert_count "$stderr" '^ddp: this job was requeued to leave out n2: .*GPU' 1
-    assert_contains "$(on_cluster scontrol show job "$JOB_ID")" "Comment=ddp job $JOB_ID | ddp requeued: "
+    refute_contains "$(on_cluster scontrol show job "$JOB_ID")" Comment=
+    assert_equal "$(find "$CLUSTER_HOME" -name '.ddp-*')" ''
 }

@@ -61,17 +61,18 @@ SCRIPT
     assert_count "$(<"$CLUSTER_HOME/errors")" '^ddp: (error|ok): ' 2
     assert_report '[.verdict, [.nodes[].name]]' '["pass",["n2","n3","n4"]]'
     assert_json "$CLUSTER_HOME/report.json.0" .verdict fail
-    assert_contains "$(on_cluster scontrol show job "$JOB_ID")" "Comment=ddp job $JOB_ID | ddp bad nodes, run 0: n1"
+    refute_contains "$(on_cluster scontrol show job "$JOB_ID")" Comment=
     assert_clean
 }
 
 @test "two steps at once, started on different hosts, take different spares" {
-    in_job -N6 --ddp-spares=2 "${JOB[@]}" <<'SCRIPT'
-export DDP_SIM_FAULTS=flip_kernel@n2,flip_kernel@n4
+    job_script <<'SCRIPT'
+export DDP_SIM_FAULTS=flip_kernel@n2,flip_kernel@n4 LD_LIBRARY_PATH=/mnt/sim
 srun -N2 -n2 -r0 sh -c "$WHERE" &
 srun -N1 -n1 -w n3 --overlap --ddp=off srun -N2 -n2 -r2 --overlap --ddp=on sh -c "$WHERE"
 wait
 SCRIPT
+    run_batch -N6 --ddp-spares=2 "${JOB[@]}" job.sh
     assert_lines n1:0 n3:0 n5:0 n6:0
     assert_takes_over 'n[56]' n2 GPU
     assert_takes_over 'n[56]' n4 GPU

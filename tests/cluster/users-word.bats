@@ -97,7 +97,7 @@ END
     assert_status 0
     assert_count "$output" '^n[134]$' 2
     assert_equal "$(comment_of "$JOB_ID")" "$comment"
-    assert_count "$stderr" '^ddp: this job was requeued, and leaves out n2$' 1
+    assert_count "$stderr" '^ddp: this job was requeued to leave out n2: ' 1
 }
 
 @test "neither a comment that is copied from another job nor a job's name steers the spares" {
@@ -108,9 +108,7 @@ LD_LIBRARY_PATH=/mnt/sim DDP_SIM_FAULTS=$1 srun printenv SLURMD_NODENAME
 END
     run_batch "${job[@]}" -J 'x NodeList=all NumNodes=9' job.sh flip_kernel@n1
     assert_lines n2 n3
-    local copied
-    copied=$(comment_of "$JOB_ID")
-    assert_equal "$copied" "ddp job $JOB_ID | ddp bad nodes, run 0: n1"
+    local copied="ddp job $((JOB_ID + 1)) | ddp bad nodes, run 0: n1"
     run_batch "${job[@]}" --comment="$copied" job.sh ''
     assert_lines n1 n2
     assert_equal "$(comment_of "$JOB_ID")" "$copied"

@@ -77,7 +77,7 @@ static void check_all(struct score *score, const char *probe, size_t gpus)
 int main(int argc, char **argv)
 {
     setvbuf(stdout, NULL, _IOLBF, 0);
-    char *probe = argc > 1 ? must_strdup(argv[1]) : process_sibling_path("ddp-gpu-probe");
+    char *probe = argc > 1 ? must_strdup(argv[1]) : process_installed(NULL, "ddp-gpu-probe");
     if (argc > 2 || access(probe, X_OK) != 0) {
         fprintf(stderr, "usage: ddp-check-gpu [PROBE], where %s is not a program\n", probe);
         free(probe);

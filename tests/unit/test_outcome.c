@@ -3,7 +3,6 @@
 #include "common/findings/print.h"
 #include "common/findings/report.h"
 #include "common/findings/report_name.h"
-#include "common/slurm/placement.h"
 #include "common/slurm/requeue.h"
 #include "tests/unit/table.h"
 
@@ -71,33 +70,34 @@ static void the_reports_name_takes_slurms_patterns(void **state)
 static void a_job_is_requeued_only_with_a_new_exclusion(void **state)
 {
     (void)state;
-    /* The fields that differ from a fresh batch job's, the nodes blamed, and the outcome. */
-    static const char *const rows[][3] = {
-        {"", "n2", "exclude n2"},
-        {"ExcNodeList=n[1,7] Restarts=1", "n2 n1", "exclude n[1-2,7]"},
-        {"ReqNodeList=n1", "n2", "exclude n2"},
-        {"", "", "there is no further node to exclude"},
-        {"ExcNodeList=n2", "n2", "there is no further node to exclude"},
-        {"ReqNodeList=n[1-2]", "n2", "the job asks for that node with --nodelist"},
-        {"Restarts=2", "n2", "it has been restarted twice already"},
-        {"BatchFlag=0", "n2", "only a batch job can be requeued"},
-        {"Requeue=0", "n2", "the job does not allow it; submit it with --requeue"},
-        {"HetJobId=41", "n2", "the job is heterogeneous"},
+#define BATCH .batch = true, .may_requeue = true
+    static const struct {
+        struct job_record job;
+        const char *blamed, *outcome;
+    } rows[] = {
+        {{BATCH}, "n2", "exclude n2"},
+        {{BATCH, .excluded = "n[1,7]", .restarts = 1}, "n2 n1", "exclude n[1-2,7]"},
+        {{BATCH, .required = "n1"}, "n2", "exclude n2"},
+        {{BATCH}, "", "there is no further node to exclude"},
+        {{BATCH, .excluded = "n2"}, "n2", "there is no further node to exclude"},
+        {{BATCH, .required = "n[1-2]"}, "n2", "the job asks for that node with --nodelist"},
+        {{BATCH, .restarts = 2}, "n2", "it has been restarted twice already"},
+        {{.may_requeue = true}, "n2", "only a batch job can be requeued"},
+        {{.batch = true}, "n2", "the job does not allow it; submit it with --requeue"},
+        {{BATCH, .het_leader = 41}, "n2", "the job is heterogeneous"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         char *exclusions = NULL;
-        char *record = must_format("JobId=42 %s\n   Requeue=1 Restarts=0 BatchFlag=1\n"
-                                   "   ReqNodeList=(null) ExcNodeList=(null)\n",
-                                   rows[i][0]);
-        struct strlist blamed = words_of(rows[i][1]);
-        const char *objection = requeue_decide(record, &blamed, &exclusions);
-        assert_row(record,
+        struct records sent = {.jobs = (struct job_record *)&rows[i].job, .job_count = 1}, got;
+        wire_copy(&records_type, &sent, &got);
+        struct strlist blamed = words_of(rows[i].blamed);
+        const char *objection = requeue_decide(got.jobs, &blamed, &exclusions);
+        assert_row(rows[i].outcome,
                    objection ? must_strdup(objection) : must_format("exclude %s", exclusions),
-                   rows[i][2]);
-        assert_non_null(requeue_decide(NULL, &blamed, &exclusions));
+                   rows[i].outcome);
         strlist_clear(&blamed);
+        records_clear(&got);
         free(exclusions);
-        free(record);
     }
 }
 
@@ -200,25 +200,6 @@ static void no_cure_names_the_timeout_without_its_value(void **state)
     }
 }
 
-static void slurm_is_asked_for_what_the_job_asked(void **state)
-{
-    (void)state;
-    static const char *const rows[][2] = {
-        {" Partition=a NumNodes=2 NumTasks=4 CPUs/Task=1 TasksPerNode=0 QOS=(null)\n"
-         " MinMemoryNode=0 Features=(null) TresPerNode=gres:gpu:a100:4,gres:nic\n",
-         "--nodes=2-2 --ntasks=4 --partition=a --cpus-per-task=1 --gres=gpu:a100:4,nic"},
-        {" NumNodes=4 NumTasks=8 ReqTRES=cpu=4,node=2,billing=4 TasksPerNode=2\n"
-         " MinMemoryCPU=2G Features=[a*1&b*1] TresPerTask=cpu=2,gres/gpu=1 TresPerJob=gres/gpu:8\n",
-         "--nodes=2-4 --ntasks-per-node=2 --constraint=[a*1&b*1] --mem-per-cpu=2G --gpus=8 "
-         "--gpus-per-task=1"},
-    };
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct strlist flags = {0};
-        placement_flags(rows[i][0], &flags);
-        assert_row_list(rows[i][0], &flags, rows[i][1]);
-    }
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -229,7 +210,6 @@ int main(void)
         cmocka_unit_test(the_policy_decides_what_is_printed_and_how_grave),
         cmocka_unit_test(a_cure_for_a_timeout_raises_one_phase_and_keeps_the_others),
         cmocka_unit_test(no_cure_names_the_timeout_without_its_value),
-        cmocka_unit_test(slurm_is_asked_for_what_the_job_asked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -10,7 +10,7 @@
 
 struct capture capture_run(char *const *argv, double seconds)
 {
-    return capture_command((struct process_spec){.argv = argv, .env = environ}, "", seconds);
+    return capture_command((struct process_spec){.argv = argv, .env = environ}, seconds);
 }
 
 struct capture capture_named(const char *const *argv, double seconds)

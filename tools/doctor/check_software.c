@@ -141,13 +141,14 @@ void check_plugin(struct installation *installation, struct results *results)
                      installed);
         free(installed);
     } else if (read_stamp(path, &stamp, results)) {
-        char *real = realpath(path, NULL);
         free(installation->version);
         free(installation->helpers);
         installation->version = must_strdup(stamp.items[STAMP_VERSION]);
-        installation->helpers =
-            doctor_helpers_near(real ? real : path, "../..", stamp.items[STAMP_HELPERS]);
-        free(real);
+        installation->helpers = doctor_helpers_near(path);
+        if (strcmp(installation->helpers, DDP_LIBEXEC_DIR) == 0) { /* none lie beside it */
+            free(installation->helpers);
+            installation->helpers = must_strdup(stamp.items[STAMP_HELPERS]);
+        }
         bool fits = check_release(site, path, &stamp, results);
         check_modes("plugin", path, S_IROTH, results);
         if (fits)

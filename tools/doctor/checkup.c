@@ -53,7 +53,7 @@ static void check_all(const char *draft, struct results *results)
     installation.site = site_discover(results);
     installation.draft = draft != NULL;
     installation.version = must_strdup(PACKAGE_VERSION);
-    installation.helpers = doctor_own_helpers();
+    installation.helpers = doctor_helpers_near(NULL);
     options_init(&installation.options);
 
     const char *plugstack = draft ? draft : installation.site.plugstack;

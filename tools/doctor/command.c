@@ -93,30 +93,20 @@ char *doctor_path_beside(const char *file, const char *name)
     return must_format("%.*s%s", slash ? (int)(slash + 1 - file) : 0, file, name);
 }
 
-char *doctor_helpers_near(const char *file, const char *up, const char *configured)
+char *doctor_helpers_near(const char *file)
 {
-    char *relative = must_format("%s/libexec/" PACKAGE "/ddp-preflight", up);
-    char *path = doctor_path_beside(file, relative), *real = realpath(path, NULL);
-    free(path);
-    free(relative);
-    if (!real)
-        return must_strdup(configured);
-    *strrchr(real, '/') = '\0';
-    return real;
-}
-
-char *doctor_own_helpers(void)
-{
-    char *self = process_sibling_path("ddp-doctor");
-    char *folder = doctor_helpers_near(self, "..", DDP_LIBEXEC_DIR);
-    free(self);
+    char *folder = process_installed(file, "ddp-preflight");
+    *strrchr(folder, '/') = '\0';
     return folder;
 }
 
 char *doctor_installed_plugin(void)
 {
-    char *path = process_sibling_path("../lib/slurm/spank_ddp.so"), *real = realpath(path, NULL);
+    char *folder = doctor_helpers_near(NULL);
+    char *path = must_format("%s/../../lib/slurm/spank_ddp.so", folder);
+    char *real = realpath(path, NULL);
     free(path);
+    free(folder);
     return real ? real : must_strdup(DDP_LIB_DIR "/slurm/spank_ddp.so");
 }
 
@@ -124,9 +114,8 @@ void doctor_leave_job(void)
 {
     struct strlist names = {0};
     for (char **entry = environ; *entry; entry++)
-        if ((text_after(*entry, "SLURM_") && !text_after(*entry, "SLURM_CONF") &&
-             !text_after(*entry, "SLURM_JWT=")) ||
-            text_after(*entry, "SQUEUE_") || text_after(*entry, "SINFO_"))
+        if (text_after(*entry, "SLURM_") && !text_after(*entry, "SLURM_CONF") &&
+            !text_after(*entry, "SLURM_JWT="))
             strlist_addf(&names, "%.*s", (int)strcspn(*entry, "="), *entry);
     strlist_add(&names, "CUDA_VISIBLE_DEVICES");
     for (size_t i = 0; i < names.count; i++)

@@ -36,14 +36,11 @@ int doctor_read_file(const char *path, size_t limit, struct text *out);
 /* A new string: `name`, taken as relative to the folder of `file` unless it is absolute. */
 NEVER_NULL char *doctor_path_beside(const char *file, const char *name);
 
-/* A new string: the helpers' folder under the prefix that is `up` from the folder of `file`, so
- * that a prefix can be moved; or `configured` if no helper is there. */
-NEVER_NULL char *doctor_helpers_near(const char *file, const char *up, const char *configured);
+/* A new string: the folder of the programs that go with that plugin, or with this program. */
+NEVER_NULL char *doctor_helpers_near(const char *file);
 
-/* New strings: the helpers' folder, and the plugin, that were installed with this program. */
-NEVER_NULL char *doctor_own_helpers(void);
+/* A new string: the plugin that was installed with this program. */
 NEVER_NULL char *doctor_installed_plugin(void);
 
-/* Removes the variables of a surrounding job or epilog, and the user's defaults for squeue and
- * sinfo, which would narrow or steer the checks. */
+/* Removes the variables of a surrounding job or epilog, which would steer the checks. */
 void doctor_leave_job(void);

@@ -355,7 +355,7 @@ int doctor_node(int argc, char **argv)
         return status;
     }
 
-    char *name = find_node_name(), *helpers = doctor_own_helpers();
+    char *name = find_node_name(), *helpers = doctor_helpers_near(NULL);
     debug_start(&exam.task.request.options, name, -1);
     doctor_leave_job();
     exam.task.request.layout.node_name = name;

@@ -56,14 +56,9 @@ static void confirm_program(const char *name)
              strchr(name, '/') || error != ENOENT ? strerror(error) : "it is not on the PATH");
 }
 
-/* Relative to this program, so that a prefix can be moved; else where it was built to go. */
 static char *find_helper(void)
 {
-    char *beside = process_sibling_path("../libexec/" PACKAGE "/ddp-preflight");
-    char *path = realpath(beside, NULL);
-    free(beside);
-    if (!path)
-        path = must_strdup(DDP_LIBEXEC_DIR "/ddp-preflight");
+    char *path = process_installed(NULL, "ddp-preflight");
     if (access(path, X_OK) != 0)
         complain(STATUS_REFUSED, "install " PACKAGE " again", "the helper %s cannot start: %s",
                  path, strerror(errno));

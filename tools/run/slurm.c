@@ -3,7 +3,7 @@
  * Lightning and JAX believe SLURM_* before RANK and WORLD_SIZE. So in a job those variables must
  * describe the ranks and not the task, and outside one they must not appear. */
 #include "common/launch/request.h"
-#include "common/slurm/commands.h"
+#include "common/slurm/controller.h"
 #include "tools/run/run.h"
 #include "tools/run/slurm.h"
 
@@ -72,19 +72,12 @@ struct slurm slurm_describe(char *const *env)
 
 bool slurm_lacks_gpu_gres(void)
 {
-    static struct task task;
-    task.request.env.items = environ;
-    char *config =
-        slurm_command(&task, (const char *const[]){"scontrol", "show", "config", NULL}, "");
-    char *line = config ? strstr(config, "\nGresTypes ") : NULL;
-    struct strlist words = {0};
-    if (line) {
-        line[1 + strcspn(line + 1, "\n")] = '\0';
-        strlist_split(&words, line + 1, " =,");
-    }
-    bool lacks = line && !strlist_has(&words, "gpu");
-    strlist_clear(&words);
-    free(config);
+    struct records config = controller_ask(CONTROLLER_SECONDS, "config", NULL);
+    struct strlist types = {0};
+    strlist_split(&types, config.gres_types, ",");
+    bool lacks = !*config.error && !strlist_has(&types, "gpu");
+    strlist_clear(&types);
+    records_clear(&config);
     return lacks;
 }
 
