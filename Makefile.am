@@ -37,14 +37,14 @@ dist-hook:
 # linker hold each of them to that.
 LAYERS = \
 	tools/doctor/job/libjob.la tools/doctor/libdoctor.la tools/run/librun.la \
-	supervisor/relaunch/librelaunch.la \
+	supervisor/libsupervisor.la supervisor/relaunch/librelaunch.la \
 	agent/coordinator/libcoordinator.la agent/node/libnode.la agent/verdict/libverdict.la \
-	agent/task/libtask.la agent/protocol/libprotocol.la agent/watch/libwatch.la \
+	agent/watch/libwatch.la agent/task/libtask.la agent/protocol/libprotocol.la \
 	checks/libchecks.la checks/gpu/libgpu_levels.la checks/host/libhost.la \
 	checks/diagnosis/libdiagnosis.la \
 	gpu/libgpu.la \
 	pmix_glue/libpmix_glue.la gpu_bind/libgpu_bind.la \
-	common/slurm/libask_slurm.la \
+	common/step/libstep.la common/slurm/libask_slurm.la \
 	common/findings/libfindings.la common/net/libnet.la common/wire/libwire.la \
 	$(LIBC_LAYERS)
 # These need only the C library, so the plugin and the starter can use them.

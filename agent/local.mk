@@ -26,31 +26,25 @@ noinst_LTLIBRARIES += agent/node/libnode.la
 agent_node_libnode_la_SOURCES = \
 	agent/node/binding.c \
 	agent/node/dialer.c \
-	agent/node/door.c \
 	agent/node/events.c \
 	agent/node/inventory.c \
 	agent/node/leader.c \
 	agent/node/master_test.c \
-	agent/node/member.c \
 	agent/node/memo.c \
 	agent/node/relay.c \
 	agent/node/setup.c \
-	agent/node/watcher.c
+	agent/node/tasks.c
 
 noinst_LTLIBRARIES += agent/watch/libwatch.la
 agent_watch_libwatch_la_SOURCES = \
-	agent/watch/deeds.c \
+	agent/watch/endings.c \
 	agent/watch/first_step.c \
 	agent/watch/halts.c \
 	agent/watch/hardware.c \
-	agent/watch/head.c \
-	agent/watch/judge.c \
-	agent/watch/links.c \
-	agent/watch/messages.c \
 	agent/watch/senses.c \
-	agent/watch/spawn.c \
-	agent/watch/tasks.c \
-	agent/watch/waste.c
+	agent/watch/uplink.c \
+	agent/watch/waste.c \
+	agent/watch/watch.c
 
 noinst_LTLIBRARIES += agent/verdict/libverdict.la
 agent_verdict_libverdict_la_SOURCES = \
@@ -58,7 +52,6 @@ agent_verdict_libverdict_la_SOURCES = \
 
 noinst_LTLIBRARIES += agent/task/libtask.la
 agent_task_libtask_la_SOURCES = \
-	agent/task/answer.c \
 	agent/task/other_gpus.c \
 	agent/task/site.c \
 	agent/task/task.c \
@@ -70,8 +63,6 @@ agent_protocol_libprotocol_la_SOURCES = \
 	agent/protocol/messages.c \
 	agent/protocol/node_setup.c
 
-pkglibexec_PROGRAMS += agent/ddp-preflight agent/ddp-watch
-agent_ddp_preflight_SOURCES = agent/main.c
-agent_ddp_preflight_LDADD = $(PRODUCT_LIBS)
-agent_ddp_watch_SOURCES = agent/watch/main.c
-agent_ddp_watch_LDADD = $(PRODUCT_LIBS)
+pkglibexec_PROGRAMS += agent/ddp-agent
+agent_ddp_agent_SOURCES = agent/main.c
+agent_ddp_agent_LDADD = $(PRODUCT_LIBS)

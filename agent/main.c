@@ -1,143 +1,219 @@
-/* main.c - ddp-preflight, the helper that the plugin and ddp-run start for each task.
+/* main.c - ddp-agent, the one process of ours on each node of a step.
  *
- * It reads one request and writes one reply; see common/launch/request.h and common/launch/reply.h.
- * Its roles, described in protocol/messages.h, each run on a thread of their own and share only the
- * task. */
+ * It hears the node's tasks (node/tasks.c), takes the node through the check (node/leader.c), lets
+ * the tasks go, and then watches them (watch/watch.c). On rank 0's node, a second thread directs
+ * the check for the whole step (coordinator/head.c). */
 #include "agent/coordinator/head.h"
-#include "agent/node/door.h"
 #include "agent/node/leader.h"
-#include "agent/node/member.h"
-#include "agent/task/answer.h"
 #include "agent/task/site.h"
+#include "agent/verdict/verdict.h"
+#include "agent/watch/first_step.h"
+#include "agent/watch/watch.h"
+#include "common/base/clock.h"
 #include "common/base/debug.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
+#include "common/base/timing.h"
 #include "common/findings/output.h"
 #include "common/findings/policy.h"
 #include "common/findings/print.h"
+#include "common/launch/inbox.h"
+#include "common/launch/supervisor.h"
+#include "common/net/ports.h"
 #include "common/slurm/requeue.h"
 #include "gpu_bind/machine.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <math.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
-enum { MOST_ROLES = 3 };
+#define BLOCKED_SECONDS 1 /* for stderr */
 
-static struct task task;
-static int leader_listener = -1;
-static int head_channel[2] = {-1, -1}; /* between the head and its own node's leader */
+static struct local_tasks tasks;
+static struct task *first; /* the node's first task, which speaks for all */
+static struct supervisor own_supervisor;
+static int head_channel[2] = {-1, -1}; /* between the head and its own node */
 
-static void run_leader(void *unused)
+static void adopt_settings(struct task *task)
 {
-    (void)unused;
-    prctl(PR_SET_NAME, "ddp-leader");
-    leader_run(&task, leader_listener, head_channel[0]);
+    struct request *request = &task->request;
+    debug_start(&request->options, request->layout.node_name, -1);
+    policy_adopt(&request->options, request->origin, *request->slurm.job);
+    request->origin.quiet |= policy_is_discreet();
+}
+
+static struct task *any_present_task(void)
+{
+    for (long id = 0; id < tasks.known; id++)
+        if (tasks.items[id].task)
+            return tasks.items[id].task;
+    return NULL;
+}
+
+/* Sets `first`, unless that task does not come. Returns the tasks' exit status in that case. */
+static int await_first_task(void)
+{
+    struct task *other = NULL;
+    struct notice notice = notice_start();
+    while (!(first = tasks.items[0].task) && !tasks.parent_gone) {
+        other = any_present_task();
+        if (other && clock_awake() > other->started + other->timeouts.arrival)
+            break;
+        /* The tasks may all end before their starters run, as after a failed prolog. */
+        if (!other && tasks.items[0].ended && !tasks_await_verdict(&tasks, tasks.known))
+            break;
+        int waited = other && other->request.layout.node_count == 1 ? notice_due(&notice) : 0;
+        if (waited && !other->request.origin.by_default)
+            print_line("waiting for rank 0 on %s to arrive (%d s so far)",
+                       other->request.layout.node_name, waited);
+        tasks.loop.run(&tasks, -1, HUGE_VAL);
+    }
+    if (first || !other || tasks.parent_gone)
+        return STATUS_REFUSED;
+    adopt_settings(other);
+    return leader_give_up_first_task(&tasks, other);
+}
+
+/* For a step that has none beside srun. The other nodes get its port with the verdict. */
+static void start_own_supervisor(struct request *request)
+{
+    int port;
+    own_supervisor.listener =
+        ports_listen_for_supervisor(request->options.ports, &first->key, &port);
+    own_supervisor.alarm = -1;
+    if (own_supervisor.listener < 0)
+        return;
+    char *program = process_installed(NULL, "ddp-supervisor");
+    supervisor_start(&own_supervisor, program, request, -1);
+    free(program);
+    request->rendezvous.supervisor_host = "127.0.0.1";
+    request->rendezvous.supervisor_port = own_supervisor.pid ? port : 0;
 }
 
 static void run_head(void *unused)
 {
     (void)unused;
     prctl(PR_SET_NAME, "ddp-head");
-    head_run(&task, head_channel[1]);
+    head_run(first, head_channel[1]);
 }
 
-static void repeat_notes(void *unused)
+static void tell_requeue_reason(void *unused)
 {
     (void)unused;
-    requeue_tell_reason(task.request.slurm.job,
-                        task.request.origin.batch || strcmp(task.request.slurm.step, "0") == 0);
+    const struct request *request = &first->request;
+    requeue_tell_reason(request->slurm.job,
+                        request->origin.batch || strcmp(request->slurm.step, "0") == 0);
 }
 
-/* No destructor runs, because a thread may have been left behind in a blocking call. */
-static _Noreturn void finish(int status)
+/* Returns the tasks' exit status. */
+static int check(struct node *node)
 {
-    output_await(&answer_loop);
-    door_close();
-    answer("exit %d", status);
-    _exit(EXIT_SUCCESS);
-}
-
-static _Noreturn void give_up(const char *what, int error)
-{
-    print_line("error: the helper of rank %ld on %s could not %s: %s", task.request.layout.rank,
-               task.request.layout.node_name, what, strerror(error));
-    finish(task.request.options.on_fail == ON_FAIL_WARN ? 0 : STATUS_FAULT);
-}
-
-static void read_request(void)
-{
-    struct text bytes = {0};
-    bool valid = text_read_fd(HELPER_REQUEST_FD, REQUEST_MAX_BYTES + 1, &bytes) &&
-                 request_decode(&task.request, bytes.data, bytes.length) && task_init(&task);
-    free(bytes.data);
-    close(HELPER_REQUEST_FD);
-    if (valid)
-        return;
-    if (bytes.length == 0) /* the task has ended before its starter ran, as after a failed prolog */
-        finish(STATUS_REFUSED);
-    if (task.request.layout.local_id == 0)
-        print_line("%s: %s", task.request.origin.by_default ? "warning" : "error",
-                   bytes.length > REQUEST_MAX_BYTES
-                       ? "the command and its environment are too large"
-                       : "the layout that Slurm gave for this step does not add up");
-    finish(task.request.origin.by_default ? 0 : STATUS_REFUSED);
-}
-
-static size_t start_roles(struct worker *roles[MOST_ROLES])
-{
+    struct request *request = &first->request;
+    struct worker *threads[2];
     size_t count = 0;
-    if (task.request.layout.local_id != 0)
-        return 0;
-    struct net_address address = member_leader_address(&task);
-    if ((leader_listener = net_listen_at(&address)) < 0)
-        give_up("listen for the node's tasks", errno);
-    if (task.request.layout.rank == 0 &&
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, head_channel) < 0)
-        give_up("make a socket", errno);
+    adopt_settings(first);
+    site_review(first);
+    ports_avoid_ras(request->env.items);
     machine_prepare();
-    if (task.request.layout.rank == 0 && task.checks &&
-        task.request.options.on_fail == ON_FAIL_REQUEUE && task_env(&task, "SLURM_RESTART_COUNT"))
-        roles[count++] = worker_start(repeat_notes, NULL, 0);
-    roles[count++] = worker_start(run_leader, NULL, 0);
-    if (task.request.layout.rank == 0)
-        roles[count++] = worker_start(run_head, NULL, 0);
-    return count;
+    /* Another task may have started this process, and other nodes fetch from the first. */
+    if (getenv("PMIX_RANK")) {
+        char *rank = must_format("%ld", request->layout.rank);
+        setenv("PMIX_RANK", rank, 1);
+        free(rank);
+    }
+
+    if (request->layout.rank == 0) {
+        if (task_is_watched(first) && !request->origin.batch &&
+            !request->rendezvous.supervisor_port)
+            start_own_supervisor(request);
+        if (first->checks && request->options.on_fail == ON_FAIL_REQUEUE &&
+            task_env(first, "SLURM_RESTART_COUNT"))
+            threads[count++] = worker_start(tell_requeue_reason, NULL, 0);
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, head_channel) < 0) {
+            print_line("error: the agent on %s cannot make a socket: %s", request->layout.node_name,
+                       strerror(errno));
+            return request->options.on_fail == ON_FAIL_WARN ? 0 : STATUS_FAULT;
+        }
+        threads[count++] = worker_start(run_head, NULL, 0);
+    }
+    int status = leader_run(first, &tasks, head_channel[0], node);
+    for (size_t i = 0; i < count; i++)
+        worker_await(threads[i], HUGE_VAL, &tasks.loop, NULL); /* each has its own deadlines */
+    return status;
+}
+
+/* Whatever the step has of ours, it may want back: its ports, and its stderr, for whose end
+ * slurmstepd waits. Signals to the whole step are meant for the program. */
+static void step_aside(bool keeps_stderr)
+{
+    process_ignore_signals();
+    for (int fd = AGENT_LOG_FD; fd < AGENT_FDS; fd++)
+        dup2(STDIN_FILENO, fd);
+    if (!keeps_stderr && !debug_is_on())
+        dup2(STDIN_FILENO, STDERR_FILENO);
+}
+
+static void watch(struct node *node)
+{
+    for (long id = 1; id < tasks.known; id++) {
+        task_clear(tasks.items[id].task);
+        free(tasks.items[id].task);
+    }
+    malloc_trim(0);
+    node->started = clock_awake();
+    if (node->request.origin.batch)
+        first_step_await(node);
+    else
+        watch_run(node);
 }
 
 int main(int argc, char **argv)
 {
-    if (argc < 2 || fcntl(HELPER_REPLY_FD, F_GETFD) < 0) {
-        print_line("ddp-preflight " PACKAGE_VERSION " is started by the plugin and by ddp-run");
+    if (argc != 2 || strcmp(argv[1], PACKAGE_VERSION) != 0 || fcntl(AGENT_INBOX_FD, F_GETFD) < 0 ||
+        sodium_init() < 0) {
+        print_line("ddp-agent " PACKAGE_VERSION " is started by the plugin and by ddp-run");
         return STATUS_REFUSED;
     }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     output_never_block();
-    bool usable = strcmp(argv[1], PACKAGE_VERSION) == 0 && sodium_init() >= 0;
-    if (usable && argv[2] && strcmp(argv[2], HELPER_DOOR) == 0)
-        door_open();
-    answer_version();
-    if (!usable)
-        finish(STATUS_REFUSED);
-    read_request();
-    debug_start(&task.request.options, task.request.layout.node_name, task.request.layout.rank);
-    policy_adopt(&task.request.options, task.request.origin, *task.request.slurm.job);
-    task.request.origin.quiet |= policy_is_discreet();
-    site_review(&task);
     json_object_seed(0);
-    process_raise_open_files(); /* rank 0 holds a socket for each node */
+    process_raise_open_files(); /* rank 0's holds a socket for each node */
+    tasks_open(&tasks);
 
-    struct worker *roles[MOST_ROLES];
-    size_t count = start_roles(roles);
-    int status = member_run(&task);
-    for (size_t i = 0; i < count; i++)
-        worker_await(roles[i], HUGE_VAL, &answer_loop, NULL); /* a role has its own deadlines */
-    finish(status);
+    static struct node node;
+    int status = await_first_task();
+    if (first)
+        status = check(&node);
+    output_await(&tasks.loop);
+    if (status == 0)
+        inbox_mark_passed(AGENT_INBOX_FD);
+    if (node.task_count > 0)
+        step_aside(node.request.origin.batch);
+    tasks_release(&tasks, status);
+
+    const struct task *any = any_present_task();
+    if (node.task_count > 0) {
+        watch(&node);
+    } else {
+        /* A task that is late gets the verdict too. */
+        while (any && tasks_await_verdict(&tasks, any->local_count)) {
+            tasks.loop.run(&tasks, -1, HUGE_VAL);
+            tasks_release(&tasks, status);
+        }
+    }
+    supervisor_finish(&own_supervisor, status);
+    debug_log("leaving");
+    output_await_within(BLOCKED_SECONDS);
+    /* A thread that is stuck in the kernel would keep the step's output open. */
+    close(STDERR_FILENO);
+    _exit(EXIT_SUCCESS);
 }

@@ -5,6 +5,6 @@ bench_scale_ddp_bench_scale_SOURCES = \
 	bench/scale/scale.c
 bench_scale_ddp_bench_scale_LDADD = $(PRODUCT_LIBS)
 
-noinst_PROGRAMS += bench/scale/ddp-bench-watchers
-bench_scale_ddp_bench_watchers_SOURCES = bench/scale/watchers.c
-bench_scale_ddp_bench_watchers_LDADD = $(PRODUCT_LIBS)
+noinst_PROGRAMS += bench/scale/ddp-bench-agents
+bench_scale_ddp_bench_agents_SOURCES = bench/scale/agents.c
+bench_scale_ddp_bench_agents_LDADD = $(PRODUCT_LIBS)

@@ -1,4 +1,4 @@
-"""What the watcher costs: beside a running step, at its start and end, and as the head of many."""
+"""What watching costs: the agent beside a step, at its start and end, and the supervisor of many."""
 
 import json
 import statistics
@@ -23,9 +23,9 @@ def beside_a_step() -> Iterator[Row]:
     def most(program: str, figure: str) -> float:
         return max(float(use[figure]) for use in uses if use["program"] == program)
 
-    what = "A watcher beside 8 ranks, each with 32 threads and 4 children"
-    yield Row(f"{what}: CPU", most("ddp-watch", "percent"), None, "% of a core", most=0.1)
-    yield Row("Its peak memory", most("ddp-watch", "peak_mib"), None, "MiB", most=8)
+    what = "An agent beside 8 ranks, each with 32 threads and 4 children"
+    yield Row(f"{what}: CPU", most("ddp-agent", "percent"), None, "% of a core", most=0.1)
+    yield Row("Its peak memory", most("ddp-agent", "peak_mib"), None, "MiB", most=8)
     what = "Its child `ddp-nvml`, on the stand-in NVML"
     yield Row(f"{what}: CPU", most("ddp-nvml", "percent"), None, "% of a core")
     yield Row("Its peak memory", most("ddp-nvml", "peak_mib"), None, "MiB")
@@ -46,14 +46,14 @@ def start_and_end(repeats: int, what: str, nodes: int, options: tuple[str, ...])
             yield Row(f"A step of {step}; against `--ddp-watch=off`", on, off, "ms", most=1.05)
 
 
-def as_head(repeats: int) -> Iterator[Row]:
-    command = "/mnt/build/bench/scale/ddp-bench-watchers /mnt/build/agent/ddp-watch 2048 20"
+def supervisor_of_many(repeats: int) -> Iterator[Row]:
+    command = "/mnt/build/bench/scale/ddp-bench-agents /mnt/build/supervisor/ddp-supervisor 2048 20"
     with cluster(1, plugin=False) as where:
         runs = [json.loads(where.run(command).stdout) for _ in range(min(repeats, 3))]
     for what, figure, unit, most in (
-        ("The head of 2,048 simulated watchers: CPU", "percent", "% of a core", 2),
-        ("Its peak memory", "peak_mib", "MiB", 8),
-        ("From a failure on all of them to the end of the grace", "seconds", "s", 1),
+        ("The supervisor of 2,048 simulated nodes: CPU", "percent", "% of a core", 2),
+        ("Its peak memory", "peak_mib", "MiB", 64),
+        ("From a failure on all of them to its end", "seconds", "s", 1),
     ):
         yield Row(what, statistics.median(run[figure] for run in runs), None, unit, most=most)
 
@@ -67,4 +67,4 @@ def watch(repeats: int) -> Iterator[Row]:
     except subprocess.CalledProcessError as error:
         if error.returncode != EXIT_UNSUPPORTED:
             raise
-    yield from as_head(repeats)
+    yield from supervisor_of_many(repeats)

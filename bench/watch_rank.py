@@ -1,6 +1,6 @@
 """watch_rank.py SECONDS - a rank that idles with many threads and children, as a trainer has them.
 
-The first on each node then prints, as JSON, what the node's watcher and its child have used.
+The first on each node then prints, as JSON, what the node's agent and its child have used.
 """
 
 import json
@@ -18,7 +18,7 @@ for child in [subprocess.Popen(["sleep", str(seconds)]) for _ in range(4)]:
     child.wait()
 
 if os.environ["SLURM_LOCALID"] == "0":
-    for program in ("ddp-watch", "ddp-nvml"):
+    for program in ("ddp-agent", "ddp-nvml"):
         pid = subprocess.check_output(["pgrep", "-g", "0", "-x", program], text=True).strip()
         # The process's own clock counts its threads too, and in nanoseconds.
         used = time.clock_gettime(~int(pid) << 3 | 2)

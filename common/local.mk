@@ -21,10 +21,10 @@ common_launch_liblaunch_la_SOURCES = \
 	common/launch/command.c \
 	common/launch/delegate.c \
 	common/launch/env_command.c \
-	common/launch/exits.c \
-	common/launch/helper.c \
+	common/launch/inbox.c \
 	common/launch/launch.c \
 	common/launch/launcher.c \
+	common/launch/link.c \
 	common/launch/program.c \
 	common/launch/reply.c \
 	common/launch/request.c \
@@ -32,7 +32,7 @@ common_launch_liblaunch_la_SOURCES = \
 	common/launch/shell.c \
 	common/launch/shell_words.c \
 	common/launch/srun_args.c \
-	common/launch/starter_state.c \
+	common/launch/supervisor.c \
 	common/launch/watcher_inbox.c
 
 noinst_LTLIBRARIES += common/wire/libwire.la
@@ -61,14 +61,17 @@ common_findings_libfindings_la_SOURCES = \
 	common/findings/policy.c \
 	common/findings/print.c \
 	common/findings/report.c \
-	common/findings/report_name.c \
-	common/findings/srun_note.c
+	common/findings/report_name.c
 
 noinst_LTLIBRARIES += common/slurm/libask_slurm.la
 common_slurm_libask_slurm_la_SOURCES = \
 	common/slurm/controller.c \
 	common/slurm/records.c \
 	common/slurm/requeue.c
+
+noinst_LTLIBRARIES += common/step/libstep.la
+common_step_libstep_la_SOURCES = \
+	common/step/messages.c
 
 if HAVE_SLURM
 pkglibexec_PROGRAMS += common/slurm/ddp-slurm

@@ -73,7 +73,8 @@ static bool delegate(struct probe_client *probe, const struct probe_spec *spec, 
     int error = errno;
     if (made) {
         probe->control = ends[0];
-        spec->delegate(ends[1]);
+        descriptors_send(spec->task_link, "beat", sizeof("beat"),
+                         &(struct descriptors){{ends[1]}, 1});
         close(ends[1]);
     }
     while (order.fds.count > PROBE_FD + 1)
@@ -98,14 +99,14 @@ struct probe_client *probe_client_start(const struct probe_spec *spec)
     char *argv[] = {(char *)spec->path, "--nccl", (char *)spec->nccl_path, NULL};
     if (!spec->nccl_path || !*spec->nccl_path)
         argv[1] = NULL;
-    if (!spec->delegate)
+    if (!spec->task_link)
         probe->pid = process_start(&(struct process_spec){
             .argv = argv,
             .env = spec->env,
             .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, probe->errors, [PROBE_FD] = ends[1]},
             .fd_count = PROBE_FD + 1,
         });
-    if (spec->delegate ? !delegate(probe, spec, argv, ends[1]) : probe->pid <= 0)
+    if (spec->task_link ? !delegate(probe, spec, argv, ends[1]) : probe->pid <= 0)
         fail_to_start(probe);
     else
         probe->guarded = pthread_create(&probe->guard, NULL, guard_memory, probe) == 0;

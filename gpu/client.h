@@ -10,9 +10,8 @@ struct probe_spec {
     const char *path;
     char *const *env;      /* the task's, with its loader variables */
     const char *nccl_path; /* the site's nccl=, or "" */
-    bool (*delegate)(
-        int control); /* if set, another process starts it; see common/launch/delegate.h */
-    bool portable;    /* and that one is in a container */
+    int task_link;         /* unless it is 0, that task starts it; see delegate.h */
+    bool portable;         /* and that one is in a container */
 };
 
 /* If it cannot start, its replies say so. Its stdout and stderr never reach the user's. */

@@ -46,7 +46,7 @@ struct bridge *bridge_start(void)
 {
     /* What we opened ourselves closes on exec, and what we were given does not. */
     int holder =
-        fcntl(HELPER_PMIX_HOLDER_FD, F_GETFD) == 0 ? HELPER_PMIX_HOLDER_FD : PROCESS_DEV_NULL;
+        fcntl(AGENT_PMIX_HOLDER_FD, F_GETFD) == 0 ? AGENT_PMIX_HOLDER_FD : PROCESS_DEV_NULL;
     int channel[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel) < 0)
         return NULL;

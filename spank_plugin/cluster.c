@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+enum { USUAL_KILL_WAIT = 30 };
+
 /* srun fails on an MPI type that it cannot load. */
 static bool has_pmix_plugin(const char *plugin_path)
 {
@@ -24,7 +26,7 @@ static bool has_pmix_plugin(const char *plugin_path)
 
 struct cluster cluster_describe(void)
 {
-    struct cluster cluster = {0};
+    struct cluster cluster = {.kill_wait = USUAL_KILL_WAIT};
     slurm_conf_t *conf;
     if (slurm_load_ctl_conf(0, &conf) != SLURM_SUCCESS)
         return cluster;
@@ -36,6 +38,7 @@ struct cluster cluster_describe(void)
              conf->mpi_default ? conf->mpi_default : "");
     cluster.has_pmix = has_pmix_plugin(conf->plugindir);
     cluster.kill_on_bad_exit = conf->kill_on_bad_exit != 0;
+    cluster.kill_wait = conf->kill_wait;
     cluster.has_wait_time = conf->wait_time != 0;
     if (conf->srun_port_range)
         cluster.srun_ports =

@@ -9,6 +9,7 @@ struct cluster {
     bool lacks_gpu_gres;
     bool kill_on_bad_exit;
     bool has_wait_time;
+    long kill_wait;
     struct port_range srun_ports; /* 0-0 if srun may listen anywhere */
 };
 

@@ -2,11 +2,13 @@
  *
  * It goes by descriptor, so that a container needs nothing of ours. */
 #include "common/base/descriptors.h"
+#include "common/launch/starter.h"
 #include "spank_plugin/front.h"
 #include "spank_plugin/host.h"
 
 #include <fcntl.h>
 #include <slurm/slurm.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,51 +34,31 @@ int front_open_starter(const struct launch *launch)
         env_get(env, "SLURM_CONTAINER") || env_get(env, "SLURM_SELINUX_CONTEXT") ||
         (!CAN_PREPEND && may_be_multi_prog(argv)))
         return -1;
-    char *path = must_format("%.*s/ddp-starter",
-                             (int)(strrchr(launch->helper, '/') - launch->helper), launch->helper);
+    char *path = must_format("%.*s/ddp-starter", (int)(strrchr(launch->agent, '/') - launch->agent),
+                             launch->agent);
     int fd = access(path, X_OK) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
     free(path);
     return fd;
 }
 
-/* Slurm's log closes at the exec, and must not be given to a program that the user can steer. So a
- * copy of this process stays to write it. Returns its id, or 0. */
-static pid_t start_logger(const struct launch *launch, int *socket)
-{
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
-        return 0;
-    pid_t pid = fork();
-    if (pid == 0) {
-        char text[1024];
-        close(ends[0]);
-        close(launch->link.fd);
-        ssize_t length;
-        for (int n = 0; n <= REPLY_MAX_LOGS && (length = read(ends[1], text, sizeof(text) - 1)) > 0;
-             n++) {
-            text[length] = '\0';
-            launch->log(text_make_printable(text));
-        }
-        _exit(EXIT_SUCCESS);
-    }
-    close(ends[1]);
-    *socket = ends[0];
-    return pid > 0 ? pid : 0;
-}
-
-static int write_state(struct starter_state *state, const struct launch *launch)
+static int write_request(const struct launch *launch)
 {
     struct request request = *launch->request;
-    struct text bytes = {0};
     request.env = (struct strlist){0};
-    host_describe(state, &request.env);
+    char *host_root = host_describe(&request.env);
     /* Slurm narrows this one for the task only after host_note(). */
     env_set(&request.env, "CUDA_VISIBLE_DEVICES",
             env_get(launch->request->env.items, "CUDA_VISIBLE_DEVICES"));
-    state_encode(state, &request, &bytes);
-    int fd = descriptors_make_file("ddp-state", bytes.data, bytes.length);
+    request.starter = (struct request_starter){
+        .version = PACKAGE_VERSION,
+        .program = CAN_PREPEND ? "" : request.argv.items[0],
+        .agent = launch->agent,
+        .host_root = host_root,
+        .parent_pid = launch->link.parent_pid,
+    };
+    int fd = request_to_file(&request);
     strlist_clear(&request.env);
-    free(bytes.data);
+    free(host_root);
     return fd;
 }
 
@@ -112,24 +94,13 @@ static void replace_program(spank_t spank, char *path)
 
 bool front_insert(spank_t spank, int starter, const struct launch *launch)
 {
-    static struct starter_state state = {.version = PACKAGE_VERSION};
-    int fds[STARTER_FDS] = {starter, -1, launch->link.fd, starter};
     if (access(STARTER_PATH, X_OK) != 0)
         return false;
-    state.by_default = launch->request->origin.by_default;
-    state.link = launch->link;
-    snprintf(state.helper, sizeof(state.helper), "%s", launch->helper);
-    if (!CAN_PREPEND)
-        snprintf(state.program, sizeof(state.program), "%s", launch->request->argv.items[0]);
-    /* A helper that came through the door leads nothing, and has nothing to log. */
-    if (launch->link.pid > 0)
-        state.logger = start_logger(launch, &fds[STARTER_LOG]);
-    fds[STARTER_STATE] = write_state(&state, launch);
-
+    const struct agent_link *link = &launch->link;
+    int fds[STARTER_FDS] = {starter, write_request(launch), link->fd,
+                            link->parent_pid ? link->parent_fd : starter};
     int first = line_up(fds);
     if (first >= 0)
         replace_program(spank, must_format(STARTER_PATH "%d", first));
-    else if (state.logger)
-        state_end_log(fds[STARTER_LOG], state.logger);
     return first >= 0;
 }

@@ -4,10 +4,12 @@
  * exec it has every capability in the container's user namespace, and so may change its root. The
  * helper that it starts there has the user's rights and no more. */
 #include "common/base/status.h"
+#include "common/launch/starter.h"
 #include "spank_plugin/host.h"
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct place {
@@ -16,7 +18,8 @@ struct place {
 
 static struct place host = {-1, -1}, container = {-1, -1};
 static struct stat host_root;
-static char values[STARTER_GUARDED][4096];
+static const char *const names[] = {STARTER_GUARDED};
+static char values[COUNT_OF(names)][4096];
 
 static struct place open_place(void)
 {
@@ -39,18 +42,18 @@ void host_note(spank_t spank)
 {
     host = open_place();
     fstat(host.root, &host_root);
-    for (size_t i = 0; i < STARTER_GUARDED; i++)
-        if (spank_getenv(spank, starter_guarded[i], values[i], sizeof(values[i])) != ESPANK_SUCCESS)
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (spank_getenv(spank, names[i], values[i], sizeof(values[i])) != ESPANK_SUCCESS)
             values[i][0] = '\0';
 }
 
-void host_describe(struct starter_state *state, struct strlist *guarded)
+char *host_describe(struct strlist *guarded)
 {
-    state->host_device = host_root.st_dev;
-    state->host_inode = host_root.st_ino;
-    for (size_t i = 0; i < STARTER_GUARDED; i++)
+    for (size_t i = 0; i < COUNT_OF(names); i++)
         if (*values[i])
-            env_set(guarded, starter_guarded[i], values[i]);
+            env_set(guarded, names[i], values[i]);
+    return must_format(STARTER_ROOT_FORMAT, (unsigned long)host_root.st_dev,
+                       (unsigned long)host_root.st_ino);
 }
 
 void host_visit(void)

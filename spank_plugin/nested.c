@@ -33,7 +33,6 @@ void nested_forget_outer_step(void)
     }
     unsetenv(EXPORTED_VARIABLE);
     unsetenv(RESTART_COUNT_VARIABLE);
-    unsetenv(SRUN_PORT_VARIABLE);
     unsetenv(EARLIER_STEP_VARIABLE);
     strlist_clear(&exported);
 }

@@ -30,9 +30,9 @@ static struct {
     struct strlist env; /* as srun got it; later, with what the relauncher is told */
     struct rlimit open_files;
     pid_t pid;
-    int inbox;
+    struct supervisor supervisor;
     double started;
-    bool has_step, armed, even_after_success;
+    bool has_step, may_recover, even_after_success;
 } srun;
 
 static const char *given(const char *name)
@@ -68,21 +68,22 @@ static void hand_over(void)
     free(path);
 }
 
-/* Slurm may give up one of the chosen nodes before the step exists, and then makes none. */
 static void at_exit(int status, void *unused)
 {
     (void)unused;
-    if (getpid() != srun.pid || (status == 0 && !srun.even_after_success))
+    if (getpid() != srun.pid)
         return;
-    bool has_notes =
-        srun.armed && poll(&(struct pollfd){.fd = srun.inbox, .events = POLLIN}, 1, 0) > 0;
-    if (!has_notes && !(given(RELAUNCH_NODES) && (srun.armed || !srun.has_step)))
+    fflush(NULL);
+    bool has_evidence = supervisor_finish(&srun.supervisor, status) && srun.may_recover;
+    /* Slurm may give up one of the chosen nodes before the step exists, and then makes none. */
+    bool was_refused = given(RELAUNCH_NODES) && !srun.has_step;
+    if ((status == 0 && !srun.even_after_success) || (!has_evidence && !was_refused))
         return;
     tell_number(RELAUNCH_STATUS, status & 0xff);
-    if (srun.armed) {
+    if (has_evidence) {
         tell_number(RELAUNCH_SECONDS, (long)(clock_now() - srun.started));
-        tell_number(RELAUNCH_INBOX, srun.inbox);
-        fcntl(srun.inbox, F_SETFD, 0);
+        tell_number(RELAUNCH_EVIDENCE, srun.supervisor.channel);
+        fcntl(srun.supervisor.channel, F_SETFD, 0);
     }
     hand_over();
 }
@@ -114,13 +115,13 @@ void relaunch_prepare(const struct strlist *words, const struct srun_args *args)
     if (given(JOB_NODES_VARIABLE) && !given(RELAUNCH_NODES) && args->command &&
         !args->interactive && !args->heterogeneous)
         hand_over();
-    if (given(RELAUNCH_NODES) && !relaunch_key())
+    if (given(RELAUNCH_NODES) && !relaunch_only_checks())
         watch_exit();
 }
 
-const char *relaunch_key(void)
+bool relaunch_only_checks(void)
 {
-    return given(RELAUNCH_KEY);
+    return given(RELAUNCH_CHECK);
 }
 
 void relaunch_confirm(const struct settings *settings, const struct srun_args *args,
@@ -132,7 +133,7 @@ void relaunch_confirm(const struct settings *settings, const struct srun_args *a
     if (args->own[OPTION_SPARES] && options->spares && !has_spares)
         settings_refuse("--ddp-spares is an option of the job, not of a step\n"
                         "ddp:   give it to sbatch or salloc, and run srun in that job");
-    if (warned || relaunch_key())
+    if (warned || relaunch_only_checks())
         return;
     warned = true;
     if (settings->given[OPTION_RESTARTS] && options->restarts && !has_spares)
@@ -153,61 +154,23 @@ void relaunch_note_step(void)
     }
 }
 
-union address {
-    struct sockaddr any;
-    struct sockaddr_in v4;
-    struct sockaddr_in6 v6; /* its port lies where IPv4's does */
-};
-
-/* On every address. Returns the port, or 0. */
-static int listen_at(int family, int port)
-{
-    union address address = {.v6 = {.sin6_family = (sa_family_t)family}};
-    socklen_t length = family == AF_INET ? sizeof(address.v4) : sizeof(address.v6);
-    address.v4.sin_port = htons((uint16_t)port);
-    srun.inbox = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (srun.inbox < 0)
-        return 0;
-    setsockopt(srun.inbox, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    if (bind(srun.inbox, &address.any, length) == 0 && listen(srun.inbox, SOMAXCONN) == 0 &&
-        getsockname(srun.inbox, &address.any, &length) == 0)
-        return ntohs(address.v4.sin_port);
-    close(srun.inbox);
-    return 0;
-}
-
-/* A firewall that lets Slurm's daemons reach srun leaves SrunPortRange open. */
-static int open_inbox(struct port_range range)
-{
-    int count = range.last - range.first + 1, port = 0;
-    for (int i = 0; i < count && !port; i++) {
-        int wanted = range.first + (int)((getpid() + (long)i) % count);
-        port = listen_at(AF_INET6, wanted);
-        if (!port && errno != EADDRINUSE)
-            port = listen_at(AF_INET, wanted);
-    }
-    return port;
-}
-
 static void tell_tasks(const char *name, const char *value)
 {
     if (value)
         setenv(name, value, 1);
 }
 
-static void hand_over_at_exit(spank_t spank, const struct options *options)
+static void hand_over_at_exit(const struct request *step)
 {
-    uint32_t step = 0;
-    spank_get_item(spank, S_JOB_STEPID, &step);
-    tell_number(RELAUNCH_STEP, step);
+    const struct options *options = &step->options;
+    env_set(&srun.env, RELAUNCH_STEP, step->slurm.step);
     for (char **entry = environ; *entry; entry++)
         if (text_after(*entry, HANDOVER_PREFIX))
             strlist_add(&srun.env, *entry);
     /* When Slurm gives up the last node that still had tasks, srun exits with 0. */
     srun.even_after_success = options->restarts && given(RELAUNCH_NODES);
     srun.started = clock_now();
-    srun.armed = true;
-    watch_exit();
+    srun.may_recover = true;
 
     /* A spare comes first, and the relauncher applies --ddp-on-fail when none can help. */
     char name[64];
@@ -216,27 +179,26 @@ static void hand_over_at_exit(spank_t spank, const struct options *options)
         setenv(name, "abort", 1);
 }
 
-void relaunch_arm(spank_t spank, const struct settings *settings, const struct cluster *cluster)
+void relaunch_supervise(struct supervisor supervisor, const struct request *step, bool may_recover)
 {
-    const struct options *options = &settings->options;
     tell_tasks(FOR_TASK RESTART_COUNT_VARIABLE, given(RELAUNCH_STARTS));
     tell_tasks(FOR_TASK EARLIER_STEP_VARIABLE, given(RELAUNCH_EARLIER));
-    tell_tasks(FOR_TASK SRUN_PORT_VARIABLE, given(RELAUNCH_PORT));
-    bool wanted = settings->asked || options->watch || options->postmortem == POSTMORTEM_ON;
-    int port = wanted && !relaunch_key() ? open_inbox(cluster->srun_ports) : 0;
-    if (!port)
+    if (!supervisor.port)
         return;
-    char text[16];
-    snprintf(text, sizeof(text), "%d", port);
-    tell_tasks(FOR_TASK SRUN_PORT_VARIABLE, text);
-    hand_over_at_exit(spank, options);
+    char *program = settings_program("ddp-supervisor");
+    srun.supervisor = supervisor;
+    supervisor_start(&srun.supervisor, program, step,
+                     (int)env_number(srun.env.items, RELAUNCH_CHECK, INT_MAX, -1));
+    free(program);
+    watch_exit();
+    if (may_recover && !relaunch_only_checks())
+        hand_over_at_exit(step);
 }
 
 void relaunch_prepare_task(spank_t spank)
 {
     static const char *const names[] = {FOR_TASK RESTART_COUNT_VARIABLE,
-                                        FOR_TASK EARLIER_STEP_VARIABLE,
-                                        FOR_TASK SRUN_PORT_VARIABLE};
+                                        FOR_TASK EARLIER_STEP_VARIABLE};
     spank_setenv(spank, RESTART_COUNT_VARIABLE, "0", 1);
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         char value[32];

@@ -3,7 +3,7 @@
 
 #include "common/base/strlist.h"
 #include "common/launch/srun_args.h"
-#include "spank_plugin/cluster.h"
+#include "common/launch/supervisor.h"
 #include "spank_plugin/settings.h"
 
 /* Before the plugin changes srun's variables. In a job with spares it execs the relauncher, which
@@ -11,8 +11,8 @@
  * stay. */
 void relaunch_prepare(const struct strlist *words, const struct srun_args *args);
 
-/* The key that the relauncher has given a step that only checks; NULL for any other step. */
-const char *relaunch_key(void);
+/* Whether the relauncher has started this step, to check the nodes. */
+bool relaunch_only_checks(void);
 
 /* Refuses, or warns of, an option that this step cannot honour. */
 void relaunch_confirm(const struct settings *settings, const struct srun_args *args,
@@ -21,9 +21,9 @@ void relaunch_confirm(const struct settings *settings, const struct srun_args *a
 /* Once any step exists. */
 void relaunch_note_step(void);
 
-/* Once the step's handover is in the environment: listens for notes, adds to the handover, and has
- * the relauncher take srun's place if the step fails. */
-void relaunch_arm(spank_t spank, const struct settings *settings, const struct cluster *cluster);
+/* Once the step's handover is in the environment: starts the supervisor, if that has a port. With
+ * `may_recover`, the relauncher takes srun's place if the step fails. */
+void relaunch_supervise(struct supervisor supervisor, const struct request *step, bool may_recover);
 
-/* In a task: turns what relaunch_arm() added into the task's variables. */
+/* In a task: turns what relaunch_supervise() added into the task's variables. */
 void relaunch_prepare_task(spank_t spank);

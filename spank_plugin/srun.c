@@ -1,6 +1,7 @@
 /* srun.c - the plugin's part in srun. It starts no thread. */
 #include "common/base/debug.h"
 #include "common/base/descriptors.h"
+#include "common/base/proc.h"
 #include "common/base/process.h"
 #include "common/base/strlist.h"
 #include "common/base/text.h"
@@ -16,19 +17,19 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <unistd.h>
 
-#define MAX_COMMAND_LINE (8 << 20)
-
 static struct {
     struct strlist words; /* the command line */
     struct srun_args args;
     struct settings settings;
     struct cluster cluster;
+    struct supervisor supervisor;
     unsigned facts;
     struct strlist added; /* the variables that we set */
     bool active, warned;
@@ -36,15 +37,7 @@ static struct {
 
 static void read_command_line(void)
 {
-    struct text line = {0};
-    int fd = open("/proc/self/cmdline", O_RDONLY | O_CLOEXEC);
-    if (fd >= 0) {
-        text_read_fd(fd, MAX_COMMAND_LINE, &line);
-        close(fd);
-    }
-    for (size_t at = 0; at < line.length; at += strlen(line.data + at) + 1)
-        strlist_add(&srun.words, line.data + at);
-    free(line.data);
+    proc_read_words(getpid(), "cmdline", &srun.words);
     if (srun.words.count)
         srun.args = srun_args_scan(srun.words.items);
 }
@@ -145,13 +138,32 @@ static bool has_own_wait(const struct cluster *cluster)
     return cluster->has_wait_time || flag_or_variable(srun.args.wait, "SLURM_WAIT");
 }
 
+static bool is_watched(void)
+{
+    return options_watch(&srun.settings.options, srun.settings.asked);
+}
+
+/* With --async, srun does not stay. */
+static bool can_be_supervised(void)
+{
+    char *supervisor = settings_program("ddp-supervisor"), *slurm = settings_program("ddp-slurm");
+    bool can = !srun.args.async && access(supervisor, X_OK) == 0 && access(slurm, X_OK) == 0;
+    free(supervisor);
+    free(slurm);
+    return can;
+}
+
 static void end_with_first_failure(const struct cluster *cluster, bool wanted)
 {
     const char *own = flag_or_variable(srun.args.kill_on_bad_exit, "SLURM_KILL_BAD_EXIT");
     bool no_kill = flag_or_variable(srun.args.no_kill, "SLURM_NO_KILL");
     if (own ? strcmp(own, "0") != 0 : cluster->kill_on_bad_exit) {
         srun.facts |= FACT_KILL_ON_BAD_EXIT;
-    } else if (!own && wanted && !no_kill && !has_own_wait(cluster)) {
+    } else if (own || !wanted || no_kill || has_own_wait(cluster)) {
+        return;
+    } else if (is_watched() && can_be_supervised()) {
+        srun.facts |= FACT_SUPERVISOR_ENDS;
+    } else {
         add_variable("SLURM_KILL_BAD_EXIT", "1");
         srun.facts |= FACT_KILL_ON_BAD_EXIT | FACT_KILL_IS_OURS;
     }
@@ -168,7 +180,8 @@ static void note_job(void)
 {
     const char *job = flag_or_variable(srun.args.job_id, "SLURM_JOB_ID");
     if (job)
-        srun.facts |= FACT_INSIDE_JOB | (runs_within(job) && !relaunch_key() ? 0 : FACT_ATTACHED);
+        srun.facts |=
+            FACT_INSIDE_JOB | (runs_within(job) && !relaunch_only_checks() ? 0 : FACT_ATTACHED);
     if (!srun.args.own[OPTION_DDP] && (srun.facts & FACT_INSIDE_JOB) &&
         (more_than_one("SLURM_JOB_NUM_NODES") || more_than_one("SLURM_NTASKS") ||
          more_than_one("SLURM_HET_SIZE")))
@@ -265,15 +278,27 @@ static void hand_over_list(const char *name, struct strlist *list)
     free(joined);
 }
 
-static void hand_over_key(void)
+static void hand_over_random(const char *name)
 {
-    unsigned char random[HANDOVER_KEY_DIGITS / 2];
-    char key[HANDOVER_KEY_DIGITS + 1];
-    if (getentropy(random, sizeof(random)) != 0)
+    char secret[SECRET_SIZE];
+    if (!text_make_secret(secret))
         settings_refuse("the kernel gives no random numbers for the step's key");
-    for (size_t i = 0; i < sizeof(random); i++)
-        snprintf(key + 2 * i, 3, "%02x", random[i]);
-    setenv(HANDOVER_KEY, relaunch_key() ? relaunch_key() : key, 1);
+    setenv(name, secret, 1);
+}
+
+/* A firewall that lets Slurm's daemons reach srun leaves SrunPortRange open. */
+static void hand_over_supervisor(void)
+{
+    const struct settings *settings = &srun.settings;
+    bool wanted = settings->asked || is_watched() || settings->options.postmortem == POSTMORTEM_ON;
+    if (wanted && !srun.supervisor.port && can_be_supervised())
+        srun.supervisor = supervisor_listen(srun.cluster.srun_ports);
+    if (!srun.supervisor.port)
+        return;
+    char port[16];
+    snprintf(port, sizeof(port), "%d", srun.supervisor.port);
+    setenv(HANDOVER_SUPERVISOR, port, 1);
+    hand_over_random(HANDOVER_TOKEN);
 }
 
 /* A parallel debugger sets this variable of srun's, and then gets each task stopped at its exec. */
@@ -294,7 +319,8 @@ static void write_handover(void)
     hand_over_list(HANDOVER_KEPT, &kept);
     strlist_clear(&kept);
     hand_over_list(HANDOVER_ADDED, &srun.added);
-    hand_over_key();
+    hand_over_random(HANDOVER_KEY);
+    hand_over_supervisor();
 
     char text[64];
     snprintf(text, sizeof(text), "%u",
@@ -338,16 +364,38 @@ static void log_settings(void)
     debug_log("version " PACKAGE_VERSION " launches the step");
 }
 
+static void start_supervisor(spank_t spank)
+{
+    static struct request step;
+    uint32_t job_id = 0, step_id = 0;
+    spank_get_item(spank, S_JOB_ID, &job_id);
+    spank_get_item(spank, S_JOB_STEPID, &step_id);
+    step = (struct request){
+        .options = srun.settings.options,
+        .layout = {.world_size = 1, .node_count = 1},
+        .rendezvous = {getenv(HANDOVER_KEY), .alarm_token = getenv(HANDOVER_TOKEN)},
+        .origin = {.by_default = !srun.settings.asked,
+                   .only_checks = relaunch_only_checks(),
+                   .watched = is_watched()},
+        .slurm = {must_format("%u", job_id), must_format("%u", step_id),
+                  .supervisor_ends = srun.facts & FACT_SUPERVISOR_ENDS,
+                  .kill_wait = srun.cluster.kill_wait},
+    };
+    relaunch_supervise(srun.supervisor, &step, !is_heterogeneous());
+}
+
 void srun_hand_over(spank_t spank)
 {
+    static bool done; /* Slurm may call once for each component of a heterogeneous step */
     announce_step();
     if (debug_is_on() && srun.active)
         log_settings();
     relaunch_note_step();
-    if (srun.active && !getenv(HANDOVER_KEY)) {
+    if (srun.active && !getenv(HANDOVER_KEY))
         write_handover();
-        relaunch_arm(spank, &srun.settings, &srun.cluster);
-    }
+    if (srun.active && !done && !srun.args.async)
+        start_supervisor(spank);
+    done = true;
     for (size_t i = 0; !srun.active && i < srun.added.count; i++)
         unsetenv(srun.added.items[i]);
 }

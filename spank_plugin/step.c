@@ -1,11 +1,12 @@
 /* step.c - the plugin's part in slurmstepd itself, where it has or can regain root.
  *
- * It copies bounded strings, makes six sockets, and removes one file whose name holds only
- * numbers. It allocates nothing, opens no file and starts no process. */
+ * It copies bounded strings, makes six sockets, sends datagrams, and removes one file whose name
+ * holds only numbers. It allocates nothing, opens no file and starts no process. It waits for
+ * nobody: its only pauses are the three fixed ones below. */
 #include "common/base/clock.h"
 #include "common/base/status.h"
-#include "common/launch/exits.h"
-#include "common/launch/launch.h"
+#include "common/launch/inbox.h"
+#include "common/launch/supervisor.h"
 #include "spank_plugin/step.h"
 
 #include <slurm/slurm.h>
@@ -16,8 +17,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define FAILURE_GRACE_SECONDS 1
-#define VERDICT_GRACE_SECONDS 0.3 /* our own verdict reaches all tasks at once */
+/* Under our --kill-on-bad-exit, ranks that are failing alike get a moment to print why. */
+#define FAILURE_PAUSE_SECONDS 1
+#define VERDICT_PAUSE_SECONDS 0.3 /* our own verdict reaches all tasks at once */
+/* proctrack/cgroup kills the agent right after the node's last task, and then sleeps a second. */
+#define LAST_WORDS_PAUSE_SECONDS 0.25
 
 const char *const step_gpu_variables[GPU_VARIABLES] = {
     "CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS",    "SLURM_GPUS_ON_NODE",
@@ -25,7 +29,6 @@ const char *const step_gpu_variables[GPU_VARIABLES] = {
 };
 
 static struct step step;
-static struct exits exits;
 
 const struct step *step_current(void)
 {
@@ -86,6 +89,11 @@ static bool take_handover(spank_t spank)
     spank_unsetenv(spank, HANDOVER_KEY);
     take_variable(spank, HANDOVER_ADDED, step.added, sizeof(step.added));
     take_variable(spank, HANDOVER_KEPT, step.kept, sizeof(step.kept));
+    take_variable(spank, HANDOVER_TOKEN, step.alarm_token, sizeof(step.alarm_token));
+    take_variable(spank, HANDOVER_SUPERVISOR, value, sizeof(value));
+    text_to_long(value, 1, 65535, &step.supervisor_port);
+    /* slurmd sets this one, from the connection by which the step was launched. */
+    copy_variable(spank, "SLURM_SRUN_COMM_HOST", step.srun_host, sizeof(step.srun_host));
     step.facts = read_facts(spank);
     spank_unsetenv(spank, HANDOVER_FACTS);
 
@@ -115,13 +123,8 @@ void step_begin(spank_t spank)
     else if (!take_handover(spank) || id == SLURM_INTERACTIVE_STEP)
         return;
     step.active = !step.batch || settings_active(&step.settings);
-    if (!step.active)
-        return;
-    launch_make_claims(step.claims);
-    step.shared[SHARED_PMIX_HOLDER] = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (options_watch(&step.settings.options, step.settings.asked))
-        exits_open(&exits);
-    step.shared[SHARED_WATCH] = exits.watchers_fd;
+    if (step.active)
+        step.sockets = link_open_sockets();
 }
 
 void step_note_gpus(spank_t spank)
@@ -151,14 +154,24 @@ void step_forget_checks(spank_t spank)
         unlink(path);
 }
 
-/* At the first failure that it hears of, srun kills the other tasks. So it hears of this one when
- * the watcher says that they have had their grace. Without a watcher, ranks that are failing alike
- * still get a moment to print why. */
-static void withhold_failure(int status)
+static void note_first_failure(spank_t spank, int status)
 {
-    if (!exits_await_grace(&exits, &step.settings.options) && WIFEXITED(status))
-        clock_sleep(WEXITSTATUS(status) == STATUS_FAULT ? VERDICT_GRACE_SECONDS
-                                                        : FAILURE_GRACE_SECONDS);
+    uid_t user;
+    if ((step.facts & FACT_SUPERVISOR_ENDS) && !inbox_has_passed(step.sockets.inbox) &&
+        spank_get_item(spank, S_JOB_UID, &user) == ESPANK_SUCCESS)
+        supervisor_raise_alarm(step.srun_host, (int)step.supervisor_port, step.alarm_token, user);
+    if ((step.facts & FACT_KILL_IS_OURS) && WIFEXITED(status))
+        clock_sleep(WEXITSTATUS(status) == STATUS_FAULT ? VERDICT_PAUSE_SECONDS
+                                                        : FAILURE_PAUSE_SECONDS);
+}
+
+/* Whether the agent has more to do than to leave: tell of a failure, look at the GPUs once more,
+ * write the outcome, or warn of a script without srun. */
+static bool agent_has_last_words(bool failed)
+{
+    const struct options *options = &step.settings.options;
+    return options_watch(options, step.settings.asked) && inbox_has_passed(step.sockets.inbox) &&
+           (failed || *step.gpus[GPU_IDS] || *options->text[OPTION_REPORT] || step.batch);
 }
 
 void step_task_ended(spank_t spank)
@@ -166,25 +179,23 @@ void step_task_ended(spank_t spank)
     static uint32_t ended;
     static bool failed;
     uint32_t count = 0;
-    struct exit_note note = {0};
+    int local_id = 0, status = 0;
     if (!step.active)
         return;
     spank_get_item(spank, S_JOB_LOCAL_TASK_COUNT, &count);
-    spank_get_item(spank, S_TASK_ID, &note.local_id);
-    spank_get_item(spank, S_TASK_EXIT_STATUS, &note.status);
-    note.held = note.status != 0 && !failed && (step.facts & FACT_KILL_IS_OURS);
-    note.last = ++ended == count;
-    failed |= note.status != 0;
-    exits_tell(&exits, note);
+    spank_get_item(spank, S_TASK_ID, &local_id);
+    spank_get_item(spank, S_TASK_EXIT_STATUS, &status);
+    inbox_tell_end(step.sockets.inbox, local_id, status);
+    bool last = ++ended == count;
 
     /* The job's next step can start before this slurmstepd has gone, and may want the same port. */
-    for (int i = 0; note.last && i < HELPER_CLAIMS; i++)
-        close(step.claims[i]);
-    if (note.status != 0)
+    for (int i = 0; last && i < AGENT_CLAIMS; i++)
+        close(step.sockets.claims[i]);
+    if (status != 0)
         step_forget_checks(spank);
-    if (note.held)
-        withhold_failure(note.status);
-    /* proctrack/cgroup would kill a watcher that is still there, and then sleep for a second. */
-    if (note.last)
-        exits_await_end(&exits, failed || *step.settings.options.text[OPTION_REPORT]);
+    if (status != 0 && !failed)
+        note_first_failure(spank, status);
+    failed |= status != 0;
+    if (last && agent_has_last_words(failed))
+        clock_sleep(LAST_WORDS_PAUSE_SECONDS);
 }

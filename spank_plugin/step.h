@@ -1,7 +1,9 @@
 /* step.h - the plugin's part in slurmstepd itself, where it has or can regain root. */
 #pragma once
 
+#include "common/base/text.h"
 #include "common/launch/handover.h"
+#include "common/launch/link.h"
 #include "common/launch/request.h"
 #include "spank_plugin/settings.h"
 
@@ -26,10 +28,12 @@ struct step {
     bool active, batch;
     struct settings settings;
     unsigned facts;
-    char key[HANDOVER_KEY_DIGITS + 1];
+    char key[SECRET_SIZE], alarm_token[SECRET_SIZE];
+    char srun_host[64];
+    long supervisor_port;
     char added[STEP_MAX_VALUE], kept[STEP_MAX_VALUE];
     char gpus[GPU_VARIABLES][STEP_MAX_VALUE]; /* for the whole step; each task later gets its own */
-    int claims[HELPER_CLAIMS], shared[SHARED_COUNT];
+    struct step_sockets sockets;
 };
 
 void step_begin(spank_t spank);

@@ -1,7 +1,6 @@
 /* task.c - describe the task to the helper, and apply its reply. Runs wholly as the user. */
 #include "common/base/debug.h"
 #include "common/base/status.h"
-#include "common/launch/helper.h"
 #include "spank_plugin/front.h"
 #include "spank_plugin/host.h"
 #include "spank_plugin/settings.h"
@@ -62,10 +61,8 @@ static void describe_layout(spank_t spank, struct request *request)
 
 static void describe_batch_step(struct request *request)
 {
-    static char secret[40];
-    unsigned long long random[2] = {0};
-    if (getentropy(random, sizeof(random)) == 0)
-        snprintf(secret, sizeof(secret), "%016llx%016llx", random[0], random[1]);
+    static char secret[SECRET_SIZE];
+    text_make_secret(secret);
     request->rendezvous.secret = secret;
     request->layout.world_size = request->layout.node_count = 1;
     request->layout.local_ranks = "0";
@@ -100,6 +97,10 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     char *const *env = request->env.items;
     request->options = step->settings.options;
     request->rendezvous.secret = step->key;
+    request->rendezvous.supervisor_host = step->srun_host;
+    request->rendezvous.supervisor_port = step->supervisor_port;
+    request->rendezvous.alarm_token = step->alarm_token;
+    request->origin.watched = options_watch(&step->settings.options, step->settings.asked);
     request->slurm.job = text_in(env, "SLURM_JOB_ID");
     request->layout.node_name = text_in(env, "SLURMD_NODENAME");
     request->grant.node_cpus = env_number(env, "SLURM_CPUS_ON_NODE", REQUEST_MAX_RANKS, 0);
@@ -172,7 +173,7 @@ static void finish_here(spank_t spank, struct launch launch)
     apply_variables(spank, &reply);
 }
 
-static void run_helper(spank_t spank, const struct step *step)
+static void run_check(spank_t spank, const struct step *step)
 {
     static struct request request;
     describe(spank, step, &request);
@@ -195,11 +196,10 @@ static void run_helper(spank_t spank, const struct step *step)
     prctl(PR_SET_NAME, "ddp-task");
     debug_start(&request.options, request.layout.node_name, request.layout.rank);
     host_visit();
-    char *helper = settings_program("ddp-preflight");
-    struct launch launch = {.helper = helper, .request = &request, .log = log_finding};
-    memcpy(launch.claims, step->claims, sizeof(launch.claims));
-    memcpy(launch.shared, step->shared, sizeof(launch.shared));
-    helper_start(&launch);
+    char *agent = settings_program("ddp-agent");
+    struct launch launch = {agent, &request,
+                            link_open(agent, &request, &step->sockets, log_finding),
+                            .log = log_finding};
     int starter =
         launch.link.error || (step->facts & FACT_DEBUGGED) ? -1 : front_open_starter(&launch);
     if (host_leave())
@@ -210,7 +210,7 @@ static void run_helper(spank_t spank, const struct step *step)
         debug_log("there can be no starter, so the check runs now");
         finish_here(spank, launch);
     }
-    free(helper);
+    free(agent);
 
     /* PMIx 4 cannot serve a rank from a shared-memory store after the helper has used it. */
     if (request.rendezvous.use_pmix &&
@@ -271,6 +271,6 @@ void task_prepare(spank_t spank)
             if (*step->gpus[i])
                 spank_setenv(spank, step_gpu_variables[i], step->gpus[i], 1);
     if (step->settings.options.enabled)
-        run_helper(spank, step);
+        run_check(spank, step);
     remove_what_srun_added(spank, step);
 }

@@ -3,7 +3,6 @@ supervisor_relaunch_librelaunch_la_SOURCES = \
 	supervisor/relaunch/child.c \
 	supervisor/relaunch/command_line.c \
 	supervisor/relaunch/ending.c \
-	supervisor/relaunch/inbox.c \
 	supervisor/relaunch/job.c \
 	supervisor/relaunch/nodes.c \
 	supervisor/relaunch/pool.c \
@@ -14,6 +13,14 @@ supervisor_relaunch_librelaunch_la_SOURCES = \
 	supervisor/relaunch/start.c \
 	supervisor/relaunch/store.c
 
-pkglibexec_PROGRAMS += supervisor/ddp-relaunch
+noinst_LTLIBRARIES += supervisor/libsupervisor.la
+supervisor_libsupervisor_la_SOURCES = \
+	supervisor/core.c \
+	supervisor/outcome.c \
+	supervisor/speech.c
+
+pkglibexec_PROGRAMS += supervisor/ddp-supervisor supervisor/ddp-relaunch
+supervisor_ddp_supervisor_SOURCES = supervisor/main.c
+supervisor_ddp_supervisor_LDADD = $(PRODUCT_LIBS)
 supervisor_ddp_relaunch_SOURCES = supervisor/relaunch/main.c
 supervisor_ddp_relaunch_LDADD = $(PRODUCT_LIBS)

@@ -1,6 +1,5 @@
 /* endpoint.c - see what is at the place where the user tells the program to meet. */
 #include "agent/coordinator/endpoint.h"
-#include "agent/task/answer.h"
 #include "common/base/clock.h"
 #include "common/net/interfaces.h"
 #include "common/net/net.h"
@@ -71,7 +70,7 @@ enum endpoint_state endpoint_try(const struct roster *roster, const char *host, 
     double deadline = clock_awake() + seconds;
     struct lookup lookup = {0};
     snprintf(lookup.host, sizeof(lookup.host), "%s", host);
-    worker_await(worker_start(look_up, &lookup, sizeof(lookup)), seconds, &answer_loop, &lookup);
+    worker_await(worker_start(look_up, &lookup, sizeof(lookup)), seconds, NULL, &lookup);
     enum endpoint_state state = try_addresses(roster, &lookup.addresses, port, deadline);
     strlist_clear(&lookup.addresses);
     return lookup.unnamed ? ENDPOINT_UNNAMED : state;

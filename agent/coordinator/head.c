@@ -5,7 +5,6 @@
 #include "agent/coordinator/summary.h"
 #include "agent/coordinator/users_master.h"
 #include "agent/coordinator/watch_plan.h"
-#include "agent/task/answer.h"
 #include "common/base/clock.h"
 #include "common/findings/output.h"
 #include "common/findings/print.h"
@@ -31,6 +30,7 @@ struct head {
     bool joins;     /* the step is a part of some wider world */
     struct account account;
     struct watch_plan watch;
+    bool left_worker; /* behind, which may still read all this */
 };
 
 static int listen_for_leaders(struct head *head, int *port)
@@ -128,8 +128,10 @@ static void follow_up(void *data)
 /* Keeps the connections going meanwhile. False if the work is not done in time. */
 static bool run_on_worker(struct head *head, worker_fn *work, double seconds)
 {
-    return worker_await(worker_start(work, &head, sizeof(struct head *)), seconds,
-                        &head->fleet.loop, NULL);
+    bool done = worker_await(worker_start(work, &head, sizeof(struct head *)), seconds,
+                             &head->fleet.loop, NULL);
+    head->left_worker |= !done;
+    return done;
 }
 
 static void announce(struct head *head, const struct layout *layout)
@@ -173,10 +175,8 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
 {
     struct fleet *fleet = &head->fleet;
     int status = verdict_status(head->task, &head->verdict);
-    if (status != 0) {
-        answer("failing");
+    if (status != 0)
         fleet_tell(fleet, &(struct message){.kind = MESSAGE_FAILING});
-    }
     verdict_settle(head->task, &head->verdict);
     announce(head, layout);
     head->verdict.complete = head->account.complete;
@@ -189,7 +189,7 @@ static void conclude(struct head *head, const struct layout *layout, struct pass
     if (status != 0 && head->task->request.origin.by_ddp_run)
         final.findings = *findings;
     if (status == 0)
-        watch_plan_complete(&head->watch, fleet, layout);
+        watch_plan_complete(&head->watch, &fleet->roster, layout);
     head->watch.sound_gpus = head->verdict.report.gpus_checked && !head->account.doubts_hardware;
     final.watch = head->watch;
     dismiss(fleet, final);
@@ -209,7 +209,6 @@ static bool is_refused(const struct findings *findings)
 
 void head_run(const struct task *task, int own_leader)
 {
-    /* Never freed: the process is about to end, and a worker that was left behind may use it. */
     static struct head head;
     struct fleet *fleet = &head.fleet;
     struct report *report = &head.verdict.report;
@@ -243,4 +242,11 @@ void head_run(const struct task *task, int own_leader)
     layout_clear(&layout);
     master_clear(&head.master);
     hub_destroy(fleet->hub);
+    if (head.left_worker)
+        return;
+    /* At thousands of nodes this is most of the agent's memory. */
+    roster_clear(&fleet->roster);
+    free(fleet->peers);
+    free(report->nodes);
+    free(report->ranks);
 }

@@ -86,11 +86,7 @@ void loss_report_lost(struct roster *roster)
             strlist_add(&cut_off, node->name);
             end = node->loss.end;
         } else if (node->lost) {
-            long leader = node->hello.ranks[0];
-            finding_blame(
-                findings_raise(roster->findings, FINDING_LOST_TASK, "rank %ld on %s " LOST_HELPER,
-                               node->loss.rank < 0 ? leader : node->loss.rank, node->name),
-                node->name);
+            verdict_raise_loss(roster->findings, node->name, node->loss.rank);
         }
     }
     if (cut_off.count)

@@ -38,7 +38,7 @@ static int listen_on_free_port(struct master *master, int *port)
 {
     const struct task *task = master->fleet->roster.task;
     return ports_listen_for_program(task->request.options.ports, &task->key,
-                                    HELPER_FIRST_CLAIM_FD + master->claims_used++, port);
+                                    AGENT_FIRST_CLAIM_FD + master->claims_used++, port);
 }
 
 static bool take_free_port(struct master *master)
@@ -84,7 +84,7 @@ static bool reserve_master_port(struct master *master)
     bool may_listen = master->fleet->roster.task->launch.command.purpose == PURPOSE_WORK;
     /* The job's previous step may have left it in TIME_WAIT, which no framework minds. */
     master->listener =
-        ports_listen_and_claim((int)port, true, may_listen ? HELPER_FIRST_CLAIM_FD : -1);
+        ports_listen_and_claim((int)port, true, may_listen ? AGENT_FIRST_CLAIM_FD : -1);
     if (master->listener < 0)
         return replace_users_port(master, PORT_TAKEN);
     master->claims_used++;

@@ -14,6 +14,17 @@ void roster_init(struct roster *roster, const struct task *task, struct findings
     roster->node_of_rank = memset(must_calloc(ranks, sizeof(int)), -1, ranks * sizeof(int));
 }
 
+void roster_clear(struct roster *roster)
+{
+    for (size_t n = 0; n < roster->count; n++) {
+        message_clear(&(struct message){MESSAGE_HELLO, .hello = roster->nodes[n].hello});
+        wire_clear(&presence_type, &roster->nodes[n].presence);
+        wire_clear(&inventory_type, &roster->nodes[n].inventory);
+    }
+    free(roster->nodes);
+    free(roster->node_of_rank);
+}
+
 static bool claim_place(struct roster *roster, const struct hello *hello)
 {
     if (hello->node < 0 || (size_t)hello->node >= roster->count ||

@@ -31,6 +31,8 @@ struct roster {
 
 void roster_init(struct roster *roster, const struct task *task, struct findings *findings);
 
+void roster_clear(struct roster *roster);
+
 /* Takes over a leader's hello, and returns its node; or -1, with a finding, if it does not fit. */
 int roster_admit(struct roster *roster, struct message *hello);
 

@@ -32,31 +32,19 @@ void watch_plan_defer_guess(struct watch_plan *plan, const struct roster *roster
     findings->count = kept;
 }
 
-static void add_contact(struct watch_plan *plan, const struct fleet *fleet, size_t number)
-{
-    const struct roster_node *node = &fleet->roster.nodes[number];
-    const struct connection *connection = fleet->peers[number].connection;
-    if (!connection || !node->hello.watch_port || plan->contact_count == WATCH_CONTACTS)
-        return;
-    char address[NET_TEXT_SIZE]; /* none for this node */
-    net_peer_address(connection_fd(connection), address);
-    plan->contacts[plan->contact_count++] = (struct contact){
-        (int)number, node->hello.watch_port, must_strdup(node->name), must_strdup(address)};
-}
-
-void watch_plan_complete(struct watch_plan *plan, const struct fleet *fleet,
+void watch_plan_complete(struct watch_plan *plan, const struct roster *roster,
                          const struct layout *layout)
 {
-    const struct roster *roster = &fleet->roster;
-    size_t own = (size_t)roster->task->request.layout.node;
+    const struct request *request = &roster->task->request;
     plan->wanted = task_is_watched(roster->task) && !roster->mixed;
-    if (roster->task->request.origin.batch)
+    if (request->origin.batch)
         plan->wanted &= plan->guess.count > 0;
-    plan->ranks =
-        (layout->shape.groups & VARS_RANKS) && !command_is_launcher(&layout->launch.command);
-    plan->contacts = must_calloc(WATCH_CONTACTS, sizeof(*plan->contacts));
-    add_contact(plan, fleet, own);
-    for (size_t n = 0; n < roster->count; n++)
-        if (n != own)
-            add_contact(plan, fleet, n);
+    if (!*request->rendezvous.alarm_token) /* which only srun's supervisor has */
+        plan->supervisor_port = (int)request->rendezvous.supervisor_port;
+    plan->step = (struct step_facts){
+        .node_count = request->layout.node_count,
+        .task_count = request->layout.world_size,
+        .ranks =
+            (layout->shape.groups & VARS_RANKS) && !command_is_launcher(&layout->launch.command),
+    };
 }

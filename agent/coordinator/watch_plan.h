@@ -9,5 +9,5 @@ void watch_plan_defer_guess(struct watch_plan *plan, const struct roster *roster
                             struct findings *findings);
 
 /* Has the nodes start watchers, if the step is to have them. */
-void watch_plan_complete(struct watch_plan *plan, const struct fleet *fleet,
+void watch_plan_complete(struct watch_plan *plan, const struct roster *roster,
                          const struct layout *layout);

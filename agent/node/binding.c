@@ -105,13 +105,15 @@ struct inventory binding_decide(const struct machine *machine, const struct bind
         inventory.ranks[r] = (struct binding){
             .rank = input->ranks[r],
             .local_rank = (int)r,
-            .cpus = rank->cpus ? must_strdup(rank->cpus) : NULL,
+            .cpus = must_strdup(rank->cpus ? rank->cpus : ""),
             .threads = rank->cpus ? rank->cores : -1,
             .numa_node = rank->numa_node,
             .nic = must_strdup(rank->nic),
         };
         if (rank->gpu_count > 0)
             describe_gpus(input, &placement, r, &inventory.ranks[r]);
+        if (!inventory.ranks[r].visible)
+            inventory.ranks[r].visible = must_strdup("");
     }
     list_slots(input, &placement, &inventory);
     placement_clear(&placement);

@@ -1,4 +1,4 @@
-/* events.c - keep the leader's connections alive, and pass messages between head and members.
+/* events.c - keep the node's connections alive, and pass messages between the head and the probes.
  *
  * Nothing here takes time. An order that does is left in `leader->order`. */
 #include "agent/node/dialer.h"
@@ -11,97 +11,87 @@
 #include <stdlib.h>
 
 #define PRESENCE_SECONDS 0.5 /* between reports of a node that is not complete */
-#define FAREWELL_SECONDS 2
 
-/* A member's connection is tagged with its local id. */
-enum { TAG_NEWCOMER = -1, TAG_HEAD = -2, TAG_DIALER = -3 };
+/* A probe is tagged with its task's local id. */
+enum { TAG_TASKS = -1, TAG_HEAD = -2, TAG_DIALER = -3 };
 
-void leader_tell_members(struct leader *leader, const struct message *message)
+static void forward_answers(struct leader *leader, struct local_task *local)
 {
-    for (long i = 0; i < leader->task->local_count; i++)
-        message_send(leader->tasks[i].connection, message);
+    for (struct probe_answer answer; relay_next_answer(local->relay, &answer);) {
+        if (answer.number != CALL_LIST) {
+            message_send(leader->head,
+                         &(struct message){MESSAGE_PROBE_ANSWER, .probe_answer = answer});
+        } else if (!local->listed) {
+            wire_copy(&gpu_listing_type, &answer.reply.listing, &local->list);
+            local->listed = true;
+        }
+        probe_reply_clear(&answer.reply);
+    }
+}
+
+/* NULL unless the task is present. */
+static struct relay *relay_of(struct leader *leader, long local_id)
+{
+    struct local_task *local = &leader->tasks->items[local_id];
+    if (local->task && !local->relay)
+        local->relay = relay_create(local->task, &local->link, leader->hub, (int)local_id);
+    return local->relay;
 }
 
 static void call_probe(struct leader *leader, long local_id, int number, struct probe_order call)
 {
-    message_send(leader->tasks[local_id].connection,
-                 &(struct message){MESSAGE_PROBE_ORDERS, .probe_orders = {number, &call, 1}});
+    struct local_task *local = &leader->tasks->items[local_id];
+    if (local->lost || !relay_of(leader, local_id))
+        return;
+    relay_call(local->relay, number, &call);
+    forward_answers(leader, local);
 }
 
 void leader_ask_for_list(struct leader *leader, long local_id)
 {
-    if (!leader->tasks[local_id].asked_for_list)
+    struct local_task *local = &leader->tasks->items[local_id];
+    if (!local->asked_for_list)
         call_probe(leader, local_id, CALL_LIST, (struct probe_order){.request = LISTING_REQUEST});
-    leader->tasks[local_id].asked_for_list = true;
+    local->asked_for_list = true;
 }
 
-static void welcome(struct leader *leader, struct connection *connection, struct message *message)
+/* Starting the driver takes seconds, so that goes on during the roll call. */
+static void start_drivers(struct leader *leader)
 {
-    const struct request *request = &leader->task->request;
-    int id = message->kind == MESSAGE_MEMBER_HELLO ? message->member_hello.local_id : -1;
-    if (id < 0 || id >= leader->task->local_count || leader->tasks[id].present) {
-        connection_close(connection);
+    const struct request_grant *grant = &leader->task->request.grant;
+    if (!task_checks_gpus(leader->task) || leader->memo.check.id || leader->inventory_taken)
         return;
-    }
-    connection_set_tag(connection, id);
-    leader->tasks[id] = (struct local_task){connection, true, .hello = message->member_hello};
-    message->kind = MESSAGE_NONE;
-    leader->present++;
-    if (leader->head)
-        message_send(connection, &(struct message){.kind = MESSAGE_JOINED});
-
-    /* Starting the driver takes seconds, so that goes on during the roll call. */
-    if (task_checks_gpus(leader->task) && !leader->memo.check.id &&
-        (*request->grant.step_gpus || (id == 0 && request->grant.free_gpus)))
-        leader_ask_for_list(leader, id);
-}
-
-static void member_event(struct leader *leader, const struct hub_event *event,
-                         const struct message *message)
-{
-    struct local_task *member = &leader->tasks[event->tag];
-    if (event->kind == HUB_LOST) {
-        member->connection = NULL;
-        member->end = event->end;
-        member->loss_unreported = true;
-        leader->unreported_losses++;
-    } else if (message->kind != MESSAGE_PROBE_ANSWER) {
-        return;
-    } else if (message->probe_answer.number != CALL_LIST) {
-        message_send(leader->head, message);
-    } else if (!member->listed) {
-        wire_copy(&gpu_listing_type, &message->probe_answer.reply.listing, &member->list);
-        member->listed = true;
-    }
+    for (long id = 0; id < leader->task->local_count; id++)
+        if (leader->tasks->items[id].task && (*grant->step_gpus || (id == 0 && grant->free_gpus)))
+            leader_ask_for_list(leader, id);
 }
 
 static void report_presence(struct leader *leader)
 {
     const struct task *task = leader->task;
+    long present = leader->tasks->present;
     double now = clock_awake();
-    if (leader->reported == leader->present ||
-        (leader->present < task->local_count && now < leader->next_report))
+    if (leader->reported == present || (present < task->local_count && now < leader->next_report))
         return;
     struct presence presence = {.missing = must_calloc((size_t)task->local_count, sizeof(long))};
-    for (long i = 0; i < task->local_count; i++)
-        if (!leader->tasks[i].present)
-            presence.missing[presence.missing_count++] = task->local_ranks[i];
+    for (long id = 0; id < task->local_count; id++)
+        if (!leader->tasks->items[id].task)
+            presence.missing[presence.missing_count++] = task->local_ranks[id];
     message_send(leader->head, &(struct message){MESSAGE_PRESENCE, .presence = presence});
     free(presence.missing);
-    leader->reported = leader->present;
+    leader->reported = present;
     leader->next_report = now + PRESENCE_SECONDS;
 }
 
 /* Tells the head what it does not know yet. */
 static void report(struct leader *leader)
 {
-    for (long i = 0; leader->unreported_losses > 0; i++) {
-        struct lost_member lost = {leader->task->local_ranks[i], leader->tasks[i].end};
-        if (!leader->tasks[i].loss_unreported)
-            continue;
-        message_send(leader->head, &(struct message){MESSAGE_LOST_MEMBER, .lost_member = lost});
-        leader->tasks[i].loss_unreported = false;
-        leader->unreported_losses--;
+    for (long id = 0; id < leader->task->local_count; id++) {
+        struct local_task *local = &leader->tasks->items[id];
+        struct lost_member lost = {leader->task->local_ranks[id], END_CLOSED};
+        if (local->lost && !local->loss_reported)
+            message_send(leader->head, &(struct message){MESSAGE_LOST_MEMBER, .lost_member = lost});
+        local->loss_reported = local->lost;
     }
     report_presence(leader);
     if (leader->inventory_taken && !leader->inventory_sent)
@@ -126,10 +116,9 @@ static void join_head(struct leader *leader, struct connection *connection)
         .port = leader->data_port,
         .by_pmix = dialer_card(leader->dialer) != NULL,
         .memo = leader->memo.check,
-        .watch_port = leader->watch_port,
     };
     message_send(connection, &(struct message){MESSAGE_HELLO, .hello = hello});
-    leader_tell_members(leader, &(struct message){.kind = MESSAGE_JOINED});
+    tasks_announce(leader->tasks, "joined");
 }
 
 static void pass_on_calls(struct leader *leader, const struct probe_orders *orders)
@@ -157,8 +146,11 @@ void leader_pass_on_plan(struct leader *leader, struct plan plan)
     if (plan.steer_nccl)
         plan.nccl_interface = leader->route.interface;
     for (long id = 0; id < task->local_count; id++) {
-        plan.binding = leader->inventory_taken ? leader->inventory.ranks[id] : NO_BINDING;
-        message_send(leader->tasks[id].connection, &(struct message){MESSAGE_PLAN, .plan = plan});
+        if (leader->inventory_taken)
+            plan.binding = leader->inventory.ranks[id];
+        tasks_send_plan(&leader->tasks->items[id], &plan);
+        if (*plan.nccl_interface && relay_of(leader, id))
+            relay_set_interface(relay_of(leader, id), plan.nccl_interface);
     }
     leader->planned = true;
     if (!task_checks_gpus(task) || plan.gpu_total <= 0)
@@ -194,7 +186,7 @@ static void head_event(struct leader *leader, const struct hub_event *event,
     } else if (message->kind == MESSAGE_PLAN) {
         leader_pass_on_plan(leader, message->plan);
     } else if (message->kind == MESSAGE_FAILING) {
-        leader_tell_members(leader, message);
+        tasks_announce(leader->tasks, "failing");
     } else if (message->kind == MESSAGE_FINAL) {
         take_verdict(leader, &message->final);
     } else if (message->kind == MESSAGE_WELCOME) {
@@ -213,7 +205,7 @@ static double seek_head(struct leader *leader)
     if ((leader->finished = decision.outcome != ARRIVAL_PENDING))
         return 0;
     if (decision.expect_failure && !leader->expects_failure)
-        leader_tell_members(leader, &(struct message){.kind = MESSAGE_FAILING});
+        tasks_announce(leader->tasks, "failing");
     leader->expects_failure |= decision.expect_failure;
     return dialer_tick(leader->dialer);
 }
@@ -227,17 +219,18 @@ bool leader_pump(struct leader *leader, double deadline)
     if (leader->head)
         report(leader);
 
+    start_drivers(leader);
+
     struct hub_event event = hub_next(leader->hub, deadline);
+    tasks_serve(leader->tasks);
     if (event.kind == HUB_IDLE)
         return true;
     struct message message = message_decode(event.message);
     struct connection *opened;
     if (event.tag >= 0)
-        member_event(leader, &event, &message);
+        forward_answers(leader, &leader->tasks->items[event.tag]);
     else if (event.tag == TAG_HEAD)
         head_event(leader, &event, &message);
-    else if (event.tag == TAG_NEWCOMER && event.kind == HUB_MESSAGE)
-        welcome(leader, event.connection, &message);
     else if (event.tag <= TAG_DIALER && (opened = dialer_event(leader->dialer, &event)))
         join_head(leader, opened);
     message_clear(&message);
@@ -251,12 +244,12 @@ static bool pump_for_worker(void *context, int fd, double deadline)
     return leader_pump(leader, deadline);
 }
 
-void leader_open(struct leader *leader, const struct task *task, int listener, int head_channel)
+void leader_open(struct leader *leader, const struct task *task, struct local_tasks *tasks,
+                 int head_channel)
 {
-    *leader = (struct leader){.task = task, .loop = {pump_for_worker, leader}};
-    leader->tasks = must_calloc((size_t)task->local_count, sizeof(*leader->tasks));
-    leader->hub = hub_create(&task->key, task->timeouts.silence, (size_t)task->local_count + 64);
-    hub_listen(leader->hub, listener, TAG_NEWCOMER);
+    *leader = (struct leader){.task = task, .loop = {pump_for_worker, leader}, .tasks = tasks};
+    leader->hub = hub_create(&task->key, task->timeouts.silence, 0);
+    hub_watch(leader->hub, tasks->fd, TAG_TASKS);
     if (head_channel >= 0)
         hub_adopt(leader->hub, head_channel, false, TAG_HEAD);
     else
@@ -265,18 +258,16 @@ void leader_open(struct leader *leader, const struct task *task, int listener, i
 
 void leader_close(struct leader *leader)
 {
-    leader_tell_members(leader, &(struct message){MESSAGE_FINAL, .final.status = leader->status});
+    struct local_task *locals = leader->tasks->items;
     connection_close(leader->head);
-    double deadline = clock_awake() + FAREWELL_SECONDS;
     dialer_release_pmix(leader->dialer);
-    /* Each member closes its connection when it has the verdict. */
-    for (long id = 0; id < leader->task->local_count; id++) {
-        while (leader->tasks[id].connection && clock_awake() < deadline) {
-            struct hub_event event = hub_next(leader->hub, deadline);
-            if (event.kind == HUB_LOST && event.tag >= 0)
-                leader->tasks[event.tag].connection = NULL;
-        }
-    }
+    for (long id = 0; id < leader->task->local_count; id++)
+        if (locals[id].relay)
+            relay_stop(locals[id].relay);
+    for (long id = 0; id < leader->task->local_count; id++)
+        if (locals[id].relay && !relay_destroy(locals[id].relay, &leader->tasks->loop))
+            print_line("warning: the GPU probe of rank %ld on %s is stuck in the kernel",
+                       leader->task->local_ranks[id], leader->task->request.layout.node_name);
     dialer_destroy(leader->dialer);
     hub_destroy(leader->hub);
 }

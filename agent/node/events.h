@@ -3,31 +3,23 @@
 
 #include "agent/node/master_test.h"
 #include "agent/node/memo.h"
+#include "agent/node/tasks.h"
 #include "common/base/worker.h"
-
-struct local_task {
-    struct connection *connection;
-    bool present;
-    struct member_hello hello;
-    bool asked_for_list, listed;
-    struct gpu_listing list;
-    bool loss_unreported;
-    enum connection_end end;
-};
 
 struct leader {
     const struct task *task;
     struct hub *hub;
     struct event_loop loop; /* runs leader_pump(), for waiting on a worker */
     struct dialer *dialer;  /* NULL on rank 0's node */
-    int data_port, watch_port, watch_listener;
+    int data_port;
+    bool hostnet_is_busy; /* with an order whose worker was left behind */
 
     struct connection *head; /* NULL until it is open, and after it is lost */
     char head_name[256];
     struct message order; /* what the head wants next, if that takes time */
 
-    struct local_task *tasks;
-    long present, reported, unreported_losses;
+    struct local_tasks *tasks;
+    long reported; /* how many were present when the head was last told */
     double next_report;
 
     struct memo memo; /* of an earlier step; its list may be replaced by this step's */
@@ -43,19 +35,17 @@ struct leader {
     char head_address[NET_TEXT_SIZE]; /* "" on rank 0's node */
 };
 
-/* Takes over the two descriptors that leader_run() is given. */
-void leader_open(struct leader *leader, const struct task *task, int listener, int head_channel);
+void leader_open(struct leader *leader, const struct task *task, struct local_tasks *tasks,
+                 int head_channel);
 
 /* Handles one event, or none by the deadline. False once the leader's work is over. */
 bool leader_pump(struct leader *leader, double deadline);
 
-void leader_tell_members(struct leader *leader, const struct message *message);
-
 /* Has a task's probe list its GPUs, unless it was asked before. */
 void leader_ask_for_list(struct leader *leader, long local_id);
 
-/* Gives each member the plan, with its own binding. */
+/* Gives each task the plan, with its own binding. */
 void leader_pass_on_plan(struct leader *leader, struct plan plan);
 
-/* Gives the members the status, and waits a moment for them to leave. */
+/* Returns once the probes and PMIx are gone. */
 void leader_close(struct leader *leader);

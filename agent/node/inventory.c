@@ -22,11 +22,17 @@ struct gpus {
     bool part; /* of those that the probes see; each entry is then an ordinal there */
 };
 
+static const char *visible_gpus(const struct leader *leader, long local_id)
+{
+    const char *list = task_env(leader->tasks->items[local_id].task, "CUDA_VISIBLE_DEVICES");
+    return list ? list : "";
+}
+
 static bool has_own_lists(const struct leader *leader)
 {
     const char *step_gpus = leader->task->request.grant.step_gpus;
     for (long i = 0; *step_gpus && i < leader->task->local_count; i++)
-        if (strcmp(leader->tasks[i].hello.gpus, step_gpus) != 0)
+        if (strcmp(visible_gpus(leader, i), step_gpus) != 0)
             return true;
     return false;
 }
@@ -51,10 +57,10 @@ static void await_lists(struct leader *leader, long count, struct findings *find
     for (long i = 0; i < count; i++)
         leader_ask_for_list(leader, i);
     for (long i = 0; i < count; i++) {
-        while (!leader->tasks[i].listed && clock_awake() < deadline &&
+        while (!leader->tasks->items[i].listed && clock_awake() < deadline &&
                leader_pump(leader, deadline))
             continue;
-        if (leader->tasks[i].listed)
+        if (leader->tasks->items[i].listed)
             continue;
         const char *name = task->request.layout.node_name;
         struct finding *finding = findings_raise(
@@ -143,18 +149,20 @@ static void find_gpus(struct leader *leader, bool own_lists, struct place_rank_i
     if (needs_lists(task) && !remembered)
         await_lists(leader, lists, findings);
     if (!granted)
-        warn_of_broken_driver(task->request.layout.node_name, &leader->tasks[0].list, findings);
+        warn_of_broken_driver(task->request.layout.node_name, &leader->tasks->items[0].list,
+                              findings);
     for (long i = 0; i < lists && may_have_gpus(&task->request.grant); i++) {
-        const struct gpu_listing *list = remembered ? &leader->memo.list : &leader->tasks[i].list;
+        const struct gpu_listing *list =
+            remembered ? &leader->memo.list : &leader->tasks->items[i].list;
         ranks[i].first_gpu = (int)gpus->pci.count;
-        const char *visible = leader->tasks[i].hello.gpus;
+        const char *visible = visible_gpus(leader, i);
         if (*visible || !add_granted_part(gpus, task->request.grant.gpu_ids, list))
             add_gpus(gpus, visible, list, granted);
         ranks[i].gpu_count = (int)gpus->pci.count - ranks[i].first_gpu;
     }
     if (!remembered) {
-        leader->memo.list = leader->tasks[0].list;
-        leader->memo.listed = !own_lists && leader->tasks[0].listed;
+        leader->memo.list = leader->tasks->items[0].list;
+        leader->memo.listed = !own_lists && leader->tasks->items[0].listed;
     }
 }
 
@@ -201,7 +209,7 @@ struct inventory inventory_take(struct leader *leader)
     struct gpus gpus = {0};
     struct place_rank_input *ranks = must_calloc((size_t)task->local_count, sizeof(*ranks));
     for (long i = 0; i < task->local_count; i++)
-        ranks[i].cpus = leader->tasks[i].hello.cpus;
+        ranks[i].cpus = leader->tasks->items[i].task->request.grant.cpus;
 
     /* Where GPUs are granted, the topology loads while the probes start the driver. */
     bool own_lists = has_own_lists(leader), granted = *request->grant.step_gpus;

@@ -1,19 +1,21 @@
-/* leader.c - what the first task's helper does for its whole node.
+/* leader.c - take the node through the check.
  *
  * What takes time runs from the loop in serve(), and calls leader_pump() while it waits. */
 #include "agent/node/dialer.h"
 #include "agent/node/inventory.h"
 #include "agent/node/leader.h"
-#include "agent/node/watcher.h"
 #include "agent/task/site.h"
 #include "agent/task/variables.h"
 #include "agent/verdict/verdict.h"
 #include "checks/host/hostnet.h"
 #include "common/base/clock.h"
 #include "common/base/timing.h"
+#include "common/launch/watcher_inbox.h"
 #include "common/net/ports.h"
 
 #include <math.h>
+
+#define CONCLUSION_SECONDS 60
 
 struct host_work {
     struct hostnet *hostnet;
@@ -33,8 +35,10 @@ static void obey_host_order(struct leader *leader, struct hostnet *hostnet,
 {
     struct host_work work = {hostnet, json_deep_copy(order->body)};
     if (!worker_await(worker_start(do_host_work, &work, sizeof(work)), order->seconds + 1,
-                      &leader->loop, &work))
+                      &leader->loop, &work)) {
+        leader->hostnet_is_busy = true;
         return;
+    }
     message_send(leader->head, &(struct message){MESSAGE_HOST_ANSWER, .host.body = work.body});
     json_decref(work.body);
 }
@@ -69,7 +73,7 @@ static void obey(struct leader *leader, struct hostnet *hostnet)
 static void serve(struct leader *leader, struct hostnet *hostnet)
 {
     while (leader_pump(leader, clock_awake() + 1)) {
-        if (!leader->inventory_taken && leader->present == leader->task->local_count) {
+        if (!leader->inventory_taken && leader->tasks->present == leader->task->local_count) {
             leader->inventory = inventory_take(leader);
             site_take_findings(&leader->inventory.findings);
             leader->inventory_taken = true;
@@ -97,9 +101,7 @@ static void describe_lost_head(struct leader *leader)
     const char *own = leader->task->request.layout.node_name;
     const char *head = *leader->head_name ? leader->head_name : task_node_name(leader->task, 0);
     if (leader->head_end == END_CLOSED) {
-        finding_blame(findings_raise(&leader->head_failure, FINDING_LOST_TASK,
-                                     "rank 0 on %s " LOST_HELPER, head),
-                      head);
+        verdict_raise_loss(&leader->head_failure, head, -1);
         return;
     }
     struct finding *finding = findings_raise(
@@ -110,62 +112,115 @@ static void describe_lost_head(struct leader *leader)
     strlist_add(&finding->nodes, own);
 }
 
-struct lone_verdict {
+/* Static, as a worker that is left behind may still use it. */
+static struct lone_verdict {
     const struct task *task;
     struct verdict verdict;
-    double delay;
-    int status;
-};
+    int delay_ms, turn;
+} lone;
 
-static void conclude_alone(void *data)
+static void speak_alone(void *unused)
 {
-    struct lone_verdict *lone = data;
-    const struct request *request = &lone->task->request;
-    lone->status = verdict_alone(lone->task, &lone->verdict, lone->delay,
-                                 *request->slurm.job ? verdict_turn(request->layout.node) : 0);
+    (void)unused;
+    verdict_alone(lone.task, &lone.verdict, SECONDS(lone.delay_ms), lone.turn);
 }
 
-/* Without the head, the node decides for itself, and its members wait for that. */
+static int conclude_alone(struct local_tasks *tasks)
+{
+    int status = verdict_status(lone.task, &lone.verdict);
+    if (status != 0)
+        tasks_announce(tasks, "failing");
+    double seconds = SECONDS(lone.delay_ms + lone.turn * TURN_MS) + CONCLUSION_SECONDS;
+    worker_await(worker_start(speak_alone, NULL, 0), seconds, &tasks->loop, NULL);
+    return status;
+}
+
+int leader_give_up_first_task(struct local_tasks *tasks, const struct task *other)
+{
+    const struct request_layout *layout = &other->request.layout;
+    lone = (struct lone_verdict){other, .delay_ms = AGENT_WITHOUT_FIRST_TASK_MS};
+    if (layout->node_count > 1)
+        lone.turn = 1 + verdict_turn(layout->node);
+    finding_blame(findings_raise(&lone.verdict.report.findings, FINDING_MISSING_TASK,
+                                 "rank %ld on %s did not arrive within %.0f s",
+                                 other->local_ranks[0], layout->node_name, other->timeouts.arrival),
+                  layout->node_name);
+    return conclude_alone(tasks);
+}
+
+static int delay_after_head(const struct leader *leader)
+{
+    if (!leader->head_lost)
+        return LEADER_AFTER_GIVING_UP_MS;
+    return leader->head_end == END_CLOSED ? LEADER_AFTER_GONE_HEAD_MS : LEADER_AFTER_SILENT_HEAD_MS;
+}
+
+/* Without the head, the node decides for itself. */
 static void go_on_alone(struct leader *leader)
 {
-    const struct task *task = leader->task;
+    const struct request *request = &leader->task->request;
     const struct card *card = dialer_card(leader->dialer);
     if (leader->head_lost)
         describe_lost_head(leader);
-    struct lone_verdict lone = {
-        .task = task,
+    lone = (struct lone_verdict){
+        .task = leader->task,
         .verdict.report = {.bootstrap = card ? ROUTE_PMIX : ROUTE_DIRECT,
                            .findings = leader->head_failure},
-        .delay = SECONDS(!leader->head_lost               ? LEADER_AFTER_GIVING_UP_MS
-                         : leader->head_end == END_CLOSED ? LEADER_AFTER_GONE_HEAD_MS
-                                                          : LEADER_AFTER_SILENT_HEAD_MS),
+        .delay_ms = delay_after_head(leader),
+        .turn = *request->slurm.job ? verdict_turn(request->layout.node) : 0,
     };
     if (!leader->planned) {
-        struct plan plan = variables_guess_plan(task, card);
+        struct plan plan = variables_guess_plan(leader->task, card);
         leader_pass_on_plan(leader, plan);
         wire_clear(&plan_type, &plan);
     }
-    if (task->request.options.on_fail != ON_FAIL_WARN)
-        leader_tell_members(leader, &(struct message){.kind = MESSAGE_FAILING});
     dialer_destroy(leader->dialer);
     leader->dialer = NULL;
-    leader->finished = false;
-    worker_await(worker_start(conclude_alone, &lone, sizeof(lone)), HUGE_VAL, &leader->loop, &lone);
-    leader->status = lone.status;
+    leader->status = conclude_alone(leader->tasks);
 }
 
-void leader_run(const struct task *task, int listener, int head_channel)
+static void describe_for_watching(const struct leader *leader, struct node *node)
 {
-    /* Never freed: the process is about to end, and a worker that was left behind may use it. */
+    const struct task *task = leader->task;
+    for (long id = 0; id < task->local_count; id++)
+        if (!leader->tasks->items[id].task || leader->tasks->items[id].lost)
+            return;
+    *node = (struct node){task->request, leader->watch, .task_count = (size_t)task->local_count,
+                          .name = task->request.layout.node_name,
+                          .noun = leader->watch.step.ranks ? "rank" : "task"};
+    node->notes = watcher_inbox_open(task->request.slurm.job, task->request.slurm.step);
+    node->tasks = must_calloc(node->task_count, sizeof(*node->tasks));
+    for (long id = 0; id < task->local_count; id++) {
+        const struct request_layout *layout = &leader->tasks->items[id].task->request.layout;
+        node->tasks[id] = (struct watched_task){layout->rank, (pid_t)layout->pid};
+    }
+    for (size_t i = 0; i < leader->inventory.slot_count; i++) {
+        const char *pci = leader->inventory.slots[i].pci;
+        if (*pci && !strlist_has(&node->gpus, pci))
+            strlist_add(&node->gpus, pci);
+    }
+    if (leader->watch.supervisor_port && task->request.layout.rank != 0) {
+        node->request.rendezvous.supervisor_host = leader->head_address;
+        node->request.rendezvous.supervisor_port = leader->watch.supervisor_port;
+    }
+}
+
+int leader_run(const struct task *task, struct local_tasks *tasks, int head_channel,
+               struct node *watched)
+{
+    /* Static, as a worker that was left behind may still use it. */
     static struct leader leader;
-    leader_open(&leader, task, listener, head_channel);
+    leader_open(&leader, task, tasks, head_channel);
     if (task->checks)
         memo_load(task, clock_now(), &leader.memo);
     struct hostnet *hostnet = start_hostnet(task, &leader.data_port);
-    watcher_listen(&leader);
     serve(&leader, hostnet);
     if (leader.head_lost || leader.head_failure.count)
         go_on_alone(&leader);
-    watcher_start(&leader);
+    if (leader.watch.wanted && task_is_watched(task))
+        describe_for_watching(&leader, watched);
     leader_close(&leader);
+    if (!leader.hostnet_is_busy)
+        hostnet_destroy(hostnet);
+    return leader.status;
 }

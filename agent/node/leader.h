@@ -1,8 +1,13 @@
-/* leader.h - what the first task's helper does for its whole node. */
+/* leader.h - take the node through the check. */
 #pragma once
 
-#include "agent/task/task.h"
+#include "agent/node/tasks.h"
+#include "agent/watch/node.h"
 
-/* Takes over `listener`, where the node's members come. On rank 0, `head_channel` is connected to
- * the head; elsewhere it is -1. Returns when the members have their verdict. */
-void leader_run(const struct task *task, int listener, int head_channel);
+/* `task` is the node's first. On rank 0, `head_channel` is connected to the head; elsewhere it is
+ * -1. Returns the tasks' exit status, and fills in `watched` if the agent is to stay. */
+int leader_run(const struct task *task, struct local_tasks *tasks, int head_channel,
+               struct node *watched);
+
+/* In its place, if the first task has not come in time, and `other` has. */
+int leader_give_up_first_task(struct local_tasks *tasks, const struct task *other);

@@ -83,13 +83,14 @@ static long fingerprint(const struct task *task)
     return (long)(sum >> 1);
 }
 
-/* The folder is everyone's, so only a plain file that is ours alone will do. */
+/* The folder is everyone's, so only a plain file that is ours alone will do. One with an execute
+ * bit is in doubt: an agent was still looking at the GPUs after its step, or was killed at it. */
 static int open_memo(const struct task *task, int flags)
 {
     struct stat file;
     int fd = open(task->request.slurm.memo_path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
     if (fd < 0 || (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid() &&
-                   file.st_nlink == 1 && !(file.st_mode & 077)))
+                   file.st_nlink == 1 && !(file.st_mode & 0177)))
         return fd;
     close(fd);
     return -1;
@@ -124,6 +125,10 @@ void memo_store(const struct task *task, const struct memo *memo, double now)
         wire_encode(&memo_type, &(struct memo){memo->check, memo->list, memo->listed, number, now});
     size_t length = json_dumpb(entry, slot, sizeof(slot), JSON_COMPACT);
     json_decref(entry);
+    struct stat file;
+    if (lstat(task->request.slurm.memo_path, &file) == 0 && (file.st_mode & S_IXUSR) &&
+        S_ISREG(file.st_mode))
+        memo_forget(task);
     int fd = length > 0 && length < sizeof(slot) ? open_memo(task, O_WRONLY | O_CREAT) : -1;
     if (fd < 0)
         return;

@@ -1,6 +1,5 @@
-/* relay.c - a member's GPU probe, which the task runs with the program's environment. */
+/* relay.c - a task's GPU probe, which the task runs with the program's environment. */
 #include "agent/node/relay.h"
-#include "agent/task/answer.h"
 #include "gpu/client.h"
 
 #include <math.h>
@@ -8,6 +7,7 @@
 
 struct relay {
     const struct task *task;
+    const int *link;
     struct hub *hub;
     int tag;
     struct strlist env;
@@ -19,10 +19,10 @@ struct relay {
     struct probe_reply death; /* the answer to every call once the probe has ended */
 };
 
-struct relay *relay_create(const struct task *task, struct hub *hub, int tag)
+struct relay *relay_create(const struct task *task, const int *link, struct hub *hub, int tag)
 {
     struct relay *relay = must_calloc(1, sizeof(*relay));
-    *relay = (struct relay){.task = task, .hub = hub, .tag = tag};
+    *relay = (struct relay){.task = task, .link = link, .hub = hub, .tag = tag};
     strlist_add_all(&relay->env, &task->request.env);
     if (task_orders_gpus(task))
         env_set(&relay->env, "CUDA_DEVICE_ORDER", "PCI_BUS_ID");
@@ -41,7 +41,7 @@ static void end_probe(void *data)
 }
 
 /* The driver can take many seconds to let a probe go, and heartbeats must go on meanwhile. */
-static void stop(struct relay *relay)
+void relay_stop(struct relay *relay)
 {
     if (!relay->probe)
         return;
@@ -54,7 +54,7 @@ static void stop(struct relay *relay)
 
 static void forget_probe(struct relay *relay)
 {
-    stop(relay);
+    relay_stop(relay);
     relay->answered = relay->call_count;
     probe_reply_clear(&relay->death);
 }
@@ -65,7 +65,7 @@ static void start(struct relay *relay)
     relay->probe = probe_client_start(&(struct probe_spec){
         .path = path,
         .env = relay->env.items,
-        .delegate = answer_delegate,
+        .task_link = *relay->link,
         .portable = *relay->task->request.origin.container,
         .nccl_path = relay->task->request.options.text[OPTION_NCCL],
     });
@@ -73,34 +73,26 @@ static void start(struct relay *relay)
     free(path);
 }
 
-static void answer_oldest_call(struct relay *relay, const struct probe_reply *reply,
-                               struct connection *leader)
-{
-    if (relay->answered == relay->call_count)
-        return;
-    struct probe_answer answer = {relay->calls[relay->answered++],
-                                  (int)relay->task->request.layout.rank, *reply};
-    message_send(leader, &(struct message){MESSAGE_PROBE_ANSWER, .probe_answer = answer});
-}
-
-void relay_forward_replies(struct relay *relay, struct connection *leader)
+bool relay_next_answer(struct relay *relay, struct probe_answer *answer)
 {
     struct probe_reply reply;
-    while (relay->probe && probe_client_receive(relay->probe, &reply)) {
-        if (reply.outcome == PROBE_ANSWERED) {
-            answer_oldest_call(relay, &reply, leader);
-            probe_reply_clear(&reply);
-        } else {
-            relay->death = reply;
-            stop(relay);
-        }
+    bool replied = relay->probe && probe_client_receive(relay->probe, &reply);
+    if (replied && reply.outcome != PROBE_ANSWERED) {
+        relay->death = reply;
+        relay_stop(relay);
     }
-    while (!relay->probe && relay->answered < relay->call_count)
-        answer_oldest_call(relay, &relay->death, leader);
+    if (relay->probe && replied && relay->answered == relay->call_count)
+        probe_reply_clear(&reply); /* nobody has asked for it */
+    if ((relay->probe && !replied) || relay->answered == relay->call_count)
+        return false;
+    if (!relay->probe)
+        wire_copy(&probe_reply_type, &relay->death, &reply);
+    *answer = (struct probe_answer){relay->calls[relay->answered++],
+                                    (int)relay->task->request.layout.rank, reply};
+    return true;
 }
 
-void relay_call(struct relay *relay, int number, const struct probe_order *call,
-                struct connection *leader)
+void relay_call(struct relay *relay, int number, const struct probe_order *call)
 {
     if (call->restart)
         forget_probe(relay);
@@ -108,8 +100,8 @@ void relay_call(struct relay *relay, int number, const struct probe_order *call,
         start(relay);
     relay->calls = must_grow(relay->calls, relay->call_count, sizeof(int));
     relay->calls[relay->call_count++] = number;
-    if (!relay->probe || !probe_client_send(relay->probe, &call->request))
-        relay_forward_replies(relay, leader);
+    if (relay->probe)
+        probe_client_send(relay->probe, &call->request);
 }
 
 void relay_set_interface(struct relay *relay, const char *interface)
@@ -120,13 +112,13 @@ void relay_set_interface(struct relay *relay, const char *interface)
     forget_probe(relay);
 }
 
-bool relay_destroy(struct relay *relay)
+bool relay_destroy(struct relay *relay, const struct event_loop *loop)
 {
     bool gone = true;
-    stop(relay);
+    relay_stop(relay);
     for (size_t i = 0; i < relay->ending_count; i++) {
         struct ending ending = {0};
-        worker_await(relay->endings[i], HUGE_VAL, &answer_loop, &ending); /* it has a deadline */
+        worker_await(relay->endings[i], HUGE_VAL, loop, &ending); /* it has a deadline */
         gone &= ending.gone;
     }
     free(relay->endings);

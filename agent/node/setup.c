@@ -33,10 +33,10 @@ struct node_setup setup_describe(const struct leader *leader)
 {
     struct node_setup setup = {0};
     list_interfaces(&setup);
-    hwloc_bitmap_t all = cpuset_create(leader->tasks[0].hello.cpus);
+    hwloc_bitmap_t all = cpuset_create(leader->tasks->items[0].task->request.grant.cpus);
     setup.one_cpu_set = true;
     for (long i = 1; i < leader->task->local_count; i++) {
-        hwloc_bitmap_t own = cpuset_create(leader->tasks[i].hello.cpus);
+        hwloc_bitmap_t own = cpuset_create(leader->tasks->items[i].task->request.grant.cpus);
         setup.one_cpu_set &= hwloc_bitmap_isequal(all, own) != 0;
         hwloc_bitmap_or(all, all, own);
         hwloc_bitmap_free(own);

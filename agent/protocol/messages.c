@@ -1,4 +1,4 @@
-/* messages.c - the one place where the helpers' messages become JSON, and structs again. */
+/* messages.c - the one place where the agents' messages become JSON, and structs again. */
 #include "agent/protocol/messages.h"
 #include "common/net/card.h"
 #include "common/wire/json.h"
@@ -20,10 +20,6 @@ static WIRE_TYPE(note_type, WIRE(node, UNSET), WIRE(error), WIRE(third_error, UN
 static WIRE_TYPE(nccl_ids_type, WIRE(number), WIRE(ids));
 #undef WIRE_OWNER
 
-#define WIRE_OWNER struct member_hello
-static WIRE_TYPE(member_hello_type, WIRE(local_id, UNSET), WIRE(cpus), WIRE(gpus), WIRE(pid));
-#undef WIRE_OWNER
-
 #define WIRE_OWNER struct passed_check
 WIRE_TYPE(passed_check_type, WIRE(id), WIRE(step), WIRE(levels));
 #undef WIRE_OWNER
@@ -31,7 +27,7 @@ WIRE_TYPE(passed_check_type, WIRE(id), WIRE(step), WIRE(levels));
 #define WIRE_OWNER struct hello
 static WIRE_TYPE(hello_type, WIRE(version), WIRE(name), WIRE(node, UNSET),
                  WIRE_ARRAY(ranks, rank_count), WIRE(port), WIRE(by_pmix),
-                 WIRE_NESTED(memo, passed_check_type), WIRE(watch_port));
+                 WIRE_NESTED(memo, passed_check_type));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct welcome
@@ -99,6 +95,11 @@ WIRE_TYPE(plan_type, WIRE(groups), WIRE(master_addr), WIRE(master_port, UNSET),
           WIRE(gloo_interface), WIRE(nccl_interface), WIRE_NESTED(binding, binding_type));
 #undef WIRE_OWNER
 
+#define WIRE_OWNER struct watch_plan
+WIRE_TYPE(watch_plan_type, WIRE(wanted), WIRE_NESTED(step, step_facts_type), WIRE(supervisor_port),
+          WIRE_NESTED(guess, findings_if_any_type), WIRE(sound_gpus));
+#undef WIRE_OWNER
+
 #define WIRE_OWNER struct final
 static WIRE_TYPE(final_type, WIRE(status), WIRE_NESTED(memo, passed_check_type), WIRE(forget),
                  WIRE_NESTED(findings, findings_type), WIRE_NESTED(watch, watch_plan_type));
@@ -114,7 +115,6 @@ static const struct {
     [MESSAGE_CARD] = {"card", &card_type},
     [MESSAGE_NOTE] = {"note", &note_type},
     [MESSAGE_NCCL_IDS] = {"nccl_ids", &nccl_ids_type},
-    [MESSAGE_MEMBER_HELLO] = {"member", &member_hello_type},
     [MESSAGE_HELLO] = {"hello", &hello_type},
     [MESSAGE_PRESENCE] = {"present", &presence_type},
     [MESSAGE_INVENTORY] = {"inventory", &inventory_type},
@@ -124,7 +124,6 @@ static const struct {
     [MESSAGE_PROBE_ANSWER] = {"probed", &probe_answer_type},
     [MESSAGE_LOST_MEMBER] = {"lost", &lost_member_type},
     [MESSAGE_WELCOME] = {"welcome", &welcome_type},
-    [MESSAGE_JOINED] = {"joined", &no_members},
     [MESSAGE_MASTER_ORDER] = {"master", &master_order_type},
     [MESSAGE_HOST_ORDER] = {"host", &host_type},
     [MESSAGE_FETCH_IDS] = {"fetch_ids", &nccl_ids_type},

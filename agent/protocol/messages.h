@@ -1,16 +1,13 @@
-/* messages.h - what the step's helpers say to each other.
+/* messages.h - what the step's agents say to the head during the check.
  *
- * Every task's helper is a member. On each node the first is also the leader, and rank 0's is also
- * the head. Members talk to their leader over a Unix socket, and leaders to the head over TCP.
- *
- * Nodes of different releases meet during an upgrade. They get as far as the roll call, the plan
- * and the verdict, so those messages keep their names, and may only ever gain members. */
+ * Each node keeps one TCP connection to the head, which is a thread of the agent on rank 0's node.
+ */
 #pragma once
 
 #include "agent/protocol/node_setup.h"
-#include "agent/watch/messages.h"
 #include "common/findings/findings.h"
 #include "common/net/hub.h"
+#include "common/step/messages.h"
 #include "gpu/protocol.h"
 
 /* Rank 0 puts this in PMIx, for the others to find it. */
@@ -32,12 +29,6 @@ struct nccl_ids {
     struct strlist ids;
 };
 
-struct member_hello {
-    int local_id;
-    const char *cpus, *gpus; /* the task's affinity and CUDA_VISIBLE_DEVICES */
-    int pid;
-};
-
 /* A check that an earlier step of the job has passed. */
 struct passed_check {
     long id; /* 0 if there is none */
@@ -53,7 +44,6 @@ struct hello {
     int port; /* for the host check; 0 if none was free */
     bool by_pmix;
     struct passed_check memo;
-    int watch_port; /* 0 unless its watcher can be the others' head */
 };
 
 struct welcome {
@@ -76,7 +66,14 @@ struct binding {
     const char *nic;
 };
 
-#define NO_BINDING ((struct binding){.rank = -1, .local_rank = -1, .threads = -1, .numa_node = -1})
+#define NO_BINDING                      \
+    ((struct binding){.rank = -1,       \
+                      .local_rank = -1, \
+                      .visible = "",    \
+                      .cpus = "",       \
+                      .threads = -1,    \
+                      .numa_node = -1,  \
+                      .nic = ""})
 
 /* A GPU, and the one task whose probe checks it. */
 struct gpu_assignment {
@@ -160,6 +157,15 @@ struct plan {
     struct binding binding;
 };
 
+/* What the agents need to watch the step. */
+struct watch_plan {
+    bool wanted;
+    struct step_facts step;
+    int supervisor_port;   /* on rank 0's node; 0 if the supervisor is beside srun */
+    struct findings guess; /* of idle GPUs, if they cannot be measured; or of a forgotten srun */
+    bool sound_gpus;       /* the check has found nothing against them */
+};
+
 struct final {
     int status;
     struct passed_check memo; /* for the node to remember */
@@ -175,7 +181,6 @@ enum message_kind {
     MESSAGE_NOTE,
     MESSAGE_NCCL_IDS,
     /* Upwards */
-    MESSAGE_MEMBER_HELLO,
     MESSAGE_HELLO,
     MESSAGE_PRESENCE,
     MESSAGE_INVENTORY,
@@ -186,7 +191,6 @@ enum message_kind {
     MESSAGE_LOST_MEMBER,
     /* Downwards */
     MESSAGE_WELCOME,
-    MESSAGE_JOINED, /* the head knows of the node's tasks */
     MESSAGE_MASTER_ORDER,
     MESSAGE_HOST_ORDER,
     MESSAGE_FETCH_IDS,
@@ -203,7 +207,6 @@ struct message {
         struct card card;
         struct note note;
         struct nccl_ids nccl_ids;
-        struct member_hello member_hello;
         struct hello hello;
         struct presence presence;
         struct inventory inventory;
@@ -220,7 +223,8 @@ struct message {
 };
 
 /* For parts that outlive their message. */
-extern const struct wire_type passed_check_type, presence_type, inventory_type, plan_type;
+extern const struct wire_type passed_check_type, presence_type, inventory_type, plan_type,
+    watch_plan_type;
 
 json_t *message_encode(const struct message *message);
 

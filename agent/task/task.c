@@ -144,7 +144,6 @@ bool task_init(struct task *task)
     const struct request *request = &task->request;
     task->started = clock_awake();
     task->key = key_from_secret(request->rendezvous.secret);
-    ports_avoid_ras(request->env.items);
     task->timeouts = options_timeouts(&request->options);
     remove_inherited(task);
     if (*request->origin.container)
@@ -208,9 +207,7 @@ bool task_checks_gpus(const struct task *task)
 
 bool task_is_watched(const struct task *task)
 {
-    struct stat file;
-    return task->checks && fstat(HELPER_FIRST_SHARED_FD + SHARED_WATCH, &file) == 0 &&
-           S_ISSOCK(file.st_mode);
+    return task->checks && task->request.origin.watched;
 }
 
 bool task_orders_gpus(const struct task *task)

@@ -37,7 +37,7 @@ bool task_has_beacon(const struct task *task);
 /* Whether levels 3 to 5 are wanted, should there be GPUs. */
 bool task_checks_gpus(const struct task *task);
 
-/* Whether the step gets watchers. The tasks' parent decides that, by opening their socket. */
+/* Whether the agents stay while the program runs. */
 bool task_is_watched(const struct task *task);
 
 /* Whether the plugin tells CUDA to number GPUs as Slurm does. */

@@ -1,6 +1,6 @@
 /* verdict.c - how a check turned out, and what follows from it. */
-#include "agent/task/answer.h"
 #include "agent/verdict/verdict.h"
+#include "agent/watch/uplink.h"
 #include "checks/driver.h"
 #include "common/base/clock.h"
 #include "common/base/hostlist.h"
@@ -11,7 +11,7 @@
 #include "common/findings/policy.h"
 #include "common/findings/print.h"
 #include "common/findings/report_name.h"
-#include "common/findings/srun_note.h"
+#include "common/launch/link.h"
 #include "common/launch/recovery.h"
 #include "common/launch/reply.h"
 #include "common/slurm/controller.h"
@@ -25,8 +25,29 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#define CONCLUSION_SECONDS 60
 #define NOTED_ERRORS 8
+
+void verdict_raise_loss(struct findings *findings, const char *node, long rank)
+{
+    char *who = rank < 0 ? must_strdup("the agent") : must_format("rank %ld", rank);
+    finding_blame(findings_raise(findings, FINDING_LOST_TASK,
+                                 "%s on %s died or stopped answering during the check", who, node),
+                  node);
+    free(who);
+}
+
+/* Whether srun would start the step again on a spare. */
+static bool has_spares(const struct task *task)
+{
+    return task_env(task, JOB_NODES_VARIABLE) && *task->request.rendezvous.alarm_token;
+}
+
+static void write_to_log(const char *severity, const char *kind, const char *text)
+{
+    char *line = must_format("%s: %s%s%.900s", severity, kind, *kind ? ": " : "", text);
+    link_log(AGENT_LOG_FD, line);
+    free(line);
+}
 
 int verdict_status(const struct task *task, const struct verdict *verdict)
 {
@@ -61,16 +82,16 @@ void verdict_settle(const struct task *task, struct verdict *verdict)
 void verdict_announce(const struct task *task, const struct verdict *verdict)
 {
     const struct findings *findings = &verdict->report.findings;
-    print_expects_spare = verdict_status(task, verdict) && srun_has_spares(task->request.env.items);
+    print_expects_spare = verdict_status(task, verdict) && has_spares(task);
     print_findings(findings);
     mention_interface(task, findings);
     if (findings_errors(findings, 0) && verdict_status(task, verdict) == 0)
         print_line("warning: the program runs all the same, because of %son-fail=warn",
                    catalogue_flag_prefix());
-    for (size_t i = 0; i < findings->count && i < REPLY_MAX_LOGS; i++) {
+    for (size_t i = 0; i < findings->count; i++) {
         const struct finding *finding = findings->items[i];
-        answer("log %s: %s: %.900s", finding->severity == SEVERITY_WARNING ? "warning" : "error",
-               finding->kind, finding->message);
+        write_to_log(finding->severity == SEVERITY_WARNING ? "warning" : "error", finding->kind,
+                     finding->message);
     }
 }
 
@@ -119,7 +140,7 @@ void verdict_save(const struct task *task, struct verdict *verdict)
         error == ETIMEDOUT ? "the file system does not answer; use a local folder"
                            : strerror(error)));
     if (error && policy_is_discreet())
-        answer("log warning: %s", trouble);
+        write_to_log("warning", "", trouble);
     else if (error)
         print_line("warning: %s", trouble);
     free(trouble);
@@ -138,14 +159,14 @@ static size_t choose_errors(const struct findings *findings, struct finding *cho
     return count;
 }
 
-static void tell_srun(const struct task *task, const struct verdict *verdict,
-                      const struct strlist *blamed)
+static void tell_supervisor(const struct task *task, const struct verdict *verdict,
+                            const struct strlist *blamed)
 {
     struct finding *errors[NOTED_ERRORS];
     char *culprits = hostlist_compress(blamed);
-    struct srun_note note = {
-        NOTE_VERDICT,
-        verdict_status(task, verdict),
+    struct step_verdict told = {
+        .given = true,
+        .status = verdict_status(task, verdict),
         .blamed = culprits,
         .nodes = task->request.layout.node_list,
         .checked = task->checks,
@@ -153,7 +174,7 @@ static void tell_srun(const struct task *task, const struct verdict *verdict,
         .gpus = verdict->report.gpus_checked > 0,
         .findings = {errors, choose_errors(&verdict->report.findings, errors)},
     };
-    srun_note_send(task->request.env.items, &task->key, &note);
+    uplink_send_verdict(&task->request.rendezvous, &told);
     free(culprits);
 }
 
@@ -172,7 +193,7 @@ void verdict_end_step(const struct task *task)
     const struct request *request = &task->request;
     /* Otherwise srun waits for a dead node until Slurm gives it up. The relauncher sets the status.
      */
-    bool at_once = srun_has_spares(request->env.items);
+    bool at_once = has_spares(task);
     struct bridge *bridge = request->rendezvous.use_pmix && !at_once ? bridge_start() : NULL;
     if (bridge) {
         bridge_abort_step(bridge, STATUS_FAULT);
@@ -188,57 +209,40 @@ void verdict_follow_up(const struct task *task, const struct verdict *verdict)
     const struct findings *findings = &verdict->report.findings;
     struct strlist blamed = {0};
     print_blamed_nodes(findings, &blamed);
-    tell_srun(task, verdict, &blamed);
+    tell_supervisor(task, verdict, &blamed);
     if (task->request.options.on_fail == ON_FAIL_REQUEUE &&
         verdict_status(task, verdict) == STATUS_FAULT)
         requeue_job(task->request.slurm.job, &blamed, print_cause(findings));
     strlist_clear(&blamed);
     /* It may be dead, and a spare must not wait for Slurm to find that out. The first task to exit
      * ends this one, so this cannot come later. */
-    if (verdict_status(task, verdict) && misses_a_node(findings) &&
-        srun_has_spares(task->request.env.items)) {
+    if (verdict_status(task, verdict) && misses_a_node(findings) && has_spares(task)) {
         output_await(NULL);
         verdict_end_step(task);
     }
 }
 
-int verdict_turn(long position)
+int verdict_turn(long node)
 {
     int turn = 0;
-    while ((position /= 2) > 0)
+    while ((node /= 2) > 0)
         turn++;
     return turn;
 }
 
-struct conclusion {
-    const struct task *task;
-    struct verdict verdict;
-};
-
-static void conclude(void *data)
-{
-    struct conclusion *lone = data;
-    lone->verdict.checks[LEVEL_ROLL_CALL].status = CHECK_FAIL;
-    verdict_settle(lone->task, &lone->verdict);
-    verdict_announce(lone->task, &lone->verdict);
-    verdict_save(lone->task, &lone->verdict);
-    verdict_follow_up(lone->task, &lone->verdict);
-    output_await(NULL);
-    if (verdict_status(lone->task, &lone->verdict) != 0)
-        verdict_end_step(lone->task);
-}
-
-int verdict_alone(const struct task *task, const struct verdict *verdict, double delay, int turn)
+void verdict_alone(const struct task *task, struct verdict *verdict, double delay, int turn)
 {
     int status = verdict_status(task, verdict);
     if (status == 0 && turn > 0)
-        return 0;
-    if (status != 0) {
-        answer("failing");
-        answer_pause(delay + turn * SECONDS(TURN_MS));
-    }
-    struct conclusion lone = {task, *verdict};
-    worker_await(worker_start(conclude, &lone, sizeof(lone)), CONCLUSION_SECONDS, &answer_loop,
-                 NULL);
-    return status;
+        return;
+    if (status != 0)
+        clock_sleep(delay + turn * SECONDS(TURN_MS));
+    verdict->checks[LEVEL_ROLL_CALL].status = CHECK_FAIL;
+    verdict_settle(task, verdict);
+    verdict_announce(task, verdict);
+    verdict_save(task, verdict);
+    verdict_follow_up(task, verdict);
+    output_await(NULL);
+    if (status != 0)
+        verdict_end_step(task);
 }

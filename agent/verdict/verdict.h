@@ -4,15 +4,16 @@
 #include "agent/task/task.h"
 #include "checks/check.h"
 
-/* Follows "rank R on NODE". A task kills a helper that has stopped, so the two look alike. */
-#define LOST_HELPER "died or stopped answering during the check"
-
 /* Lives until the process ends, since a worker that is stuck on the report may still read it. */
 struct verdict {
     struct check_result checks[LEVEL_COUNT];
     struct report report; /* its findings and details; verdict_report() adds the rest */
     bool complete;        /* every wanted level ran */
 };
+
+/* Blames the node for a task that has died, or with a `rank` of -1 for its agent. A task kills an
+ * agent that has stopped, so the two look alike. */
+void verdict_raise_loss(struct findings *findings, const char *node, long rank);
 
 /* The task's exit status under its policy; 0 lets the program run. */
 int verdict_status(const struct task *task, const struct verdict *verdict);
@@ -37,10 +38,10 @@ void verdict_end_step(const struct task *task);
  * can block for a while. */
 void verdict_follow_up(const struct task *task, const struct verdict *verdict);
 
-/* For a helper that has lost rank 0, or never found it, and holds one finding that says so. Many
+/* For an agent that has lost rank 0, or never found it, and holds one finding that says so. Many
  * may be in that state, so each waits `delay` seconds and then its turn: whoever speaks first ends
- * the step, and with it the others. Turn 0 is the first. Returns the exit status. */
-int verdict_alone(const struct task *task, const struct verdict *verdict, double delay, int turn);
+ * the step, and with it the others. Turn 0 is the first. It blocks. */
+void verdict_alone(const struct task *task, struct verdict *verdict, double delay, int turn);
 
-/* The turn of the helper at that position among nodes, or among a node's tasks. */
-int verdict_turn(long position);
+/* The turn of the agent on that node. */
+int verdict_turn(long node);

@@ -1,12 +1,12 @@
-/* first_step.c - the watcher of a batch script that seems to have forgotten srun.
+/* first_step.c - watch a batch script that seems to have forgotten srun.
  *
  * A script's text need not name srun: a program or a sourced file may call it. So each srun says
  * when it starts a step, and the warning waits for that. */
-#include "agent/watch/deeds.h"
 #include "agent/watch/first_step.h"
 #include "common/base/clock.h"
 #include "common/findings/print.h"
-#include "common/launch/exits.h"
+#include "common/findings/report_name.h"
+#include "common/launch/inbox.h"
 #include "common/launch/watcher_inbox.h"
 
 #include <poll.h>
@@ -14,13 +14,12 @@
 #include <sys/wait.h>
 
 #define PATIENCE_SECONDS 30
-#define REPORT_SECONDS 3
 
 /* A script that names srun, but only for utilities, is expected to start those. */
-static bool step_has_started(enum script_kind script)
+static bool step_has_started(const struct node *node, enum script_kind script)
 {
     struct step_start start;
-    while (watcher_inbox_receive(WATCH_LISTENER_FD, &start, sizeof(start)))
+    while (watcher_inbox_receive(node->notes, &start, sizeof(start)))
         if (!start.utility || script != SCRIPT_UTILITY_STEPS)
             return true;
     return false;
@@ -30,14 +29,14 @@ static bool has_forgotten_srun(const struct node *node)
 {
     enum script_kind script = request_shape_input(&node->request).script;
     double deadline = clock_awake() + PATIENCE_SECONDS;
-    struct pollfd inputs[] = {{WATCH_LISTENER_FD, POLLIN, 0}, {WATCH_EXITS_FD, POLLIN, 0}};
+    struct pollfd inputs[] = {{node->notes, POLLIN, 0}, {AGENT_INBOX_FD, POLLIN, 0}};
     while (poll(inputs, COUNT_OF(inputs), clock_poll_ms(deadline)) >= 0) {
-        if (step_has_started(script))
+        if (step_has_started(node, script))
             return false;
         if (inputs[1].revents) {
             /* A script that was killed may not have come as far as its srun. */
-            struct exit_note end = {0};
-            return recv(WATCH_EXITS_FD, &end, sizeof(end), 0) > 0 && !WIFSIGNALED(end.status);
+            struct inbox_note end = {0};
+            return recv(AGENT_INBOX_FD, &end, sizeof(end), 0) > 0 && !WIFSIGNALED(end.status);
         }
         if (clock_awake() >= deadline)
             return true;
@@ -47,12 +46,13 @@ static bool has_forgotten_srun(const struct node *node)
 
 void first_step_await(const struct node *node)
 {
-    if (!has_forgotten_srun(node))
+    if (node->notes < 0 || !has_forgotten_srun(node))
         return;
     struct report_outcome outcome = NO_OUTCOME;
-    struct deeds deeds = {.save = true};
-    outcome.findings = node->orders.plan.guess;
+    outcome.findings = node->plan.guess;
     print_findings(&outcome.findings);
-    if (deeds_do(&deeds, node, &outcome))
-        poll(&(struct pollfd){worker_fd(deeds.worker), POLLIN, 0}, 1, REPORT_SECONDS * 1000);
+    char *path = report_path(&node->request);
+    if (path)
+        report_set_outcome(path, node->request.slurm.job, node->request.slurm.step, &outcome);
+    free(path);
 }

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define MOST_ENVIRONMENT (1 << 20)
-
 static bool has_not_moved(const struct proc *before, const struct proc *now)
 {
     if (now->state != PROC_STOPPED)
@@ -40,21 +38,13 @@ static bool is_moving(const struct task_view *view, bool is_rank, double now)
     return false;
 }
 
-/* -1 if it has none. The reading can wait for a process that is stuck in the kernel. */
+/* -1 if it has none. */
 static long rank_of_stopped(pid_t pid)
 {
-    char path[32];
-    snprintf(path, sizeof(path), "/proc/%d/environ", pid);
-    struct text env = {0};
-    long rank = -1;
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return rank;
-    text_read_fd(fd, MOST_ENVIRONMENT, &env);
-    close(fd);
-    for (size_t at = 0; at < env.length; at += strlen(env.data + at) + 1)
-        text_to_long(text_after(env.data + at, "RANK="), 0, REQUEST_MAX_RANKS, &rank);
-    free(env.data);
+    struct strlist env = {0};
+    proc_read_words(pid, "environ", &env);
+    long rank = env_number(env.items, "RANK", REQUEST_MAX_RANKS, -1);
+    strlist_clear(&env);
     return rank;
 }
 
@@ -63,7 +53,7 @@ static void raise_halt(const struct task_view *view, long others, const struct n
 {
     const struct proc *suspect = &view->suspect;
     bool stopped = suspect->state == PROC_STOPPED;
-    long rank = stopped && !node->orders.plan.ranks ? rank_of_stopped(suspect->pid) : -1;
+    long rank = stopped && !node->plan.step.ranks ? rank_of_stopped(suspect->pid) : -1;
     char more[64] = "";
     if (others)
         snprintf(more, sizeof(more), "; so ha%s %ld more there", others > 1 ? "ve" : "s", others);
@@ -82,7 +72,7 @@ static void describe_state(const struct task_view *views, const struct node *nod
 {
     const struct task_view *first = NULL;
     long count = 0;
-    for (const struct task_view *view = views; view < views + node->orders.task_count; view++)
+    for (const struct task_view *view = views; view < views + node->task_count; view++)
         if (view->suspect.state == state && view->since <= since && count++ == 0)
             first = view;
     if (first)
@@ -95,7 +85,7 @@ bool halts_describe(const struct task_view *views, const struct node *node, doub
     describe_state(views, node, PROC_STOPPED, now - WATCH_STOPPED_SECONDS, out);
     describe_state(views, node, PROC_IN_KERNEL, now - WATCH_STUCK_SECONDS, out);
     bool moving = false;
-    for (size_t id = 0; id < node->orders.task_count; id++)
-        moving |= is_moving(&views[id], node->orders.plan.ranks, now);
+    for (size_t id = 0; id < node->task_count; id++)
+        moving |= is_moving(&views[id], node->plan.step.ranks, now);
     return moving;
 }

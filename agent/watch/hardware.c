@@ -1,9 +1,10 @@
 /* hardware.c - what happens to the step's GPUs and the node's RDMA ports while it runs. */
 #include "agent/watch/hardware.h"
-#include "agent/watch/spawn.h"
 #include "gpu/host_facts.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define SAMPLE_SECONDS 10
@@ -36,14 +37,11 @@ void hardware_open(struct hardware *hardware, const struct node *node)
 {
     *hardware = (struct hardware){node, .log.fd = -1};
     start_rdma_look(hardware, node->started); /* a port has failed only if it was up before */
-    if (!node->orders.gpus.count)
+    if (!node->gpus.count)
         return;
     hardware->log = xid_log_open(false);
     /* NVML passes on only the Xids that come after it has started. */
-    struct strlist env = {0};
-    watch_environment(node->request.env.items, &env);
-    hardware->sampler = gpu_sampler_start(&node->orders.gpus, env.items);
-    strlist_clear(&env);
+    hardware->sampler = gpu_sampler_start(&node->gpus, node->request.env.items);
 }
 
 /* The job's next step is then checked afresh. */
@@ -52,6 +50,18 @@ static void end_reuse(const struct hardware *hardware)
     const char *path = hardware->node->request.slurm.memo_path;
     if (path && *path)
         unlink(path);
+}
+
+/* Slurm may kill the agent before its last look is done, and nothing then vouches for the GPUs. The
+ * owner's execute bit says so to the next step; see memo.c. */
+static void doubt_reuse(const struct hardware *hardware, bool doubted)
+{
+    const char *path = hardware->node->request.slurm.memo_path;
+    int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
+    if (fd < 0)
+        return;
+    fchmod(fd, doubted ? 0700 : 0600);
+    close(fd);
 }
 
 /* False if it was told before. */
@@ -66,10 +76,11 @@ static bool is_new(struct hardware *hardware, const char *subject, const char *e
 }
 
 static void raise_for_gpu(const struct hardware *hardware, enum finding_id id, const char *pci,
-                          const char *what, struct news *news)
+                          const char *what, struct node_status *status)
 {
     const char *name = hardware->node->name;
-    struct finding *finding = findings_raise(&news->events, id, "GPU %s on %s %s", pci, name, what);
+    struct finding *finding =
+        findings_raise(&status->events, id, "GPU %s on %s %s", pci, name, what);
     strlist_addf(&finding->gpus, "%s:%s", name, pci);
     if (id != FINDING_PROGRAM_XID)
         end_reuse(hardware);
@@ -80,13 +91,13 @@ static void raise_for_gpu(const struct hardware *hardware, enum finding_id id, c
 }
 
 /* A loss can end the step, which a node whose tasks have all ended must not ask for. */
-static void note_loss(const struct hardware *hardware, struct news *news)
+static void note_loss(const struct hardware *hardware, struct node_status *status)
 {
-    news->lost_gpu |= !hardware->tasks_ended;
+    status->lost_gpu |= !hardware->tasks_ended;
 }
 
 static void tell_recovery(struct hardware *hardware, const struct sampled_gpu *gpu,
-                          struct news *news)
+                          struct node_status *status)
 {
     static const struct {
         enum finding_id id;
@@ -98,7 +109,8 @@ static void tell_recovery(struct hardware *hardware, const struct sampled_gpu *g
     };
     if (gpu->recovery != RECOVERY_NONE && gpu->recovery < COUNT_OF(needs) &&
         is_new(hardware, gpu->pci, "recovery", (int)gpu->recovery))
-        raise_for_gpu(hardware, needs[gpu->recovery].id, gpu->pci, needs[gpu->recovery].what, news);
+        raise_for_gpu(hardware, needs[gpu->recovery].id, gpu->pci, needs[gpu->recovery].what,
+                      status);
 }
 
 /* Before the first sample, only the check can tell; -1 if it cannot either. */
@@ -106,50 +118,52 @@ static int earlier_ecc_errors(const struct hardware *hardware, size_t gpu)
 {
     if (gpu < hardware->sample.count)
         return hardware->sample.gpus[gpu].ecc_errors;
-    return hardware->node->orders.plan.sound_gpus ? 0 : -1;
+    return hardware->node->plan.sound_gpus ? 0 : -1;
 }
 
 static void tell_xid(struct hardware *hardware, const char *pci, int code, enum xid_kind kind,
-                     struct news *news)
+                     struct node_status *status)
 {
     static const enum finding_id ids[] = {[XID_PROGRAM] = FINDING_PROGRAM_XID,
                                           [XID_OTHER] = FINDING_OTHER_XID,
                                           [XID_FATAL] = FINDING_FATAL_XID};
     if (code == XID_OFF_THE_BUS)
-        note_loss(hardware, news);
+        note_loss(hardware, status);
     if (!is_new(hardware, pci, kind == XID_FATAL ? "fatal xid" : "xid", code))
         return;
     char *xid = xid_describe(code), *what = must_format("has reported %s", xid);
-    raise_for_gpu(hardware, ids[kind], pci, what, news);
+    raise_for_gpu(hardware, ids[kind], pci, what, status);
     free(what);
     free(xid);
 }
 
-void hardware_compare(struct hardware *hardware, struct gpu_sample sample, struct news *news)
+void hardware_compare(struct hardware *hardware, struct gpu_sample sample,
+                      struct node_status *status)
 {
     for (size_t i = 0; i < sample.count; i++) {
         const struct sampled_gpu *gpu = &sample.gpus[i];
         int ecc_errors = earlier_ecc_errors(hardware, i);
         if (gpu->lost)
-            note_loss(hardware, news);
+            note_loss(hardware, status);
         if (gpu->lost && is_new(hardware, gpu->pci, "lost", 0))
             raise_for_gpu(hardware, FINDING_GPU_LOST, gpu->pci,
-                          "is lost: the driver cannot reach it", news);
+                          "is lost: the driver cannot reach it", status);
         if (ecc_errors >= 0 && gpu->ecc_errors > ecc_errors && is_new(hardware, gpu->pci, "ecc", 0))
-            raise_for_gpu(hardware, FINDING_ECC, gpu->pci, "has new uncorrected ECC errors", news);
+            raise_for_gpu(hardware, FINDING_ECC, gpu->pci, "has new uncorrected ECC errors",
+                          status);
         for (size_t k = 0; k < gpu->xid_count; k++)
-            tell_xid(hardware, gpu->pci, gpu->xids[k], xid_kind(gpu->xids[k]), news);
-        tell_recovery(hardware, gpu, news);
+            tell_xid(hardware, gpu->pci, gpu->xids[k], xid_kind(gpu->xids[k]), status);
+        tell_recovery(hardware, gpu, status);
     }
     wire_clear(&gpu_sample_type, &hardware->sample);
     hardware->sample = sample;
 }
 
-static void ask_for_sample(struct hardware *hardware, struct news *news)
+static void ask_for_sample(struct hardware *hardware, struct node_status *status)
 {
     const struct node *node = hardware->node;
     if (gpu_sampler_waited(hardware->sampler) >= DRIVER_SECONDS && is_new(hardware, "", "hang", 0))
-        strlist_add(&findings_raise(&news->events, FINDING_DRIVER_SILENT,
+        strlist_add(&findings_raise(&status->events, FINDING_DRIVER_SILENT,
                                     "the GPU driver on %s has not answered for %d s", node->name,
                                     DRIVER_SECONDS)
                          ->nodes,
@@ -157,7 +171,7 @@ static void ask_for_sample(struct hardware *hardware, struct news *news)
     gpu_sampler_ask(hardware->sampler);
 }
 
-static void follow_rdma(struct hardware *hardware, double now, struct news *news)
+static void follow_rdma(struct hardware *hardware, double now, struct node_status *status)
 {
     struct rdma_look look = {0};
     if (!hardware->rdma_worker && now >= hardware->next_rdma) {
@@ -170,7 +184,7 @@ static void follow_rdma(struct hardware *hardware, double now, struct news *news
     const char *name = hardware->node->name;
     for (size_t i = 0; i < look.failures.count; i++)
         if (is_new(hardware, look.failures.items[i], "rdma", 0))
-            strlist_add(&findings_raise(&news->events, FINDING_RDMA_DOWN,
+            strlist_add(&findings_raise(&status->events, FINDING_RDMA_DOWN,
                                         "an RDMA port of %s has failed: %s", name,
                                         look.failures.items[i])
                              ->nodes,
@@ -180,45 +194,49 @@ static void follow_rdma(struct hardware *hardware, double now, struct news *news
     strlist_clear(&look.failures);
 }
 
-static void read_log(struct hardware *hardware, struct news *news)
+static void read_log(struct hardware *hardware, struct node_status *status)
 {
     for (struct xid xid; xid_log_next(&hardware->log, &xid);)
-        if (strlist_has(&hardware->node->orders.gpus, xid.pci))
-            tell_xid(hardware, xid.pci, xid.code, xid.kind, news);
+        if (strlist_has(&hardware->node->gpus, xid.pci))
+            tell_xid(hardware, xid.pci, xid.code, xid.kind, status);
 }
 
-void hardware_look(struct hardware *hardware, double now, struct news *news)
+void hardware_look(struct hardware *hardware, double now, struct node_status *status)
 {
-    read_log(hardware, news);
+    read_log(hardware, status);
     if (hardware->sampler && now >= hardware->next_sample) {
         hardware->next_sample = now + SAMPLE_SECONDS;
-        ask_for_sample(hardware, news);
+        ask_for_sample(hardware, status);
     }
-    follow_rdma(hardware, now, news);
+    follow_rdma(hardware, now, status);
 }
 
-void hardware_look_again(struct hardware *hardware, double now, struct news *news)
+void hardware_look_again(struct hardware *hardware, double now, struct node_status *status)
 {
-    hardware->tasks_ended = news->running == 0;
-    read_log(hardware, news);
+    hardware->tasks_ended = status->running == 0;
+    read_log(hardware, status);
     if (!hardware->sampler || gpu_sampler_fd(hardware->sampler) < 0)
         return;
+    if (hardware->tasks_ended)
+        doubt_reuse(hardware, true);
     /* A sample that is owed already may have been taken too early. */
     hardware->samples_due = gpu_sampler_waited(hardware->sampler) > 0 ? 2 : 1;
     hardware->samples_deadline = now + EXTRA_LOOK_SECONDS;
     gpu_sampler_ask(hardware->sampler);
 }
 
-bool hardware_take_sample(struct hardware *hardware, double now, struct news *news)
+bool hardware_take_sample(struct hardware *hardware, double now, struct node_status *status)
 {
     struct gpu_sample sample;
     if (!hardware->sampler || (now < hardware->next_take && !hardware->samples_due))
         return false;
     hardware->next_take = now + TAKE_SECONDS;
     if (gpu_sampler_take(hardware->sampler, &sample)) {
-        hardware_compare(hardware, sample, news);
+        hardware_compare(hardware, sample, status);
         if (hardware->samples_due && --hardware->samples_due)
             gpu_sampler_ask(hardware->sampler);
+        else if (hardware->tasks_ended)
+            doubt_reuse(hardware, false);
         return true;
     }
     if (hardware->samples_due && now >= hardware->samples_deadline) {

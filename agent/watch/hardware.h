@@ -22,14 +22,15 @@ struct hardware {
 
 void hardware_open(struct hardware *hardware, const struct node *node);
 
-/* These add to the news' events, and never wait. */
-void hardware_look(struct hardware *hardware, double now, struct news *news);
+/* These add to the status's events, and never wait. */
+void hardware_look(struct hardware *hardware, double now, struct node_status *status);
 
 /* When a task has ended: asks for a fresh sample, which is due for two seconds at most. */
-void hardware_look_again(struct hardware *hardware, double now, struct news *news);
+void hardware_look_again(struct hardware *hardware, double now, struct node_status *status);
 
 /* True if there is a new sample. */
-bool hardware_take_sample(struct hardware *hardware, double now, struct news *news);
+bool hardware_take_sample(struct hardware *hardware, double now, struct node_status *status);
 
 /* Takes over a sample, and tells how it differs from the last. */
-void hardware_compare(struct hardware *hardware, struct gpu_sample sample, struct news *news);
+void hardware_compare(struct hardware *hardware, struct gpu_sample sample,
+                      struct node_status *status);

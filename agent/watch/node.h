@@ -1,13 +1,22 @@
-/* node.h - what all parts of a watcher know of their node. Fixed before any thread starts. */
+/* node.h - what an agent knows of its node while the program runs. Fixed before it starts to look.
+ */
 #pragma once
 
-#include "agent/watch/messages.h"
-#include "common/net/key.h"
+#include "agent/protocol/messages.h"
+#include "common/launch/request.h"
+
+struct watched_task {
+    long rank;
+    pid_t pid;
+};
 
 struct node {
     struct request request; /* of the node's first task */
-    struct watch_orders orders;
-    struct key key;
+    struct watch_plan plan;
+    struct watched_task *tasks; /* by local id */
+    size_t task_count;
+    struct strlist gpus; /* PCI addresses */
+    int notes;           /* see watcher_inbox.h; open before any task is let go */
     const char *name;
     const char *noun; /* "rank", or "task" where a task may start ranks itself */
     double started;   /* on clock_awake() */

@@ -8,113 +8,125 @@
 
 void senses_open(struct senses *senses, const struct node *node)
 {
-    *senses = (struct senses){node, must_calloc(node->orders.task_count, sizeof(*senses->views)),
+    *senses = (struct senses){node, must_calloc(node->task_count, sizeof(*senses->views)),
                               .next_look = node->started + WATCH_LOOK_SECONDS};
-    for (size_t id = 0; id < node->orders.task_count; id++)
-        senses->views[id].rank = node->orders.tasks[id].rank;
+    for (size_t id = 0; id < node->task_count; id++)
+        senses->views[id].rank = node->tasks[id].rank;
     hardware_open(&senses->hardware, node);
 }
 
 /* A program starts most of its processes early, so they are sought more often then. */
-static void look_at_tasks(struct senses *senses, const struct tasks *tasks, double now)
+static void look_at_tasks(struct senses *senses, const struct endings *endings, double now)
 {
     const struct node *node = senses->node;
     bool list = now >= senses->next_listing;
     if (list)
         senses->next_listing = now + fmin(now - node->started, LISTING_SECONDS);
-    for (size_t id = 0; id < node->orders.task_count; id++) {
+    for (size_t id = 0; id < node->task_count; id++) {
         struct task_view *view = &senses->views[id];
-        if (tasks->ends[id].ended)
+        if (endings->ends[id].time)
             proc_list_clear(&view->processes);
         else if (list)
-            proc_list_tree(&view->processes, node->orders.tasks[id].pid);
+            proc_list_tree(&view->processes, node->tasks[id].pid);
         else
             proc_list_refresh(&view->processes);
         halts_follow(view, now);
     }
 }
 
-static void guess(struct senses *senses, struct news *news)
+static void guess(struct senses *senses, struct node_status *status)
 {
     struct findings copy;
     if (senses->guessed)
         return;
-    wire_copy(&findings_type, &senses->node->orders.plan.guess, &copy);
-    findings_move(&news->events, &copy);
+    wire_copy(&findings_type, &senses->node->plan.guess, &copy);
+    findings_move(&status->events, &copy);
     senses->guessed = true;
 }
 
 /* A short run cannot be measured, nor can a program that refuses the very layout. */
-static bool ended_unmeasured(const struct senses *senses, double now, const struct news *news)
+static bool ended_unmeasured(const struct senses *senses, double now,
+                             const struct node_status *status)
 {
-    return news->running == 0 && !failure_is_interrupt(news->first.status) &&
+    return status->running == 0 && !failure_is_interrupt(status->first.status) &&
            now < senses->node->started + WATCH_WASTE_SECONDS;
 }
 
-static void measure_waste(struct senses *senses, double now, struct news *news)
+static void measure_waste(struct senses *senses, double now, struct node_status *status)
 {
     const struct node *node = senses->node;
     const struct gpu_sample *sample = &senses->hardware.sample;
-    struct waste waste = waste_measure(sample, senses->views, node->orders.task_count);
+    struct waste waste = waste_measure(sample, senses->views, node->task_count);
     if (waste.kind == WASTE_UNKNOWN)
-        guess(senses, news);
+        guess(senses, status);
     senses->guessed |= waste.kind == WASTE_NONE && waste.used > 1; /* it was wrong */
     if (waste.kind != senses->waste)
         senses->waste_since = now;
     senses->waste = waste.kind;
     bool lasts = now >= senses->waste_since + WASTE_LASTS_SECONDS;
-    news->uses_gpus = waste.used > 0 && lasts;
-    findings_clear(&news->waste);
+    status->uses_gpus = waste.used > 0 && lasts;
+    findings_clear(&status->waste);
     if (lasts && now >= node->started + WATCH_WASTE_SECONDS)
-        waste_describe(&waste, node, &news->waste);
+        waste_describe(&waste, node, &status->waste);
 }
 
-static bool has_changed(struct senses *senses, const struct news *news)
+static bool has_changed(struct senses *senses, const struct node_status *status)
 {
-    struct news standing = {.halts = news->halts,
-                            .waste = news->waste,
-                            .moving = news->moving,
-                            .looking = news->looking,
-                            .uses_gpus = news->uses_gpus};
-    json_t *json = wire_encode(&news_type, &standing);
+    struct node_status standing = {.halts = status->halts,
+                                   .waste = status->waste,
+                                   .moving = status->moving,
+                                   .uses_gpus = status->uses_gpus};
+    json_t *json = wire_encode(&node_status_type, &standing);
     bool changed = !json_equal(json, senses->told);
     json_decref(senses->told);
     senses->told = json;
-    return changed || news->events.count;
+    return changed || status->events.count;
 }
 
 /* A failure may have its cause in the hardware, and the last task's end is the last chance. */
-static void look_after_endings(struct senses *senses, double now, struct news *news)
+static void look_after_endings(struct senses *senses, double now, struct node_status *status)
 {
-    int endings = news->failed + (news->first.rank >= 0) + (news->running == 0);
+    int endings = status->failed + (status->first.rank >= 0) + (status->running == 0);
     if (endings != senses->endings)
-        hardware_look_again(&senses->hardware, now, news);
+        hardware_look_again(&senses->hardware, now, status);
     senses->endings = endings;
 }
 
-bool senses_look(struct senses *senses, const struct tasks *tasks, double now, struct news *news)
+bool senses_look(struct senses *senses, const struct endings *endings, double now,
+                 struct node_status *status)
 {
     bool due = now >= senses->next_look;
     if (due) {
         senses->next_look = now + WATCH_LOOK_SECONDS;
-        look_at_tasks(senses, tasks, now);
-        findings_clear(&news->halts);
-        news->moving = halts_describe(senses->views, senses->node, now, &news->halts);
-        hardware_look(&senses->hardware, now, news);
+        look_at_tasks(senses, endings, now);
+        findings_clear(&status->halts);
+        status->moving = halts_describe(senses->views, senses->node, now, &status->halts);
+        hardware_look(&senses->hardware, now, status);
     }
-    look_after_endings(senses, now, news);
-    bool was_looking = news->looking, periodic = !senses->hardware.samples_due;
-    bool sampled = hardware_take_sample(&senses->hardware, now, news);
-    news->looking = senses->hardware.samples_due > 0;
+    look_after_endings(senses, now, status);
+    bool periodic = !senses->hardware.samples_due;
+    bool sampled = hardware_take_sample(&senses->hardware, now, status);
     if (sampled && periodic)
-        measure_waste(senses, now, news);
-    if (ended_unmeasured(senses, now, news))
-        guess(senses, news);
-    bool may_differ = due || sampled || news->looking != was_looking || news->events.count;
-    return may_differ && has_changed(senses, news);
+        measure_waste(senses, now, status);
+    if (ended_unmeasured(senses, now, status))
+        guess(senses, status);
+    bool may_differ = due || sampled || status->events.count;
+    return may_differ && has_changed(senses, status);
+}
+
+bool senses_are_busy(const struct senses *senses)
+{
+    return senses->hardware.samples_due > 0;
+}
+
+void senses_wake(const struct senses *senses, struct hub *hub)
+{
+    if (senses_are_busy(senses))
+        hub_wake_on(hub, gpu_sampler_fd(senses->hardware.sampler));
 }
 
 void senses_close(struct senses *senses)
 {
     gpu_sampler_stop(senses->hardware.sampler);
+    senses->hardware.sampler = NULL;
 }

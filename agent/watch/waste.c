@@ -45,7 +45,7 @@ static struct finding *raise_waste(const struct waste *waste, const struct node 
         return findings_raise(
             out, FINDING_RANKS_ON_ONE_GPU,
             "all %zu %ss on %s use the same GPU, and its other %zu ha%s no process",
-            node->orders.task_count, node->noun, node->name, idle, idle > 1 ? "ve" : "s");
+            node->task_count, node->noun, node->name, idle, idle > 1 ? "ve" : "s");
     if (waste->kind == WASTE_IDLE || node->request.origin.by_ddp_run)
         return findings_raise(out, FINDING_IDLE_GPUS,
                               "%zu of the step's %zu GPU%s on %s ha%s no process, while others are "

@@ -52,10 +52,10 @@ static bool describe_step(struct task *task, long leaders, const char *report)
 
 static _Noreturn void be_head(const struct task *task, int channel)
 {
-    /* The descriptors that the plugin would give: nobody reads the reply or holds the claims. */
-    int own_leader = fcntl(channel, F_DUPFD, HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS);
+    /* The descriptors that the plugin would give: nobody reads the log or holds the claims. */
+    int own_leader = fcntl(channel, F_DUPFD, AGENT_FIRST_CLAIM_FD + AGENT_CLAIMS);
     int nothing = open("/dev/null", O_WRONLY);
-    for (int fd = HELPER_REQUEST_FD; fd < HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS; fd++)
+    for (int fd = AGENT_INBOX_FD; fd < AGENT_FIRST_CLAIM_FD + AGENT_CLAIMS; fd++)
         dup2(nothing, fd);
     struct rlimit limit;
     getrlimit(RLIMIT_NOFILE, &limit);

@@ -462,3 +462,9 @@ bool options_check_gpus(const struct options *options)
 {
     return options->check == CHECKS_AUTO || options->check == CHECKS_FULL;
 }
+
+long options_grace(const struct options *options)
+{
+    bool capped = options->max_timeout && options->max_timeout < options->grace;
+    return capped ? options->max_timeout : options->grace;
+}

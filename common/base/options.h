@@ -116,5 +116,8 @@ double options_floor(const struct options *options, const char *partition);
 /* Whether the step gets a watcher. Unless that is set, only a step that `asked` for --ddp does. */
 bool options_watch(const struct options *options, bool asked);
 
+/* --ddp-grace in seconds, within the site's max_timeout. */
+long options_grace(const struct options *options);
+
 /* Whether the GPU levels are wanted. */
 bool options_check_gpus(const struct options *options);

@@ -1,22 +1,27 @@
-/* proc.c - what /proc tells of a process and of those below it.
- *
- * Only files that the kernel fills without the process's own locks are read: `cmdline` and
- * `environ` would hang on just the process that is stuck. */
+/* proc.c - what /proc tells of a process and of those below it. */
 #include "common/base/proc.h"
 #include "common/base/strlist.h"
 #include "common/base/text.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-enum { MOST_PROCESSES = 4096, MOST_BYTES = 1 << 16 };
+enum { MOST_PROCESSES = 4096, MOST_BYTES = 1 << 16, MOST_WORD_BYTES = 8 << 20 };
 
 /* As proc(5) numbers the fields of `stat`. */
-enum { STAT_PARENT = 4, STAT_USER = 14, STAT_SYSTEM = 15, STAT_THREADS = 20, STAT_START = 22 };
+enum {
+    STAT_PARENT = 4,
+    STAT_USER = 14,
+    STAT_SYSTEM = 15,
+    STAT_THREADS = 20,
+    STAT_START = 22,
+    STAT_EXIT = 52
+};
 
 static char *read_file(pid_t pid, const char *name)
 {
@@ -52,7 +57,7 @@ struct proc proc_read(pid_t pid)
     char *stat = read_file(pid, "stat");
     char *name = stat ? strchr(stat, '(') : NULL, *end = name ? strrchr(name, ')') : NULL;
     if (end && strlen(end) > strlen(") S ")) {
-        unsigned long long fields[STAT_START + 1] = {0};
+        unsigned long long fields[STAT_EXIT + 1] = {0};
         char *next = end + strlen(") S ");
         for (size_t i = STAT_PARENT; i < COUNT_OF(fields); i++)
             fields[i] = strtoull(next, &next, 10);
@@ -63,11 +68,28 @@ struct proc proc_read(pid_t pid)
         proc.cpu_seconds =
             (double)(fields[STAT_USER] + fields[STAT_SYSTEM]) / (double)sysconf(_SC_CLK_TCK);
         proc.start = fields[STAT_START];
+        if (proc.state == PROC_GONE)
+            proc.exit_status = (int)fields[STAT_EXIT];
     }
     free(stat);
     if (proc.state == PROC_IN_KERNEL)
         proc.sleeps = proc_count_sleeps(pid);
     return proc;
+}
+
+void proc_read_words(pid_t pid, const char *file, struct strlist *words)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/%s", (int)pid, file);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    struct text bytes = {0};
+    text_read_fd(fd, MOST_WORD_BYTES, &bytes);
+    close(fd);
+    for (size_t at = 0; at < bytes.length; at += strlen(bytes.data + at) + 1)
+        strlist_add(words, bytes.data + at);
+    free(bytes.data);
 }
 
 bool proc_is_stuck(const struct proc *before, const struct proc *now)

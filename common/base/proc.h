@@ -1,5 +1,7 @@
-/* proc.h - what /proc tells of a process and of those below it. No call here waits for one. */
+/* proc.h - what /proc tells of a process and of those below it. */
 #pragma once
+
+#include "common/base/strlist.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -20,6 +22,7 @@ struct proc {
     enum proc_state state;
     double cpu_seconds;       /* of all its threads */
     unsigned long long start; /* tells it from a later process with the same ID */
+    int exit_status;          /* of a zombie, as from wait() */
     long sleeps;              /* only if PROC_IN_KERNEL: how often it has gone to sleep */
 };
 
@@ -34,6 +37,10 @@ struct proc proc_read(pid_t pid);
 
 /* How often its main thread has gone to sleep; -1 if that is unknown. */
 long proc_count_sleeps(pid_t pid);
+
+/* Appends the words of its "cmdline" or "environ". Unlike all else here, this waits for as long as
+ * the process holds the lock on its memory. */
+void proc_read_words(pid_t pid, const char *file, struct strlist *words);
 
 /* Has it been in one and the same sleep in the kernel from one reading to the other? */
 bool proc_is_stuck(const struct proc *before, const struct proc *now);

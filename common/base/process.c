@@ -135,13 +135,20 @@ pid_t process_start(const struct process_spec *spec)
     return error ? -1 : pid;
 }
 
+int process_open_fd(pid_t pid)
+{
+#ifdef SYS_pidfd_open
+    return (int)syscall(SYS_pidfd_open, pid, 0);
+#else
+    (void)pid;
+    return -1;
+#endif
+}
+
 bool process_wait(pid_t pid, double seconds, int *status)
 {
     double deadline = clock_awake() + seconds;
-    struct pollfd exited = {.fd = -1, .events = POLLIN};
-#ifdef SYS_pidfd_open
-    exited.fd = (int)syscall(SYS_pidfd_open, pid, 0);
-#endif
+    struct pollfd exited = {.fd = process_open_fd(pid), .events = POLLIN};
     pid_t reaped;
     for (int ms; (reaped = waitpid(pid, status, WNOHANG)) == 0 && (ms = clock_poll_ms(deadline));)
         poll(&exited, 1, exited.fd < 0 ? 1 : ms);
@@ -157,6 +164,13 @@ bool process_kill(pid_t pid, double seconds)
     if (!ended)
         debug_log("process %d is still there %.0f s after SIGKILL", (int)pid, seconds);
     return ended;
+}
+
+void process_ignore_signals(void)
+{
+    for (int number = 1; number < NSIG; number++)
+        if (number != SIGCHLD)
+            signal(number, SIG_IGN);
 }
 
 rlim_t process_raise_open_files(void)

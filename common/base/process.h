@@ -31,6 +31,9 @@ struct process_spec {
  * default signal handling, and is killed when the thread that started it ends. */
 pid_t process_start(const struct process_spec *spec);
 
+/* A descriptor that is readable once that process has ended; -1 if it has, or on an old kernel. */
+int process_open_fd(pid_t pid);
+
 /* Reaps the child if it ends within `seconds`. `status` may be NULL. */
 bool process_wait(pid_t pid, double seconds, int *status);
 
@@ -39,6 +42,9 @@ bool process_kill(pid_t pid, double seconds);
 
 /* Closes that descriptor and all above it. Safe after a fork(). */
 void process_close_from(int first);
+
+/* For a process that stays beside the program, for which the step's signals are meant. */
+void process_ignore_signals(void);
 
 /* Raises this process's soft limit on open files to the hard one, and returns what it was. */
 rlim_t process_raise_open_files(void);

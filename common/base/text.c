@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -84,6 +85,16 @@ char *text_make_printable(char *text)
             *at++ = '?';
     }
     return text;
+}
+
+bool text_make_secret(char secret[SECRET_SIZE])
+{
+    unsigned char random[SECRET_SIZE / 2];
+    if (getentropy(random, sizeof(random)) != 0)
+        return false;
+    for (size_t i = 0; i < sizeof(random); i++)
+        snprintf(secret + 2 * i, 3, "%02x", random[i]);
+    return true;
 }
 
 const char *text_plural(long count)

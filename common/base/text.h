@@ -28,6 +28,10 @@ bool text_to_long(const char *text, long min, long max, long *value);
  * terminal, a log and JSON. Returns `text`. */
 char *text_make_printable(char *text);
 
+/* Fills `secret` with 256 random bits, as hex digits. False if the kernel gives none. */
+enum { SECRET_SIZE = 65 };
+bool text_make_secret(char secret[SECRET_SIZE]);
+
 /* "s" unless `count` is 1. */
 const char *text_plural(long count);
 

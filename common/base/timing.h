@@ -1,8 +1,8 @@
 /* timing.h - the waits that decide who reports a failure.
  *
- * A task, its member, its leader and the head may all notice one failure, and whoever speaks first
- * ends the step. The one with the widest view should, so each waits longer than the one above it.
- * The values are milliseconds, which lets the compiler check their order. */
+ * A task, its agent and the head may all notice one failure, and whoever speaks first ends the
+ * step. The one with the widest view should, so each waits longer than the one above it. The values
+ * are milliseconds, which lets the compiler check their order. */
 #pragma once
 
 #define SECONDS(milliseconds) ((milliseconds) / 1000.0)
@@ -13,21 +13,20 @@ enum {
     HEAD_AFTER_CRASHED_PROBE_MS = 500, /* a cancellation kills probes just before the head */
     HEAD_GATHERS_LOSSES_MS = 1500,     /* losses with one cause come this close together */
     LEADER_AFTER_GONE_HEAD_MS = 1500,
-    MEMBER_AFTER_LOST_LEADER_MS = 2500,
     LEADER_AFTER_SILENT_HEAD_MS = 4000, /* the head may be about to report this very node */
-    TURN_MS = 2500,                     /* between helpers of one role that have lost the head */
-    TASK_AFTER_LOST_HELPER_MS = 8000,
+    TURN_MS = 2500,                     /* between agents that have lost the head */
+    SUPERVISOR_AFTER_ALARM_MS = 2500,
+    TASK_AFTER_LOST_AGENT_MS = 8000,
 };
 
 _Static_assert(CANCEL_MS < HEAD_GATHERS_LOSSES_MS && CANCEL_MS < LEADER_AFTER_GONE_HEAD_MS,
                "a cancelled step must blame nobody");
-_Static_assert(HEAD_GATHERS_LOSSES_MS < MEMBER_AFTER_LOST_LEADER_MS &&
-                   HEAD_GATHERS_LOSSES_MS < LEADER_AFTER_SILENT_HEAD_MS,
-               "the head speaks before members and leaders");
-_Static_assert(LEADER_AFTER_GONE_HEAD_MS < MEMBER_AFTER_LOST_LEADER_MS,
-               "when rank 0 dies, other nodes speak before its own members");
-_Static_assert(MEMBER_AFTER_LOST_LEADER_MS + 2 * TURN_MS < TASK_AFTER_LOST_HELPER_MS,
-               "helpers speak before a task");
+_Static_assert(HEAD_GATHERS_LOSSES_MS < LEADER_AFTER_SILENT_HEAD_MS,
+               "the head speaks before other agents");
+_Static_assert(LEADER_AFTER_GONE_HEAD_MS + 2 * TURN_MS < TASK_AFTER_LOST_AGENT_MS,
+               "agents speak before a task");
+_Static_assert(HEAD_GATHERS_LOSSES_MS < SUPERVISOR_AFTER_ALARM_MS,
+               "a lost task is named before the step is ended for it");
 
 /* While a node is missing from the roll call. */
 enum {
@@ -38,7 +37,7 @@ enum {
     HEAD_SEEKS_NOTES_MS = 2500,
     LEADER_GIVES_UP_MS = 4000, /* beyond the link timeout, at which the head does */
     LEADER_AFTER_GIVING_UP_MS = 500,
-    MEMBER_AFTER_GIVING_UP_MS = 1000,
+    AGENT_WITHOUT_FIRST_TASK_MS = 1000,
 };
 
 _Static_assert(LEADER_LEAVES_NOTE_MS < HEAD_SEEKS_NOTES_MS &&
@@ -46,5 +45,5 @@ _Static_assert(LEADER_LEAVES_NOTE_MS < HEAD_SEEKS_NOTES_MS &&
                "a note is sought once it is there, and only from a node that answers");
 _Static_assert(HEAD_SEEKS_NOTES_MS < LEADER_GIVES_UP_MS,
                "the head names a node that is cut off before that node names both ends");
-_Static_assert(LEADER_AFTER_GIVING_UP_MS < MEMBER_AFTER_GIVING_UP_MS,
-               "when rank 0 never comes, other nodes speak before its own members");
+_Static_assert(LEADER_AFTER_GIVING_UP_MS < AGENT_WITHOUT_FIRST_TASK_MS,
+               "when rank 0 never comes, other nodes speak before its own");

@@ -208,49 +208,28 @@ int report_write(const char *path, const struct report *report)
     return error;
 }
 
-static bool array_has(const json_t *array, const json_t *item)
-{
-    for (size_t i = 0; i < json_array_size(array); i++)
-        if (json_equal(json_array_get(array, i), item))
-            return true;
-    return false;
-}
-
-/* `earlier` may be from a watcher that saw what this one did not. */
-static void merge_outcome(json_t *outcome, const json_t *earlier)
-{
-    json_t *findings = json_object_get(outcome, "findings");
-    json_t *others = json_object_get(earlier, "findings");
-    for (size_t i = 0, kept = 0; i < json_array_size(others); i++)
-        if (!array_has(findings, json_array_get(others, i)))
-            json_array_insert(findings, kept++, json_array_get(others, i));
-    if (json_int(earlier, "status", 0) <= 0)
-        return;
-    json_object_set(outcome, "status", json_object_get(earlier, "status"));
-    json_object_del(outcome, "first_failure");
-    json_object_set(outcome, "first_failure", json_object_get(earlier, "first_failure"));
-}
-
-static int add_outcome(struct change *change)
+static int set_outcome(struct change *change)
 {
     json_t *report = is_special(change->path) ? NULL : json_load_file(change->path, 0, NULL);
     if (!json_object_get(report, "schema") || strcmp(json_text(report, "job"), change->job) != 0 ||
         strcmp(json_text(report, "step"), change->step) != 0) {
         json_decref(report);
+        return ESRCH;
+    }
+    if (!change->outcome) {
+        json_decref(report);
         return 0;
     }
-    json_t *outcome = wire_encode(&report_outcome_type, change->outcome);
-    merge_outcome(outcome, json_object_get(report, "outcome"));
-    json_object_set_new(report, "outcome", outcome);
+    json_object_set_new(report, "outcome", wire_encode(&report_outcome_type, change->outcome));
     change->text = format(report);
     int error = change->text ? replace_file(change) : ENOMEM;
     free(change->text);
     return error;
 }
 
-int report_add_outcome(const char *path, const char *job, const char *step,
+int report_set_outcome(const char *path, const char *job, const char *step,
                        const struct report_outcome *outcome)
 {
     struct change change = {path, .job = job, .step = step, .outcome = outcome};
-    return is_stderr(path) ? 0 : apply(add_outcome, change);
+    return is_stderr(path) ? ESRCH : apply(set_outcome, change);
 }

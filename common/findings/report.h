@@ -92,7 +92,7 @@ void report_time(char text[32], double ago);
 /* Replaces the file in one step. Returns 0 or an errno value; ETIMEDOUT after 15 s. */
 int report_write(const char *path, const struct report *report);
 
-/* Adds to the outcome in that step's report, and keeps a failure and findings that are there. A
- * path that holds no such report is left alone. Returns as report_write() does. */
-int report_add_outcome(const char *path, const char *job, const char *step,
+/* Sets the outcome in that step's report; with NULL it only looks for the report. Returns as
+ * report_write() does, and ESRCH if the path holds no such report. */
+int report_set_outcome(const char *path, const char *job, const char *step,
                        const struct report_outcome *outcome);

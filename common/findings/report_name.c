@@ -1,6 +1,7 @@
 /* report_name.c - the patterns in a report's name. */
 #include "common/findings/report_name.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -94,4 +95,17 @@ const char *report_name_unknown_pattern(const char *name)
         if (!is_known(letter_of(at)))
             return at;
     return NULL;
+}
+
+char *report_path(const struct request *request)
+{
+    if (!*request->options.text[OPTION_REPORT])
+        return NULL;
+    char *name = report_name(request, request->layout.node_name, request->layout.node);
+    char folder[PATH_MAX];
+    if (*name == '/' || !getcwd(folder, sizeof(folder)))
+        return name;
+    char *path = must_format("%s/%s", folder, name);
+    free(name);
+    return path;
 }

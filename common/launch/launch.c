@@ -1,16 +1,15 @@
-/* launch.c - run the helper for the process that is about to become the user's program.
+/* launch.c - get the verdict for the process that is about to become the user's program.
  *
- * This is the last line of defence against a hang: the helper must keep sending heartbeats, and is
- * killed when it stops. Once a task has joined, the other helpers report its loss and end the
- * step, so that there is one message. The task lingers for that, because its exit would have srun
- * kill them first, and speaks itself only if they do not. */
+ * This is the last line of defence against a hang: the agent must keep sending heartbeats, and is
+ * killed when it stops. Once the node has joined, the other agents report its loss and end the
+ * step, so that there is one message. The task lingers for that, because its exit could have the
+ * step ended first, and speaks itself only if they do not. */
 #include "common/base/affinity.h"
 #include "common/base/clock.h"
 #include "common/base/debug.h"
 #include "common/base/status.h"
 #include "common/base/timing.h"
 #include "common/launch/delegate.h"
-#include "common/launch/helper.h"
 #include "common/launch/launch.h"
 
 #include <errno.h>
@@ -24,7 +23,7 @@
 #include <unistd.h>
 
 #define REAP_SECONDS 5
-#define BEAT_BYTES_PER_SECOND 1000 /* far above what a true helper sends */
+#define BEAT_BYTES_PER_SECOND 1000 /* far above what a true agent sends */
 #define LEAST_PATIENCE 2
 
 enum outcome { OUTCOME_REPLIED, OUTCOME_ENDED, OUTCOME_SILENT, OUTCOME_GARBLED, OUTCOME_CANCELLED };
@@ -44,40 +43,25 @@ static void note_sigterm(int number)
     terminated = 1;
 }
 
-void launch_make_claims(int claims[HELPER_CLAIMS])
-{
-    for (int i = 0; i < HELPER_CLAIMS; i++)
-        claims[i] = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-}
-
-/* What the task holds for its helper, which sends a descriptor for each. */
-struct holdings {
-    int lifeline;   /* the first; the helper dies when it is closed */
-    pid_t *keepers; /* of probes; see common/launch/delegate.h */
-    size_t keeper_count;
+/* The children that run this task's probes; see delegate.h. */
+struct probes {
+    pid_t *keepers;
+    size_t count;
 };
 
-static void hold(const struct launch *launch, struct holdings *held, struct descriptors *received)
+static void start_probe(const struct launch *launch, struct probes *probes, int control)
 {
-    if (received->count == 1 && held->lifeline < 0) {
-        held->lifeline = received->fds[--received->count];
-    } else if (received->count == 1) {
-        held->keepers = must_grow(held->keepers, held->keeper_count, sizeof(pid_t));
-        held->keepers[held->keeper_count++] =
-            delegate_serve(received->fds[0], launch->limits, launch->limit_count);
-    }
-    descriptors_close(received);
+    probes->keepers = must_grow(probes->keepers, probes->count, sizeof(pid_t));
+    probes->keepers[probes->count++] = delegate_serve(control, launch->limits, launch->limit_count);
 }
 
 /* The program must not find children that it did not start. */
-static void let_go(struct holdings *held)
+static void end_probes(struct probes *probes)
 {
-    for (size_t i = 0; i < held->keeper_count; i++)
-        if (held->keepers[i] > 0)
-            process_kill(held->keepers[i], REAP_SECONDS);
-    free(held->keepers);
-    if (held->lifeline >= 0)
-        close(held->lifeline);
+    for (size_t i = 0; i < probes->count; i++)
+        if (probes->keepers[i] > 0)
+            process_kill(probes->keepers[i], REAP_SECONDS);
+    free(probes->keepers);
 }
 
 /* If this fails, the reply or its lack tells why. */
@@ -88,6 +72,7 @@ static void send_request(const struct launch *launch, double deadline)
     char *cpus = affinity_get_cpus();
     request.grant.cpus = cpus;
     request_encode(&request, &bytes);
+    text_append(&bytes, "", 1); /* an empty record ends it */
     for (size_t sent = 0; sent < bytes.length && !terminated && clock_awake() < deadline;) {
         ssize_t length = send(launch->link.fd, bytes.data + sent, bytes.length - sent,
                               MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -98,39 +83,39 @@ static void send_request(const struct launch *launch, double deadline)
         else
             break;
     }
-    shutdown(launch->link.fd, SHUT_WR);
     free(bytes.data);
     free(cpus);
 }
 
-static enum outcome watch(const struct launch *launch, struct holdings *held, struct reply *reply)
+static enum outcome await_reply(const struct launch *launch, struct probes *probes,
+                                struct reply *reply)
 {
     struct timeouts timeouts = options_timeouts(&launch->request->options);
-    /* Shorter than the helpers' own, so that they see a stopped one end and need not guess. */
+    /* Shorter than the agents' own, so that they see a stopped one end and need not guess. */
     double patience = timeouts.link > LEAST_PATIENCE ? timeouts.link : LEAST_PATIENCE;
     double started = clock_now(), heard = clock_awake();
-    size_t logged = 0, received = 0;
+    size_t received = 0;
     send_request(launch, heard + timeouts.arrival);
-    debug_log("waiting for the helper's verdict");
+    debug_log("waiting for the agent's verdict");
     while (!reply->complete) {
         /* Starting from a cold file system counts as arriving. */
         double deadline = heard + (reply->beating ? patience : timeouts.arrival);
         struct pollfd input = {.fd = launch->link.fd, .events = POLLIN};
-        /* A failing helper has its last words to say. Slurm may not find a forked one to end it. */
-        bool hurried = terminated && !(reply->failing && launch->link.pid);
+        /* A failing agent has its last words to say, and one task keeps the step alive for them. */
+        bool hurried = terminated && !(reply->failing && launch->link.parent_fd >= 0);
         if (poll(&input, 1, hurried ? 0 : clock_poll_ms(deadline)) > 0) {
             char bytes[4096];
             struct descriptors passed;
             ssize_t got = descriptors_receive(input.fd, bytes, sizeof(bytes), &passed);
-            hold(launch, held, &passed);
+            if (passed.count == 1)
+                start_probe(launch, probes, passed.fds[0]);
+            descriptors_close(&passed);
             if (got <= 0)
                 return OUTCOME_ENDED;
             received += (size_t)got;
             if (!reply_feed(reply, bytes, (size_t)got) ||
                 received > 2 * REPLY_MAX_BYTES + (clock_now() - started) * BEAT_BYTES_PER_SECOND)
                 return OUTCOME_GARBLED;
-            for (; launch->log && logged < reply->logs.count; logged++)
-                launch->log(reply->logs.items[logged]);
             heard = clock_awake();
         } else if (hurried) {
             return reply->failing ? OUTCOME_ENDED : OUTCOME_CANCELLED;
@@ -156,129 +141,88 @@ static void linger(double seconds)
         poll(NULL, 0, ms);
 }
 
-static int installation_error(const struct launch *launch, const char *problem)
+static void tell(const struct launch *launch, bool runs, char *problem, const char *cure)
+{
+    text_make_printable(problem);
+    if (launch->request->layout.local_id == 0)
+        dprintf(STDERR_FILENO, "ddp: %s: %s\nddp:   %s\n", runs ? "warning" : "error", problem,
+                cure);
+    if (launch->link.parent_fd >= 0)
+        link_log(launch->link.parent_fd, problem);
+    else if (launch->log && launch->link.error && launch->request->layout.local_id == 0)
+        launch->log(problem);
+    free(problem);
+}
+
+static int installation_error(const struct launch *launch, const char *problem, const char *detail)
 {
     const struct request *request = launch->request;
-    if (request->layout.local_id == 0) {
-        char *where = text_make_printable(
-            must_format("%s on %s %s", launch->helper, request->layout.node_name, problem));
-        dprintf(STDERR_FILENO,
-                "ddp: %s: the helper %s\n"
-                "ddp:   ask your administrator to run ddp-doctor on that node\n",
-                request->origin.by_default ? "warning" : "error", where);
-        if (launch->log)
-            launch->log(where);
-        free(where);
-    }
+    tell(launch, request->origin.by_default,
+         must_format("the agent %s on %s %s%s", launch->agent, request->layout.node_name, problem,
+                     detail),
+         "ask your administrator to run ddp-doctor on that node");
     return request->origin.by_default ? 0 : STATUS_REFUSED;
 }
 
-static int helper_lost(const struct launch *launch, const struct reply *reply, const char *how)
+static int agent_lost(const struct launch *launch, const struct reply *reply, const char *how)
 {
     const struct request *request = launch->request;
     bool runs = reply->planned && request->options.on_fail == ON_FAIL_WARN;
-    /* Under ddp-run each machine has a terminal of its own, on which its leader speaks. */
-    bool noticed = reply->joined && request->layout.world_size > 1 &&
-                   !(request->origin.by_ddp_run && request->layout.local_id == 0);
+    /* Under ddp-run each machine has a terminal of its own. */
+    bool noticed = reply->joined && request->layout.node_count > 1 && !request->origin.by_ddp_run;
     if (noticed && !runs)
-        linger(SECONDS(TASK_AFTER_LOST_HELPER_MS));
-    if (!noticed || (!runs && !terminated)) {
-        char *text =
-            text_make_printable(must_format("the helper of rank %ld on %s %s", request->layout.rank,
-                                            request->layout.node_name, how));
-        dprintf(STDERR_FILENO, "ddp: %s: %s\nddp:   run again; if it recurs, %s\n",
-                runs ? "warning" : "error", text,
-                *request->slurm.job
-                    ? "leave that node out and send this message to your administrator"
-                    : "look in dmesg for what ends it");
-        if (launch->log)
-            launch->log(text);
-        free(text);
-    }
+        linger(SECONDS(TASK_AFTER_LOST_AGENT_MS));
+    if (!noticed || (!runs && !terminated))
+        tell(launch, runs, must_format("the agent on %s %s", request->layout.node_name, how),
+             *request->slurm.job ? "run again; if it recurs, leave that node out and send this "
+                                   "message to your administrator"
+                                 : "run again; if it recurs, look in dmesg for what ends it");
     return runs ? 0 : STATUS_FAULT;
 }
 
-static bool is_cancel_signal(int number)
+/* The status for an agent that did not finish its reply. */
+static int judge(const struct launch *launch, struct reply *reply, enum outcome outcome)
 {
-    return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT;
-}
-
-/* The status for a helper that did not finish its reply. */
-static int judge(const struct launch *launch, const struct reply *reply, enum outcome outcome,
-                 int status)
-{
-    if (outcome == OUTCOME_SILENT)
-        return helper_lost(launch, reply, "stopped answering");
-    if (outcome == OUTCOME_ENDED && (WIFSIGNALED(status) || !launch->link.pid)) {
-        int number = WTERMSIG(status); /* 0 if the helper was another's child */
-        if (reply->failing && (terminated || is_cancel_signal(number)))
-            return STATUS_FAULT;
-        if (is_cancel_signal(number))
-            end_by_signal(number);
+    debug_log("the agent %s", outcome_words[outcome]);
+    if (outcome == OUTCOME_SILENT) {
+        link_kill_agent(&launch->link);
+        return agent_lost(launch, reply, "stopped answering");
+    }
+    if (outcome == OUTCOME_GARBLED) {
+        link_kill_agent(&launch->link);
+        reply->planned = false; /* the program may run all the same, but not on its word */
+    }
+    /* A cancel reaches the agent a moment before this process. */
+    if (outcome == OUTCOME_ENDED)
         linger(SECONDS(CANCEL_MS));
-        if (terminated)
-            end_by_signal(SIGTERM);
-        char how[64] = "ended without a verdict";
-        if (number)
-            snprintf(how, sizeof(how), "was ended by signal %d (%s)", number, strsignal(number));
-        return helper_lost(launch, reply, how);
-    }
-    if (outcome == OUTCOME_GARBLED || !reply->version)
-        return installation_error(launch, "does not answer as version " PACKAGE_VERSION " would");
-    return helper_lost(launch, reply, "ended without a verdict");
-}
-
-static int supervise(const struct launch *launch, struct reply *reply)
-{
-    struct holdings held = {.lifeline = -1};
-    enum outcome outcome = watch(launch, &held, reply);
-    pid_t pid = launch->link.pid;
-    int status = 0;
-    bool leaving = outcome == OUTCOME_REPLIED || outcome == OUTCOME_ENDED;
-    if (pid > 0 && (!leaving || !process_wait(pid, REAP_SECONDS, &status)))
-        process_kill(pid, REAP_SECONDS);
-    let_go(&held);
-    if (outcome == OUTCOME_REPLIED)
-        debug_log("the verdict is status %ld", reply->status);
-    else
-        debug_log("the helper %s", outcome_words[outcome]);
-    if (outcome == OUTCOME_CANCELLED)
+    if (terminated && reply->failing)
+        return STATUS_FAULT;
+    if (terminated)
         end_by_signal(SIGTERM);
-    bool foreign = reply->version && strcmp(reply->version, PACKAGE_VERSION) != 0;
-    /* The program may run all the same, but not on the word of such a helper. */
-    if (foreign || outcome == OUTCOME_GARBLED)
-        reply->planned = false;
-    if (foreign) {
-        char problem[128];
-        snprintf(problem, sizeof(problem), "is version %s, not " PACKAGE_VERSION, reply->version);
-        return installation_error(launch, problem);
-    }
-    return outcome == OUTCOME_REPLIED ? (int)reply->status : judge(launch, reply, outcome, status);
+    if (outcome == OUTCOME_GARBLED || !reply->beating)
+        return installation_error(launch, "does not answer as version " PACKAGE_VERSION, " would");
+    return agent_lost(launch, reply, "ended without a verdict");
 }
 
-int launch_preflight(const struct launch *launch, struct reply *reply)
+static int await_verdict(const struct launch *launch, struct reply *reply)
 {
-    struct launch started = *launch;
-    helper_start(&started);
-    return launch_finish(&started, reply);
+    if (launch->link.error)
+        return installation_error(launch, "cannot start: ", strerror(launch->link.error));
+    struct probes probes = {0};
+    enum outcome outcome = await_reply(launch, &probes, reply);
+    end_probes(&probes);
+    if (outcome != OUTCOME_REPLIED)
+        return judge(launch, reply, outcome);
+    debug_log("the verdict is status %ld", reply->status);
+    return (int)reply->status;
 }
 
 int launch_finish(const struct launch *launch, struct reply *reply)
 {
     struct sigaction catching = {.sa_handler = note_sigterm}, before;
     sigaction(SIGTERM, &catching, &before);
-
-    int status;
-    if (launch->link.error) {
-        char problem[128];
-        snprintf(problem, sizeof(problem), "cannot start: %s", strerror(launch->link.error));
-        status = installation_error(launch, problem);
-    } else {
-        status = supervise(launch, reply);
-    }
-    /* A container runtime has a copy. */
-    shutdown(launch->link.fd, SHUT_RDWR);
-    close(launch->link.fd);
+    int status = await_verdict(launch, reply);
+    link_close(&launch->link);
     /* SIGTERM stays caught, so that the caller's exit status is what srun sees. */
     if (status != 0)
         return status;

@@ -13,7 +13,6 @@
 
 /* For a step's tasks. */
 #define RESTART_COUNT_VARIABLE "DDP_RESTART_COUNT"
-#define SRUN_PORT_VARIABLE "DDP_SRUN_PORT"       /* where srun takes notes */
 #define EARLIER_STEP_VARIABLE "DDP_EARLIER_STEP" /* the step that this one starts again */
 
 /* The rest reaches no task. */
@@ -24,7 +23,8 @@
 #define RELAUNCH_STATUS RELAUNCH_PREFIX "STATUS" /* absent if it has yet to start the step */
 #define RELAUNCH_STEP RELAUNCH_PREFIX "STEP"
 #define RELAUNCH_SECONDS RELAUNCH_PREFIX "SECONDS"
-#define RELAUNCH_INBOX RELAUNCH_PREFIX "INBOX" /* its listener; absent if Slurm made no step */
+#define RELAUNCH_EVIDENCE \
+    RELAUNCH_PREFIX "EVIDENCE" /* a descriptor; absent if Slurm made no step */
 
 /* To srun, which hands them back. */
 #define RELAUNCH_NODES RELAUNCH_PREFIX "NODES"   /* that the step may use; "" if the user says */
@@ -33,6 +33,5 @@
 #define RELAUNCH_LAST RELAUNCH_PREFIX "LAST" /* no spare can help, so --ddp-on-fail applies */
 #define RELAUNCH_TURN RELAUNCH_PREFIX "TURN" /* a descriptor to unlock once the step exists */
 
-/* To srun for a step that only checks, and sends its note to the relauncher. */
-#define RELAUNCH_PORT RELAUNCH_PREFIX "PORT"
-#define RELAUNCH_KEY RELAUNCH_PREFIX "KEY"
+/* To srun for a step that only checks: a descriptor, to which its supervisor writes the verdict. */
+#define RELAUNCH_CHECK RELAUNCH_PREFIX "CHECK"

@@ -1,4 +1,4 @@
-/* reply.c - parse the helper's reply, within bounds. */
+/* reply.c - parse the agent's reply, within bounds. */
 #include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/launch/reply.h"
@@ -17,25 +17,17 @@ static bool starts_with_name(const char *text, char end)
 
 static bool parse_flag(struct reply *reply, const char *record)
 {
-    bool *flag = strcmp(record, "joined") == 0    ? &reply->joined
-                 : strcmp(record, "planned") == 0 ? &reply->planned
-                 : strcmp(record, "failing") == 0 ? &reply->failing
-                                                  : NULL;
-    if (flag) {
-        reply->failing = false;
-        *flag = true;
-    }
-    return flag != NULL;
+    reply->failing = strcmp(record, "failing") == 0;
+    if (strcmp(record, "joined") == 0)
+        return reply->joined = true;
+    if (strcmp(record, "planned") == 0)
+        return reply->planned = true;
+    return reply->failing;
 }
 
 static bool parse_record(struct reply *reply, const char *record)
 {
     const char *rest;
-    if (!reply->version) {
-        if ((rest = text_after(record, "version ")))
-            reply->version = text_make_printable(must_format("%.32s", rest));
-        return rest != NULL;
-    }
     if (strcmp(record, "beat") == 0)
         return reply->beating = true;
     reply->total += strlen(record) + 1;
@@ -46,11 +38,6 @@ static bool parse_record(struct reply *reply, const char *record)
         strlist_add(&reply->set, rest);
     } else if ((rest = text_after(record, "unset ")) && starts_with_name(rest, '\0')) {
         strlist_add(&reply->unset, rest);
-    } else if ((rest = text_after(record, "log "))) {
-        if (reply->logs.count < REPLY_MAX_LOGS) {
-            strlist_addf(&reply->logs, "%.1000s", rest);
-            text_make_printable(reply->logs.items[reply->logs.count - 1]);
-        }
     } else if ((rest = text_after(record, "cpus ")) && !reply->cpus) {
         reply->cpus = must_strdup(rest);
     } else if ((rest = text_after(record, "memory "))) {
@@ -84,10 +71,8 @@ bool reply_feed(struct reply *reply, const char *bytes, size_t length)
 
 void reply_clear(struct reply *reply)
 {
-    free(reply->version);
     free(reply->cpus);
     strlist_clear(&reply->set);
     strlist_clear(&reply->unset);
-    strlist_clear(&reply->logs);
     memset(reply, 0, sizeof(*reply));
 }

@@ -1,15 +1,13 @@
-/* reply.h - what the helper answers: records of text, each ended by a NUL.
+/* reply.h - what the agent answers a task: records of text, each ended by a NUL.
  *
- *     version V      always the first
- *     beat           still alive
- *     joined         other helpers know of this task, and will speak if it goes missing
+ *     beat           still alive; with a descriptor, a probe to start (see delegate.h)
+ *     joined         other nodes know of this task, and will speak if it goes missing
  *     set NAME=VALUE, unset NAME, cpus LIST, memory NODE
  *     planned        those are complete
- *     log TEXT       for the node's log
  *     failing        the step is likely to fail, until the next "joined" or "planned"
  *     exit STATUS    the last; 0 lets the program start
  *
- * The helper runs as the user, so all of this is the user's word. */
+ * The agent runs as the user, so all of this is the user's word. */
 #pragma once
 
 #include "common/base/strlist.h"
@@ -17,15 +15,12 @@
 enum {
     REPLY_MAX_RECORD = 8192,
     REPLY_MAX_BYTES = 256 << 10, /* not counting beats */
-    REPLY_MAX_LOGS = 32,
 };
 
 /* Starts zeroed. */
 struct reply {
-    char *version;
     struct strlist set; /* NAME=VALUE */
     struct strlist unset;
-    struct strlist logs;
     char *cpus;
     bool has_memory_node;
     long memory_node;

@@ -1,10 +1,12 @@
 /* request.c - the request as bytes: NAME=VALUE records, each ended by a NUL. */
+#include "common/base/descriptors.h"
 #include "common/base/process.h"
 #include "common/launch/request.h"
 
 #include <elf.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #define MAX_SCRIPT_BYTES (4 << 20)
 #define MAX_NUMBER (1 << 22) /* the kernel's limit for a process ID */
@@ -34,6 +36,9 @@ static const struct field {
     FIELD(rendezvous, head_host, TEXT),
     FIELD(rendezvous, head_port, NUMBER),
     FIELD(rendezvous, use_pmix, FLAG),
+    FIELD(rendezvous, supervisor_host, TEXT),
+    FIELD(rendezvous, supervisor_port, NUMBER),
+    FIELD(rendezvous, alarm_token, TEXT),
     FIELD(grant, node_cpus, NUMBER),
     FIELD(grant, cpus, TEXT),
     FIELD(origin, container, TEXT),
@@ -46,13 +51,22 @@ static const struct field {
     FIELD(origin, by_default, FLAG),
     FIELD(origin, by_ddp_run, FLAG),
     FIELD(origin, quiet, FLAG),
+    FIELD(origin, watched, FLAG),
     FIELD(origin, by_doctor, FLAG),
+    FIELD(origin, only_checks, FLAG),
     FIELD(origin, inside_job, FLAG),
     FIELD(origin, attached, FLAG),
     FIELD(slurm, job, TEXT),
     FIELD(slurm, step, TEXT),
     FIELD(slurm, memo_path, TEXT),
     FIELD(slurm, kill_on_bad_exit, FLAG),
+    FIELD(slurm, supervisor_ends, FLAG),
+    FIELD(slurm, kill_wait, NUMBER),
+    FIELD(starter, version, TEXT),
+    FIELD(starter, program, TEXT),
+    FIELD(starter, agent, TEXT),
+    FIELD(starter, host_root, TEXT),
+    FIELD(starter, parent_pid, NUMBER),
     {"argv", FIELD_LIST, offsetof(struct request, argv)},
     {"env", FIELD_LIST, offsetof(struct request, env)},
 #undef FIELD
@@ -60,8 +74,9 @@ static const struct field {
 
 static void put(struct text *out, const char *name, const char *value)
 {
-    text_printf(out, "%s=%s", name, value ? value : "");
-    text_append(out, "", 1);
+    text_append(out, name, strlen(name));
+    text_append(out, "=", 1);
+    text_append(out, value ? value : "", value ? strlen(value) + 1 : 1);
 }
 
 static void encode_field(const struct field *field, const void *member, struct text *out)
@@ -114,6 +129,10 @@ static bool decode_record(struct request *request, const char *record)
     const char *value = text_after(record, "option=");
     if (value)
         return options_set_site(&request->options, value, error);
+    if ((value = text_after(record, "env="))) { /* most are */
+        strlist_add(&request->env, value);
+        return true;
+    }
     for (size_t i = 0; i < COUNT_OF(fields); i++)
         if ((value = text_after(record, fields[i].name)) && *value == '=')
             return decode_field(&fields[i], (char *)request + fields[i].offset, value + 1);
@@ -130,15 +149,35 @@ bool request_decode(struct request *request, const char *bytes, size_t length)
     if (length == 0 || length > REQUEST_MAX_BYTES || bytes[length - 1] != '\0')
         return false;
     request->storage = memcpy(must_calloc(length, 1), bytes, length);
+    bool valid = true;
     for (size_t at = 0; at < length; at += strlen(request->storage + at) + 1)
-        if (!decode_record(request, request->storage + at))
-            return false;
-    return *request->rendezvous.secret && request->layout.rank < request->layout.world_size &&
+        valid &= decode_record(request, request->storage + at);
+    return valid && *request->rendezvous.secret &&
+           request->layout.rank < request->layout.world_size &&
            request->layout.world_size <= REQUEST_MAX_RANKS &&
            request->layout.node < request->layout.node_count &&
            request->layout.node_count <= REQUEST_MAX_NODES &&
            request->layout.local_id < REQUEST_MAX_LOCAL_TASKS &&
            request->rendezvous.head_port <= 65535;
+}
+
+int request_to_file(const struct request *request)
+{
+    struct text bytes = {0};
+    request_encode(request, &bytes);
+    int fd = descriptors_make_file("ddp-request", bytes.data, bytes.length);
+    free(bytes.data);
+    return fd;
+}
+
+bool request_from_file(struct request *request, int fd)
+{
+    struct text bytes = {0};
+    if (lseek(fd, 0, SEEK_SET) == 0)
+        text_read_fd(fd, REQUEST_MAX_BYTES + 1, &bytes);
+    bool valid = request_decode(request, bytes.data, bytes.length);
+    free(bytes.data);
+    return valid;
 }
 
 void request_clear(struct request *request)

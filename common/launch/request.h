@@ -1,4 +1,4 @@
-/* request.h - all that the helper is told about its task. */
+/* request.h - all that an agent is told about a task, and a supervisor about its step. */
 #pragma once
 
 #include "common/base/options.h"
@@ -13,22 +13,15 @@ enum {
     REQUEST_MAX_RANKS = 1 << 20,
 };
 
-/* The helper's descriptors beyond stderr. The claims are unbound Unix sockets whose other copies
- * live as long as the step; the helper binds them to reserve the step's ports. */
-enum { HELPER_REQUEST_FD = 3, HELPER_REPLY_FD, HELPER_FIRST_CLAIM_FD, HELPER_CLAIMS = 3 };
-
-/* More sockets whose other copies live as long as the step. One that the step lacks is /dev/null.
- */
-enum shared_socket {
-    SHARED_PMIX_HOLDER, /* see pmix_glue/holder.h */
-    SHARED_WATCH,       /* tells the watcher of each task's exit */
-    SHARED_COUNT
+/* The agent's descriptors beyond stderr; see link.h. */
+enum {
+    AGENT_INBOX_FD = 3,
+    AGENT_LOG_FD,
+    AGENT_FIRST_CLAIM_FD,
+    AGENT_CLAIMS = 3,
+    AGENT_PMIX_HOLDER_FD = AGENT_FIRST_CLAIM_FD + AGENT_CLAIMS,
+    AGENT_FDS
 };
-enum { HELPER_FIRST_SHARED_FD = HELPER_FIRST_CLAIM_FD + HELPER_CLAIMS };
-enum { HELPER_PMIX_HOLDER_FD = HELPER_FIRST_SHARED_FD + SHARED_PMIX_HOLDER };
-
-/* The helper's second argument, if it is to serve the node's other tasks too; see helper.h. */
-#define HELPER_DOOR "door"
 
 /* Where a job's steps note a passed check on each node, by user and job. */
 #define MEMO_PATH_FORMAT "/dev/shm/spank-ddp.%u.%u"
@@ -56,6 +49,9 @@ struct request_rendezvous {
     const char *head_host; /* where rank 0 is; "" if that can be any node of the list */
     long head_port;        /* rank 0's control port; 0 to derive it from the key */
     bool use_pmix;
+    const char *supervisor_host;
+    long supervisor_port;    /* 0 if srun has started none */
+    const char *alarm_token; /* see supervisor.h */
 };
 
 /* What the step holds on this node. */
@@ -74,17 +70,30 @@ struct request_origin {
     bool by_default;     /* only the site's default=on */
     bool by_ddp_run;     /* its flags differ from srun's, and each node has a terminal of its own */
     bool by_doctor;
-    bool inside_job; /* srun did not make the allocation itself */
-    bool attached;   /* nor did it run in the job's script or shell, as with --jobid */
+    bool only_checks; /* the relauncher has started the step, to check the nodes */
+    bool inside_job;  /* srun did not make the allocation itself */
+    bool attached;    /* nor did it run in the job's script or shell, as with --jobid */
     /* "" on the host. Else CONTAINER_APPTAINER, or words that tell one container from another. */
     const char *container;
-    bool quiet; /* no line for a healthy step */
+    bool quiet;   /* no line for a healthy step */
+    bool watched; /* the agents stay while the program runs */
 };
 
 struct request_slurm {
     const char *job, *step; /* for the report, scontrol and scancel; "" outside Slurm */
     const char *memo_path;  /* where the job's steps note a passed check; "" for no reuse */
     bool kill_on_bad_exit;
+    bool supervisor_ends; /* a failure ends the step through the supervisor, after the grace */
+    long kill_wait;       /* the site's seconds from SIGTERM to SIGKILL */
+};
+
+/* From the plugin to the starter. */
+struct request_starter {
+    const char *version;   /* the plugin's */
+    const char *program;   /* the word that the starter took the place of; "" if it was put first */
+    const char *agent;     /* its path */
+    const char *host_root; /* the device and inode of the host's root folder */
+    long parent_pid;       /* see link.h; 0 if this task did not start the agent */
 };
 
 /* A NULL string is sent as "", and none is NULL after request_decode(). */
@@ -95,14 +104,21 @@ struct request {
     struct request_grant grant;
     struct request_origin origin;
     struct request_slurm slurm;
+    struct request_starter starter;
     struct strlist argv, env;
     char *storage; /* behind the strings of a decoded request */
 };
 
+/* NAME=VALUE records, each ended by a NUL. */
 void request_encode(const struct request *request, struct text *out);
 
-/* False if the bytes are not a whole, consistent request. Clear it in either case. */
+/* False if the bytes are not a whole, consistent request. It then has the records that are known,
+ * and must be cleared too. */
 bool request_decode(struct request *request, const char *bytes, size_t length);
+
+/* The same, through a file in memory. The first returns -1 on failure. */
+int request_to_file(const struct request *request);
+bool request_from_file(struct request *request, int fd);
 
 void request_clear(struct request *request);
 

@@ -74,13 +74,13 @@ int ports_listen_for_data(struct port_range range, const struct key *key, int *p
     return listen_in(part, key, "data port", size_of(part), port);
 }
 
-/* A watcher keeps its port while its step runs, so it leaves every other one to the checks. */
-int ports_listen_for_watcher(struct port_range range, const struct key *key, int *port)
+/* A supervisor keeps its port while its step runs, so it leaves every other one to the checks. */
+int ports_listen_for_supervisor(struct port_range range, const struct key *key, int *port)
 {
     struct port_range part = helpers_part(range);
     int fd = -1;
     for (int n = 0; n < size_of(part) && fd < 0; n++)
-        if ((*port = nth_port(part, key, "watcher port", n)) % 2)
+        if ((*port = nth_port(part, key, "supervisor port", n)) % 2)
             fd = net_listen(*port, true);
     return fd;
 }

@@ -22,7 +22,7 @@ int ports_first_for_program(struct port_range range, const struct key *key);
 /* These return a listener and set `port`, or return -1. */
 int ports_listen_for_control(struct port_range range, const struct key *key, int *port);
 int ports_listen_for_data(struct port_range range, const struct key *key, int *port);
-int ports_listen_for_watcher(struct port_range range, const struct key *key, int *port);
+int ports_listen_for_supervisor(struct port_range range, const struct key *key, int *port);
 int ports_listen_for_program(struct port_range range, const struct key *key, int claim, int *port);
 
 /* Listens on `port` if bind() can, with SO_REUSEADDR or without, and no other live step has claimed

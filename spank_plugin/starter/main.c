@@ -1,45 +1,31 @@
 /* main.c - ddp-starter, which Slurm runs in place of the program.
  *
  * It comes after every plugin and task prolog, so it has the program's environment, limits and file
- * system. It tells the helper of those, starts the probes, applies the reply, and execs the
+ * system. It tells the agent of those, starts the probes, applies the reply, and execs the
  * program. It is static, because a container may have none of our libraries. */
 #include "common/base/debug.h"
 #include "common/base/status.h"
+#include "common/base/strlist.h"
+#include "common/base/text.h"
 #include "common/launch/apptainer.h"
-#include "common/launch/starter_state.h"
+#include "common/launch/launch.h"
+#include "common/launch/request.h"
+#include "common/launch/starter.h"
 #include "spank_plugin/starter/exec.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 /* Apptainer runs the starter a second time, with this word before the program. */
 #define IN_IMAGE "--ddp-in-image"
 
-static struct starter_state state;
 static struct request request;
 static long first_fd;
-
-static void log_finding(const char *text)
-{
-    state_log((int)first_fd + STARTER_LOG, text);
-}
-
-static enum state_verdict read_state(const char *own_path)
-{
-    struct text bytes = {0};
-    if (!own_path || !text_to_long(text_after(own_path, STARTER_PATH), 3, 1 << 20, &first_fd))
-        return STATE_BROKEN;
-    int fd = (int)first_fd + STARTER_STATE;
-    if (lseek(fd, 0, SEEK_SET) == 0)
-        text_read_fd(fd, sizeof(state) + REQUEST_MAX_BYTES, &bytes);
-    enum state_verdict verdict = state_decode(&state, &request, bytes.data, bytes.length);
-    free(bytes.data);
-    return verdict;
-}
 
 /* Returns, unless the program is `apptainer exec`. */
 static void follow_into_image(char **program, const char *own_path)
@@ -58,25 +44,28 @@ static void follow_into_image(char **program, const char *own_path)
 }
 
 /* A new string that differs between containers, or NULL on the host. A root that is mounted anew
- * may get the numbers of another, so for Apptainer the helper adds its words and its image file. */
+ * may get the numbers of another, so for Apptainer the agent adds its words and its image file. */
 static char *describe_container(bool in_image)
 {
     struct stat root;
     if (in_image)
         return must_strdup(CONTAINER_APPTAINER);
-    if (stat("/", &root) != 0 ||
-        (root.st_dev == state.host_device && root.st_ino == state.host_inode))
+    if (stat("/", &root) != 0)
         return NULL;
-    return must_format("%lu %lu %ld.%ld", (unsigned long)root.st_dev, (unsigned long)root.st_ino,
-                       (long)root.st_ctim.tv_sec, root.st_ctim.tv_nsec);
+    char *name =
+        must_format(STARTER_ROOT_FORMAT, (unsigned long)root.st_dev, (unsigned long)root.st_ino);
+    if (strcmp(name, request.starter.host_root) == 0)
+        return NULL;
+    return must_format("%s %ld.%ld", name, (long)root.st_ctim.tv_sec, root.st_ctim.tv_nsec);
 }
 
 /* enroot's hooks guess a master and ranks of their own, and --cleanenv drops the task's GPUs. Those
  * of a user who has not asked for us may rely on the guess. */
 static void guard_variables(bool in_image)
 {
-    for (size_t i = 0; i < STARTER_GUARDED; i++) {
-        const char *name = starter_guarded[i], *before = env_get(request.env.items, name);
+    static const char *const guarded[] = {STARTER_GUARDED};
+    for (size_t i = 0; i < COUNT_OF(guarded); i++) {
+        const char *name = guarded[i], *before = env_get(request.env.items, name);
         bool gpus = strcmp(name, "CUDA_VISIBLE_DEVICES") == 0;
         if (gpus ? getenv(name) != NULL : in_image || request.origin.by_default)
             continue;
@@ -104,13 +93,12 @@ static void check(bool in_image)
     while (environ[request.env.count])
         request.env.count++;
 
-    struct launch launch = {.helper = state.helper, .request = &request, .link = state.link};
-    launch.link.fd = (int)first_fd + STARTER_HELPER;
-    launch.log = state.logger ? log_finding : NULL;
-    launch.link.pid = own_child(state.link.pid);
-    int status = launch_finish(&launch, &reply);
-    if (state.logger)
-        state_end_log((int)first_fd + STARTER_LOG, own_child(state.logger));
+    pid_t parent = (pid_t)request.starter.parent_pid;
+    struct agent_link link = {(int)first_fd + STARTER_LINK,
+                              parent ? (int)first_fd + STARTER_PARENT : -1,
+                              .parent_pid = own_child(parent)};
+    int status =
+        launch_finish(&(struct launch){request.starter.agent, &request, .link = link}, &reply);
     if (status != 0)
         _exit(status);
     for (size_t i = 0; i < reply.unset.count; i++)
@@ -122,23 +110,32 @@ static void check(bool in_image)
 int main(int argc, char **argv)
 {
     const char *own_path = argv[0];
-    enum state_verdict verdict = read_state(own_path);
-    bool in_image = argc > 2 && strcmp(argv[1], IN_IMAGE) == 0;
-    char **program = argv + (in_image ? 2 : *state.program ? 0 : 1);
-    if (verdict == STATE_BROKEN || !*program) {
+    bool has_fds =
+        own_path && text_to_long(text_after(own_path, STARTER_PATH), 3, 1 << 20, &first_fd);
+    if (has_fds) /* the agent judges the rest of it */
+        request_from_file(&request, (int)first_fd + STARTER_REQUEST);
+    if (!request.starter.version || !*request.starter.version) {
         dprintf(STDERR_FILENO, "ddp-starter is a part of " PACKAGE ", not to be run by hand\n");
         return STATUS_REFUSED;
     }
-    if (program == argv)
-        program[0] = state.program;
+    bool in_image = argc > 2 && strcmp(argv[1], IN_IMAGE) == 0;
+    char **program = argv + 1;
+    if (in_image) {
+        program++;
+    } else if (*request.starter.program) {
+        program = argv;
+        program[0] = (char *)request.starter.program;
+    }
+    if (!*program)
+        return STATUS_REFUSED;
     prctl(PR_SET_NAME, "ddp-starter");
 
-    if (verdict == STATE_FOREIGN) {
+    if (strcmp(request.starter.version, PACKAGE_VERSION) != 0) {
         dprintf(STDERR_FILENO,
                 "ddp: %s: ddp-starter is version " PACKAGE_VERSION ", and the plugin %s\n"
                 "ddp:   ask your administrator to run ddp-doctor on this node\n",
-                state.by_default ? "warning" : "error", text_make_printable(state.version));
-        if (!state.by_default)
+                request.origin.by_default ? "warning" : "error", request.starter.version);
+        if (!request.origin.by_default)
             return STATUS_REFUSED;
     } else {
         debug_start(&request.options, request.layout.node_name, request.layout.rank);

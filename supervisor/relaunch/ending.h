@@ -11,7 +11,7 @@ enum launch_result {
 };
 
 struct ending {
-    /* What srun and the notes tell. */
+    /* What srun and the evidence tell. */
     int status; /* Slurm's */
     enum launch_result launch;
     int first_failure;        /* its status, if the watcher saw one */

@@ -14,7 +14,7 @@
 int main(int argc, char **argv)
 {
     static struct srun srun;
-    if (argc < 2 || sodium_init() < 0 || !srun_init(&srun, argv + 1)) {
+    if (argc < 2 || !srun_init(&srun, argv + 1)) {
         print_line("ddp-relaunch " PACKAGE_VERSION " is started by the plugin");
         return STATUS_REFUSED;
     }
@@ -23,5 +23,5 @@ int main(int argc, char **argv)
     debug_start(&srun.options, NULL, -1);
     if (!srun.ended)
         start_first(&srun);
-    output_exit(srun.inbox < 0 ? start_refused(&srun) : recover(&srun));
+    output_exit(srun.evidence < 0 ? start_refused(&srun) : recover(&srun));
 }

@@ -2,13 +2,13 @@
 #include "common/base/clock.h"
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/launch/program.h"
 #include "common/launch/recovery.h"
 #include "common/launch/srun_args.h"
 #include "common/net/net.h"
 #include "supervisor/relaunch/child.h"
 #include "supervisor/relaunch/command_line.h"
-#include "supervisor/relaunch/inbox.h"
 #include "supervisor/relaunch/nodes.h"
 #include "supervisor/relaunch/postmortem.h"
 
@@ -21,7 +21,7 @@
 #define EXIT_SECONDS 10
 #define GPU_PHASES 6
 
-enum { WITNESSES = 2, MOST_OUTPUT = 1 << 20 };
+enum { WITNESSES = 2, VERDICT_FD = 3, MOST_OUTPUT = 1 << 20 };
 
 static void blame(struct findings *findings, const struct strlist *nodes, const char *evidence)
 {
@@ -55,10 +55,10 @@ static void find_unanswering(const struct srun *srun, const struct job *job,
     strlist_clear(&suspects);
 }
 
-struct srun_note postmortem_seek_dead(const struct srun *srun, const struct job *job,
-                                      const struct strlist *nodes, const char *silent)
+struct step_verdict postmortem_seek_dead(const struct srun *srun, const struct job *job,
+                                         const struct strlist *nodes, const char *silent)
 {
-    struct srun_note verdict = {0};
+    struct step_verdict verdict = {0};
     struct strlist given_up = {0}, dead = {0};
     nodes_without(nodes, &job->nodes, &given_up);
     blame(&verdict.findings, &given_up, "Slurm has given it up");
@@ -66,8 +66,8 @@ struct srun_note postmortem_seek_dead(const struct srun *srun, const struct job 
     blame(&verdict.findings, &dead, "its slurmd does not answer, while other nodes' do");
     strlist_add_all(&dead, &given_up);
     if (dead.count)
-        verdict = (struct srun_note){NOTE_VERDICT, STATUS_FAULT, .blamed = hostlist_compress(&dead),
-                                     .findings = verdict.findings};
+        verdict = (struct step_verdict){true, STATUS_FAULT, .blamed = hostlist_compress(&dead),
+                                        .findings = verdict.findings};
     strlist_clear(&given_up);
     strlist_clear(&dead);
     return verdict;
@@ -94,12 +94,10 @@ static bool relied_on_script(const struct srun *srun, bool partial)
 
 /* The step's own flags and variables give it the same GPUs, libraries and container. */
 static struct srun checking_srun(const struct srun *srun, const struct job *job,
-                                 const struct strlist *nodes, bool partial, const char *secret)
+                                 const struct strlist *nodes, bool partial)
 {
     const struct options *options = &srun->options;
     struct srun check = {0};
-    struct net_address own = {.length = sizeof(own.v6)};
-    getsockname(srun->inbox, &own.any, &own.length);
     strlist_add_all(&check.words, &srun->words);
     command_line_only_check(&check.words, relied_on_script(srun, partial));
     srun_confine(&check, nodes, &job->nodes);
@@ -113,8 +111,7 @@ static struct srun checking_srun(const struct srun *srun, const struct job *job,
 
     strlist_add_all(&check.env, &srun->env);
     env_set(&check.env, RELAUNCH_NODES, "");
-    env_set(&check.env, RELAUNCH_KEY, secret);
-    strlist_addf(&check.env, RELAUNCH_PORT "=%d", ntohs(own.v4.sin_port));
+    strlist_addf(&check.env, RELAUNCH_CHECK "=%d", VERDICT_FD);
     return check;
 }
 
@@ -131,35 +128,38 @@ static char *last_line(int fd)
     return line;
 }
 
-struct srun_note postmortem_check(const struct srun *srun, const struct job *job,
-                                  const struct strlist *nodes, bool partial, char **trouble)
+struct step_verdict postmortem_check(const struct srun *srun, const struct job *job,
+                                     const struct strlist *nodes, bool partial, char **trouble)
 {
-    unsigned char random[KEY_BYTES];
-    char secret[2 * KEY_BYTES + 1];
-    randombytes_buf(random, sizeof(random));
-    struct key key = key_from_secret(sodium_bin2hex(secret, sizeof(secret), random, KEY_BYTES));
-    struct srun check = checking_srun(srun, job, nodes, partial, secret);
+    struct srun check = checking_srun(srun, job, nodes, partial);
     free(check.words.items[0]);
     check.words.items[0] = must_strdup(srun->path);
 
-    int output = memfd_create("ddp-output", MFD_CLOEXEC);
-    pid_t child = process_start(&(struct process_spec){.argv = check.words.items,
-                                                       .env = check.env.items,
-                                                       .fds = {PROCESS_DEV_NULL, output, output},
-                                                       .fd_count = 3});
+    int output = memfd_create("ddp-output", MFD_CLOEXEC), ends[2] = {-1, -1};
+    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends);
+    pid_t child =
+        process_start(&(struct process_spec){.argv = check.words.items,
+                                             .env = check.env.items,
+                                             .fds = {PROCESS_DEV_NULL, output, output, ends[1]},
+                                             .fd_count = VERDICT_FD + 1});
+    close(ends[1]);
     const struct timeouts *timeouts = &srun->timeouts;
     double deadline =
         clock_awake() + RESOURCE_SECONDS + timeouts->arrival + GPU_PHASES * timeouts->gpu;
-    struct notes notes = {0};
-    while (child > 0 && !notes.verdict.kind && clock_awake() < deadline &&
-           child_await_input(child, srun->inbox, deadline))
-        inbox_read(srun->inbox, &key, &notes);
+    struct step_evidence evidence = {0};
+    if (child > 0 && child_await_input(child, ends[0], deadline))
+        evidence = srun_read_evidence(ends[0]);
+    else
+        close(ends[0]);
+    struct step_verdict verdict = evidence.verdict;
+    evidence.verdict = (struct step_verdict){0};
+    wire_clear(&step_evidence_type, &evidence);
     if (child > 0)
         child_end(child, EXIT_SECONDS);
-    if (!notes.verdict.kind)
+    if (!verdict.given)
         *trouble = last_line(output);
     close(output);
     strlist_clear(&check.words);
     strlist_clear(&check.env);
-    return notes.verdict;
+    return verdict;
 }

@@ -2,13 +2,13 @@
 #include "common/base/debug.h"
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/findings/print.h"
 #include "common/launch/handover.h"
 #include "common/launch/recovery.h"
 #include "common/slurm/requeue.h"
 #include "supervisor/relaunch/child.h"
 #include "supervisor/relaunch/ending.h"
-#include "supervisor/relaunch/inbox.h"
 #include "supervisor/relaunch/postmortem.h"
 #include "supervisor/relaunch/recover.h"
 #include "supervisor/relaunch/spares.h"
@@ -19,36 +19,43 @@
 struct recovery {
     struct srun *srun;
     const struct options *options;
-    struct notes notes;
+    struct step_evidence evidence;
     struct job job;
     struct strlist nodes; /* the step's */
     bool started;         /* the program */
 };
 
 /* The tasks that Slurm ends after a failure have statuses of their own, which hide the cause. */
-static int status_of(const struct notes *notes, int slurms)
+static int status_of(const struct step_evidence *evidence, int slurms)
 {
-    if (notes->verdict.status)
-        return notes->verdict.status;
-    if (notes->first_failure.status)
-        return notes->first_failure.status;
-    return notes->ended_for_fault.kind ? STATUS_FAULT : slurms;
+    if (evidence->verdict.status)
+        return evidence->verdict.status;
+    if (evidence->first_failure)
+        return evidence->first_failure;
+    return *evidence->dead ? STATUS_FAULT : slurms;
+}
+
+static enum launch_result launch_result(const struct recovery *recovery)
+{
+    const struct step_verdict *verdict = &recovery->evidence.verdict;
+    if (verdict->status)
+        return LAUNCH_STOPPED;
+    if (!recovery->started)
+        return LAUNCH_UNHEARD;
+    return verdict->given && !verdict->checked ? LAUNCH_UNCHECKED : LAUNCH_PASSED;
 }
 
 /* As if slurmctld had nothing against any sequel. */
 static struct ending describe(const struct recovery *recovery)
 {
     const struct srun *srun = recovery->srun;
-    const struct notes *notes = &recovery->notes;
+    const struct step_evidence *evidence = &recovery->evidence;
     bool asked = !(srun->facts & FACT_BY_DEFAULT);
     return (struct ending){
         .status = srun->status,
-        .launch = notes->verdict.status                            ? LAUNCH_STOPPED
-                  : !recovery->started                             ? LAUNCH_UNHEARD
-                  : notes->verdict.kind && !notes->verdict.checked ? LAUNCH_UNCHECKED
-                                                                   : LAUNCH_PASSED,
-        .first_failure = notes->first_failure.status,
-        .ended_for_fault = notes->ended_for_fault.kind,
+        .launch = launch_result(recovery),
+        .first_failure = evidence->first_failure,
+        .ended_for_fault = *evidence->dead,
         .only_slurm_knows =
             !options_watch(recovery->options, asked) && (srun->facts & FACT_KILL_ON_BAD_EXIT),
         .seconds = srun->seconds,
@@ -106,7 +113,7 @@ static char *find_objection(struct recovery *recovery, const struct strlist *bla
     return spares_take(srun, &recovery->job, blamed, cause);
 }
 
-static void apply_on_fail(struct recovery *recovery, const struct srun_note *verdict,
+static void apply_on_fail(struct recovery *recovery, const struct step_verdict *verdict,
                           const struct strlist *blamed)
 {
     enum fail_mode mode = recovery->options->on_fail;
@@ -124,7 +131,7 @@ static void apply_on_fail(struct recovery *recovery, const struct srun_note *ver
 }
 
 /* Returns only if the step cannot start again. */
-static void replace(struct recovery *recovery, const struct srun_note *verdict)
+static void replace(struct recovery *recovery, const struct step_verdict *verdict)
 {
     struct srun *srun = recovery->srun;
     struct strlist blamed = {0};
@@ -148,31 +155,31 @@ static void replace(struct recovery *recovery, const struct srun_note *verdict)
     strlist_clear(&blamed);
 }
 
-static struct srun_note seek_dead(const struct recovery *recovery)
+static struct step_verdict seek_dead(const struct recovery *recovery)
 {
     return postmortem_seek_dead(recovery->srun, &recovery->job, &recovery->nodes,
-                                recovery->notes.ended_for_fault.blamed);
+                                recovery->evidence.dead);
 }
 
 /* A node may also die during the check, which then blames nobody. */
-static struct srun_note examine(struct recovery *recovery, char **trouble)
+static struct step_verdict examine(struct recovery *recovery, char **trouble)
 {
-    struct srun_note verdict = seek_dead(recovery);
-    if (verdict.kind || child_pending_signal())
+    struct step_verdict verdict = seek_dead(recovery);
+    if (verdict.given || child_pending_signal())
         return verdict;
     verdict = postmortem_check(recovery->srun, &recovery->job, &recovery->nodes,
-                               !recovery->notes.verdict.complete, trouble);
-    if ((verdict.kind && (!verdict.status || *verdict.blamed)) || !may_go_on(recovery))
+                               !recovery->evidence.verdict.complete, trouble);
+    if ((verdict.given && (!verdict.status || *verdict.blamed)) || !may_go_on(recovery))
         return verdict;
-    struct srun_note dead = seek_dead(recovery);
-    if (dead.kind)
-        wire_clear(&srun_note_type, &verdict);
-    return dead.kind ? dead : verdict;
+    struct step_verdict dead = seek_dead(recovery);
+    if (dead.given)
+        wire_clear(&step_verdict_type, &verdict);
+    return dead.given ? dead : verdict;
 }
 
-static void print_answer(const struct srun_note *verdict, const char *trouble)
+static void print_answer(const struct step_verdict *verdict, const char *trouble)
 {
-    if (!verdict->kind)
+    if (!verdict->given)
         print_line("postmortem: the nodes could not be checked: %s", trouble);
     else if (verdict->status == STATUS_FAULT && *verdict->blamed)
         print_line("postmortem: the culprit is %s", verdict->blamed);
@@ -191,7 +198,7 @@ static void run_postmortem(struct recovery *recovery)
     char *trouble = NULL, *list = hostlist_compress(&recovery->nodes);
     bool restarts = recovery->options->restarts > 0;
     print_line("the step has failed; checking %.300s", list);
-    struct srun_note verdict = examine(recovery, &trouble);
+    struct step_verdict verdict = examine(recovery, &trouble);
     if (may_go_on(recovery)) {
         print_expects_spare = restarts;
         print_findings(&verdict.findings);
@@ -199,7 +206,7 @@ static void run_postmortem(struct recovery *recovery)
         if (restarts && verdict.status == STATUS_FAULT && *verdict.blamed)
             replace(recovery, &verdict);
     }
-    wire_clear(&srun_note_type, &verdict);
+    wire_clear(&step_verdict_type, &verdict);
     free(trouble);
     free(list);
 }
@@ -208,7 +215,7 @@ static void run_postmortem(struct recovery *recovery)
 static void inquire(struct recovery *recovery, enum sequel sequel)
 {
     char *trouble = NULL;
-    struct srun_note verdict =
+    struct step_verdict verdict =
         sequel == SEQUEL_REPEAT_CHECK ? examine(recovery, &trouble) : seek_dead(recovery);
     if (verdict.status && may_go_on(recovery)) {
         recovery->srun->status = verdict.status;
@@ -216,24 +223,23 @@ static void inquire(struct recovery *recovery, enum sequel sequel)
         print_findings(&verdict.findings);
         replace(recovery, &verdict);
     } else if (sequel == SEQUEL_REPLACE && may_go_on(recovery)) {
-        replace(recovery, &recovery->notes.verdict);
+        replace(recovery, &recovery->evidence.verdict);
     }
-    wire_clear(&srun_note_type, &verdict);
+    wire_clear(&step_verdict_type, &verdict);
     free(trouble);
 }
 
 int recover(struct srun *srun)
 {
     static struct recovery recovery;
-    const struct notes *notes = &recovery.notes;
+    const struct step_evidence *evidence = &recovery.evidence;
     recovery.srun = srun;
     recovery.options = &srun->options;
-    inbox_read(srun->inbox, &srun->key, &recovery.notes);
-    recovery.started = notes->verdict.kind
-                           ? notes->verdict.status == 0
-                           : notes->first_failure.kind || notes->ended_for_fault.kind;
-    if (notes->verdict.kind)
-        hostlist_expand(notes->verdict.nodes, &recovery.nodes);
+    recovery.evidence = srun_read_evidence(srun->evidence);
+    recovery.started = evidence->verdict.given ? evidence->verdict.status == 0
+                                               : evidence->first_failure || *evidence->dead;
+    if (evidence->verdict.given)
+        hostlist_expand(evidence->verdict.nodes, &recovery.nodes);
     else
         strlist_add_all(&recovery.nodes, &srun->nodes);
 
@@ -245,14 +251,14 @@ int recover(struct srun *srun)
     enum sequel sequel = decide(&recovery);
     debug_log("srun ended with status %d after %ld s; next comes %s", srun->status, srun->seconds,
               sequels[sequel]);
-    srun->status = status_of(notes, srun->status);
+    srun->status = status_of(evidence, srun->status);
     if (sequel == SEQUEL_POSTMORTEM) {
         /* Slurm counts the tasks of a node that it gives up as done. */
         srun->status = srun->status ? srun->status : STATUS_FAULT;
         run_postmortem(&recovery);
     } else if (sequel == SEQUEL_REPLACE &&
-               (*notes->verdict.blamed || srun->status != STATUS_FAULT)) {
-        replace(&recovery, &notes->verdict);
+               (*evidence->verdict.blamed || srun->status != STATUS_FAULT)) {
+        replace(&recovery, &evidence->verdict);
     } else if (sequel != SEQUEL_NONE) {
         inquire(&recovery, sequel);
     }

@@ -51,7 +51,6 @@ bool srun_init(struct srun *srun, char **argv)
     srun->job = srun->args.job_id ? srun->args.job_id : text_in("SLURM_JOB_ID");
     read_options(&srun->options);
     srun->timeouts = options_timeouts(&srun->options);
-    srun->key = key_from_secret(text_in(HANDOVER_KEY));
     hostlist_expand(text_in(RELAUNCH_NODES), &srun->nodes);
     strlist_split(&srun->bad, getenv(BAD_NODES_VARIABLE), ",");
     srun->starts = env_number(environ, RELAUNCH_STARTS, INT_MAX, 0);
@@ -61,9 +60,18 @@ bool srun_init(struct srun *srun, char **argv)
                             env_number(environ, RELAUNCH_EARLIER, INT_MAX, -1));
     srun->seconds = env_number(environ, RELAUNCH_SECONDS, INT_MAX, 0);
     srun->facts = (unsigned)env_number(environ, HANDOVER_FACTS, INT_MAX, 0);
-    srun->inbox = (int)env_number(environ, RELAUNCH_INBOX, INT_MAX, -1);
-    fcntl(srun->inbox, F_SETFD, FD_CLOEXEC);
+    srun->evidence = (int)env_number(environ, RELAUNCH_EVIDENCE, INT_MAX, -1);
     return true;
+}
+
+struct step_evidence srun_read_evidence(int fd)
+{
+    struct step_evidence evidence;
+    json_t *json = json_loadfd(fd, JSON_DISABLE_EOF_CHECK, NULL);
+    wire_decode(&step_evidence_type, json, &evidence);
+    json_decref(json);
+    close(fd);
+    return evidence;
 }
 
 /* Only --exclude holds a step to some nodes and leaves its size to the user's flags. */

@@ -24,10 +24,11 @@ assert_logged() {
     assert_lines 0 1 2 3
     assert_logged login srun 'setting debug=on'
     assert_logged 'n2 rank 3' ddp-starter 'starting .*printenv'
-    assert_logged 'n2 rank 3' ddp-preflight 'asking the probe \{"op":"nccl_allreduce"'
-    assert_logged 'n2 rank 2' ddp-leader 'connecting to [0-9.]+, port [0-9]+$'
-    assert_logged 'n1 rank 0' ddp-head 'level nccl took'
-    assert_logged n2 ddp-watch 'watching 2 '
+    assert_logged n2 ddp-agent 'asking the probe \{"op":"nccl_allreduce"'
+    assert_logged n2 ddp-agent 'connecting to [0-9.]+, port [0-9]+$'
+    assert_logged n1 ddp-head 'level nccl took'
+    assert_logged n2 ddp-agent 'watching 2 '
+    assert_logged login ddp-supervisor 'the step has ended with status 0'
     assert_count "$(grep -Ev "$TIME" <<<"$stderr")" . 1
     assert_clean
 }
@@ -49,13 +50,13 @@ assert_logged() {
 @test "the log tells what a hung GPU was asked, and what a takeover did" {
     in_job -w 'n[1-2]' --gres=gpu:1 <<<'DDP_SIM_FAULTS=hang_kernel@n2 srun --ddp=on --ddp-debug=on --ddp-timeout=gpu:3 true'
     assert_status 75
-    assert_logged 'n2 rank 1' ddp-preflight 'asking the probe \{"op":"open"'
-    assert_logged 'n2 rank 1' ddp-preflight "a GPU's result is .\"status\":\"stuck\""
-    assert_logged 'n1 rank 0' ddp-head 'finding gpu_hung: '
+    assert_logged n2 ddp-agent 'asking the probe \{"op":"open"'
+    assert_logged n2 ddp-agent "a GPU's result is .\"status\":\"stuck\""
+    assert_logged n1 ddp-head 'finding gpu_hung: '
     in_job -N3 --ddp-spares=1 --no-kill --gres=gpu:1 --ddp-debug=on <<<'DDP_SIM_FAULTS=flip_kernel@n2 srun true'
     assert_status 0
     assert_logged login ddp-relaunch 'srun ended with status 75 .* next comes a spare'
-    assert_logged login ddp-relaunch '.*/ddp-slurm [0-9]+ ended with status 0'
+    assert_logged login ddp-relaunch '.*/ddp-slurm job ended with status 0'
     assert_logged login ddp-relaunch 'starting .*srun on n\[1,3\], without the bad nodes \[n2\]'
 }
 
@@ -63,9 +64,9 @@ assert_logged() {
     local gpus=(env "$STAND_INS" DDP_SIM_GPUS=2)
     run --separate-stderr on_host n1 "${gpus[@]}" ddp-run --debug=on printenv RANK
     assert_lines 0 1
-    assert_logged 'n1 rank 1' ddp-preflight "a GPU's result is"
+    assert_logged n1 ddp-agent "a GPU's result is"
     run --separate-stderr on_host n1 "${gpus[@]}" ddp-doctor node --debug
     assert_status 0
-    assert_logged 'n1 rank 0' ddp-head 'level peer took'
+    assert_logged n1 ddp-head 'level peer took'
     refute_contains "$output" debug
 }

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
-# Helpers that are stopped or killed, and steps that are cancelled.
+# Agents and tasks that are stopped or killed during the check, and steps that are cancelled.
 #
-# On three nodes of two tasks, rank 0 is the head, rank 2 leads n2 and rank 3 is a plain member.
+# There are three nodes of two tasks.
 
 # shellcheck disable=SC2030,SC2031 # A test calls its assertions in its own subshell.
 
@@ -27,7 +27,7 @@ enter() {
     roll_call)
         spawn_step LATE_RANKS=,5, "${layout[@]}"
         wait_for 30 is_connected_to_head n2
-        wait_for 30 pid_of ddp-preflight 3
+        wait_for 30 pid_of ddp-agent 3
         sleep 0.5
         ;;
     host)
@@ -44,13 +44,14 @@ enter() {
     esac
 }
 
-# lose SIGNAL PHASE RANK...
+# lose SIGNAL PHASE PROGRAM:RANK...
 lose() {
-    local rank
-    for rank in "${@:3}"; do
-        echo "SIG$1 to the helper of rank $rank in phase $2"
+    local victim rank
+    for victim in "${@:3}"; do
+        echo "SIG$1 to $victim in phase $2"
+        rank=${victim#*:}
         enter "$2"
-        signal_process "$1" ddp-preflight "$rank"
+        signal_process "$1" "ddp-${victim%:*}" "$rank"
         await_spawned
         assert_refused "n$((rank / 2 + 1))"
         assert_blames "n$((rank / 2 + 1))"
@@ -59,19 +60,19 @@ lose() {
     done
 }
 
-@test "a helper that is killed during the roll call is named" { lose KILL roll_call 0 2 3; }
+@test "an agent or a task that is killed during the roll call is named" { lose KILL roll_call agent:0 agent:2 starter:3; }
 @test "without PMIx too, that ends the step with 75" {
     cluster plugin-args bootstrap=direct
     add_late_plugin
-    lose KILL roll_call 0 2 3
+    lose KILL roll_call agent:0 agent:2 starter:3
 }
-@test "a helper that is killed during the host check is named" { lose KILL host 0 2 3; }
-@test "a helper that is killed during the GPU check is named" { lose KILL gpu 0 2 3; }
-@test "a helper that is killed during the NCCL check is named" { lose KILL nccl 0 2 3; }
-@test "a helper that is stopped during the roll call is named" { lose STOP roll_call 0 2 3; }
-@test "a helper that is stopped during the host check is named" { lose STOP host 0 2 3; }
-@test "a helper that is stopped during the GPU check is named" { lose STOP gpu 0 2 3; }
-@test "a helper that is stopped during the NCCL check is named" { lose STOP nccl 0 2 3; }
+@test "an agent or a task that is killed during the host check is named" { lose KILL host agent:0 agent:2 starter:3; }
+@test "an agent or a task that is killed during the GPU check is named" { lose KILL gpu agent:0 agent:2 starter:3; }
+@test "an agent or a task that is killed during the NCCL check is named" { lose KILL nccl agent:0 agent:2 starter:3; }
+@test "an agent that is stopped during the roll call is named" { lose STOP roll_call agent:0 agent:2; }
+@test "an agent that is stopped during the host check is named" { lose STOP host agent:0 agent:2; }
+@test "an agent that is stopped during the GPU check is named" { lose STOP gpu agent:0 agent:2; }
+@test "an agent that is stopped during the NCCL check is named" { lose STOP nccl agent:0 agent:2; }
 
 assert_ended_without_blame() {
     assert_failed

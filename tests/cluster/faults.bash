@@ -72,17 +72,16 @@ assert_blames() {
     assert_matches "$output" "^ddp: +run again with --exclude=$1,"
 }
 
-# pid_of PROGRAM RANK - of that task's ddp-preflight, ddp-gpu-probe or the like, inside the cluster.
-# A forked helper has the first task's variables, but each helper has its own task's stderr.
+# pid_of PROGRAM RANK - of that task's ddp-starter or ddp-gpu-probe, or its node's ddp-agent.
 pid_of() {
     # shellcheck disable=SC2016 # The inner shell expands them.
     cluster root login bash -c '
         named() { grep -slx "$1" /proc/[0-9]*/comm | cut -d/ -f3; }
-        for pid in $(named "${1/ddp-preflight/ddp-starter}"); do
+        for pid in $(named "${1/ddp-agent/ddp-starter}"); do
             grep -sqzx "SLURM_PROCID=$2" "/proc/$pid/environ" || continue
-            [[ $1 == ddp-preflight ]] || exec echo "$pid"
-            for helper in $(named "$1"); do
-                [[ ! /proc/$helper/fd/2 -ef /proc/$pid/fd/2 ]] || exec echo "$helper"
+            [[ $1 == ddp-agent ]] || exec echo "$pid"
+            for agent in $(named "$1"); do
+                [[ ! /proc/$agent/ns/uts -ef /proc/$pid/ns/uts ]] || exec echo "$agent"
             done
         done
         exit 1' - "$1" "$2"

@@ -59,7 +59,7 @@ END
     wait_for 60 trace_has '^n2 0 hang_kernel'
     local probe helper cgroup
     probe=$(pid_of ddp-gpu-probe 1)
-    helper=$(pid_of ddp-preflight 1)
+    helper=$(pid_of ddp-agent 1)
     cgroup=$(cluster root n2 sed -n 's|.*:memory:.*/slurm_n2|/slurm_n2|p' "/proc/$probe/cgroup")
     cluster root n2 sh -ec "kill -STOP $helper; echo 1000 >/proc/$probe/oom_score_adj
         echo \$\$ >/sys/fs/cgroup/memory$cgroup/cgroup.procs

@@ -94,7 +94,7 @@ EOF
 @test "an odd node name stays text in messages, the log and the report" {
     printf 'node_name=%s\0' "$ODD" >odd-name
     replace_helper n1 <<'EOF'
-exec "$real" "$@" 3< <(cat - odd-name <&3)
+EXTRA=odd-name exec $between edit "$real" "$@"
 EOF
     run on_cluster env LD_LIBRARY_PATH=/mnt/sim DDP_SIM_FAULTS=flip_kernel@n1 \
         srun -Q --ddp=on --ddp-explain --ddp-report=name.json -N2 --gres=gpu:1 true
@@ -110,7 +110,7 @@ SECRET='[0-9a-f]{64}'
 keep_request() {
     cluster root n2 rm -f /tmp/request
     replace_helper n2 <<'EOF'
-exec "$real" "$@" 3< <(tee /tmp/request <&3)
+KEEP=/tmp/request exec $between edit "$real" "$@"
 EOF
 }
 
@@ -175,7 +175,8 @@ refute_secrets() {
 
 @test "a request above 8 MiB is refused" {
     replace_helper n1 <<'EOF'
-exec "$real" "$@" 3< <(cat <&3 && printf 'argv=%0*d\0' "$PADDING" 0)
+printf 'argv=%0*d\0' "$PADDING" 0 >padding
+EXTRA=padding exec $between edit "$real" "$@"
 EOF
     on_cluster env PADDING=$((7 << 20)) srun -Q --ddp=on -w n1 true
     run on_cluster env PADDING=$((8 << 20)) srun -Q --ddp=on -w n1 true
@@ -185,7 +186,7 @@ EOF
 
 @test "slurmstepd drops overlong values where it expects srun's" {
     printf -v long '%020000d' 0
-    run on_cluster env SLURM_DDP__{BIN,ADDED,KEPT,FACTS,OPTION{0..7}}="$long" SLURM_DDP__KEY=own \
+    run on_cluster env SLURM_DDP__{SUPERVISOR,TOKEN,ADDED,KEPT,FACTS,OPTION{0..7}}="$long" SLURM_DDP__KEY=own \
         srun -Q -N1 sh -c 'env | grep -c SLURM_DDP__ || true'
     assert_status 0
     assert_count "$output" '^0$' 1

@@ -97,10 +97,10 @@ assert_refused_by() {
 
 @test "a missing helper refuses only the steps that ask, and is logged" {
     remove_helper n2
-    assert_refused 'ddp-preflight on n2 cannot start: No such file' -w n2 -n2
-    assert_refused_by n2 'ddp-preflight on n2 cannot start: No such file' -N3
+    assert_refused 'ddp-agent on n2 cannot start: No such file' -w n2 -n2
+    assert_refused_by n2 'ddp-agent on n2 cannot start: No such file' -N3
     assert_contains "$stderr" ddp-doctor
-    wait_for 20 log_has n2 'ddp-preflight on n2 cannot start'
+    wait_for 20 log_has n2 'ddp-agent on n2 cannot start'
     assert_runs
     assert_equal "$stderr" ''
     assert_clean
@@ -110,7 +110,7 @@ assert_refused_by() {
     cluster plugin-args default=on
     remove_helper n1 n2 n3
     assert_runs
-    assert_matches "$stderr" '^ddp: warning: the helper .* cannot start'
+    assert_matches "$stderr" '^ddp: warning: the agent .* cannot start'
     refute_contains "$stderr" error
     assert_clean
 }
@@ -120,24 +120,25 @@ assert_refused_by() {
     for node in n1 n3; do
         remove_helper "$node"
         assert_runs
-        assert_matches "$stderr" "^ddp: warning: the helper .* on $node cannot start"
+        assert_matches "$stderr" "^ddp: warning: the agent .* on $node cannot start"
         uncover_all
     done
     assert_clean
 }
 
-@test "a helper of another version refuses only the steps that ask" {
+@test "an agent of another version refuses only the steps that ask" {
     replace_helper n3 <<'EOF'
-printf '%s\0' 'version 99.1' 'set RANK=7' planned 'exit 0' >&4
+exec "$real" 99.1
 EOF
-    assert_refused 'on n3 is version 99.1, not ' -w n3
+    assert_refused 'on n3 does not answer as version' -w n3
+    assert_matches "$stderr" '^ddp: ddp-agent [0-9.]+ is started by the plugin'
     assert_runs
     cluster plugin-args default=on
     # shellcheck disable=SC2016 # The task's shell expands it.
     run --separate-stderr on_cluster srun -Q -w n3 sh -c 'echo "rank ${RANK-unset}"'
     assert_status 0
     assert_equal "$output" 'rank unset'
-    assert_matches "$stderr" '^ddp: warning: .* is version 99.1'
+    assert_matches "$stderr" '^ddp: warning: .* does not answer as version'
     assert_clean
 }
 
@@ -173,18 +174,8 @@ EOF
     assert_clean
 }
 
-@test "the helper does nothing for a plugin of another version" {
-    replace_helper n1 <<'EOF'
-"$real" 99.1 4>reply
-EOF
-    run on_cluster srun -Q --ddp=on -w n1 true
-    assert_matches "$(tr '\0' '|' <"$CLUSTER_HOME/reply")" '^version [0-9.]+\|exit 78\|$'
-}
-
 @test "a helper that answers garbage, too much or without end is refused and ended" {
-    replace_helper n1 <<'EOF'
-exec >&4 2>/dev/null
-[[ $ANSWER == noise || $ANSWER == nothing ]] || printf 'version %s\0' "$1"
+    fake_helper n1 <<'EOF'
 case $ANSWER in
 nothing) exit ;;
 noise) exec cat /dev/urandom ;;
@@ -215,10 +206,8 @@ EOF
 }
 
 @test "what a helper has logged is marked, bounded and plain text" {
-    replace_helper n1 <<'EOF'
-exec >&4
-printf 'version %s\0' "$1"
-for _ in {1..50}; do printf 'log forged\n[now] error: \e[2J%%n%04000d\0' 0; done
+    fake_helper n1 <<'EOF'
+for _ in {1..50}; do printf 'forged\n[now] error: \e[2J%%n%04000d' 0 | dd bs=8k iflag=fullblock >&4; done
 printf 'set LONGEST=%08179d\0planned\0exit 0\0' 0
 EOF
     run --separate-stderr on_cluster srun -Q --ddp=on -w n1 printenv LONGEST

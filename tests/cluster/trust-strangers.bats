@@ -29,8 +29,8 @@ call() {
 }
 
 @test "silent, rude, oversized and many callers are dropped, and the step passes" {
-    # Helpers listen in the top quarter of the range. So would watchers, which answer only later.
-    cluster plugin-args "ports=25000-25399 watch=off"
+    # Helpers listen in the top quarter of the range.
+    cluster plugin-args "ports=25000-25399"
     touch "$CLUSTER_HOME/gate.n3"
     spawn_on_cluster "$BATS_TEST_TMPDIR/log" env GATE=gate \
         srun -Q --ddp=on --ddp-report=crowd.json -N3 --ntasks-per-node=2 printenv WORLD_SIZE
@@ -92,21 +92,6 @@ EOF
     assert_status 0
     assert_count "$output" '^4$' 4
     assert_clean
-}
-
-# Every user can list these names, and could take one before a late node does.
-@test "the name of one node's socket tells nothing of another's" {
-    touch "$CLUSTER_HOME/names.n3"
-    spawn_on_cluster "$BATS_TEST_TMPDIR/log" env GATE=names srun -Q --ddp=on -N3 true
-    wait_for 60 has_listeners n1 1
-    wait_for 60 has_listeners n2 1
-    names=$(for node in n1 n2; do
-        cluster root "$node" ss -Hlx | grep -oE '@spank-ddp/node/[0-9a-f]+'
-    done)
-    rm "$CLUSTER_HOME/names.n3"
-    await_spawned
-    assert_status 0
-    assert_count "$(sort -u <<<"$names")" . 2
 }
 
 @test "another user's file or link in the place of a job's note is left alone" {

@@ -4,7 +4,7 @@
 
 load helpers
 
-HELPER=$DDP_PREFIX/libexec/spank-ddp/ddp-preflight
+HELPER=$DDP_PREFIX/libexec/spank-ddp/ddp-agent
 STARTER=${HELPER%/*}/ddp-starter
 
 # cover NODE PATH SOURCE - on that node alone, PATH shows SOURCE until uncover_all.
@@ -39,17 +39,27 @@ remove_helper() {
     done
 }
 
-# replace_helper NODE... <<'EOF' - by that bash script. Its request is on descriptor 3, its
-# reply goes to 4, $1 is the plugin's version, and $real is the true helper.
+# replace_helper NODE... <<'EOF' - by that bash script. $1 is the plugin's version, $real is the true
+# agent, and $between is programs/between.py.
 replace_helper() {
     local node name=helper-$RANDOM
     {
-        printf '%s\n' '#!/bin/bash' real=/mnt/prefix/libexec/spank-ddp/ddp-preflight
+        printf '%s\n' '#!/bin/bash' real=/mnt/prefix/libexec/spank-ddp/ddp-agent \
+            'between="/usr/bin/python3 /mnt/src/tests/cluster/programs/between.py"'
         cat
     } | write_script "$name"
     for node; do
         cover "$node" "$HELPER" "$CLUSTER_HOME/$name"
     done
+}
+
+# fake_helper NODE <<'EOF' - the same, for one task. The script's stdout is its reply.
+fake_helper() {
+    {
+        # shellcheck disable=SC2016 # The script expands them.
+        echo '[[ -e /proc/self/fd/9 ]] || exec $between fake "$0" "$@"; exec >&9 2>/dev/null'
+        cat
+    } | replace_helper "$1"
 }
 
 # make_helpers_late NODE... - a helper waits while the file $GATE.NODE exists.
@@ -62,7 +72,7 @@ EOF
 
 # helper_listeners NODE - the TCP ports on which helpers listen there.
 helper_listeners() {
-    cluster root "$1" ss -Hltnp | awk '/ddp-preflight/ { sub(/.*:/, "", $4); print $4 }'
+    cluster root "$1" ss -Hltnp | awk '/ddp-agent/ { sub(/.*:/, "", $4); print $4 }'
 }
 
 log_has() {

@@ -33,12 +33,12 @@ teardown() { reset_step_cluster; }
     cluster fault power-off n3
     cluster fault power-off n4
 
-    await_words dead 'ddp: warning: n3 has been silent for 30 s: down, or cut off from n2'
-    await_words headless 'ddp: warning: n4 has been silent for 30 s: down, or cut off from n5'
+    await_words dead 'ddp: warning: n3 has been silent for 30 s: down, or cut off from login'
+    await_words headless 'ddp: warning: n4 has been silent for 30 s: down, or cut off from login'
     await_words stopped 'ddp: warning: rank 1 on n2 has been stopped for 30 s'
     await_words stopped "kill -CONT $(<"$CLUSTER_HOME/stopped.1") on that node"
     await_words local 'ddp: warning: rank 0 on login has been stopped for 30 s'
-    await_words hung 'ddp: warning: the watcher on n2 has been silent for 30 s'
+    await_words hung 'ddp: warning: the agent on n2 has been silent for 30 s'
     wait_for 30 assert_outcome headless '[.status, .findings[].kind]' '[null,"silent_node"]'
     assert_count "$(remarks "$(said headless)")" warning 1
 

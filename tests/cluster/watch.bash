@@ -77,7 +77,7 @@ assert_outcome() {
 
 # watchers [HOST] - their process IDs.
 watchers() {
-    cluster ps "$@" | awk '$3 ~ /ddp-watch$/ { print $1 }'
+    cluster ps "$@" | awk '$3 ~ /ddp-agent$/ { print $1 }'
 }
 
 has_no_watcher() {
@@ -88,7 +88,12 @@ has_no_watcher() {
 watcher_of() {
     local group
     group=$(cluster root login ps -o pgid= -p "$(<"$CLUSTER_HOME/$1.$2")")
-    cluster root login pgrep -x ddp-watch -g "${group// /}"
+    cluster root login pgrep -x ddp-agent -g "${group// /}"
+}
+
+# supervisor_of STEP
+supervisor_of() {
+    cluster root login pgrep -x ddp-supervisor -P "$(cluster root login pgrep -d, -f "^srun .*-J $1 ")"
 }
 
 job_of() {

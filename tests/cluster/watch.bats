@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The first failure, the grace of the other ranks, and what is left of both without a watcher.
+# The first failure, the grace of the other ranks, and what is left of both without a supervisor or an agent.
 #
 # A step with --ddp-grace=3600 that ends at all has not waited for its grace.
 # shellcheck disable=SC2016,SC2154 # The tasks expand these, and "run" sets stderr.
@@ -13,7 +13,7 @@ setup_file() {
 teardown_file() { stop_cluster; }
 teardown() { reset_step_cluster; }
 
-@test "a healthy step has one watcher on each node, which is no child of a task, and says nothing" {
+@test "a healthy step has one agent on each node, which is no child of a task, and says nothing" {
     idle well 4 -N2
     assert_count "$(watchers n1)" . 1
     assert_count "$(watchers n2)" . 1
@@ -26,11 +26,12 @@ teardown() { reset_step_cluster; }
     assert_clean
 }
 
-@test "a caller without the key is dropped by the head, and changes nothing" {
+@test "a caller without the key is dropped by the supervisor, and changes nothing" {
     idle called 2 -N2
-    port=$(cluster root n1 ss -Hltnp | sed -n 's/.*:\([0-9]\+\) .*"ddp-watch".*/\1/p')
-    run on_host login bash -c 'exec 3<>"/dev/tcp/$1/$2"; printf "%0200d" 0 >&3; echo sent; cat <&3 >/dev/null; true' \
-        - "$(cluster addr n1)" "$port"
+    port=$(cluster root login ss -Hltnp | sed -n 's/.*:\([0-9]\+\) .*"ddp-supervisor".*/\1/p')
+    run on_host login bash -c 'exec 3<>"/dev/tcp/$1/$2"; printf "%0200d" 0 >&3; echo sent; cat <&3 >/dev/null
+        printf "%064d" 0 >"/dev/udp/$1/$2"' \
+        - "$(cluster addr login)" "$port"
     assert_status 0
     assert_contains "$output" sent
     order called 1 'exit 3'
@@ -77,7 +78,7 @@ teardown() { reset_step_cluster; }
     assert_report 'has("outcome")' false
 }
 
-@test "when rank 0's node has finished, another watcher takes over" {
+@test "when rank 0's node has finished, the others are still watched" {
     idle early 3 -N3 --ddp-grace=3600
     order early 0 'exit 0'
     wait_for 60 has_no_watcher n1
@@ -91,26 +92,70 @@ teardown() { reset_step_cluster; }
     assert_clean
 }
 
-@test "a failure ends the step although the watchers are dead, or stopped" {
+# goes_on_alone STEP - after a failure, as Slurm has it: the others run on, and the highest status wins.
+goes_on_alone() {
+    order "$1" 3 'exit 3'
+    await_words "$1" 'task 3: Exited with exit code 3'
+    order "$1" 0 'sleep 3; echo survived; exit 9'
+    finish "$1"
+    assert_status 9
+    assert_count "$output" '^survived$' 1
+    assert_clean
+}
+
+@test "with its supervisor dead or stopped, a step fails as it would without the plugin" {
     for signal in KILL STOP; do
-        idle "$signal" 4 -N2 --ntasks-per-node=2 --ddp-grace=3600
+        idle "$signal" 4 -N2 --ntasks-per-node=2 --ddp-grace=0
+        cluster root login kill -s "$signal" "$(supervisor_of "$signal")"
+        goes_on_alone "$signal"
+        assert_equal "$(remarks "$output")" ''
+    done
+}
+
+@test "so it does with its agents dead or stopped" {
+    for signal in KILL STOP; do
+        idle "agents-$signal" 4 -N2 --ntasks-per-node=2 --ddp-grace=0
         watchers | xargs "$CLUSTER_COMMAND" root "$CLUSTER" login kill -s "$signal"
-        order "$signal" 3 'exit 3'
-        conclude "$signal"
-        assert_failed
-        assert_contains "$output" 'task 3: Exited with exit code 3'
+        goes_on_alone "agents-$signal"
+    done
+}
+
+@test "a supervisor that is killed during the grace ends nothing" {
+    idle graced 4 -N2 --ntasks-per-node=2 --ddp-grace=4
+    order graced 1 'exit 2'
+    await_words graced 'failed first'
+    cluster root login kill -KILL "$(supervisor_of graced)"
+    goes_on_alone graced
+}
+
+@test "a healthy step ends well although its supervisor and agents are dead or stopped, and leaves none" {
+    for signal in KILL STOP; do
+        idle "unwatched-$signal" 3 -N3
+        cluster root login kill -STOP "$(watchers n1)"
+        cluster root login kill -KILL "$(watchers n2)"
+        cluster root login kill -s "$signal" "$(supervisor_of "unwatched-$signal")"
+        finish "unwatched-$signal"
+        assert_status 0
+        assert_equal "$(remarks "$output")" ''
         assert_clean
     done
 }
 
-@test "a healthy step ends well although its watchers are dead, or stopped, and leaves none" {
-    idle unwatched 3 -N3
-    cluster root login kill -STOP "$(watchers n1)"
-    cluster root login kill -KILL "$(watchers n2)"
-    finish unwatched
-    assert_status 0
-    assert_equal "$(remarks "$output")" ''
-    assert_clean
+@test "slurmstepd holds nothing back during the grace: a node whose tasks have ended is free of the step" {
+    idle held 2 -N2 --ddp-grace=3600
+    order held 1 'exit 3'
+    await_words held 'task 1: Exited with exit code 3'
+    wait_for 60 eval '[[ $(cluster ps n2) != *slurmstepd* ]]'
+    finish held
+    assert_status 3
+}
+
+@test "a report in a folder of rank 0's node alone gets its outcome" {
+    launch srun --ddp=on --ddp-report=/dev/shm/well.json -N2 true
+    assert_equal "$(on_host n1 cat /dev/shm/well.json | jq -c .outcome)" '{"status":0,"findings":[]}'
+    launch srun --ddp=on --ddp-report=/dev/shm/failed.json -N2 sh -c '[ $RANK = 0 ] || exit 3; sleep 2'
+    assert_equal "$(on_host n1 cat /dev/shm/failed.json | jq -c '.outcome | [.status, .first_failure.rank]')" '[3,1]'
+    on_host n1 rm /dev/shm/{well,failed}.json
 }
 
 @test "a cancelled step blames nobody" {
@@ -144,7 +189,7 @@ teardown() { reset_step_cluster; }
     assert_contains "$stderr" 'First task exited 3s ago'
 }
 
-@test "--ddp-watch=off and default=on leave no watcher, and first_failure can be ignored" {
+@test "--ddp-watch=off and default=on leave no agent, and first_failure can be ignored" {
     idle off 2 -N2 --ddp-watch=off --ddp-grace=3600
     has_no_watcher
     order off 1 'exit 3'
@@ -157,7 +202,7 @@ teardown() { reset_step_cluster; }
     assert_equal "$(remarks "$stderr")" ''
 
     cluster plugin-args default=on
-    launch srun -N2 sh -c 'ps -o comm= -g $(ps -o sid= $$) | grep -c ddp-watch || true'
+    launch srun -N2 sh -c 'ps -o comm= -g $(ps -o sid= $$) | grep -c ddp-agent || true'
     assert_lines 0 0
 }
 

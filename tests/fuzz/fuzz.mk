@@ -4,7 +4,7 @@ VPATH = $(SOURCE)
 FOLDERS = common/base common/launch common/wire common/net common/findings agent/protocol
 PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(FOLDERS:%=$(SOURCE)/%/*.c)))) \
 	checks/diagnosis/links checks/host/greeting checks/host/order gpu/protocol \
-	agent/watch/judge agent/watch/messages
+	common/step/messages supervisor/core
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)

@@ -14,10 +14,6 @@ static void check_contents(const struct reply *reply)
     }
     for (size_t i = 0; i < reply->unset.count; i++)
         REQUIRE(*reply->unset.items[i] && !strchr(reply->unset.items[i], '='));
-    REQUIRE(reply->logs.count <= REPLY_MAX_LOGS);
-    for (size_t i = 0; i < reply->logs.count; i++)
-        REQUIRE(strlen(reply->logs.items[i]) <= 1000 && fuzz_is_printable(reply->logs.items[i]));
-    REQUIRE(reply->version ? fuzz_is_printable(reply->version) : !reply->complete);
     REQUIRE(!reply->complete || reply->status == 0 || reply->status == STATUS_FAULT ||
             reply->status == STATUS_REFUSED);
     REQUIRE(reply->memory_node >= 0 && reply->memory_node < 1024);

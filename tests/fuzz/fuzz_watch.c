@@ -1,12 +1,10 @@
-/* fuzz_watch.c - what watchers say to each other, on its way through the judge. */
-#include "agent/watch/judge.h"
+/* fuzz_watch.c - what agents and the supervisor say to each other, on its way through the core. */
 #include "common/findings/report.h"
+#include "supervisor/core.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <stdlib.h>
 #include <string.h>
-
-enum { NODES = 4 };
 
 /* Once it has been encoded, nothing changes on the way through a struct. */
 static void try_type(const struct wire_type *type, const json_t *json)
@@ -25,54 +23,43 @@ static void try_type(const struct wire_type *type, const json_t *json)
 }
 
 /* A part that is no JSON stands for a lost connection. */
-static void take_part(struct judge *judge, const char *part, double now)
+static void take_part(struct core *core, const char *part, double now)
 {
     json_t *json = json_loads(part, 0, NULL);
-    struct news news;
+    int node = part[0] - '0';
     if (json) {
-        try_type(&news_type, json);
-        try_type(&ruling_type, json);
-        try_type(&watch_orders_type, json);
-        try_type(&report_outcome_type, json);
-        wire_decode(&news_type, json, &news);
-        judge_hear(judge, &news, now);
-    } else if (*part) {
-        judge_lose(judge, part[0] - '0', NULL, part[1] == 's' ? NODE_SILENT : NODE_UNWATCHED,
-                   WATCH_SILENT_SECONDS, now);
+        try_type(&agent_message_type, json);
+        try_type(&node_status_type, json);
+        try_type(&step_status_type, json);
+        try_type(&step_evidence_type, json);
+        struct node_status status;
+        wire_decode(&node_status_type, json, &status);
+        if (core_accepts(core, &status) && status.step.node_count < 100)
+            core_advance(core, &(struct event){EVENT_NODE_STATUS, now, .status = &status});
+        wire_clear(&node_status_type, &status);
+    } else if (node >= 0 && node < core->step.node_count) {
+        core_advance(core, &(struct event){EVENT_NODE_LOST, now, .node = node,
+                                           .loss = part[1] == 's' ? NODE_SILENT : NODE_UNWATCHED,
+                                           .quiet = WATCH_SILENT_SECONDS});
     }
     json_decref(json);
 }
 
-/* After a SIGKILL the judge asks who is still there. A watcher then answers, or is lost. */
-static void answer_roll_call(struct judge *judge, double now)
-{
-    for (int n = 0; n < NODES; n++) {
-        struct news news;
-        if (judge->nodes[n].state != NODE_HEARD)
-            continue;
-        wire_copy(&news_type, &judge->nodes[n].news, &news);
-        news.asked = true;
-        judge_hear(judge, &news, now);
-    }
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct judge judge = {"n0", NODES, NODES, .grace = 60};
+    struct core core = core_create((struct core_settings){"login", .grace = 60, .ends_step = true});
     struct strlist parts = fuzz_words(data, size);
     double now = 0;
-    judge_open(&judge, now);
     for (size_t i = 0; i < parts.count; i++) {
-        take_part(&judge, parts.items[i], now);
-        judge_decide(&judge, now += 0.75, false);
+        take_part(&core, parts.items[i], now);
+        core_advance(&core, &(struct event){EVENT_TIME, .time = now += 0.75});
     }
-    /* Whatever was said, a failure is named, and its grace comes to an end. */
-    answer_roll_call(&judge, now);
-    judge_decide(&judge, now + judge.grace, false);
-    REQUIRE(judge.named == (judge.first.rank >= 0) && judge.over == judge.named);
-    free(failure_describe(judge.first.status));
-    REQUIRE(fuzz_prints_safely(&judge.findings) && findings_errors(&judge.findings, 0) == 0);
-    judge_close(&judge);
+    /* Whatever was said, a failure is named by the step's end. */
+    core_advance(&core, &(struct event){EVENT_STEP_ENDED, .time = now});
+    REQUIRE(!(core.done & ACTION_NAME_FAILURE) == (core.first.rank < 0));
+    free(failure_describe(core.first.status));
+    REQUIRE(fuzz_prints_safely(&core.findings) && findings_errors(&core.findings, 0) == 0);
+    core_destroy(&core);
     strlist_clear(&parts);
     return 0;
 }

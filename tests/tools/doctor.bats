@@ -173,16 +173,16 @@ copy_prefix() {
 
 @test "the helper is sought beside the plugin, and named if missing or of another version" {
     copy_prefix
-    finds ok helper "$helpers/ddp-preflight is version"
-    printf '#!/bin/sh\necho "ddp: ddp-preflight 0.0.1 is started by the plugin" >&2\n' >"$helpers/ddp-preflight"
+    finds ok helper "$helpers/ddp-agent is version"
+    printf '#!/bin/sh\necho "ddp: ddp-agent 0.0.1 is started by the plugin" >&2\n' >"$helpers/ddp-agent"
     finds problem helper "is version 0.0.1, where"
-    chmod -x "$helpers/ddp-preflight"
+    chmod -x "$helpers/ddp-agent"
     finds problem helper "does not run: Permission denied"
 
     # With none beside it, a plugin goes by the folder that was built into it.
     rm -r "$helpers"
     LC_ALL=C sed -i '/plugin stamp/s|/libexec/spank-ddp\x00|/libexec/spank-xxx\x00|g' "$plugin"
-    finds problem helper "spank-xxx/ddp-preflight does not run: No such file"
+    finds problem helper "spank-xxx/ddp-agent does not run: No such file"
 }
 
 @test "missing PMIx is a warning, unless the site demands it" {

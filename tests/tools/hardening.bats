@@ -13,7 +13,7 @@ for_each_binary() {
         "$1" "$file" || fail "in $file" || return
         seen+=" ${file##*/}"
     done < <(find "$DDP_PREFIX" -type f)
-    for file in spank_ddp.so ddp-starter ddp-preflight ddp-pmix ddp-doctor; do
+    for file in spank_ddp.so ddp-starter ddp-agent ddp-pmix ddp-doctor; do
         assert_contains "$seen" "$file" || return
     done
 }

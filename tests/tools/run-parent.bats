@@ -99,17 +99,14 @@ on_terminal() {
     done
 }
 
-@test "a helper that is killed gets one message" {
-    local which
-    for which in head tail; do
-        start_on n1 "${SIM[@]}" DDP_SIM_FAULTS=hang_init ddp-run -n 2 echo ran
-        wait_for 60 has_printed n1 "waiting for n1" 1
-        cluster root login kill -KILL "$(pids_of n1 '.*ddp-preflight' | "$which" -n 1)"
-        await n1
-        assert_one_error 75 "on n1"
-        refute_slurm_words "$stderr"
-        assert_clean
-    done
+@test "an agent that is killed gets one message" {
+    start_on n1 "${SIM[@]}" DDP_SIM_FAULTS=hang_init ddp-run -n 2 echo ran
+    wait_for 60 has_printed n1 "waiting for n1" 1
+    cluster root login kill -KILL "$(pids_of n1 '.*ddp-agent')"
+    await n1
+    assert_one_error 75 "on n1"
+    refute_slurm_words "$stderr"
+    assert_clean
 }
 
 @test "signals are forwarded to every rank, which decides what they mean" {

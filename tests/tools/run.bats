@@ -174,9 +174,9 @@ EOF
 
 @test "a moved installation finds its own helper" {
     cp -r "$DDP_PREFIX" "$CLUSTER_HOME/moved"
-    chmod -x "$CLUSTER_HOME"/moved/libexec/*/ddp-preflight
+    chmod -x "$CLUSTER_HOME"/moved/libexec/*/ddp-agent
     run --separate-stderr on_host n1 moved/bin/ddp-run -n 2 true
-    assert_one_error 78 "moved/libexec/spank-ddp/ddp-preflight"
+    assert_one_error 78 "moved/libexec/spank-ddp/ddp-agent"
 }
 
 @test "the man page has every option of --help" {

@@ -1,11 +1,8 @@
 /* test_relaunch.c - the relauncher's decisions, and the notes that it goes by. */
-#include "common/findings/srun_note.h"
 #include "supervisor/relaunch/command_line.h"
 #include "supervisor/relaunch/ending.h"
 #include "supervisor/relaunch/pool.h"
 #include "tests/unit/table.h"
-
-#include <sodium.h>
 
 static void spares_take_the_places_of_bad_nodes_in_turn(void **state)
 {
@@ -167,33 +164,6 @@ static void an_address_is_told_from_a_mere_mention(void **state)
     }
 }
 
-static enum note_kind kind_of(const char *secret, const char *bytes, size_t length)
-{
-    struct key key = key_from_secret(secret);
-    struct srun_note note = srun_note_open(&key, bytes, length);
-    enum note_kind kind = note.kind;
-    assert_string_equal(note.blamed, kind ? "n2" : "");
-    wire_clear(&srun_note_type, &note);
-    return kind;
-}
-
-static void a_note_counts_only_whole_and_with_the_steps_key(void **state)
-{
-    (void)state;
-    struct text bytes = {0};
-    struct key key = key_from_secret("ours");
-    srun_note_seal(&key, &(struct srun_note){NOTE_VERDICT, 75, .blamed = "n2"}, &bytes);
-    assert_int_equal(kind_of("ours", bytes.data, bytes.length), NOTE_VERDICT);
-    assert_int_equal(kind_of("theirs", bytes.data, bytes.length), NOTE_NONE);
-    for (size_t i = 0; i < bytes.length; i++) {
-        assert_int_equal(kind_of("ours", bytes.data, i), NOTE_NONE);
-        bytes.data[i] ^= 1;
-        assert_int_equal(kind_of("ours", bytes.data, bytes.length), NOTE_NONE);
-        bytes.data[i] ^= 1;
-    }
-    free(bytes.data);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -204,7 +174,6 @@ int main(void)
         cmocka_unit_test(flags_are_changed_and_the_program_is_not),
         cmocka_unit_test(a_step_takes_as_many_nodes_as_with_slurm),
         cmocka_unit_test(an_address_is_told_from_a_mere_mention),
-        cmocka_unit_test(a_note_counts_only_whole_and_with_the_steps_key),
     };
-    return sodium_init() < 0 ? 1 : cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }

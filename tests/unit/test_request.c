@@ -115,16 +115,14 @@ static int clear_reply(void **state)
 static void a_reply_is_read_up_to_its_exit(void **state)
 {
     (void)state;
-    assert_true(feed("version 1.0|beat|joined|set A=b=c|unset RANK|cpus 0-3|memory 1|planned|"));
+    assert_true(feed("beat|joined|set A=b=c|unset RANK|cpus 0-3|memory 1|planned|"));
     assert_false(reply.complete);
-    assert_true(feed("log a\nb|exit 75|set LATE=1|"));
+    assert_true(feed("exit 75|set LATE=1|"));
     assert_true(reply.complete && reply.joined && reply.planned && reply.status == 75);
     assert_true(reply.has_memory_node && reply.memory_node == 1);
-    assert_string_equal(reply.version, "1.0");
     assert_string_equal(reply.cpus, "0-3");
     assert_row_list("set", &reply.set, "A=b=c");
     assert_row_list("unset", &reply.unset, "RANK");
-    assert_row_list("log", &reply.logs, "a?b");
 }
 
 static void a_reply_of_another_form_is_refused(void **state)
@@ -133,10 +131,8 @@ static void a_reply_of_another_form_is_refused(void **state)
         "version 2|", "set A|",  "set =1|",      "set a b=1|",     "unset A=1|",
         "exit 1|",    "exit x|", "memory 1024|", "cpus 0|cpus 1|", "|",
     };
-    assert_false(feed("exit 0|"));
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
         clear_reply(state);
-        assert_true(feed("version 1|"));
         if (feed(bad[i]) || reply.complete)
             fail_msg("%s was taken", bad[i]);
     }
@@ -144,19 +140,14 @@ static void a_reply_of_another_form_is_refused(void **state)
 
 static void a_reply_has_limits(void **state)
 {
-    char *longest = must_format("log %0*d|", REPLY_MAX_RECORD - 5, 0);
-    assert_true(feed("version 1|"));
+    char *longest = must_format("set A=%0*d|", REPLY_MAX_RECORD - 7, 0);
     for (int i = 0; i < REPLY_MAX_BYTES / REPLY_MAX_RECORD; i++)
         assert_true(feed(longest));
     assert_true(feed("beat|"));
     assert_false(feed("joined|"));
 
     clear_reply(state);
-    assert_true(feed("version 1|"));
-    for (int i = 0; i <= REPLY_MAX_LOGS; i++)
-        assert_true(feed("log x|"));
-    assert_int_equal(reply.logs.count, REPLY_MAX_LOGS);
-    assert_true(feed("log "));
+    assert_true(feed("set "));
     assert_false(feed(longest));
     free(longest);
 }

@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #define REINSTALL "install spank-ddp again, whole and in one version"
-#define HELPER_GREETING "ddp: ddp-preflight "
+#define HELPER_GREETING "ddp: ddp-agent "
 
 enum { MOST_PLUGIN_BYTES = 64 << 20 };
 enum { STAMP_VERSION, STAMP_SLURM, STAMP_HELPERS, STAMP_FIELDS };
@@ -164,8 +164,8 @@ static void check_other_programs(const char *helpers, struct results *results)
     static const char *const programs[][2] = {
         {"ddp-starter", "steps are checked before their task prologs and outside their containers"},
         {"ddp-relaunch", "spares, restarts and post-mortem checks do not work"},
-        {"ddp-slurm", "spares, restarts, post-mortem checks and requeueing do not work"},
-        {"ddp-watch", "running steps are not watched"},
+        {"ddp-slurm", "spares, restarts, post-mortem checks, requeueing and the grace do not work"},
+        {"ddp-supervisor", "running steps are not watched, and get no grace, spares or restarts"},
 #ifdef HAVE_NVML
         {"ddp-nvml", "the GPUs of a running job cannot be read"},
 #endif
@@ -186,7 +186,7 @@ static void check_other_programs(const char *helpers, struct results *results)
 void check_helper(const struct installation *installation, struct results *results)
 {
     /* Started by hand, the helper only says what it is. */
-    char *path = must_format("%s/ddp-preflight", installation->helpers);
+    char *path = must_format("%s/ddp-agent", installation->helpers);
     struct capture answer = capture_run((char *[]){path, NULL}, SITE_COMMAND_SECONDS);
     char *line = capture_last_line(&answer), *version = (char *)text_after(line, HELPER_GREETING);
     if (version)

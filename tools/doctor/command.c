@@ -95,7 +95,7 @@ char *doctor_path_beside(const char *file, const char *name)
 
 char *doctor_helpers_near(const char *file)
 {
-    char *folder = process_installed(file, "ddp-preflight");
+    char *folder = process_installed(file, "ddp-agent");
     *strrchr(folder, '/') = '\0';
     return folder;
 }

@@ -191,14 +191,17 @@ static int count_gpus(struct examination *exam, const char *helpers)
 }
 
 /* Runs the helper with its words for a job's user kept off the terminal, and returns those. */
-static char *launch_quietly(const struct launch *launch)
+static char *launch_quietly(const char *agent, const struct request *request)
 {
     static struct reply reply;
     struct text words = {0};
     int terminal = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 3);
     int kept = memfd_create("ddp-doctor", MFD_CLOEXEC);
     bool diverted = !debug_is_on() && terminal >= 0 && kept >= 0 && dup2(kept, STDERR_FILENO) >= 0;
-    launch_preflight(launch, &reply);
+    struct step_sockets sockets = link_open_sockets();
+    launch_finish(
+        &(struct launch){agent, request, .link = link_open(agent, request, &sockets, NULL)},
+        &reply);
     reply_clear(&reply);
     if (diverted && dup2(terminal, STDERR_FILENO) >= 0 && lseek(kept, 0, SEEK_SET) == 0)
         text_read_fd(kept, REPLY_MAX_RECORD, &words);
@@ -232,21 +235,17 @@ static int test_idle_gpus(struct examination *exam, const char *helpers)
     if (exam->idle.count == 0)
         return 0;
     int channel[2];
-    if (sodium_init() < 0 || pipe2(channel, O_CLOEXEC | O_NONBLOCK) != 0)
+    char secret[SECRET_SIZE], path[64];
+    if (!text_make_secret(secret) || pipe2(channel, O_CLOEXEC | O_NONBLOCK) != 0)
         return doctor_refuse("cannot make a key and a pipe for the helper");
     fcntl(channel[0], F_SETPIPE_SZ, REPORT_PIPE_BYTES);
-    char secret[33], path[64];
-    unsigned char random[16];
-    randombytes_buf(random, sizeof(random));
-    sodium_bin2hex(secret, sizeof(secret), random, sizeof(random));
     snprintf(path, sizeof(path), "/proc/%d/fd/%d", (int)getpid(), channel[1]);
     set_option(exam, OPTION_REPORT, "report", path);
 
-    char *gpus = strlist_join(&exam->idle, ","), *helper = must_format("%s/ddp-preflight", helpers);
+    char *gpus = strlist_join(&exam->idle, ","), *helper = must_format("%s/ddp-agent", helpers);
     struct request request = exam->task.request;
     describe_step(&request, gpus, secret);
-    char *words = launch_quietly(
-        &(struct launch){.helper = helper, .request = &request, .claims = {-1, -1, -1}});
+    char *words = launch_quietly(helper, &request);
     close(channel[1]);
     json_t *json = json_loadfd(channel[0], 0, NULL);
     struct report *report = &exam->helpers_report;

@@ -9,9 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
-long gpus_count(const char *helper, double seconds, char **why_none)
+long gpus_count(const char *agent, double seconds, char **why_none)
 {
-    char *path = must_format("%.*s/ddp-gpu-probe", (int)(strrchr(helper, '/') - helper), helper);
+    char *path = must_format("%.*s/ddp-gpu-probe", (int)(strrchr(agent, '/') - agent), agent);
     if (access(path, F_OK) != 0) {
         *why_none = must_strdup("this build of " PACKAGE " has no CUDA support");
         free(path);

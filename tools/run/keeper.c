@@ -4,14 +4,13 @@
  * read it, and Ctrl-C and Ctrl-Z reach them. Such a signal must not be sent to them again, nor one
  * from Slurm, which signals all of a step. It is known by reaching both the front and the keeper
  * within a moment; a signal that reached only one of them is forwarded. */
-#include "agent/watch/messages.h"
 #include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/findings/output.h"
 #include "common/findings/print.h"
-#include "common/launch/exits.h"
-#include "common/launch/launch.h"
+#include "common/launch/inbox.h"
 #include "common/launch/watcher_inbox.h"
+#include "common/step/messages.h"
 #include "tools/run/descendants.h"
 #include "tools/run/keeper.h"
 #include "tools/run/labels.h"
@@ -32,6 +31,7 @@
 #define SIGNAL_MOMENT 0.1  /* from the front to the keeper, of a signal that is sent to all */
 #define RELAY_SECONDS 1    /* and the other way, which needs the front to be scheduled */
 #define SETTLE_SECONDS 1   /* for ranks that are failing alike to print why, before SIGTERM */
+#define AGENT_SECONDS 8    /* for its last words, and its supervisor's */
 #define VERDICT_SECONDS 90 /* for a failed check to be told, reported and requeued */
 
 enum { AT_FRONT = 1, AT_KEEPER = 2 };
@@ -46,8 +46,7 @@ struct keeper {
     const struct front *front;
     struct meeting *meeting;
     struct labels *labels;
-    int claims[HELPER_CLAIMS];
-    struct exits exits;
+    struct step_sockets sockets;
     struct rank *ranks;
     long running;
 
@@ -73,7 +72,7 @@ static _Noreturn void become_rank(struct keeper *keeper, long local_id, pid_t pa
     if (getppid() != parent)
         _exit(STATUS_FAULT);
     sigprocmask(SIG_SETMASK, &keeper->front->rank_mask, NULL);
-    int status = rank_prepare(run, local_id, keeper->claims, keeper->exits.watchers_fd, &env);
+    int status = rank_prepare(run, local_id, &keeper->sockets, &env);
     if (status != 0)
         _exit(status);
     output_await(NULL);
@@ -117,11 +116,7 @@ static bool start_ranks(struct keeper *keeper)
     if (keeper->run->arguments.label &&
         !(keeper->labels = labels_create(world->first_rank, world->local_count, world->size)))
         return false;
-    launch_make_claims(keeper->claims);
-    /* A step that the plugin has checked has its watcher already. */
-    if (options_watch(&keeper->run->arguments.options, true) &&
-        keeper->run->slurm.place != SLURM_CHECKED)
-        exits_open(&keeper->exits);
+    keeper->sockets = link_open_sockets();
     for (long id = 0; id < world->local_count; id++) {
         pid_t pid = fork();
         if (pid == 0)
@@ -281,12 +276,15 @@ static void rank_failed(struct keeper *keeper, long local_id, int status)
 }
 
 /* It is a child by now, and must not be taken for something that the ranks have left behind. */
-static void await_watcher(const struct keeper *keeper)
+static void await_agent(const struct keeper *keeper)
 {
-    const struct exits *exits = &keeper->exits;
-    if (!exits_await_end(exits,
-                         keeper->status || *keeper->run->arguments.options.text[OPTION_REPORT]))
-        kill(exits->watcher, SIGKILL);
+    int inbox = keeper->sockets.inbox;
+    close(inbox_claim(inbox)); /* in case no rank came as far as starting it */
+    shutdown(inbox, SHUT_WR);
+    struct pollfd gone = {.fd = inbox, .events = POLLRDHUP};
+    double deadline = clock_awake() + AGENT_SECONDS;
+    while (poll(&gone, 1, clock_poll_ms(deadline)) <= 0 && clock_awake() < deadline)
+        continue;
 }
 
 static void child_ended(struct keeper *keeper, pid_t pid, int status)
@@ -295,12 +293,11 @@ static void child_ended(struct keeper *keeper, pid_t pid, int status)
         if (keeper->ranks[id].pid != pid)
             continue;
         keeper->ranks[id].pid = 0;
-        exits_tell(&keeper->exits,
-                   (struct exit_note){(int)id, status, .last = keeper->running == 1});
+        inbox_tell_end(keeper->sockets.inbox, (int)id, status);
         if (status != 0)
             rank_failed(keeper, id, status);
         if (--keeper->running == 0) {
-            await_watcher(keeper);
+            await_agent(keeper);
             plan_end(keeper, SETTLE_SECONDS);
             keeper->term_time = fmin(keeper->term_time, clock_awake() + SETTLE_SECONDS);
         }

@@ -3,7 +3,7 @@
  *     ddp-run          settles the world (here), then only passes on signals (front.c)
  *       ddp-keeper     stands where slurmstepd does: holds the port claims, starts the ranks,
  *                      and ends what they leave behind (keeper.c)
- *         each rank    runs the helper, applies its reply and becomes the program (rank.c) */
+ *         each rank    runs the agent, applies its reply and becomes the program (rank.c) */
 #include "common/base/debug.h"
 #include "common/base/descriptors.h"
 #include "common/base/process.h"
@@ -56,12 +56,12 @@ static void confirm_program(const char *name)
              strchr(name, '/') || error != ENOENT ? strerror(error) : "it is not on the PATH");
 }
 
-static char *find_helper(void)
+static char *find_agent(void)
 {
-    char *path = process_installed(NULL, "ddp-preflight");
+    char *path = process_installed(NULL, "ddp-agent");
     if (access(path, X_OK) != 0)
-        complain(STATUS_REFUSED, "install " PACKAGE " again", "the helper %s cannot start: %s",
-                 path, strerror(errno));
+        complain(STATUS_REFUSED, "install " PACKAGE " again", "the agent %s cannot start: %s", path,
+                 strerror(errno));
     return path;
 }
 
@@ -114,7 +114,7 @@ static long count_ranks(const struct run *run)
     char *why_none = NULL;
     long count = 0;
     if (run->free_gpus)
-        count = gpus_count(run->helper, options_timeouts(&arguments->options).gpu, &why_none);
+        count = gpus_count(run->agent, options_timeouts(&arguments->options).gpu, &why_none);
     if (count == 0 && slurm->gpu_total > 0 && slurm->place == SLURM_CHECKED)
         complain(STATUS_REFUSED, "give every node a GPU, or give ddp-run -n",
                  "%s has no GPU, but other nodes of the step have", run->world.node_name);
@@ -196,7 +196,7 @@ int main(int argc, char **argv)
     policy_adopt(&run.arguments.options, (struct request_origin){.by_ddp_run = true},
                  run.slurm.place != SLURM_OUTSIDE);
     confirm_place(&run);
-    run.helper = find_helper();
+    run.agent = find_agent();
     if (sodium_init() < 0)
         complain(STATUS_REFUSED, NULL, "libsodium does not start");
     struct meeting *meeting = settle_world(&run);

@@ -208,7 +208,7 @@ static void host(struct meeting *meeting, struct world *world)
     meeting->hellos[0] = make_hello(meeting, world);
     meeting->present = 1;
     await_guests(meeting);
-    hub_stop_listening(meeting->hub); /* the helpers meet on the same port */
+    hub_stop_listening(meeting->hub); /* the agents meet on the same port */
     announce_world(meeting, world);
 }
 
@@ -321,7 +321,7 @@ struct meeting *meeting_hold(const struct arguments *arguments, const struct key
     else
         visit(&meeting, world);
     /* Further into the range the port might be taken for the check's data, but the whole range is
-     * open, so the helpers can choose for themselves. */
+     * open, so the agents can choose for themselves. */
     struct port_range range = arguments->options.ports;
     if (arguments->master_port <= range.first || arguments->master_port > range.last)
         world->head_port = arguments->master_port;

@@ -1,6 +1,6 @@
-/* rank.c - describe one rank to the helper, and make its environment from the reply.
+/* rank.c - describe one rank to the agent, and make its environment from the reply.
  *
- * In a step that the plugin has checked, the helper sees a world of this node alone and only places
+ * In a step that the plugin has checked, the agent sees a world of this node alone and only places
  * the ranks. Their numbers come from the step, and so do the master and the interfaces. */
 #include "agent/task/task.h"
 #include "common/findings/print.h"
@@ -22,7 +22,7 @@ int rank_exec_status(int error)
     return error == ENOENT || error == ENOTDIR ? 127 : 126;
 }
 
-/* The helper would deal out all GPUs, several to a rank, so it is shown only one for each. */
+/* The agent would deal out all GPUs, several to a rank, so it is shown only one for each. */
 static void show_one_gpu_per_rank(const struct run *run, struct strlist *env)
 {
     const char *visible = env_get(env->items, "CUDA_VISIBLE_DEVICES");
@@ -105,6 +105,9 @@ static void describe(const struct run *run, long local_id, struct request *reque
     describe_layout(&world, local_id, request);
     describe_environment(run, request);
     request->origin.by_ddp_run = true;
+    /* A step that the plugin has checked has an agent that watches already. */
+    request->origin.watched =
+        options_watch(&request->options, true) && slurm->place != SLURM_CHECKED;
     request->slurm.kill_on_bad_exit = true;
     request->grant.free_gpus = run->free_gpus;
     request->slurm.job = slurm->job;
@@ -172,16 +175,15 @@ static void apply_placement(const struct run *run, long local_id, const struct r
     free(line.data);
 }
 
-int rank_prepare(const struct run *run, long local_id, const int claims[HELPER_CLAIMS],
-                 int watchers_fd, struct strlist *env)
+int rank_prepare(const struct run *run, long local_id, const struct step_sockets *sockets,
+                 struct strlist *env)
 {
     static struct request request;
     static struct reply reply;
     describe(run, local_id, &request);
-    struct launch launch = {
-        .helper = run->helper, .request = &request, .shared[SHARED_WATCH] = watchers_fd};
-    memcpy(launch.claims, claims, sizeof(launch.claims));
-    int status = launch_preflight(&launch, &reply);
+    struct launch launch = {run->agent, &request,
+                            .link = link_open(run->agent, &request, sockets, NULL)};
+    int status = launch_finish(&launch, &reply);
     if (status != 0)
         return status;
 

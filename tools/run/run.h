@@ -21,5 +21,5 @@ struct run {
     struct slurm slurm;
     struct world world;
     bool free_gpus; /* nothing grants GPUs here, so those that the driver shows are ours */
-    char *helper;   /* the path of ddp-preflight */
+    char *agent;    /* the path of ddp-agent */
 };

@@ -82,7 +82,8 @@ void shared_key_forget(void)
 
 char *shared_key_make_secret(void)
 {
-    unsigned char bytes[KEY_BYTES];
-    randombytes_buf(bytes, sizeof(bytes));
-    return to_hex(bytes, sizeof(bytes));
+    char secret[SECRET_SIZE];
+    if (!text_make_secret(secret))
+        complain(STATUS_REFUSED, NULL, "the kernel gives no random numbers for the run's key");
+    return must_strdup(secret);
 }

@@ -14,8 +14,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MOST_ENVIRONMENT = 1 << 20 };
-
 struct identity {
     pid_t pid;
     struct strlist env;
@@ -27,20 +25,11 @@ struct identity {
 static void read_identity(void *data)
 {
     struct identity *identity = data;
-    struct text bytes = {0};
     char path[40];
     snprintf(path, sizeof(path), "/proc/%d/exe", (int)identity->pid);
     if (readlink(path, identity->program, sizeof(identity->program) - 1) < 0)
         return;
-    snprintf(path, sizeof(path), "/proc/%d/environ", (int)identity->pid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    text_read_fd(fd, MOST_ENVIRONMENT, &bytes);
-    close(fd);
-    for (size_t at = 0; at < bytes.length; at += strlen(bytes.data + at) + 1)
-        strlist_add(&identity->env, bytes.data + at);
-    free(bytes.data);
+    proc_read_words(identity->pid, "environ", &identity->env);
     if (!text_to_long(env_get(identity->env.items, "RANK"), 0, INT_MAX, &identity->rank))
         text_to_long(env_get(identity->env.items, "OMPI_COMM_WORLD_RANK"), 0, INT_MAX,
                      &identity->rank);

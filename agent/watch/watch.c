@@ -1,0 +1,103 @@
+/* watch.c - what the agent does while the program runs. */
+#include "agent/watch/watch.h"
+
+#include "agent/watch/senses.h"
+#include "agent/watch/uplink.h"
+#include "common/base/clock.h"
+#include "common/base/debug.h"
+#include "common/findings/report_name.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define LEAVE_SECONDS 1 /* for its last words */
+
+enum { TAG_UPLINK, TAG_ENDINGS };
+
+struct watch {
+    const struct node *node;
+    struct hub *hub;
+    struct endings endings;
+    struct senses senses;
+    struct uplink uplink;
+    struct node_status status;
+    bool unsent; /* the supervisor lacks this status */
+};
+
+static void open_watch(struct watch *watch, const struct node *node)
+{
+    const struct request *request = &node->request;
+    /* A supervisor that is silent may only be stopped, and this connection is its evidence. */
+    struct hub *hub = step_hub_create(request->rendezvous.secret, HUGE_VAL, 0);
+    *watch = (struct watch){node, hub, .uplink = {&request->rendezvous, hub, .tag = TAG_UPLINK}};
+    watch->status = (struct node_status){(int)request->layout.node, node->name, node->plan.step,
+                                         .moving = true};
+    if (request->layout.rank == 0)
+        watch->status.report = report_path(request);
+    endings_open(&watch->endings, node, hub, TAG_ENDINGS);
+    senses_open(&watch->senses, node);
+}
+
+static void look(struct watch *watch)
+{
+    struct node_status *status = &watch->status, before = *status;
+    double now = clock_awake();
+    endings_describe(&watch->endings, now, status);
+    watch->unsent |= status->running != before.running || status->first.rank != before.first.rank;
+    watch->unsent |= senses_look(&watch->senses, &watch->endings, now, status);
+    status->answered = watch->uplink.heard.asks;
+
+    uplink_keep(&watch->uplink, now);
+    if (watch->unsent && uplink_send(&watch->uplink, status)) {
+        findings_clear(&status->events);
+        watch->unsent = false;
+    }
+}
+
+static void take_event(struct watch *watch, double deadline)
+{
+    senses_wake(&watch->senses, watch->hub);
+    struct hub_event event = hub_next(watch->hub, deadline);
+    if (event.kind == HUB_READABLE)
+        endings_update(&watch->endings, clock_awake());
+    else if (event.kind != HUB_IDLE)
+        watch->unsent |= uplink_event(&watch->uplink, &event, clock_awake());
+}
+
+/* A node on which all went well need not even have connected. */
+static bool has_last_words(const struct watch *watch)
+{
+    const struct node_status *status = &watch->status;
+    const struct step_status *heard = &watch->uplink.heard;
+    if (!watch->uplink.connection)
+        return false;
+    if (status->report && !heard->writes_outcome && !heard->has_outcome)
+        return true;
+    return watch->unsent && (status->first.rank >= 0 || status->events.count > 0);
+}
+
+static void leave(struct watch *watch)
+{
+    const struct request_slurm *step = &watch->node->request.slurm;
+    senses_close(&watch->senses);
+    watch->uplink.dial_time = 0;
+    look(watch);
+    for (double deadline = clock_awake() + LEAVE_SECONDS;
+         has_last_words(watch) && clock_awake() < deadline; look(watch))
+        take_event(watch, deadline);
+    if (watch->uplink.heard.has_outcome)
+        report_set_outcome(watch->status.report, step->job, step->step,
+                           &watch->uplink.heard.outcome);
+    watch->status.leaving = true;
+    uplink_send(&watch->uplink, &watch->status);
+}
+
+void watch_run(const struct node *node)
+{
+    static struct watch watch;
+    debug_log("watching %zu of the step's tasks", node->task_count);
+    open_watch(&watch, node);
+    for (look(&watch); watch.status.running > 0 || senses_are_busy(&watch.senses); look(&watch))
+        take_event(&watch, HUGE_VAL);
+    leave(&watch);
+}

@@ -1,0 +1,71 @@
+/* messages.c - the messages between agents and the supervisor, as JSON. */
+#include "common/step/messages.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+#define UNSET .unset = (-1)
+
+#define WIRE_OWNER struct step_verdict
+WIRE_TYPE(step_verdict_type, WIRE(given), WIRE(status), WIRE(blamed), WIRE(nodes), WIRE(checked),
+          WIRE(complete), WIRE(gpus), WIRE_NESTED(findings, findings_if_any_type));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct step_facts
+WIRE_TYPE(step_facts_type, WIRE(node_count), WIRE(task_count), WIRE(ranks));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct failure
+static WIRE_TYPE(failure_type, WIRE(rank, UNSET), WIRE(status), WIRE(age), WIRE(of_ddp_run));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct node_status
+WIRE_TYPE(node_status_type, WIRE(node, UNSET), WIRE(name), WIRE_NESTED(step, step_facts_type),
+          WIRE(report), WIRE(running), WIRE(ended), WIRE_NESTED(first, failure_type), WIRE(failed),
+          WIRE(alike), WIRE(answered), WIRE(leaving), WIRE_NESTED(halts, findings_if_any_type),
+          WIRE_NESTED(waste, findings_if_any_type), WIRE(moving), WIRE(uses_gpus),
+          WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct agent_message
+WIRE_TYPE(agent_message_type, WIRE_NESTED(verdict, step_verdict_type),
+          WIRE_NESTED(status, node_status_type));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct step_status
+WIRE_TYPE(step_status_type, WIRE(asks), WIRE(writes_outcome), WIRE(has_outcome),
+          WIRE_NESTED(outcome, report_outcome_type));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct step_evidence
+WIRE_TYPE(step_evidence_type, WIRE_NESTED(verdict, step_verdict_type), WIRE(first_failure),
+          WIRE(dead));
+#undef WIRE_OWNER
+
+struct hub *step_hub_create(const char *secret, double silence, size_t max_strangers)
+{
+    struct key step = key_from_secret(secret);
+    struct key key = key_derive(&step, "supervisor " PACKAGE_VERSION);
+    struct hub *hub = hub_create(&key, silence, max_strangers);
+    hub_set_beat(hub, WATCH_LOOK_SECONDS);
+    return hub;
+}
+
+int failure_exit_status(int status)
+{
+    return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+bool failure_is_interrupt(int status)
+{
+    int number = failure_exit_status(status) - 128;
+    return number == SIGTERM || number == SIGINT || number == SIGHUP || number == SIGQUIT;
+}
+
+char *failure_describe(int status)
+{
+    if (WIFSIGNALED(status))
+        return must_format("was ended by signal %d (%s)", WTERMSIG(status),
+                           strsignal(WTERMSIG(status)));
+    return must_format("exited with status %d", WEXITSTATUS(status));
+}

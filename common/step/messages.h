@@ -1,0 +1,98 @@
+/* messages.h - what a step's agents and its supervisor say to each other.
+ *
+ * Whoever gives the check's verdict sends it on a connection of its own. After a check that has
+ * passed, each agent keeps one connection, and sends its node's status whenever that changes. A
+ * status holds the whole state, so a connection that is made anew needs nothing from the old one.
+ */
+#pragma once
+
+#include "common/findings/report.h"
+#include "common/net/hub.h"
+
+enum {
+    WATCH_SILENT_SECONDS = 30,
+    WATCH_STOPPED_SECONDS = 30,
+    WATCH_STUCK_SECONDS = 120,
+    WATCH_WASTE_SECONDS = 120,
+    WATCH_LOOK_SECONDS = 5, /* between looks at the tasks, and between heartbeats */
+};
+
+struct step_verdict {
+    bool given;
+    int status;         /* with 0 the program starts */
+    const char *blamed; /* host lists: the culprits, and all of the step's nodes */
+    const char *nodes;
+    bool checked, complete, gpus;
+    struct findings findings; /* the first few errors */
+};
+
+/* The same on every node. */
+struct step_facts {
+    long node_count, task_count;
+    bool ranks; /* each task is a rank */
+};
+
+struct failure {
+    long rank;       /* -1 if there is none */
+    int status;      /* as from wait() */
+    double age;      /* in seconds, since the nodes' clocks may differ */
+    bool of_ddp_run; /* a task has started this rank, and has named it */
+};
+
+struct node_status {
+    int node;
+    const char *name;
+    struct step_facts step;
+    const char *report; /* its path, from rank 0's node; otherwise "" */
+    int running, ended; /* tasks */
+    struct failure first;
+    int failed, alike; /* the latter with the status of the first */
+    bool answered;     /* it has heard the supervisor's question */
+    bool leaving;
+
+    /* These count only against a contrast, and are repeated while they last. */
+    struct findings halts; /* that some rank is `moving` */
+    struct findings waste; /* that some node `uses_gpus` */
+    bool moving, uses_gpus;
+
+    struct findings events; /* each is sent once */
+    bool lost_gpu;
+};
+
+/* One of the two parts is set. */
+struct agent_message {
+    struct step_verdict verdict;
+    struct node_status status;
+};
+
+/* From the supervisor. */
+struct step_status {
+    bool asks; /* for a status from every node, to see which still run */
+    /* The report may lie where only rank 0's node can write. Before it leaves, that node's agent
+     * waits for one of these two. */
+    bool writes_outcome; /* the supervisor can, itself */
+    bool has_outcome;    /* it cannot, and this is the outcome as far as it is known */
+    struct report_outcome outcome;
+};
+
+/* What the supervisor leaves for recovery. */
+struct step_evidence {
+    struct step_verdict verdict;
+    int first_failure; /* its exit status; 0 if no task has failed by itself */
+    const char *dead;  /* the host list for which the supervisor has ended the step, or "" */
+};
+
+extern const struct wire_type step_verdict_type, step_facts_type, node_status_type,
+    agent_message_type, step_status_type, step_evidence_type;
+
+/* For either end. Releases that differ have different keys, and so never connect. */
+struct hub *step_hub_create(const char *secret, double silence, size_t max_strangers);
+
+/* What a shell would give for that status of wait(). */
+int failure_exit_status(int status);
+
+/* Whether it was ended by a signal with which a user or Slurm asks a program to stop. */
+bool failure_is_interrupt(int status);
+
+/* A new string, such as "exited with status 1". */
+NEVER_NULL char *failure_describe(int status);

@@ -1,0 +1,316 @@
+/* core.c - every decision about a running step, as a pure function. */
+#include "supervisor/core.h"
+
+#include "common/base/hostlist.h"
+#include "common/base/timing.h"
+#include "common/launch/request.h"
+
+#include <math.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SETTLE_SECONDS 1      /* for an earlier failure to come in, and for those that fail alike */
+#define SETTLE_KILL_SECONDS 4 /* for a cancel to reach all nodes */
+#define ARRIVAL_SECONDS 3     /* after which a node that has not reported is taken to have ended */
+#define ANSWER_SECONDS 40     /* by when a node has answered, or has been found silent */
+#define MOST_FINDINGS 256
+
+/* The failures that follow these are our own doing. */
+#define ENDING (ACTION_TERMINATE | ACTION_KILL)
+
+/* Of all nodes together. */
+struct tally {
+    long running, ended, failed, alike;
+    long confirmed; /* of those running, on nodes that have answered since they were asked */
+    bool unheard, unwatched, silent, unanswered, moving, uses_gpus;
+};
+
+struct core core_create(struct core_settings settings)
+{
+    return (struct core){settings, .terminate_time = HUGE_VAL, .kill_time = HUGE_VAL,
+                         .first.rank = -1};
+}
+
+void core_destroy(struct core *core)
+{
+    for (long n = 0; n < core->step.node_count; n++)
+        wire_clear(&node_status_type, &core->nodes[n].status);
+    free(core->nodes);
+    free((char *)core->first.node);
+    findings_clear(&core->findings);
+    strlist_clear(&core->dead);
+}
+
+static bool is_known(const struct core *core, const struct finding *finding)
+{
+    for (size_t i = 0; i < core->findings.count; i++)
+        if (strcmp(core->findings.items[i]->message, finding->message) == 0)
+            return true;
+    return false;
+}
+
+/* Empties `list`. */
+static void accept_findings(struct core *core, struct findings *list)
+{
+    size_t refused = 0;
+    for (size_t i = 0; i < list->count; i++) {
+        struct finding *finding = list->items[i];
+        finding->severity = SEVERITY_WARNING; /* whatever fatal= says: the program is running */
+        if (core->findings.count < MOST_FINDINGS && !is_known(core, finding))
+            findings_append(&core->findings, finding);
+        else
+            list->items[refused++] = finding;
+    }
+    list->count = refused;
+    findings_clear(list);
+}
+
+static void note_failure(struct core *core, const struct node_status *status, double now)
+{
+    double time = now - fmin(fmax(status->first.age, 0), 1e9);
+    if (status->first.rank < 0 || (core->done & (ACTION_NAME_FAILURE | ENDING)))
+        return;
+    if (core->first.rank < 0)
+        core->noticed = now;
+    else if (time >= core->first.time)
+        return;
+    free((char *)core->first.node);
+    core->first = (struct first_failure){status->first.rank, must_strdup(status->name),
+                                         status->first.status, time, status->first.of_ddp_run};
+}
+
+bool core_accepts(const struct core *core, const struct node_status *status)
+{
+    long nodes = core->nodes ? core->step.node_count : status->step.node_count;
+    return status->node >= 0 && status->node < nodes && nodes <= REQUEST_MAX_NODES &&
+           status->running >= 0;
+}
+
+bool core_awaits_nodes(const struct core *core, bool unheard_too)
+{
+    for (long n = 0; n < core->step.node_count; n++) {
+        enum node_state state = core->nodes[n].state;
+        if (state == NODE_HEARD || (state == NODE_UNHEARD && unheard_too))
+            return true;
+    }
+    return false;
+}
+
+static void hear_node(struct core *core, struct node_status *status, double now)
+{
+    if (!core->nodes) {
+        core->step = status->step;
+        core->nodes = must_calloc((size_t)core->step.node_count, sizeof(*core->nodes));
+        core->started = now;
+    }
+    struct core_node *node = &core->nodes[status->node];
+    if (!node->status.moving)
+        node->moving_since = now;
+    if (status->lost_gpu && !strlist_has(&core->dead, status->name))
+        strlist_add(&core->dead, status->name);
+    note_failure(core, status, now);
+    accept_findings(core, &status->events);
+
+    wire_clear(&node_status_type, &node->status);
+    node->status = *status;
+    node->state = status->leaving ? NODE_LEFT : NODE_HEARD;
+    node->due = 0;
+    *status = (struct node_status){0};
+}
+
+static void lose_node(struct core *core, const struct event *event)
+{
+    struct core_node *node = &core->nodes[event->node];
+    if (node->state != NODE_HEARD)
+        return;
+    /* Slurm may kill an agent as soon as its last task has ended. */
+    if (node->status.running == 0 && event->loss == NODE_UNWATCHED) {
+        node->state = NODE_LEFT;
+        return;
+    }
+    node->state = event->loss;
+    node->due = event->time + fmax(WATCH_SILENT_SECONDS - event->quiet, SETTLE_SECONDS);
+}
+
+static struct tally count(struct core *core, double now)
+{
+    struct tally tally = {0};
+    for (long n = 0; n < core->step.node_count; n++) {
+        const struct core_node *node = &core->nodes[n];
+        const struct node_status *status = &node->status;
+        tally.unheard |= node->state == NODE_UNHEARD && now < core->started + ARRIVAL_SECONDS;
+        tally.unwatched |= node->state == NODE_UNWATCHED;
+        tally.silent |= node->state == NODE_SILENT;
+        tally.ended += status->ended;
+        tally.failed += status->failed;
+        if (status->first.status == core->first.status)
+            tally.alike += status->alike;
+        if (node->state != NODE_HEARD)
+            continue;
+        tally.running += status->running;
+        if (status->answered)
+            tally.confirmed += status->running;
+        tally.unanswered |= !status->answered && status->running > 0;
+        tally.uses_gpus |= status->uses_gpus;
+        /* Nodes resume, and tell of it, at different moments. */
+        tally.moving |= status->moving && now - node->moving_since >= 2 * WATCH_LOOK_SECONDS + 1;
+    }
+    core->failed = tally.failed;
+    return tally;
+}
+
+static bool is_kill(int status)
+{
+    return failure_exit_status(status) == 128 + SIGKILL;
+}
+
+/* The kernel's SIGKILL, when memory runs out, may hit several ranks; but hardly all. A cancel may
+ * kill some agents before they can tell. */
+static bool is_cancellation(const struct core *core, const struct tally *tally)
+{
+    bool all = tally->alike >= core->step.task_count;
+    bool all_known = tally->running == 0 && tally->alike == tally->ended;
+    int number = failure_exit_status(core->first.status) - 128;
+    if (number == SIGUSR1 || number == SIGUSR2)
+        return tally->alike > 1;
+    if (failure_is_interrupt(core->first.status))
+        return all || tally->alike > 1;
+    return number == SIGKILL && (all || all_known);
+}
+
+/* Whether it has had time to turn out a cancel, or not the first. */
+static bool has_settled(const struct core *core, const struct tally *tally, double now)
+{
+    if (!is_kill(core->first.status))
+        return now >= core->noticed + SETTLE_SECONDS;
+    /* When Slurm gives a node up, it kills the tasks on all others. So until a task is known to
+     * have outlived the SIGKILL, or the silent nodes are lost, nobody has failed. */
+    bool may_be_cancel = tally->alike == tally->ended && tally->running > 0 && !tally->confirmed;
+    return now >= core->noticed + SETTLE_KILL_SECONDS && !may_be_cancel;
+}
+
+static unsigned judge_failure(struct core *core, const struct tally *tally, double now, bool over)
+{
+    if (core->first.rank < 0)
+        return 0;
+    bool ended = over || (tally->running == 0 && !tally->unheard && !tally->unwatched);
+    bool settled = has_settled(core, tally, now);
+    /* A node that does not answer may be the real cause, and a restart must know of it. */
+    bool in_doubt =
+        core->settings.restarts && tally->unanswered && now < core->noticed + ANSWER_SECONDS;
+
+    unsigned actions = ACTION_ASK;
+    if (!(core->done & ACTION_NAME_FAILURE) && (ended || settled)) {
+        core->cancelled = is_cancellation(core, tally);
+        actions |= ACTION_NAME_FAILURE;
+    }
+    /* A rank of ddp-run's has its grace from ddp-run, whose own end then counts as the failure. */
+    bool grace_is_over =
+        settled && !in_doubt && tally->failed > 0 && now >= core->first.time + core->settings.grace;
+    if (ended || grace_is_over)
+        actions |= ACTION_SUM_UP;
+    if (grace_is_over && !(core->done & ACTION_SUM_UP))
+        core->expired = !ended;
+    /* Also if all seem to have ended, as srun may be waiting for a node that is not heard. */
+    if (grace_is_over && core->settings.ends_step && !over)
+        core->terminate_time = fmin(core->terminate_time, ended ? now + SETTLE_SECONDS : now);
+    return actions;
+}
+
+static void name_lost_nodes(struct core *core, enum node_state state, double now)
+{
+    bool due = false;
+    for (long n = 0; n < core->step.node_count; n++)
+        due |= core->nodes[n].state == state && core->nodes[n].due && core->nodes[n].due <= now;
+    if (!due)
+        return;
+    struct strlist names = {0};
+    for (long n = 0; n < core->step.node_count; n++) {
+        struct core_node *node = &core->nodes[n];
+        if (node->state == state && node->due && node->due <= now + SETTLE_SECONDS) {
+            strlist_add(&names, node->status.name);
+            node->due = 0;
+        }
+    }
+
+    struct findings found = {0};
+    char *list = hostlist_compress(&names);
+    if (state == NODE_SILENT) {
+        findings_raise(&found, FINDING_SILENT_NODE,
+                       "%s %s been silent for %d s: down, or cut off from %s", list,
+                       names.count > 1 ? "have" : "has", WATCH_SILENT_SECONDS, core->settings.host);
+        strlist_add_all(&core->dead, &names);
+    } else {
+        findings_raise(&found, FINDING_LOST_WATCHER,
+                       "the agent on %s has been silent for %d s, so the tasks there are no "
+                       "longer watched",
+                       list, WATCH_SILENT_SECONDS);
+    }
+    found.items[0]->nodes = names;
+    accept_findings(core, &found);
+    free(list);
+}
+
+static void compare_nodes(struct core *core, const struct tally *tally)
+{
+    for (long n = 0; n < core->step.node_count; n++) {
+        struct node_status *status = &core->nodes[n].status;
+        if (core->nodes[n].state != NODE_HEARD)
+            continue;
+        if (tally->moving && status->halts.count)
+            accept_findings(core, &status->halts);
+        /* The GPU of a task that has ended is idle for a good reason. */
+        if (tally->uses_gpus && !tally->ended && !core->wasted && status->waste.count) {
+            core->wasted = true;
+            accept_findings(core, &status->waste);
+        }
+    }
+}
+
+static unsigned end_step(struct core *core, const struct tally *tally, double now)
+{
+    if (core->settings.restarts && core->dead.count)
+        return ACTION_END_FOR_DEAD | ACTION_KILL;
+    if (now < core->terminate_time)
+        return 0;
+    /* A dead node reports no task's end, and only a cancel makes srun stop waiting for that. */
+    bool only_dead_left = tally->silent && tally->running == 0 && !tally->unwatched;
+    core->kill_time = fmin(core->kill_time, only_dead_left ? now : now + core->settings.kill_wait);
+    return now >= core->kill_time ? ACTION_TERMINATE | ACTION_KILL : ACTION_TERMINATE;
+}
+
+static unsigned decide(struct core *core, double now, bool over)
+{
+    struct tally tally = count(core, now);
+    unsigned actions = judge_failure(core, &tally, now, over);
+    /* A failed step may be about to end. */
+    bool hurry = over || ((core->done | actions) & ACTION_NAME_FAILURE);
+    name_lost_nodes(core, NODE_SILENT, hurry ? now + SETTLE_SECONDS : now);
+    name_lost_nodes(core, NODE_UNWATCHED, now);
+    compare_nodes(core, &tally);
+    if (!over)
+        actions |= end_step(core, &tally, now);
+    actions &= ~core->done;
+    core->done |= actions;
+    return actions;
+}
+
+unsigned core_advance(struct core *core, const struct event *event)
+{
+    switch (event->kind) {
+    case EVENT_ALARM:
+        if (core->settings.ends_step)
+            core->terminate_time =
+                fmin(core->terminate_time, event->time + SECONDS(SUPERVISOR_AFTER_ALARM_MS));
+        return 0;
+    case EVENT_NODE_STATUS:
+        hear_node(core, event->status, event->time);
+        return 0;
+    case EVENT_NODE_LOST:
+        lose_node(core, event);
+        return 0;
+    default:
+        return decide(core, event->time, event->kind == EVENT_STEP_ENDED);
+    }
+}
