@@ -4,7 +4,6 @@ agent_coordinator_libcoordinator_la_SOURCES = \
 	agent/coordinator/advice.c \
 	agent/coordinator/advice_input.c \
 	agent/coordinator/advice_interfaces.c \
-	agent/coordinator/advice_launcher.c \
 	agent/coordinator/advice_variables.c \
 	agent/coordinator/endpoint.c \
 	agent/coordinator/fleet.c \
@@ -41,6 +40,7 @@ agent_watch_libwatch_la_SOURCES = \
 	agent/watch/first_step.c \
 	agent/watch/halts.c \
 	agent/watch/hardware.c \
+	agent/watch/observer.c \
 	agent/watch/senses.c \
 	agent/watch/uplink.c \
 	agent/watch/waste.c \

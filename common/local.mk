@@ -29,9 +29,8 @@ common_launch_liblaunch_la_SOURCES = \
 	common/launch/reply.c \
 	common/launch/request.c \
 	common/launch/shape.c \
-	common/launch/shell.c \
-	common/launch/shell_words.c \
 	common/launch/srun_args.c \
+	common/launch/statements.c \
 	common/launch/supervisor.c \
 	common/launch/watcher_inbox.c
 
@@ -71,6 +70,7 @@ common_slurm_libask_slurm_la_SOURCES = \
 
 noinst_LTLIBRARIES += common/step/libstep.la
 common_step_libstep_la_SOURCES = \
+	common/step/launcher_rules.c \
 	common/step/messages.c
 
 if HAVE_SLURM

@@ -4,6 +4,7 @@
 #include "common/base/hostlist.h"
 #include "common/base/timing.h"
 #include "common/launch/request.h"
+#include "supervisor/launchers.h"
 
 #include <math.h>
 #include <signal.h>
@@ -14,6 +15,7 @@
 #define SETTLE_KILL_SECONDS 4 /* for a cancel to reach all nodes */
 #define ARRIVAL_SECONDS 3     /* after which a node that has not reported is taken to have ended */
 #define ANSWER_SECONDS 40     /* by when a node has answered, or has been found silent */
+#define REFUSED_KILL_SECONDS 2 /* a launcher that only waits has nothing to save */
 #define MOST_FINDINGS 256
 
 /* The failures that follow these are our own doing. */
@@ -109,6 +111,7 @@ static void hear_node(struct core *core, struct node_status *status, double now)
         node->moving_since = now;
     if (status->lost_gpu && !strlist_has(&core->dead, status->name))
         strlist_add(&core->dead, status->name);
+    core->has_new_launchers |= status->launcher_count > 0;
     note_failure(core, status, now);
     accept_findings(core, &status->events);
 
@@ -131,6 +134,19 @@ static void lose_node(struct core *core, const struct event *event)
     }
     node->state = event->loss;
     node->due = event->time + fmax(WATCH_SILENT_SECONDS - event->quiet, SETTLE_SECONDS);
+    node->stalled = event->loss == NODE_UNWATCHED && event->quiet > 0;
+    if (node->stalled)
+        node->due += WATCH_LOOK_SECONDS; /* for the others to stall too */
+}
+
+/* To suspend a job, Slurm stops its agents with the rest. */
+static void excuse_suspension(struct core *core)
+{
+    if (core_awaits_nodes(core, false))
+        return;
+    for (long n = 0; n < core->step.node_count; n++)
+        if (core->nodes[n].stalled)
+            core->nodes[n].due = 0;
 }
 
 static struct tally count(struct core *core, double now)
@@ -268,6 +284,34 @@ static void compare_nodes(struct core *core, const struct tally *tally)
     }
 }
 
+static bool is_sure_to_hang(const struct finding *finding)
+{
+    return finding->severity == SEVERITY_REFUSAL &&
+           (finding_is(finding, FINDING_SAME_NODE_RANK) ||
+            finding_is(finding, FINDING_BAD_RENDEZVOUS) ||
+            finding_is(finding, FINDING_LAUNCHER_PER_TASK));
+}
+
+static void judge_launchers(struct core *core, double now)
+{
+    if (!core->has_new_launchers || !core->step.judges_launchers || core->refused ||
+        core->first.rank >= 0)
+        return;
+    struct findings found = {0};
+    core->has_new_launchers = false;
+    launchers_judge(core, &found);
+    bool may_refuse = core->settings.refuses && !core->step.launch.only_layout;
+    for (size_t i = 0; i < found.count; i++)
+        core->refused |= may_refuse && is_sure_to_hang(found.items[i]);
+    if (!core->refused) {
+        accept_findings(core, &found);
+        return;
+    }
+    findings_move(&core->findings, &found);
+    core->terminate_time = now;
+    core->kill_time = now + REFUSED_KILL_SECONDS;
+}
+
 static unsigned end_step(struct core *core, const struct tally *tally, double now)
 {
     if (core->settings.restarts && core->dead.count)
@@ -287,10 +331,13 @@ static unsigned decide(struct core *core, double now, bool over)
     /* A failed step may be about to end. */
     bool hurry = over || ((core->done | actions) & ACTION_NAME_FAILURE);
     name_lost_nodes(core, NODE_SILENT, hurry ? now + SETTLE_SECONDS : now);
+    excuse_suspension(core);
     name_lost_nodes(core, NODE_UNWATCHED, now);
     compare_nodes(core, &tally);
-    if (!over)
+    if (!over) {
+        judge_launchers(core, now);
         actions |= end_step(core, &tally, now);
+    }
     actions &= ~core->done;
     core->done |= actions;
     return actions;

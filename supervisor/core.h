@@ -48,13 +48,15 @@ struct core_settings {
     double grace, kill_wait;
     bool ends_step; /* after a failure and its grace */
     bool restarts;
+    bool refuses; /* a launcher that is sure to hang; otherwise it only warns */
 };
 
 struct core_node {
     enum node_state state;
     struct node_status status;
     double moving_since;
-    double due; /* of the finding about its loss; 0 if there is to be none */
+    bool stalled; /* it was lost since its agent hangs */
+    double due;   /* of the finding about its loss; 0 if there is to be none */
 };
 
 struct first_failure {
@@ -72,12 +74,13 @@ struct core {
     double started, noticed; /* the first status came, and the first failure */
     double terminate_time, kill_time;
     unsigned done; /* actions */
-    bool wasted;
+    bool wasted, has_new_launchers;
 
     /* What it has found. */
     struct first_failure first;
     long failed;
     bool cancelled; /* a signal from outside has ended the tasks, so none failed first */
+    bool refused;   /* a launcher */
     bool expired;   /* the grace */
     struct findings findings;
     struct strlist dead; /* nodes that are silent, or have lost a GPU */

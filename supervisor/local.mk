@@ -16,6 +16,7 @@ supervisor_relaunch_librelaunch_la_SOURCES = \
 noinst_LTLIBRARIES += supervisor/libsupervisor.la
 supervisor_libsupervisor_la_SOURCES = \
 	supervisor/core.c \
+	supervisor/launchers.c \
 	supervisor/outcome.c \
 	supervisor/speech.c
 

@@ -252,6 +252,8 @@ static void conclude(struct step *step)
     if (core->first.rank >= 0 && !core->cancelled && !failure_is_interrupt(core->first.status) &&
         step->request.options.env != ENV_NONE)
         step->evidence.first_failure = failure_exit_status(core->first.status);
+    if (core->refused)
+        step->evidence.verdict.status = STATUS_REFUSED;
     output_await_within(BLOCKED_SECONDS);
     if (!step->request.origin.only_checks)
         leave_evidence(step);
@@ -265,6 +267,8 @@ static void open_step(struct step *step)
         .grace = (double)options_grace(&request->options),
         .kill_wait = (double)request->slurm.kill_wait,
         .ends_step = request->slurm.supervisor_ends,
+        .refuses = *request->rendezvous.alarm_token && !request->origin.by_default &&
+                   request->options.on_fail != ON_FAIL_WARN,
         .restarts = request->options.restarts > 0 && !request->origin.by_ddp_run,
     });
     step->speech = (struct speech){request, .core = &step->core};

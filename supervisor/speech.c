@@ -106,6 +106,8 @@ struct report_outcome speech_outcome(struct speech *speech, int status, double n
     struct report_outcome outcome = {status, .first_failure.rank = -1, .findings = core->findings};
     if (core->first.rank >= 0)
         outcome.status = failure_exit_status(core->first.status);
+    else if (core->refused)
+        outcome.status = STATUS_REFUSED;
     else if (core->done & ACTION_END_FOR_DEAD)
         outcome.status = STATUS_FAULT;
     if (core->first.rank >= 0 && !(core->cancelled && core->step.task_count > 1))

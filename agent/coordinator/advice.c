@@ -138,11 +138,69 @@ static void too_few_cpus(const struct advice_input *input, struct findings *out)
                           advice_allocator(input), step_in_job ? ", and for srun too" : "");
 }
 
+bool advice_launcher(const struct advice_input *input, struct launcher *launcher)
+{
+    const struct command *command = &input->launch.command;
+    /* Behind a shell's -c, the words are not the launcher's own yet. */
+    if (!command_is_launcher(command) || command_unwrap(command->argv).kind == COMMAND_SHELL)
+        return false;
+    *launcher = launcher_describe(command, input->env, "");
+    if (launcher->family == FAMILY_TORCHRUN && (shape_decide(&input->launch).groups & VARS_PET)) {
+        if (!launcher_is_told(&launcher->nodes))
+            launcher->nodes.number = launcher->most_nodes = input->launch.nodes;
+        if (!launcher_is_told(&launcher->node_rank))
+            launcher->node_rank.number = -1;
+        if (!*launcher->procs.words)
+            launcher->procs.number = -1;
+        if (!launcher_is_told(&launcher->endpoint) && launcher->meeting == MEETING_STATIC) {
+            *launcher->host = '\0';
+            launcher->meets_alone = false;
+        }
+    }
+    return !(launcher->from_file && input->watched);
+}
+
+struct launch_facts advice_launch_facts(const struct advice_input *input)
+{
+    return (struct launch_facts){
+        .job_nodes = input->job_nodes,
+        .automatic = input->launch.mode == ENV_AUTO && !input->launch.submitit,
+        .inside_job = input->inside_job || input->launch.batch,
+        .by_ddp_run = input->by_ddp_run,
+        .only_layout = input->advised || input->heterogeneous,
+        .batch = input->launch.batch,
+        .lenient = input->lenient,
+        .several_launchers = input->program.launchers > 1,
+    };
+}
+
+/* True if the layout is at fault. */
+static bool advise_on_launcher(const struct advice_input *input, struct findings *out)
+{
+    struct launcher launcher;
+    if (!advice_launcher(input, &launcher))
+        return false;
+    struct launcher_node *nodes = must_calloc(input->node_count, sizeof(*nodes));
+    for (size_t n = 0; n < input->node_count; n++) {
+        const struct advice_node *node = &input->nodes[n];
+        nodes[n] = (struct launcher_node){node->name, node->tasks, node->gpus, node->cpus};
+    }
+    struct launcher_step step = {advice_launch_facts(input), nodes, input->node_count, input->tasks,
+                                 .endpoint = input->endpoint};
+    size_t first = out->count;
+    bool bad_layout = launcher_rules_apply(&step, &launcher, out);
+    /* Other nodes may have another file, or another command. */
+    if (launcher.from_file || input->heterogeneous)
+        findings_demote(out, first);
+    free(nodes);
+    return bad_layout;
+}
+
 static void advise_on_work(const struct advice_input *input, bool computes, struct findings *out)
 {
     const struct shape_input *launch = &input->launch;
     size_t first = out->count;
-    if (advice_on_launchers(input, out))
+    if (advise_on_launcher(input, out))
         return;
     if (shape_decide(launch).groups & VARS_RANKS)
         rank_layout(input, out);

@@ -8,10 +8,12 @@
 /* A pure function: appends one finding for each mistake, with the flag that cures it. */
 void advice_give(const struct advice_input *input, struct findings *out);
 
-/* The launcher whose place of meeting should be tried first, or NULL. */
-const struct launcher *advice_endpoint_to_try(const struct advice_input *input);
+/* The launcher that is the task's own command, as it will run; false if there is none. One that
+ * takes its word from a file is left to the supervisor, if the step is watched. */
+bool advice_launcher(const struct advice_input *input, struct launcher *launcher);
 
-/* The parts of advice_give(). The first is true if it has found the layout at fault. */
-bool advice_on_launchers(const struct advice_input *input, struct findings *out);
+struct launch_facts advice_launch_facts(const struct advice_input *input);
+
+/* Parts of advice_give(). */
 void advice_on_interfaces(const struct advice_input *input, struct findings *out);
 void advice_on_variables(const struct advice_input *input, struct findings *out);

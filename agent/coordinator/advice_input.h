@@ -5,6 +5,7 @@
 #include "common/findings/findings.h"
 #include "common/launch/program.h"
 #include "common/launch/shape.h"
+#include "common/step/launcher_rules.h"
 
 struct advice_node {
     const char *name;
@@ -14,17 +15,6 @@ struct advice_node {
     struct node_setup setup;
 };
 
-/* What is at the place where a launcher is told to meet. */
-enum endpoint_state {
-    ENDPOINT_POSSIBLE, /* some node of the step, or not known */
-    ENDPOINT_RANK_0,   /* rank 0's node */
-    ENDPOINT_BLOCKED,  /* rank 0's node, on a port that some nodes cannot reach */
-    ENDPOINT_UNNAMED,  /* the name does not resolve */
-    ENDPOINT_OUTSIDE,  /* a host outside the step, of whose port nothing is known */
-    ENDPOINT_DEAF,     /* a host outside the step, where nothing listens */
-    ENDPOINT_ANSWERS,  /* a host outside the step, where something does */
-};
-
 struct advice_input {
     struct shape_input launch;
     struct program program;
@@ -32,13 +22,14 @@ struct advice_input {
     const struct advice_node *nodes; /* rank 0's first */
     size_t node_count;
     long tasks;
-    enum endpoint_state endpoint; /* of advice_endpoint_to_try() */
+    enum endpoint_state endpoint; /* of advice_launcher(), if that needs it */
     long job_nodes, job_tasks;
     bool inside_job;    /* so sbatch or salloc has decided what the step can have */
     bool checks_nccl;   /* the step would fail its check if NCCL could not start */
     bool by_ddp_run;    /* its -n sets the layout */
     bool heterogeneous; /* so other tasks may have another command than rank 0 */
     bool advised;       /* this is ddp-run in a step that has had its advice */
+    bool watched;       /* so a launcher will be seen running */
     bool lenient;       /* the user has not asked: a refusal becomes a warning */
 };
 

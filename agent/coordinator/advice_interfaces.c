@@ -155,6 +155,6 @@ void advice_on_interfaces(const struct advice_input *input, struct findings *out
         judge(input, nccl, advice_variable(input, nccl), FINDING_NCCL_INTERFACE, out);
     if (!input->checks_nccl || input->program.sets_up)
         findings_demote(out, first);
-    if (together && (input->tasks > 1 || input->program.launcher_count > 0))
+    if (together && (input->tasks > 1 || input->program.launchers > 0))
         judge(input, gloo, advice_variable(input, gloo), FINDING_GLOO_INTERFACE, out);
 }

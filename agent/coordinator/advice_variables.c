@@ -12,7 +12,7 @@ static void world_size_replaced(const struct advice_input *input, struct finding
 {
     long wanted;
     if (input->launch.mode != ENV_AUTO || !(shape_decide(&input->launch).groups & VARS_RANKS) ||
-        input->program.launcher_count > 0 ||
+        input->program.launchers > 0 ||
         !text_to_long(advice_variable(input, "WORLD_SIZE"), 1, 1 << 30, &wanted) ||
         wanted <= input->tasks)
         return;
@@ -116,7 +116,7 @@ static void pinned_workers(const struct advice_input *input, struct findings *ou
     const struct program *program = &input->program;
     const char *name = pinning_variable(input);
     /* Training on CPUs alone may want its threads pinned. */
-    bool has_workers = program->has_workers || program->launcher_count > 0 ||
+    bool has_workers = program->has_workers || program->launchers > 0 ||
                        (program->torch && input->launch.most_gpus > 0);
     if (!name || !has_workers || input->nodes[0].setup.bound_cpus < 2)
         return;

@@ -36,19 +36,6 @@ static bool is_of_step(const struct roster *roster, const char *address)
     return net_is_loopback(address);
 }
 
-/* Silence may be a slow network, so only a clear refusal counts. */
-static enum endpoint_state try_outside(const struct strlist *addresses, long port, double deadline)
-{
-    bool deaf = port > 0;
-    for (size_t i = 0; deaf && i < addresses->count; i++) {
-        int error = net_reach(addresses->items[i], (int)port, fmax(deadline - clock_awake(), 0));
-        if (!error)
-            return ENDPOINT_ANSWERS;
-        deaf = error == ECONNREFUSED || error == EHOSTUNREACH || error == ENETUNREACH;
-    }
-    return deaf ? ENDPOINT_DEAF : ENDPOINT_OUTSIDE;
-}
-
 static enum endpoint_state try_addresses(const struct roster *roster,
                                          const struct strlist *addresses, long port,
                                          double deadline)
@@ -57,11 +44,11 @@ static enum endpoint_state try_addresses(const struct roster *roster,
     for (size_t i = 0; i < addresses->count; i++) {
         const char *address = addresses->items[i];
         if (strlist_has(&own->inventory.setup.addresses, address) || net_is_loopback(address))
-            return ENDPOINT_RANK_0;
+            return ENDPOINT_HERE;
         if (is_of_step(roster, address))
             return ENDPOINT_POSSIBLE;
     }
-    return addresses->count ? try_outside(addresses, port, deadline) : ENDPOINT_POSSIBLE;
+    return addresses->count ? endpoint_try_outside(addresses, port, deadline) : ENDPOINT_POSSIBLE;
 }
 
 enum endpoint_state endpoint_try(const struct roster *roster, const char *host, long port)

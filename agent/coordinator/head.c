@@ -221,7 +221,7 @@ void head_run(const struct task *task, int own_leader)
     layout_report_ranks(&layout, &fleet->roster, report);
     /* A lone task of a larger job is one part of a launch that is not ours to judge. */
     if (known && task->checks && !task->request.origin.utility)
-        layout_advise(&layout, &head.master);
+        layout_advise(&layout, &head.master, &head.watch.step);
     watch_plan_defer_guess(&head.watch, &fleet->roster, &report->findings);
     bool checks = known && head.addressed && task->checks && !is_refused(&report->findings);
     if (checks || verdict_status(task, &head.verdict) == 0)

@@ -65,7 +65,7 @@ static enum endpoint_state try_endpoint(const struct launcher *launcher, struct 
     long port = launcher->endpoint.number;
     enum endpoint_state state = endpoint_try(roster, launcher->host, port);
     bool others_dial = roster->count > 1 && launcher->nodes.number > 1 && port > 0;
-    if (state == ENDPOINT_RANK_0 && others_dial && master_port_is_blocked(master, (int)port))
+    if (state == ENDPOINT_HERE && others_dial && master_port_is_blocked(master, (int)port))
         return ENDPOINT_BLOCKED;
     return state;
 }
@@ -80,7 +80,7 @@ static bool doubts_nccl_interface(const struct layout *layout, const struct rost
     return doubted && layout->program.sets_up && task_env(roster->task, name);
 }
 
-void layout_advise(const struct layout *layout, struct master *master)
+void layout_advise(const struct layout *layout, struct master *master, struct step_facts *facts)
 {
     const struct roster *roster = &master->fleet->roster;
     const struct task *task = roster->task;
@@ -108,13 +108,19 @@ void layout_advise(const struct layout *layout, struct master *master)
         .by_ddp_run = request->origin.by_ddp_run,
         .heterogeneous = request->layout.heterogeneous,
         .advised = request->origin.by_ddp_run && request->origin.quiet,
+        .watched = task_is_watched(task),
         .lenient = request->origin.by_default,
     };
     text_to_long(task_env(task, "SLURM_JOB_NUM_NODES"), 1, REQUEST_MAX_RANKS, &input.job_nodes);
     text_to_long(task_env(task, "SLURM_NTASKS"), 1, REQUEST_MAX_RANKS, &input.job_tasks);
-    const struct launcher *launcher = advice_endpoint_to_try(&input);
-    if (launcher)
-        input.endpoint = try_endpoint(launcher, master);
+    struct launcher launcher;
+    bool is_judged = advice_launcher(&input, &launcher);
+    if (is_judged && !input.launch.batch && launcher_rules_need_endpoint(&launcher, input.tasks))
+        input.endpoint = try_endpoint(&launcher, master);
+    facts->judges_launchers = !is_judged;
+    facts->launch = advice_launch_facts(&input);
+    if (master->port_trouble == PORT_BLOCKED)
+        facts->blocked_port = env_number(input.env, "MASTER_PORT", 65535, 0);
     advice_give(&input, roster->findings);
     master->steer_nccl |= doubts_nccl_interface(layout, roster);
     free(nodes);

@@ -19,8 +19,9 @@ struct layout {
 struct layout layout_describe(const struct roster *roster, bool joins);
 void layout_clear(struct layout *layout);
 
-/* Appends the findings of advice.h, and sees that the check can run in spite of a warning. */
-void layout_advise(const struct layout *layout, struct master *master);
+/* Appends the findings of advice.h, and sees that the check can run in spite of a warning. Notes
+ * in `facts` what the supervisor needs to judge a launcher that it sees running. */
+void layout_advise(const struct layout *layout, struct master *master, struct step_facts *facts);
 
 void layout_send_plans(const struct layout *layout, struct fleet *fleet,
                        const struct master *master);

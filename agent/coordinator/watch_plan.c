@@ -41,10 +41,8 @@ void watch_plan_complete(struct watch_plan *plan, const struct roster *roster,
         plan->wanted &= plan->guess.count > 0;
     if (!*request->rendezvous.alarm_token) /* which only srun's supervisor has */
         plan->supervisor_port = (int)request->rendezvous.supervisor_port;
-    plan->step = (struct step_facts){
-        .node_count = request->layout.node_count,
-        .task_count = request->layout.world_size,
-        .ranks =
-            (layout->shape.groups & VARS_RANKS) && !command_is_launcher(&layout->launch.command),
-    };
+    plan->step.node_count = request->layout.node_count;
+    plan->step.task_count = request->layout.world_size;
+    plan->step.ranks =
+        (layout->shape.groups & VARS_RANKS) && !command_is_launcher(&layout->launch.command);
 }

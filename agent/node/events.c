@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define PRESENCE_SECONDS 0.5 /* between reports of a node that is not complete */
 
@@ -223,6 +224,11 @@ bool leader_pump(struct leader *leader, double deadline)
 
     struct hub_event event = hub_next(leader->hub, deadline);
     tasks_serve(leader->tasks);
+    /* As after a signal to all tasks. No task is left to stop, and no other node to tell. */
+    const struct request *request = &leader->task->request;
+    if ((request->layout.node_count == 1 || request->origin.by_ddp_run) &&
+        !tasks_await_verdict(leader->tasks, leader->task->local_count))
+        _exit(EXIT_SUCCESS);
     if (event.kind == HUB_IDLE)
         return true;
     struct message message = message_decode(event.message);

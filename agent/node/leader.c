@@ -188,6 +188,7 @@ static void describe_for_watching(const struct leader *leader, struct node *node
     *node = (struct node){task->request, leader->watch, .task_count = (size_t)task->local_count,
                           .name = task->request.layout.node_name,
                           .noun = leader->watch.step.ranks ? "rank" : "task"};
+    node->gpu_count = leader->inventory.gpus;
     node->notes = watcher_inbox_open(task->request.slurm.job, task->request.slurm.step);
     node->tasks = must_calloc(node->task_count, sizeof(*node->tasks));
     for (long id = 0; id < task->local_count; id++) {

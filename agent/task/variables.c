@@ -172,9 +172,8 @@ struct program variables_read_program(const struct task *task, struct shape_inpu
     struct program program = program_read(request->argv.items, request->env.items, nodes);
     program.sets_up |= request->origin.batch && !request->origin.by_doctor;
     /* The script of a user who has not asked for us keeps its worlds as they were. */
-    launch->bare_torchrun =
-        program_is_bare_torchrun(&program, nodes) &&
-        (launch->command.kind == COMMAND_TORCHRUN || !request->origin.by_default);
+    launch->bare_torchrun = program.bare_torchrun && (launch->command.kind == COMMAND_TORCHRUN ||
+                                                      !request->origin.by_default);
     return program;
 }
 

@@ -3,13 +3,15 @@
 
 #include <math.h>
 
-#define LISTING_SECONDS 60     /* at most, between searches for the tasks' children */
+#define FIRST_LOOK_SECONDS 0.5 /* the pauses then double, up to WATCH_LOOK_SECONDS */
+#define LISTING_SECONDS 60     /* at most, between searches for all threads' children */
 #define WASTE_LASTS_SECONDS 30 /* ranks do not come to their GPUs all at once */
 
 void senses_open(struct senses *senses, const struct node *node)
 {
-    *senses = (struct senses){node, must_calloc(node->task_count, sizeof(*senses->views)),
-                              .next_look = node->started + WATCH_LOOK_SECONDS};
+    *senses =
+        (struct senses){node, must_calloc(node->task_count, sizeof(*senses->views)),
+                        .observer.node = node, .next_look = node->started + FIRST_LOOK_SECONDS};
     for (size_t id = 0; id < node->task_count; id++)
         senses->views[id].rank = node->tasks[id].rank;
     hardware_open(&senses->hardware, node);
@@ -30,6 +32,8 @@ static void look_at_tasks(struct senses *senses, const struct endings *endings, 
             proc_list_tree(&view->processes, node->tasks[id].pid);
         else
             proc_list_refresh(&view->processes);
+        if (!list)
+            proc_list_extend(&view->processes);
         halts_follow(view, now);
     }
 }
@@ -97,12 +101,14 @@ bool senses_look(struct senses *senses, const struct endings *endings, double no
 {
     bool due = now >= senses->next_look;
     if (due) {
-        senses->next_look = now + WATCH_LOOK_SECONDS;
+        senses->next_look = now + fmin(now - senses->node->started, WATCH_LOOK_SECONDS);
         look_at_tasks(senses, endings, now);
         findings_clear(&status->halts);
         status->moving = halts_describe(senses->views, senses->node, now, &status->halts);
-        hardware_look(&senses->hardware, now, status);
     }
+    if (due && now >= senses->node->started + WATCH_LOOK_SECONDS / 2.0)
+        hardware_look(&senses->hardware, now, status);
+    bool observed = observer_look(&senses->observer, due ? senses->views : NULL, status);
     look_after_endings(senses, now, status);
     bool periodic = !senses->hardware.samples_due;
     bool sampled = hardware_take_sample(&senses->hardware, now, status);
@@ -111,7 +117,7 @@ bool senses_look(struct senses *senses, const struct endings *endings, double no
     if (ended_unmeasured(senses, now, status))
         guess(senses, status);
     bool may_differ = due || sampled || status->events.count;
-    return may_differ && has_changed(senses, status);
+    return (may_differ && has_changed(senses, status)) || observed;
 }
 
 bool senses_are_busy(const struct senses *senses)

@@ -1,14 +1,16 @@
 /* senses.h - what a watcher looks at from time to time: the tasks' processes, and the hardware. */
 #pragma once
 
+#include "agent/watch/endings.h"
 #include "agent/watch/halts.h"
 #include "agent/watch/hardware.h"
-#include "agent/watch/endings.h"
+#include "agent/watch/observer.h"
 #include "agent/watch/waste.h"
 
 struct senses {
     const struct node *node;
     struct task_view *views; /* by local id */
+    struct observer observer;
     struct hardware hardware;
     double next_look, next_listing;
     enum waste_kind waste;

@@ -30,8 +30,9 @@ static void open_watch(struct watch *watch, const struct node *node)
     /* A supervisor that is silent may only be stopped, and this connection is its evidence. */
     struct hub *hub = step_hub_create(request->rendezvous.secret, HUGE_VAL, 0);
     *watch = (struct watch){node, hub, .uplink = {&request->rendezvous, hub, .tag = TAG_UPLINK}};
-    watch->status = (struct node_status){(int)request->layout.node, node->name, node->plan.step,
-                                         .moving = true};
+    watch->status = (struct node_status){
+        (int)request->layout.node,        node->name,    node->plan.step, .gpus = node->gpu_count,
+        .cpus = request->grant.node_cpus, .moving = true};
     if (request->layout.rank == 0)
         watch->status.report = report_path(request);
     endings_open(&watch->endings, node, hub, TAG_ENDINGS);

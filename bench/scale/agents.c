@@ -35,7 +35,7 @@ static void send_status(long node, bool failed)
     snprintf(name, sizeof(name), "n%ld", node);
     struct node_status status = {(int)node,
                                  name,
-                                 {nodes, nodes * TASKS_PER_NODE, true},
+                                 {nodes, nodes * TASKS_PER_NODE, .ranks = true},
                                  .running = TASKS_PER_NODE,
                                  .first.rank = -1,
                                  .moving = true};

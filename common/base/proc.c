@@ -99,7 +99,7 @@ bool proc_is_stuck(const struct proc *before, const struct proc *now)
            before->sleeps == now->sleeps;
 }
 
-static void add(struct proc_list *list, struct proc proc)
+void proc_list_add(struct proc_list *list, struct proc proc)
 {
     if (proc.state == PROC_GONE)
         return;
@@ -122,9 +122,20 @@ void proc_list_all(struct proc_list *list)
     proc_list_clear(list);
     DIR *folder = opendir("/proc");
     for (pid_t pid; (pid = next_id(folder));)
-        add(list, proc_read(pid));
+        proc_list_add(list, proc_read(pid));
     if (folder)
         closedir(folder);
+}
+
+static void add_children_of_thread(struct proc_list *list, pid_t parent, pid_t thread)
+{
+    char path[48];
+    snprintf(path, sizeof(path), "task/%d/children", (int)thread);
+    char *children = read_file(parent, path), *next = children;
+    for (long pid; next && (pid = strtol(next, &next, 10)) > 0;)
+        if (!proc_list_find(list, (pid_t)pid))
+            proc_list_add(list, proc_read((pid_t)pid));
+    free(children);
 }
 
 /* A child belongs to the thread that started it. */
@@ -133,16 +144,17 @@ static void add_children(struct proc_list *list, pid_t parent)
     char path[48];
     snprintf(path, sizeof(path), "/proc/%d/task", (int)parent);
     DIR *threads = opendir(path);
-    for (pid_t thread; (thread = next_id(threads));) {
-        snprintf(path, sizeof(path), "task/%d/children", (int)thread);
-        char *children = read_file(parent, path), *next = children;
-        for (long pid; next && (pid = strtol(next, &next, 10)) > 0;)
-            if (!proc_list_find(list, (pid_t)pid))
-                add(list, proc_read((pid_t)pid));
-        free(children);
-    }
+    for (pid_t thread; (thread = next_id(threads));)
+        add_children_of_thread(list, parent, thread);
     if (threads)
         closedir(threads);
+}
+
+void proc_list_extend(struct proc_list *list)
+{
+    for (size_t i = 0; i < list->count && list->count < MOST_PROCESSES; i++)
+        if (list->items[i].state != PROC_GONE)
+            add_children_of_thread(list, list->items[i].pid, list->items[i].pid);
 }
 
 void proc_list_tree(struct proc_list *list, pid_t root)
@@ -152,13 +164,13 @@ void proc_list_tree(struct proc_list *list, pid_t root)
     if (!has_children_files)
         proc_list_all(&all);
     proc_list_clear(list);
-    add(list, proc_read(root));
+    proc_list_add(list, proc_read(root));
     for (size_t i = 0; i < list->count && list->count < MOST_PROCESSES; i++) {
         if (has_children_files)
             add_children(list, list->items[i].pid);
         for (size_t j = 0; j < all.count; j++)
             if (all.items[j].parent == list->items[i].pid)
-                add(list, all.items[j]);
+                proc_list_add(list, all.items[j]);
     }
     proc_list_clear(&all);
 }

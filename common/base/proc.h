@@ -55,6 +55,12 @@ void proc_list_all(struct proc_list *list);
 /* Reads each process again. One that has ended stays, as PROC_GONE, with its last CPU time. */
 void proc_list_refresh(struct proc_list *list);
 
+/* Adds the children that main threads have started since. It reads one file for each process. */
+void proc_list_extend(struct proc_list *list);
+
+/* Unless it is gone. */
+void proc_list_add(struct proc_list *list, struct proc proc);
+
 /* NULL if it is not there. */
 const struct proc *proc_list_find(const struct proc_list *list, pid_t pid);
 

@@ -15,10 +15,9 @@ static const struct {
 #undef FINDING
 };
 
-/* Refusals that are only warnings where the task runs a script. */
-static const enum finding_id warnings_in_scripts[] = {
-    FINDING_LAUNCHER_PER_TASK, FINDING_SAME_NODE_RANK, FINDING_BAD_RENDEZVOUS,
-    FINDING_NCCL_INTERFACE};
+/* Refusals that are only warnings where they are not certain. */
+static const enum finding_id may_be_warnings[] = {FINDING_LAUNCHER_PER_TASK, FINDING_SAME_NODE_RANK,
+                                                  FINDING_BAD_RENDEZVOUS, FINDING_NCCL_INTERFACE};
 
 /* Whether the list's first entry is `kind`. tolower() would follow the host program's locale. */
 static bool starts_with(const char *list, const char *kind)
@@ -48,8 +47,8 @@ bool kinds_include(const char *list, const char *kind)
 static const char *objection(const char *list, enum option_id id)
 {
     bool known = starts_with(list, "none"), warns = known;
-    for (size_t i = 0; i < COUNT_OF(warnings_in_scripts); i++)
-        warns |= starts_with(list, kinds[warnings_in_scripts[i]].name);
+    for (size_t i = 0; i < COUNT_OF(may_be_warnings); i++)
+        warns |= starts_with(list, kinds[may_be_warnings[i]].name);
     for (enum finding_id i = 0; i < FINDING_COUNT; i++) {
         bool same = starts_with(list, kinds[i].name);
         known |= same;

@@ -1,12 +1,15 @@
 /* launcher.c - the flags of torchrun, `accelerate launch` and deepspeed, and their defaults. */
+#include "common/base/strlist.h"
 #include "common/base/text.h"
 #include "common/launch/launcher.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { STATIC_PORT = 29500, C10D_PORT = 29400, MAX_NUMBER = 1 << 20, LEAST_ABBREVIATION = 5 };
+enum { MOST_FILE_BYTES = 256 << 10 };
 
 /* The flags without a value, spelt with _ for -. */
 static const char *const switches[] = {
@@ -47,12 +50,13 @@ static void read_flags(struct launcher *launcher, char *const *argv, struct flag
         const char *value = joined ? joined + 1 : apart ? *argv++ : "";
         add_flag(flags, name, value,
                  must_format("%s%s%s", word, apart ? " " : "", apart ? value : ""));
-        launcher->opaque |= !shell_is_known(name);
+        launcher->opaque |= strchr(name, '$') != NULL;
     }
     /* A variable in the script's place may hold further flags, unless it only starts a path. */
-    launcher->opaque |= *argv && !shell_is_known(*argv) && !strchr(*argv, '/');
+    launcher->opaque |= *argv && strchr(*argv, '$') && !strchr(*argv, '/');
     for (; *argv; argv++)
-        launcher->own_arguments |= shell_differs_by_node(*argv);
+        for (const char *at = *argv; *at; at++)
+            launcher->arguments = (launcher->arguments * 257 + (unsigned char)*at) % 1000000000039L;
 }
 
 /* The index of the last flag of that name, which may be abbreviated; or -1. */
@@ -100,12 +104,12 @@ static void meet_at(struct launcher *launcher, const struct flags *flags, const 
     snprintf(launcher->host, sizeof(launcher->host), "%s", value_of(flags, host_flag, fallback));
 }
 
-static enum meeting meeting_of(const struct flags *flags)
+static enum meeting_kind meeting_of(const struct flags *flags)
 {
     const char *backend = value_of(flags, "rdzv_backend", "static");
-    return strcmp(backend, "static") == 0 ? MEETING_STATIC
-           : strcmp(backend, "c10d") == 0 ? MEETING_C10D
-                                          : MEETING_UNKNOWN;
+    if (strcmp(backend, "static") == 0)
+        return MEETING_STATIC;
+    return strcmp(backend, "c10d") == 0 ? MEETING_C10D : MEETING_UNKNOWN;
 }
 
 /* HOST, HOST:PORT or [ADDRESS]:PORT. */
@@ -137,27 +141,36 @@ static void read_elastic_range(struct launcher *launcher, const char *range)
     free(least);
 }
 
-/* torchrun takes any flag from a PET_ variable too. The step's own are overwritten by ours. */
-static void read_pet_variables(struct launcher *launcher, const struct shell *shell)
+/* torchrun takes any flag from a PET_ variable too. */
+static void read_pet_variables(char *const *env, struct flags *flags)
 {
-    static const char *const names[] = {"PET_RDZV_ENDPOINT", "PET_STANDALONE", "PET_RDZV_BACKEND",
-                                        "PET_NNODES",        "PET_NODE_RANK",  "PET_MASTER_ADDR",
-                                        "PET_MASTER_PORT"};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        if (!env_get(shell->variables.items, names[i]))
+    for (; env && *env; env++) {
+        const char *start = text_after(*env, "PET_"), *value = strchr(*env, '=');
+        if (!start || !value)
             continue;
-        launcher->meeting = MEETING_UNKNOWN;
-        launcher->own_rendezvous |= i < 2 || strlist_has(&shell->changed, names[i]);
-        if (!*launcher->nodes.words)
-            launcher->nodes.number = -1;
+        char *name = must_format("%.*s", (int)(value - start), start);
+        for (char *at = name; *at; at++)
+            *at = (char)tolower((unsigned char)*at);
+        bool is_off = strcmp(name, "standalone") == 0 && strcmp(value, "=0") == 0;
+        if (!has(flags, name) && !is_off)
+            add_flag(flags, name, value + 1, must_strdup(*env));
+        free(name);
     }
-    if (!*launcher->procs.words && env_get(shell->variables.items, "PET_NPROC_PER_NODE"))
-        launcher->procs.number = -1;
 }
 
-static void describe_torchrun(struct launcher *launcher, const struct flags *flags,
-                              const struct shell *shell)
+/* A new string, or NULL. */
+static char *read_file(const char *process, const char *path)
 {
+    const char *way = *path == '/' ? "/root" : "/cwd/";
+    char *whole = must_format("%s%s%s", process, *process ? way : "", path);
+    char *text = text_read_file(whole, MOST_FILE_BYTES);
+    free(whole);
+    return text;
+}
+
+static void describe_torchrun(struct launcher *launcher, struct flags *flags, char *const *env)
+{
+    read_pet_variables(env, flags);
     launcher->nodes = told_by(flags, "nnodes", 1);
     launcher->node_rank = told_by(flags, "node_rank", 0);
     launcher->procs = told_by(flags, "nproc_per_node", 1);
@@ -173,12 +186,13 @@ static void describe_torchrun(struct launcher *launcher, const struct flags *fla
     } else {
         read_endpoint(launcher, flags);
     }
-    launcher->own_rendezvous |=
-        launcher->standalone || *launcher->node_rank.words || launcher->nodes.number < 0;
-    for (size_t i = 0; i < flags->names.count; i++)
-        launcher->own_rendezvous |= text_after(flags->names.items[i], "rdzv") ||
-                                    text_after(flags->names.items[i], "master");
-    read_pet_variables(launcher, shell);
+    /* Our own PET_ variables take the place of the user's PET_MASTER_ADDR and PET_NODE_RANK. */
+    launcher->own_rendezvous |= launcher->standalone || launcher_is_told(&launcher->node_rank);
+    for (size_t i = 0; i < flags->names.count; i++) {
+        const char *name = flags->names.items[i];
+        launcher->own_rendezvous |= text_after(name, "rdzv") ||
+                                    (text_after(name, "master") && *flags->words.items[i] == '-');
+    }
 }
 
 /* The top level of Accelerate's YAML file, for what no flag says. */
@@ -187,7 +201,7 @@ static void read_configuration(const char *text, const char *path, struct flags 
     struct strlist lines = {0};
     strlist_split(&lines, text, "\r\n");
     for (size_t i = 0; i < lines.count; i++) {
-        char *name = lines.items[i], *value = name + shell_name_length(name);
+        char *name = lines.items[i], *value = name + strspn(name, "abcdefghijklmnopqrstuvwxyz_");
         if (value == name || *value != ':')
             continue;
         *value++ = '\0';
@@ -211,23 +225,22 @@ static bool accelerate_uses_torchrun(const struct flags *flags)
             told_by(flags, "num_processes", 0).number > told_by(flags, "num_machines", 1).number);
 }
 
-static void describe_accelerate(struct launcher *launcher, struct flags *flags,
-                                const struct shell *shell, launcher_read_fn *read_file)
+static void describe_accelerate(struct launcher *launcher, struct flags *flags, char *const *env,
+                                const char *process)
 {
-    const char *hub = env_get(shell->variables.items, "HF_HOME");
-    const char *home = env_get(shell->variables.items, "HOME");
-    char *path = has(flags, "config_file") ? must_strdup(value_of(flags, "config_file", ""))
-                                           : must_format("%s%s/accelerate/default_config.yaml",
-                                                         hub    ? hub
-                                                         : home ? home
-                                                                : "",
-                                                         hub ? "" : "/.cache/huggingface");
-    char *text = read_file(shell, path);
-    /* Where no file is found, one may still be there for the program, as in a container. */
-    bool complete =
-        text ? *text != '{' : !has(flags, "config_file") && !shell->sourced && shell_is_known(path);
+    const char *hub = env_get(env, "HF_HOME"), *home = env_get(env, "HOME");
+    char *path;
+    if (has(flags, "config_file"))
+        path = must_strdup(value_of(flags, "config_file", ""));
+    else if (hub)
+        path = must_format("%s/accelerate/default_config.yaml", hub);
+    else
+        path =
+            must_format("%s/.cache/huggingface/accelerate/default_config.yaml", home ? home : "");
+    char *text = read_file(process, path);
+    bool complete = text ? *text != '{' : !has(flags, "config_file"); /* JSON is not read */
     read_configuration(text, path, flags);
-    launcher->guessed = text != NULL;
+    launcher->from_file = text || has(flags, "config_file");
     free(text);
     free(path);
 
@@ -238,7 +251,7 @@ static void describe_accelerate(struct launcher *launcher, struct flags *flags,
     launcher->procs.number = total > 0 && machines > 0 ? total / machines : -1;
     launcher->own_rendezvous =
         total == 1 || has(flags, "machine_rank") || has(flags, "main_process_port");
-    meet_at(launcher, flags, "main_process_ip", SHELL_UNKNOWN, "main_process_port");
+    meet_at(launcher, flags, "main_process_ip", "", "main_process_port");
     if (accelerate_uses_torchrun(flags) && (complete || has(flags, "multi_gpu")))
         launcher->meeting = meeting_of(flags);
 }
@@ -256,14 +269,16 @@ static long count_hosts(const char *hostfile)
 }
 
 static void describe_deepspeed(struct launcher *launcher, const struct flags *flags,
-                               const struct shell *shell, launcher_read_fn *read_file)
+                               const char *process)
 {
     const char *path = value_of(flags, "hostfile", value_of(flags, "H", NULL));
-    char *hostfile = read_file(shell, path ? path : "/job/hostfile");
+    char *hostfile = read_file(process, path ? path : "/job/hostfile");
     bool filtered =
         has(flags, "include") || has(flags, "i") || has(flags, "exclude") || has(flags, "e");
-    long hosts = !path && !hostfile ? 1 : filtered ? -1 : count_hosts(hostfile);
-    launcher->guessed = hostfile != NULL;
+    long hosts = 1;
+    if (path || hostfile)
+        hosts = filtered ? -1 : count_hosts(hostfile);
+    launcher->from_file = hostfile != NULL;
     free(hostfile);
     launcher->nodes = told_by(flags, has(flags, "num_nodes") ? "num_nodes" : "hostfile", hosts);
     if (!has(flags, "num_nodes"))
@@ -273,23 +288,23 @@ static void describe_deepspeed(struct launcher *launcher, const struct flags *fl
     launcher->own_rendezvous = has(flags, "master_port");
     /* --no_ssh is no abbreviation of --no_ssh_check, nor the other way round. */
     launcher->meeting = strlist_has(&flags->names, "no_ssh") ? MEETING_STATIC : MEETING_SSH;
-    meet_at(launcher, flags, "master_addr", SHELL_UNKNOWN, "master_port");
+    meet_at(launcher, flags, "master_addr", "", "master_port");
 }
 
 static enum launcher_family family_of(const struct command *command)
 {
     if (command->kind == COMMAND_TORCHRUN)
         return FAMILY_TORCHRUN;
-    if (strcmp(command->name, "accelerate") == 0)
-        return command->argv[1] && strcmp(command->argv[1], "launch") == 0 ? FAMILY_ACCELERATE
-                                                                           : FAMILY_OTHER;
-    return text_after(command->name, "accelerate")   ? FAMILY_ACCELERATE
-           : strcmp(command->name, "deepspeed") == 0 ? FAMILY_DEEPSPEED
-                                                     : FAMILY_OTHER;
+    if (strcmp(command->name, "deepspeed") == 0)
+        return FAMILY_DEEPSPEED;
+    bool launches = command->argv[1] && strcmp(command->argv[1], "launch") == 0;
+    if (strcmp(command->name, "accelerate") == 0 && !launches)
+        return FAMILY_OTHER;
+    return text_after(command->name, "accelerate") ? FAMILY_ACCELERATE : FAMILY_OTHER;
 }
 
-struct launcher launcher_describe(const struct command *command, const struct shell *shell,
-                                  launcher_read_fn *read_file)
+struct launcher launcher_describe(const struct command *command, char *const *env,
+                                  const char *process)
 {
     struct launcher launcher = {family_of(command), .nodes.number = -1, .procs.number = -1};
     memcpy(launcher.name, command->name, sizeof(launcher.name));
@@ -298,11 +313,13 @@ struct launcher launcher_describe(const struct command *command, const struct sh
     struct flags flags = {0};
     read_flags(&launcher, command->argv + 1 + (strcmp(command->name, "accelerate") == 0), &flags);
     if (launcher.family == FAMILY_TORCHRUN)
-        describe_torchrun(&launcher, &flags, shell);
+        describe_torchrun(&launcher, &flags, env);
     else if (launcher.family == FAMILY_ACCELERATE)
-        describe_accelerate(&launcher, &flags, shell, read_file);
+        describe_accelerate(&launcher, &flags, env, process);
     else
-        describe_deepspeed(&launcher, &flags, shell, read_file);
+        describe_deepspeed(&launcher, &flags, process);
+    launcher.meets_alone = word_among(launcher.host, " localhost 0.0.0.0 :: ::1 ") ||
+                           text_after(launcher.host, "127.");
     if (launcher.most_nodes < launcher.nodes.number)
         launcher.most_nodes = launcher.nodes.number;
     strlist_clear(&flags.names);

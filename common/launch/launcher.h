@@ -2,12 +2,11 @@
 #pragma once
 
 #include "common/launch/command.h"
-#include "common/launch/shell.h"
 
 enum launcher_family { FAMILY_OTHER, FAMILY_TORCHRUN, FAMILY_ACCELERATE, FAMILY_DEEPSPEED };
 
 /* How the copies of a launcher find each other. */
-enum meeting {
+enum meeting_kind {
     MEETING_UNKNOWN,
     MEETING_STATIC, /* each is told its node rank, and rank 0 listens */
     MEETING_C10D,   /* they are numbered as they come; the named host listens */
@@ -24,23 +23,28 @@ struct told {
 struct launcher {
     enum launcher_family family;
     char name[32];
-    enum shell_reach reach;
-    bool opaque;         /* it may be told more than could be read */
-    bool guessed;        /* read from a script or a file, and not from the task's own words */
+    bool opaque;         /* a variable stands among its flags, as in a script's text */
+    bool from_file;      /* some of this is from a configuration or host file */
     bool own_rendezvous; /* it is told where, or as whom, to meet */
     bool standalone;
-    bool own_arguments; /* the program's differ from node to node */
-    enum meeting meeting;
+    enum meeting_kind meeting;
     struct told nodes, node_rank, procs; /* procs: the ranks that each copy starts */
     long most_nodes;                     /* above `nodes` if the world is elastic */
     struct told endpoint;                /* its number is the port */
     const char *port_flag;               /* that gives the port */
-    char host[256];                      /* may hold the marks of shell_words.h */
+    char host[256];                      /* "" if it is not known */
+    bool meets_alone;                    /* each copy looks for the others on its own node */
+    long arguments;                      /* a hash of the program's */
+    bool place_varies, arguments_vary;   /* from copy to copy */
 };
 
-/* Reads the file at `path`, as the script names it, into a new string; NULL if it cannot. */
-typedef char *launcher_read_fn(const struct shell *shell, const char *path);
+/* Whether a flag says so, and not a default or a PET_ variable. */
+static inline bool launcher_is_told(const struct told *told)
+{
+    return *told->words == '-';
+}
 
-/* `command` is a launcher, and `shell` has its variables. */
-struct launcher launcher_describe(const struct command *command, const struct shell *shell,
-                                  launcher_read_fn *read_file);
+/* `command` is a launcher, with the variables `env`. Its files are read as the process
+ * "/proc/PID" sees them; with "", as this one does. */
+struct launcher launcher_describe(const struct command *command, char *const *env,
+                                  const char *process);

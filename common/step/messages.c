@@ -11,8 +11,30 @@ WIRE_TYPE(step_verdict_type, WIRE(given), WIRE(status), WIRE(blamed), WIRE(nodes
           WIRE(complete), WIRE(gpus), WIRE_NESTED(findings, findings_if_any_type));
 #undef WIRE_OWNER
 
+#define WIRE_OWNER struct launch_facts
+static WIRE_TYPE(launch_facts_type, WIRE(job_nodes), WIRE(automatic), WIRE(inside_job),
+                 WIRE(by_ddp_run), WIRE(only_layout), WIRE(lenient), WIRE(several_launchers));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct told
+static WIRE_TYPE(told_type, WIRE(flag), WIRE(words), WIRE(number));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct launcher
+static WIRE_TYPE(launcher_type, WIRE(family), WIRE(name), WIRE(opaque), WIRE(own_rendezvous),
+                 WIRE(standalone), WIRE(meeting), WIRE_NESTED(nodes, told_type),
+                 WIRE_NESTED(node_rank, told_type), WIRE_NESTED(procs, told_type), WIRE(most_nodes),
+                 WIRE_NESTED(endpoint, told_type), WIRE(port_flag), WIRE(host), WIRE(meets_alone),
+                 WIRE(arguments));
+#undef WIRE_OWNER
+
+#define WIRE_OWNER struct seen_launcher
+WIRE_TYPE(seen_launcher_type, WIRE(task), WIRE_NESTED(told, launcher_type), WIRE(endpoint));
+#undef WIRE_OWNER
+
 #define WIRE_OWNER struct step_facts
-WIRE_TYPE(step_facts_type, WIRE(node_count), WIRE(task_count), WIRE(ranks));
+WIRE_TYPE(step_facts_type, WIRE(node_count), WIRE(task_count), WIRE(ranks), WIRE(judges_launchers),
+          WIRE_NESTED(launch, launch_facts_type), WIRE(blocked_port));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct failure
@@ -21,8 +43,10 @@ static WIRE_TYPE(failure_type, WIRE(rank, UNSET), WIRE(status), WIRE(age), WIRE(
 
 #define WIRE_OWNER struct node_status
 WIRE_TYPE(node_status_type, WIRE(node, UNSET), WIRE(name), WIRE_NESTED(step, step_facts_type),
-          WIRE(report), WIRE(running), WIRE(ended), WIRE_NESTED(first, failure_type), WIRE(failed),
-          WIRE(alike), WIRE(answered), WIRE(leaving), WIRE_NESTED(halts, findings_if_any_type),
+          WIRE(report), WIRE(gpus), WIRE(cpus),
+          WIRE_NESTED_ARRAY(launchers, launcher_count, seen_launcher_type), WIRE(running),
+          WIRE(ended), WIRE_NESTED(first, failure_type), WIRE(failed), WIRE(alike), WIRE(answered),
+          WIRE(leaving), WIRE_NESTED(halts, findings_if_any_type),
           WIRE_NESTED(waste, findings_if_any_type), WIRE(moving), WIRE(uses_gpus),
           WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu));
 #undef WIRE_OWNER

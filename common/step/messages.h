@@ -8,6 +8,7 @@
 
 #include "common/findings/report.h"
 #include "common/net/hub.h"
+#include "common/step/launcher_rules.h"
 
 enum {
     WATCH_SILENT_SECONDS = 30,
@@ -29,7 +30,17 @@ struct step_verdict {
 /* The same on every node. */
 struct step_facts {
     long node_count, task_count;
-    bool ranks; /* each task is a rank */
+    bool ranks;            /* each task is a rank */
+    bool judges_launchers; /* the check has not, since the task's own command is none */
+    struct launch_facts launch;
+    long blocked_port; /* of rank 0's node, as the check has found; or 0 */
+};
+
+/* The outermost that a task runs. */
+struct seen_launcher {
+    int task; /* its local id */
+    struct launcher told;
+    enum endpoint_state endpoint;
 };
 
 struct failure {
@@ -44,6 +55,7 @@ struct node_status {
     const char *name;
     struct step_facts step;
     const char *report; /* its path, from rank 0's node; otherwise "" */
+    long gpus, cpus;
     int running, ended; /* tasks */
     struct failure first;
     int failed, alike; /* the latter with the status of the first */
@@ -54,6 +66,9 @@ struct node_status {
     struct findings halts; /* that some rank is `moving` */
     struct findings waste; /* that some node `uses_gpus` */
     bool moving, uses_gpus;
+
+    struct seen_launcher *launchers;
+    size_t launcher_count;
 
     struct findings events; /* each is sent once */
     bool lost_gpu;
@@ -82,8 +97,8 @@ struct step_evidence {
     const char *dead;  /* the host list for which the supervisor has ended the step, or "" */
 };
 
-extern const struct wire_type step_verdict_type, step_facts_type, node_status_type,
-    agent_message_type, step_status_type, step_evidence_type;
+extern const struct wire_type step_verdict_type, step_facts_type, seen_launcher_type,
+    node_status_type, agent_message_type, step_status_type, step_evidence_type;
 
 /* For either end. Releases that differ have different keys, and so never connect. */
 struct hub *step_hub_create(const char *secret, double silence, size_t max_strangers);

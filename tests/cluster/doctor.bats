@@ -75,7 +75,7 @@ END
 }
 
 @test "each further program that cannot be run is warned of" {
-    for program in ddp-{starter,relaunch,watch,nvml}; do
+    for program in ddp-{starter,relaunch,supervisor,slurm,nvml}; do
         run cluster root n1 unshare --mount sh -c 'mount --bind /dev/null "$0" && exec "$@"' \
             "$DDP_PREFIX/libexec/spank-ddp/$program" "${SIM[@]}" "$DDP_PREFIX/bin/ddp-doctor"
         assert_status 0

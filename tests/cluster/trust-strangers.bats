@@ -43,7 +43,7 @@ call() {
             ((port < 25300)) || call login "$(cluster addr "$node"):$port"
         done
     done
-    call n2 "$(cluster root n2 ss -Hlx | grep -o '@spank-ddp/node/[^ ]*')"
+    call n2 "$(cluster addr login):$(cluster root login ss -Hltnp | grep -oP ':\K\d+(?= .*ddp-supervisor)')"
     assert_equal "${#callers[@]}" 4
     wait_for 100 all_dropped 4 || fail "$(<"$BATS_TEST_TMPDIR/strangers")"
 

@@ -1,10 +1,10 @@
 # Builds the fuzz targets with clang, in the current folder. scripts/fuzz sets SOURCE.
 
 VPATH = $(SOURCE)
-FOLDERS = common/base common/launch common/wire common/net common/findings agent/protocol
+FOLDERS = common/base common/launch common/wire common/net common/findings common/step agent/protocol
 PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(FOLDERS:%=$(SOURCE)/%/*.c)))) \
 	checks/diagnosis/links checks/host/greeting checks/host/order gpu/protocol \
-	common/step/messages supervisor/core
+	supervisor/core supervisor/launchers
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)

@@ -1,5 +1,6 @@
 /* fuzz_command.c - srun's command line, a task's command, and a batch script. */
 #include "common/launch/launcher.h"
+#include "common/launch/program.h"
 #include "common/launch/srun_args.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -11,25 +12,13 @@ static void check_command(char *const *argv)
     struct command command = command_classify(argv);
     REQUIRE(command.kind <= COMMAND_MPI_DAEMON);
     REQUIRE(memchr(command.name, '\0', sizeof(command.name)));
-    REQUIRE(!command_is_launcher(&command) || fuzz_is_printable(command.name));
-}
-
-static char *read_no_file(const struct shell *shell, const char *path)
-{
-    (void)shell;
-    (void)path;
-    return NULL;
-}
-
-static void check_launcher(void *context, struct shell *shell, char *const *argv,
-                           enum shell_reach reach)
-{
-    (void)context;
-    REQUIRE(argv[0] && reach <= REACH_SOME_NODES);
-    struct command command = command_unwrap(argv);
     if (!command_is_launcher(&command))
         return;
-    struct launcher launcher = launcher_describe(&command, shell, read_no_file);
+    REQUIRE(fuzz_is_printable(command.name));
+    command = command_unwrap(argv);
+    if (!command_is_launcher(&command))
+        return;
+    struct launcher launcher = launcher_describe(&command, argv, "/nowhere");
     REQUIRE(memchr(launcher.host, '\0', sizeof(launcher.host)));
     REQUIRE(launcher.procs.number >= -1 && launcher.nodes.number <= launcher.most_nodes);
 }
@@ -56,9 +45,9 @@ static void check_srun(struct strlist *words)
 static void check_script(const char *script)
 {
     REQUIRE(!command_is_shell_script(script) || strncmp(script, "#!", 2) == 0);
-    struct shell shell = {0};
-    shell_read(&shell, script, REACH_ALWAYS, check_launcher, NULL);
-    shell_clear(&shell);
+    struct program program = program_read((char *[]){"sh", "-c", (char *)script, NULL}, NULL, 2);
+    REQUIRE(!program.bare_torchrun || program.launchers > 0);
+    program_clear(&program);
     enum script_kind kind = command_scan_script(script);
     REQUIRE(kind != SCRIPT_DDP_RUN || strstr(script, "ddp-run"));
 

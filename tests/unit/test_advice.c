@@ -1,5 +1,6 @@
 /* test_advice.c - which launches are warned or refused, and with what cure. */
 #include "agent/coordinator/advice.h"
+#include "supervisor/launchers.h"
 #include "tests/unit/table.h"
 
 #include <stdio.h>
@@ -120,7 +121,7 @@ static void assert_advice(const char *label, struct advice_input input, char *co
         launch->most_gpus = node->gpus > launch->most_gpus ? node->gpus : launch->most_gpus;
     }
     input.program = program_read(argv, input.env, launch->nodes);
-    launch->bare_torchrun = program_is_bare_torchrun(&input.program, launch->nodes);
+    launch->bare_torchrun = input.program.bare_torchrun;
 
     struct findings findings = {0};
     struct strlist found = {0};
@@ -252,7 +253,7 @@ static void a_launcher_is_refused_on_the_tasks_own_words(void **state)
         {TWO "--standalone t.py", "bad_rendezvous!"},
         {ACCELERATE "--machine_rank 0 --main_process_ip n1 t.py", "same_node_rank!"},
         {"accelerate launch --config_file two.yaml t.py", "same_node_rank"},
-        {"bash bare.sh --nnodes 2 --nproc 2 --master_addr n1 t.py", "same_node_rank"},
+        {"bash bare.sh --nnodes 2 --nproc 2 --master_addr n1 t.py", ""},
     };
     for (size_t i = 0; i < COUNT_OF(rows_of_commands); i++) {
         const char *const *row = rows_of_commands[i];
@@ -272,65 +273,113 @@ static void a_launcher_is_refused_on_the_tasks_own_words(void **state)
     assert_command((struct advice_input){.heterogeneous = true}, "", STATIC "t.py", "", NULL);
 }
 
-static void a_script_that_seems_bound_to_hang_is_warned_of(void **state)
+/* As the supervisor sees `command` on two nodes with two GPUs each. An @ is the node's number. */
+static void assert_observed(const char *env, const char *command, const char *kinds,
+                            const char *words)
+{
+    struct core_node nodes[2];
+    struct seen_launcher seen[2];
+    for (int n = 0; n < 2; n++) {
+        char *line = must_format("%s | %s", env, command);
+        for (char *at; (at = strchr(line, '@'));)
+            *at = (char)('0' + n);
+        struct strlist all = words_of(line);
+        struct command launcher = command_unwrap(all.items + strlist_find(&all, "|") + 1);
+        seen[n] = (struct seen_launcher){.told = launcher_describe(&launcher, all.items, "")};
+        if (strcmp(seen[n].told.host, n ? "n1" : "n0") == 0)
+            seen[n].endpoint = ENDPOINT_HERE;
+        nodes[n] =
+            (struct core_node){NODE_HEARD, .status = {n, n ? "n1" : "n0", .gpus = 2, .running = 1,
+                                                      .launchers = &seen[n], .launcher_count = 1}};
+        strlist_clear(&all);
+        free(line);
+    }
+    struct findings findings = {0};
+    struct strlist found = {0};
+    launchers_judge(
+        &(struct core){.step = {2, 2, .launch = {2, .automatic = true}}, .nodes = nodes},
+        &findings);
+    for (size_t i = 0; i < findings.count; i++) {
+        const struct finding *finding = findings.items[i];
+        strlist_addf(&found, "%s%s", finding->kind,
+                     finding->severity == SEVERITY_REFUSAL ? "!" : "");
+        if (i == 0 && words && !strstr(finding->cure, words) && !strstr(finding->message, words))
+            fail_msg("%s: %s; %s", command, finding->message, finding->cure);
+    }
+    assert_row_list(command, &found, kinds);
+    findings_clear(&findings);
+}
+
+static void launchers_that_run_and_are_bound_to_hang_are_refused(void **state)
 {
     (void)state;
-    static const char *const rows_of_scripts[][3] = {
-        {STATIC "--node_rank 0 t.py", "same_node_rank", "told --node_rank 0, so all 2"},
-        {TWO "--rdzv-endpoint=n1:1 t.py", "same_node_rank", "told no --node_rank"},
-        {"R=0; cd x && " STATIC "--node-rank=${R} t.py >log 2>&1", "same_node_rank",
-         "=$SLURM_PROCID"},
-        {"A=(\n --node_rank 0 # first\n)\nA+=(--tee 3)\n" STATIC "\\\n \"${A[@]}\" t.py",
-         "same_node_rank", NULL},
-        {"L=\"" STATIC "--node_rank ${NO:-0}\"\neval $L t.py", "same_node_rank", NULL},
-        {"source /no/file; torchrun --nnodes $SLURM_NNODES --nproc 2 --master_addr n1 t.py",
-         "same_node_rank", NULL},
-        {TWO "--node_rank $SLURM_NODEID t.py", "bad_rendezvous", "told no --master_addr"},
-        {C10D "--rdzv_endpoint localhost:1 t.py", "bad_rendezvous", "=$MASTER_ADDR:$MASTER_PORT"},
-        {C10D "--rdzv_endpoint [::1]:1 t.py", "bad_rendezvous", NULL},
-        {C10D "t.py", "bad_rendezvous", "no --rdzv_endpoint"},
-        {"H=$(hostname -s)\n" C10D "--rdzv_endpoint $H:1 t.py", "bad_rendezvous", "$(hostname):1"},
-        {TWO "--standalone t.py", "bad_rendezvous", "leave --standalone out"},
-        {ACCELERATE "--machine_rank 0 --main_process_ip n1 t.py", "same_node_rank",
+    static const char *const commands[][3] = {
+        {STATIC "--node_rank 0 t.py", "same_node_rank!", "told --node_rank 0, so all 2"},
+        {TWO "--rdzv-endpoint=n1:1 t.py", "same_node_rank!", "told no --node_rank"},
+        {TWO "--node_rank @ t.py", "bad_rendezvous!", "told no --master_addr"},
+        {C10D "--rdzv_endpoint localhost:1 t.py", "bad_rendezvous!", "=$MASTER_ADDR:$MASTER_PORT"},
+        {C10D "--rdzv_endpoint [::1]:1 t.py", "bad_rendezvous!", NULL},
+        {C10D "t.py", "bad_rendezvous!", "no --rdzv_endpoint"},
+        {C10D "--rdzv_endpoint n@:1 t.py", "bad_rendezvous!", "each node waits on its own"},
+        {TWO "--standalone t.py", "bad_rendezvous!", "leave --standalone out"},
+        {ACCELERATE "--machine_rank 0 --main_process_ip n1 t.py", "same_node_rank!",
          "--machine_rank=$"},
-        {ACCELERATE "--machine_rank $RANK --main_process_ip 127.0.0.1 t.py", "bad_rendezvous",
+        {ACCELERATE "--machine_rank @ --main_process_ip 127.0.0.1 t.py", "bad_rendezvous!",
          "--main_process_ip=$"},
-        {"accelerate launch --config_file two.yaml t.py", "same_node_rank",
+        {"accelerate launch --config_file two.yaml t.py", "same_node_rank!",
          "machine_rank: 0 in two.yaml"},
-        {"deepspeed -H hosts --no_ssh --node_rank 0 t.py", "same_node_rank", NULL},
+        {"deepspeed -H hosts --no_ssh --node_rank 0 t.py", "same_node_rank!", NULL},
     };
-    for (size_t i = 0; i < COUNT_OF(rows_of_scripts); i++) {
-        const char *const *row = rows_of_scripts[i];
-        assert_script((struct advice_input){0}, "SLURM_NNODES=2", row[0], row[1], row[2]);
-    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        assert_observed("", commands[i][0], commands[i][1], commands[i][2]);
 }
 
 static void a_launcher_that_does_not_fit_the_step_is_warned_of(void **state)
 {
     (void)state;
-    static const char *const rows_of_scripts[][3] = {
+    static const char *const commands[][3] = {
         {ALONE "t.py", "separate_worlds", "told --standalone, so the step's 2 nodes"},
-        {"./bare.sh --nnodes=1 --nproc-per-node=2 t.py", "separate_worlds",
+        {"torchrun --nnodes=1 --nproc-per-node=2 t.py", "separate_worlds",
          "give srun --ddp-env=none"},
         {"torchrun --master_port 1 --nproc_per_node 2 t.py", "separate_worlds", "told no --nnodes"},
         {"accelerate launch t.py", "separate_worlds", "in place of accelerate"},
         {"accelerate launch --config_file one.yaml t.py", "separate_worlds", "num_machines: 1"},
         {"deepspeed --num_gpus 2 t.py", "separate_worlds", "no --hostfile"},
         {"deepspeed --hostfile hosts t.py", "launcher_logs_in", NULL},
-        {"torchrun --nproc_per_node 4 t.py", "launcher_ranks PET", "--nproc_per_node=2"},
+        {STATIC "--node_rank @ --nproc_per_node 4 t.py", "launcher_ranks", "--nproc_per_node=2"},
         {"torchrun --nnodes 2 --rdzv-backend c10d --rdzv-endpoint n1 t.py", "launcher_ranks",
          "no --nproc_per_node"},
-        {ACCELERATE "--num_processes 8 --machine_rank $RANK t.py", "launcher_ranks",
+        {ACCELERATE "--num_processes 8 --machine_rank @ t.py", "launcher_ranks",
          "--num_processes=4"},
         {C10D "--nnodes 4 --rdzv_endpoint n1 t.py", "launcher_nodes", "--nnodes=2"},
     };
-    for (size_t i = 0; i < COUNT_OF(rows_of_scripts); i++) {
-        const char *const *row = rows_of_scripts[i];
-        assert_script((struct advice_input){0}, "", row[0], row[1], row[2]);
-    }
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        assert_observed("", commands[i][0], commands[i][1], commands[i][2]);
 }
 
-static void a_script_that_works_is_left_in_peace(void **state)
+static void launchers_that_run_and_fit_are_left_in_peace(void **state)
+{
+    (void)state;
+    static const char *const commands[] = {
+        STATIC "--node_rank @ t.py",
+        C10D "--node_rank 0 --rdzv_endpoint n1:1 t.py",
+        C10D "--nnodes 1:4 --rdzv_endpoint n1 t.py",
+        TWO "--rdzv_backend etcd --rdzv_endpoint localhost:2379 t.py",
+        ALONE "t.py --seed @",
+        ACCELERATE "--rdzv_backend c10d --main_process_ip n1 t.py",
+        "accelerate launch --config_file two.yaml --machine_rank @ t.py",
+        "accelerate launch --config_file pdsh.yaml t.py",
+        "accelerate launch --config_file missing.yaml t.py",
+        "accelerate env",
+        "deepspeed --hostfile=hosts --no_ssh --node_rank=@ --master_addr=n1 t.py",
+    };
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        assert_observed("", commands[i], "", NULL);
+    assert_observed("PET_NNODES=2 PET_NODE_RANK=@ PET_MASTER_ADDR=n0",
+                    "torchrun --nproc-per-node 2 t.py", "", NULL);
+}
+
+static void no_script_is_judged_by_its_text(void **state)
 {
     (void)state;
     static const char *const scripts[] = {
@@ -446,9 +495,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_layout_gets_one_finding_and_its_cure),
         cmocka_unit_test(a_launcher_is_refused_on_the_tasks_own_words),
-        cmocka_unit_test(a_script_that_seems_bound_to_hang_is_warned_of),
+        cmocka_unit_test(launchers_that_run_and_are_bound_to_hang_are_refused),
+        cmocka_unit_test(launchers_that_run_and_fit_are_left_in_peace),
         cmocka_unit_test(a_launcher_that_does_not_fit_the_step_is_warned_of),
-        cmocka_unit_test(a_script_that_works_is_left_in_peace),
+        cmocka_unit_test(no_script_is_judged_by_its_text),
         cmocka_unit_test(a_bare_torchrun_is_found_in_scripts),
         cmocka_unit_test(the_jobs_variables_are_held_against_the_step),
     };

@@ -1,4 +1,5 @@
 /* test_shape.c - what a command line and a script are taken for, and what each launch gets. */
+#include "common/launch/launcher.h"
 #include "common/launch/program.h"
 #include "common/launch/shape.h"
 #include "tests/unit/table.h"
@@ -115,20 +116,20 @@ static void torchruns_flags_end_at_its_script(void **state)
         {"torchrun --master-addr n1 train.py", "1 x 1, own"},
         {"torchrun --node_rank=1 train.py", "1 x 1, own"},
         {"torchrun --nnodes=2:4 train.py", "2 x 1, own"},
-        {"torchrun --nnodes", "-1 x 1, own"},
-        {"sh -c torchrun~$FLAGS~train.py", "1 x 1, opaque"},
+        {"torchrun --nnodes", "-1 x 1"},
+        {"torchrun $FLAGS train.py", "1 x 1, opaque"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct program program = read_program(rows[i][0], 2);
-        assert_int_equal(program.launcher_count, 1);
-        const struct launcher *found = program.launchers;
+        struct strlist words = words_of(rows[i][0]);
+        struct command command = command_unwrap(words.items);
+        struct launcher launcher = launcher_describe(&command, NULL, ""), *found = &launcher;
         assert_row(rows[i][0],
                    must_format("%ld x %ld%s%s%s", found->nodes.number, found->procs.number,
                                found->own_rendezvous ? ", own" : "",
                                found->standalone ? ", standalone" : "",
                                found->opaque ? ", opaque" : ""),
                    rows[i][1]);
-        program_clear(&program);
+        strlist_clear(&words);
     }
 }
 
@@ -224,7 +225,7 @@ static void each_shape_gets_its_variables(void **state)
         struct shape early = shape_decide(&input);
         input.nodes = shapes[i].nodes;
         struct program program = read_program(shapes[i].command, input.nodes);
-        input.bare_torchrun = program_is_bare_torchrun(&program, input.nodes);
+        input.bare_torchrun = program.bare_torchrun;
         program_clear(&program);
         input.most_tasks = shapes[i].tasks;
         input.most_gpus = shapes[i].gpus;
