@@ -18,8 +18,7 @@ agent_coordinator_libcoordinator_la_SOURCES = \
 	agent/coordinator/roll_call.c \
 	agent/coordinator/roster.c \
 	agent/coordinator/summary.c \
-	agent/coordinator/users_master.c \
-	agent/coordinator/watch_plan.c
+	agent/coordinator/users_master.c
 
 noinst_LTLIBRARIES += agent/node/libnode.la
 agent_node_libnode_la_SOURCES = \
@@ -31,7 +30,6 @@ agent_node_libnode_la_SOURCES = \
 	agent/node/master_test.c \
 	agent/node/memo.c \
 	agent/node/relay.c \
-	agent/node/setup.c \
 	agent/node/tasks.c
 
 noinst_LTLIBRARIES += agent/watch/libwatch.la

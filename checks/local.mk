@@ -15,7 +15,6 @@ checks_diagnosis_libdiagnosis_la_SOURCES = \
 
 noinst_LTLIBRARIES += checks/gpu/libgpu_levels.la
 checks_gpu_libgpu_levels_la_SOURCES = \
-	checks/gpu/before_script.c \
 	checks/gpu/health.c \
 	checks/gpu/level_gpu.c \
 	checks/gpu/level_nccl.c \
@@ -44,5 +43,4 @@ checks_host_libhost_la_SOURCES = \
 	checks/host/order.c \
 	checks/host/pattern.c \
 	checks/host/round.c \
-	checks/host/server.c \
-	checks/host/timed.c
+	checks/host/server.c

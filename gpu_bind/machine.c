@@ -4,8 +4,8 @@
 #include "common/base/text.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <hwloc.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

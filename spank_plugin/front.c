@@ -1,7 +1,6 @@
 /* front.c - put the starter in front of the task's program.
  *
  * It goes by descriptor, so that a container needs nothing of ours. */
-#include "common/base/descriptors.h"
 #include "common/launch/starter.h"
 #include "spank_plugin/front.h"
 #include "spank_plugin/host.h"
@@ -9,10 +8,8 @@
 #include <fcntl.h>
 #include <slurm/slurm.h>
 #include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #define CAN_PREPEND (SLURM_VERSION_NUMBER >= SLURM_VERSION_NUM(23, 11, 0))

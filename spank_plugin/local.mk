@@ -9,6 +9,7 @@ spank_plugin_spank_ddp_la_SOURCES = \
 	spank_plugin/nested.c \
 	spank_plugin/relaunch.c \
 	spank_plugin/settings.c \
+	spank_plugin/slurm_insides.c \
 	spank_plugin/spank_ddp.c \
 	spank_plugin/spares.c \
 	spank_plugin/srun.c \

@@ -23,12 +23,11 @@ void settings_refuse(const char *message)
     exit(STATUS_REFUSED);
 }
 
-/* Kinds are checked where the user typed them. A node may run a release that knows fewer. */
 static bool set_option(struct options *options, enum option_id id, const char *value,
                        const char *label, char error[OPTION_ERROR_SIZE])
 {
     return options_set(options, id, value, label, error) &&
-           (spank_context() == S_CTX_REMOTE || kinds_confirm(options, id, label, error));
+           kinds_confirm(options, id, label, error);
 }
 
 static bool set_flag(struct options *options, enum option_id id, const char *value,

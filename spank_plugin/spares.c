@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/findings/kinds.h"
 #include "common/launch/recovery.h"
+#include "spank_plugin/slurm_insides.h"
 #include "spank_plugin/spares.h"
 
 #include <dlfcn.h>
@@ -210,49 +211,20 @@ void spares_prepare_script(spank_t spank, const struct settings *settings)
     spank_unsetenv(spank, MORTAL_MARK);
 }
 
-/* SPANK does not show Slurm's own flags, which may also come from #SBATCH lines and variables. The
- * calls that serve cli_filter plugins do. Without them the job is judged when it starts. */
-static struct {
-    void *flags;
-    bool (*is_set)(void *flags, const char *name);
-    char *(*get)(void *flags, const char *name);
-    int (*set)(void *flags, const char *name, const char *value, bool early);
-} slurm;
-
-static bool find_slurms_flags(void)
-{
-    slurm.flags = dlsym(RTLD_DEFAULT, "opt");
-    *(void **)&slurm.is_set = dlsym(RTLD_DEFAULT, "slurm_option_isset");
-    *(void **)&slurm.get = dlsym(RTLD_DEFAULT, "slurm_option_get");
-    *(void **)&slurm.set = dlsym(RTLD_DEFAULT, "slurm_option_set");
-    return slurm.flags && slurm.is_set && slurm.get && slurm.set;
-}
-
-static bool has_flag(const char *name)
-{
-    return slurm.is_set(slurm.flags, name);
-}
-
-/* The text is Slurm's to free, and these commands are short-lived. */
-static const char *flag_text(const char *name)
-{
-    return has_flag(name) ? slurm.get(slurm.flags, name) : NULL;
-}
-
 static struct job_request read_request(long spares, bool heterogeneous)
 {
-    const char *nodes = flag_text("nodes");
+    const char *nodes = insides_flag("nodes");
     struct job_request job = {
         .nodes = nodes ? strtol(nodes, NULL, 10) : 0, /* of a range, the least */
         .spares = spares,
-        .named_nodes = has_flag("nodelist") || has_flag("nodefile"),
+        .named_nodes = insides_flag("nodelist") || insides_flag("nodefile"),
         .heterogeneous = heterogeneous,
-        .gpus_follow_tasks = has_flag("ntasks-per-gpu") && !has_flag("gpus") &&
-                             !has_flag("gpus-per-node") && !has_flag("gres"),
+        .gpus_follow_tasks = insides_flag("ntasks-per-gpu") && !insides_flag("gpus") &&
+                             !insides_flag("gpus-per-node") && !insides_flag("gres"),
     };
     for (size_t i = 0; i < TOTALS; i++) {
-        job.totals[i] = flag_text(totals[i].flag);
-        job.shares[i] = flag_text(totals[i].share_flag);
+        job.totals[i] = insides_flag(totals[i].flag);
+        job.shares[i] = insides_flag(totals[i].share_flag);
     }
     return job;
 }
@@ -267,9 +239,9 @@ static void spread_evenly(const struct job_request *job)
         char *share = share_of(job, i, 1);
         char *all = share_of(job, i, job->nodes);
         if (share) {
-            slurm.set(slurm.flags, totals[i].share_flag, share, false);
-            slurm.set(slurm.flags, totals[i].flag, all, false);
-            slurm.set(slurm.flags, "nodes", nodes, false);
+            insides_set_flag(totals[i].share_flag, share);
+            insides_set_flag(totals[i].flag, all);
+            insides_set_flag("nodes", nodes);
         }
         free(share);
         free(all);
@@ -279,7 +251,6 @@ static void spread_evenly(const struct job_request *job)
 static struct settings shell_settings;
 static long outer_job;
 
-/* salloc has no hook between setting the job's variables and forking its command. */
 static void prepare_shell(void)
 {
     if (env_number(environ, "SLURM_JOB_ID", INT_MAX, 0) != outer_job && !getenv(JOB_NODES_VARIABLE))
@@ -294,7 +265,7 @@ void spares_confirm_request(const struct settings *settings)
     components++;
     if (!asked && (!wanted_spares(settings) || components > 1))
         return;
-    bool known = find_slurms_flags(), is_salloc = strstr(program_invocation_short_name, "salloc");
+    bool known = insides_find_flags(), is_salloc = strstr(program_invocation_short_name, "salloc");
     struct job_request job =
         known ? read_request(settings->options.spares, components > 1) : (struct job_request){0};
     char *why_not = known ? objection(&job) : NULL;
@@ -306,7 +277,7 @@ void spares_confirm_request(const struct settings *settings)
         return;
     }
     spread_evenly(&job);
-    bool mortal = known && !has_flag("no-kill");
+    bool mortal = known && !insides_flag("no-kill");
     if (mortal)
         warn_of_dead_nodes(settings);
     /* A program that submits the job shows its user only the job's log. */
@@ -315,5 +286,5 @@ void spares_confirm_request(const struct settings *settings)
     shell_settings = *settings;
     outer_job = env_number(environ, "SLURM_JOB_ID", INT_MAX, 0);
     if (is_salloc)
-        pthread_atfork(prepare_shell, NULL, NULL);
+        insides_before_fork(prepare_shell);
 }

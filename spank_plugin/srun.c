@@ -2,7 +2,6 @@
 #include "common/base/debug.h"
 #include "common/base/descriptors.h"
 #include "common/base/proc.h"
-#include "common/base/process.h"
 #include "common/base/strlist.h"
 #include "common/base/text.h"
 #include "common/launch/handover.h"
@@ -13,10 +12,10 @@
 #include "spank_plugin/nested.h"
 #include "spank_plugin/relaunch.h"
 #include "spank_plugin/settings.h"
+#include "spank_plugin/slurm_insides.h"
 #include "spank_plugin/srun.h"
 
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -301,13 +300,6 @@ static void hand_over_supervisor(void)
     hand_over_random(HANDOVER_TOKEN);
 }
 
-/* A parallel debugger sets this variable of srun's, and then gets each task stopped at its exec. */
-static bool debugged(void)
-{
-    const int *flag = dlsym(RTLD_DEFAULT, "MPIR_being_debugged");
-    return flag && *flag;
-}
-
 static void write_handover(void)
 {
     struct strlist kept = {0};
@@ -325,7 +317,7 @@ static void write_handover(void)
     char text[64];
     snprintf(text, sizeof(text), "%u",
              srun.facts | (srun.settings.asked ? 0 : FACT_BY_DEFAULT) |
-                 (debugged() ? FACT_DEBUGGED : 0));
+                 (insides_srun_is_debugged() ? FACT_DEBUGGED : 0));
     setenv(HANDOVER_FACTS, text, 1);
     for (enum option_id id = 0; id < USER_OPTION_COUNT; id++) {
         snprintf(text, sizeof(text), HANDOVER_OPTION, id);

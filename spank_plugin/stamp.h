@@ -1,7 +1,6 @@
 /* stamp.h - a string in the plugin's file that tells ddp-doctor how it was built.
  *
- * Only Slurm's own programs can load the plugin, and only those of its release. ddp-doctor also
- * reads the stamps of other versions, so fields may only be added at the end. */
+ * Only Slurm's own programs can load the plugin, and only those of its release. */
 #pragma once
 
 #define STAMP_START "spank-ddp plugin stamp\t"

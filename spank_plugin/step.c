@@ -7,12 +7,11 @@
 #include "common/base/status.h"
 #include "common/launch/inbox.h"
 #include "common/launch/supervisor.h"
+#include "spank_plugin/slurm_insides.h"
 #include "spank_plugin/step.h"
 
 #include <slurm/slurm.h>
 #include <stdio.h>
-#include <string.h>
-#include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -35,13 +34,6 @@ const struct step *step_current(void)
     return &step;
 }
 
-bool step_fd_listens(int fd)
-{
-    int listens = 0;
-    getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof(listens)});
-    return listens;
-}
-
 /* A value that is absent or too long reads as "". */
 static void copy_variable(spank_t spank, const char *name, char *value, size_t size)
 {
@@ -62,22 +54,6 @@ static unsigned read_facts(spank_t spank)
     copy_variable(spank, HANDOVER_FACTS, value, sizeof(value));
     text_to_long(value, 0, 1L << 30, &facts);
     return (unsigned)facts;
-}
-
-/* Slurm kills the step if its PMIx plugin cannot make a folder in TmpFS. The one folder that any
- * step must be able to write to is slurmd's spool, and slurmstepd's own socket tells where it is.
- */
-static void prepare_pmix(spank_t spank)
-{
-    for (int fd = STDERR_FILENO + 1; fd < STEPD_EARLY_FDS; fd++) {
-        struct sockaddr_un name = {0};
-        getsockname(fd, (struct sockaddr *)&name, &(socklen_t){sizeof(name) - 1});
-        if (name.sun_family == AF_UNIX && name.sun_path[0] == '/' && step_fd_listens(fd)) {
-            *strrchr(name.sun_path, '/') = '\0';
-            spank_setenv(spank, PMIX_FOLDER_VARIABLE, name.sun_path, 1);
-            return;
-        }
-    }
 }
 
 static bool take_handover(spank_t spank)
@@ -115,8 +91,9 @@ void step_begin(spank_t spank)
     if (spank_get_item(spank, S_JOB_STEPID, &id) != ESPANK_SUCCESS || id == SLURM_EXTERN_CONT ||
         spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS || !env)
         return;
-    if (read_facts(spank) & FACT_PMIX_IS_OURS)
-        prepare_pmix(spank);
+    struct sockaddr_un spool;
+    if ((read_facts(spank) & FACT_PMIX_IS_OURS) && insides_find_spool(&spool))
+        spank_setenv(spank, PMIX_FOLDER_VARIABLE, spool.sun_path, 1);
     step.batch = id == SLURM_BATCH_SCRIPT;
     if (step.batch)
         settings_resolve(&step.settings, env, NULL);

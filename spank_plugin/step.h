@@ -9,8 +9,6 @@
 
 enum { STEP_MAX_VALUE = 4096, STEP_MEMO_PATH_SIZE = 64 };
 
-enum { STEPD_EARLY_FDS = 64 }; /* covers what slurmstepd opens before the pipes of its tasks */
-
 /* The variables in which Slurm names a task's GPUs. */
 enum step_gpu_variable {
     GPU_CUDA,
@@ -40,8 +38,6 @@ void step_begin(spank_t spank);
 void step_note_gpus(spank_t spank);
 const struct step *step_current(void);
 void step_task_ended(spank_t spank);
-
-bool step_fd_listens(int fd);
 
 /* Where the job's steps note a passed check on this node. */
 bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE]);

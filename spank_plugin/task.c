@@ -4,10 +4,10 @@
 #include "spank_plugin/front.h"
 #include "spank_plugin/host.h"
 #include "spank_plugin/settings.h"
+#include "spank_plugin/slurm_insides.h"
 #include "spank_plugin/step.h"
 #include "spank_plugin/task.h"
 
-#include <fcntl.h>
 #include <netinet/in.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -15,7 +15,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 enum { PENDING_LIMITS = 6 };
@@ -218,25 +217,13 @@ static void run_check(spank_t spank, const struct step *step)
         spank_setenv(spank, "PMIX_MCA_gds", "hash", 0);
 }
 
-/* Slurm's PMIx plugin leaves a TCP listener of its own open in every task. */
-static void hide_pmix_listener(void)
-{
-    for (int fd = STDERR_FILENO + 1; fd < STEPD_EARLY_FDS; fd++) {
-        int protocol = 0;
-        if (step_fd_listens(fd))
-            getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(int)});
-        if (protocol == IPPROTO_TCP)
-            fcntl(fd, F_SETFD, FD_CLOEXEC);
-    }
-}
-
 static void remove_what_srun_added(spank_t spank, const struct step *step)
 {
     struct strlist names = {0}, kept = {0}, env = {0};
     strlist_split(&names, step->added, " ");
     strlist_split(&kept, step->kept, " ");
     if (step->facts & FACT_PMIX_IS_OURS) {
-        hide_pmix_listener();
+        insides_hide_pmix_listener();
         strlist_add(&names, PMIX_FOLDER_VARIABLE);
         copy_environment(spank, &env);
     }

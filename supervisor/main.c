@@ -13,7 +13,6 @@
 #include "common/launch/supervisor.h"
 #include "common/net/interfaces.h"
 #include "common/slurm/controller.h"
-#include "common/wire/json.h"
 #include "supervisor/outcome.h"
 #include "supervisor/speech.h"
 

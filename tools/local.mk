@@ -38,7 +38,6 @@ tools_run_librun_la_SOURCES = \
 	tools/run/complain.c \
 	tools/run/descendants.c \
 	tools/run/front.c \
-	tools/run/gpus.c \
 	tools/run/keeper.c \
 	tools/run/labels.c \
 	tools/run/meeting.c \

@@ -95,9 +95,11 @@ void account_open(const struct account_step *step, const char *lacking[NEEDS_COU
             mark_needless(coverage, need);
             lacking[need] = step->mode == CHECKS_OFF ? "--ddp-check=off" : "--ddp-check=host";
         } else {
-            lacking[need] = need == NEEDS_NETWORK ? open_network(step, coverage)
-                            : need == NEEDS_GPUS  ? open_gpus(step, coverage)
-                                                  : NULL;
+            lacking[need] = NULL;
+            if (need == NEEDS_NETWORK)
+                lacking[need] = open_network(step, coverage);
+            else if (need == NEEDS_GPUS)
+                lacking[need] = open_gpus(step, coverage);
         }
     }
 }
@@ -137,10 +139,15 @@ static void warn_of_gaps(const struct coverage *coverage, size_t first, bool *cl
             strlist_addf(&gpus, "%s:%s", gap->node, gap->gpu);
     }
     char *names = hostlist_compress(&nodes);
-    char *what = model->need != NEEDS_GPUS ? must_strdup("the links of")
-                 : gpus.count > 1          ? must_format("%zu GPUs on", gpus.count)
-                 : gpus.count              ? must_format("GPU %s on", strchr(*gpus.items, ':') + 1)
-                                           : must_strdup("the GPUs on");
+    char *what;
+    if (model->need != NEEDS_GPUS)
+        what = must_strdup("the links of");
+    else if (gpus.count > 1)
+        what = must_format("%zu GPUs on", gpus.count);
+    else if (gpus.count)
+        what = must_format("GPU %s on", strchr(*gpus.items, ':') + 1);
+    else
+        what = must_strdup("the GPUs on");
     struct finding *warning =
         findings_raise(out, model->warning, "%s %.300s %s not checked: %s", what, names,
                        gpus.count == 1 ? "is" : "are", model->reason);
@@ -175,9 +182,11 @@ static bool has_gap(const struct coverage *coverage, enum check_need need)
 
 static void warn_of_level(enum check_level level, const char *reason, struct findings *out)
 {
-    enum finding_id id = level == LEVEL_PEER   ? FINDING_PEERS_UNCHECKED
-                         : level == LEVEL_NCCL ? FINDING_NCCL_UNCHECKED
-                                               : FINDING_LEVEL_UNCHECKED;
+    enum finding_id id = FINDING_LEVEL_UNCHECKED;
+    if (level == LEVEL_PEER)
+        id = FINDING_PEERS_UNCHECKED;
+    else if (level == LEVEL_NCCL)
+        id = FINDING_NCCL_UNCHECKED;
     findings_raise(out, id, "the %s level is not checked: %s", checks_level_name(level), reason);
 }
 

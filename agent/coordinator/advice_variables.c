@@ -106,9 +106,11 @@ static const char *pinning_variable(const struct advice_input *input)
         return NULL;
     if (places)
         return text_after(places, "cores") || text_after(places, "threads") ? "OMP_PLACES" : NULL;
-    return advice_variable(input, "GOMP_CPU_AFFINITY") ? "GOMP_CPU_AFFINITY"
-           : bind && *bind                             ? "OMP_PROC_BIND"
-                                                       : NULL;
+    if (advice_variable(input, "GOMP_CPU_AFFINITY"))
+        return "GOMP_CPU_AFFINITY";
+    if (bind && *bind)
+        return "OMP_PROC_BIND";
+    return NULL;
 }
 
 static void pinned_workers(const struct advice_input *input, struct findings *out)

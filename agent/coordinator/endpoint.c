@@ -4,11 +4,9 @@
 #include "common/net/interfaces.h"
 #include "common/net/net.h"
 
-#include <errno.h>
 #include <math.h>
 #include <netdb.h>
 #include <stdio.h>
-#include <string.h>
 
 #define MOST_SECONDS 2
 

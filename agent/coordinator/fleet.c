@@ -6,8 +6,6 @@
 #include "common/base/timing.h"
 #include "common/findings/print.h"
 
-#include <stdlib.h>
-
 #define SPARE_STRANGERS 256
 
 /* A leader's connection is tagged with its node. */

@@ -1,10 +1,10 @@
 /* head.c - rank 0's work for the whole step: meet, plan, check, and give one verdict. */
 #include "agent/coordinator/head.h"
+#include "agent/coordinator/layout.h"
 #include "agent/coordinator/levels.h"
 #include "agent/coordinator/roll_call.h"
 #include "agent/coordinator/summary.h"
 #include "agent/coordinator/users_master.h"
-#include "agent/coordinator/watch_plan.h"
 #include "common/base/clock.h"
 #include "common/findings/output.h"
 #include "common/findings/print.h"
@@ -32,6 +32,55 @@ struct head {
     struct watch_plan watch;
     bool left_worker; /* behind, which may still read all this */
 };
+
+static bool knows_all_gpus(const struct roster *roster)
+{
+    for (const struct roster_node *node = roster->nodes; node < roster->nodes + roster->count;
+         node++) {
+        size_t known = 0;
+        for (size_t i = 0; i < node->inventory.slot_count; i++)
+            known += *node->inventory.slots[i].pci != '\0';
+        if (known < (size_t)node->inventory.gpus)
+            return false;
+    }
+    return true;
+}
+
+/* Moves guesses from `findings` to `plan`, for the watcher to test: that GPUs will be idle, if it
+ * can measure that, and that a batch script has forgotten srun. */
+static void watch_plan_defer_guess(struct watch_plan *plan, const struct roster *roster,
+                                   struct findings *findings)
+{
+    bool measurable = task_is_watched(roster->task) && knows_all_gpus(roster);
+    size_t kept = 0;
+    for (size_t i = 0; i < findings->count; i++) {
+        struct finding *finding = findings->items[i];
+        /* A site that has made it fatal wants the step refused, which only the guess can do. */
+        bool idle_gpus = finding_is(finding, FINDING_ONE_TASK_MANY_GPUS) &&
+                         finding->severity == SEVERITY_WARNING;
+        if ((idle_gpus && measurable) || finding_is(finding, FINDING_FORGOTTEN_SRUN))
+            findings_append(&plan->guess, finding);
+        else
+            findings->items[kept++] = finding;
+    }
+    findings->count = kept;
+}
+
+/* Has the nodes start watchers, if the step is to have them. */
+static void watch_plan_complete(struct watch_plan *plan, const struct roster *roster,
+                                const struct layout *layout)
+{
+    const struct request *request = &roster->task->request;
+    plan->wanted = task_is_watched(roster->task) && !roster->mixed;
+    if (request->origin.batch)
+        plan->wanted &= plan->guess.count > 0;
+    if (!*request->rendezvous.alarm_token) /* which only srun's supervisor has */
+        plan->supervisor_port = (int)request->rendezvous.supervisor_port;
+    plan->step.node_count = request->layout.node_count;
+    plan->step.task_count = request->layout.world_size;
+    plan->step.ranks =
+        (layout->shape.groups & VARS_RANKS) && !command_is_launcher(&layout->launch.command);
+}
 
 static int listen_for_leaders(struct head *head, int *port)
 {
@@ -85,9 +134,11 @@ static bool meet(struct head *head, int own_leader)
     head->joins = users_master_settle(&head->master);
 
     struct check_result *check = &head->verdict.checks[LEVEL_ROLL_CALL];
-    check->status = findings_errors(findings, 0) ? CHECK_FAIL
-                    : findings->count            ? CHECK_WARN
-                                                 : CHECK_PASS;
+    check->status = CHECK_PASS;
+    if (findings_errors(findings, 0))
+        check->status = CHECK_FAIL;
+    else if (findings->count)
+        check->status = CHECK_WARN;
     check->seconds = clock_awake() - task->started;
     bool runs = reached || task->request.options.on_fail == ON_FAIL_WARN;
     if (!listed || !(runs || head->addressed) || !fleet_is_whole(fleet))

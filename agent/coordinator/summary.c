@@ -35,9 +35,11 @@ static void describe_gpus(const struct roster *roster, const struct verdict *ver
 
 static void describe_all_reduce(const struct check_result *checks, struct text *line)
 {
-    enum check_level level = has_run(&checks[LEVEL_NCCL])       ? LEVEL_NCCL
-                             : is_verified(&checks[LEVEL_PEER]) ? LEVEL_PEER
-                                                                : LEVEL_HOST;
+    enum check_level level = LEVEL_HOST;
+    if (has_run(&checks[LEVEL_NCCL]))
+        level = LEVEL_NCCL;
+    else if (is_verified(&checks[LEVEL_PEER]))
+        level = LEVEL_PEER;
     if (!has_run(&checks[level])) {
         text_printf(line, has_run(&checks[LEVEL_GPU]) ? ", kernels verified" : ", roll call only");
         return;
@@ -57,9 +59,13 @@ static void describe_all_reduce(const struct check_result *checks, struct text *
 static void describe_omission(const struct check_result *checks, enum check_level level,
                               struct text *line)
 {
-    const char *name = level == LEVEL_GPU    ? "GPUs"
-                       : level == LEVEL_NCCL ? "NCCL"
-                                             : checks_level_name(level);
+    const char *name;
+    if (level == LEVEL_GPU)
+        name = "GPUs";
+    else if (level == LEVEL_NCCL)
+        name = "NCCL";
+    else
+        name = checks_level_name(level);
     if (*checks[level].reason)
         text_printf(line, ", %s skipped (%s)", name, checks[level].reason);
 }

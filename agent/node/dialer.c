@@ -400,9 +400,11 @@ struct connection *dialer_event(struct dialer *dialer, const struct hub_event *e
 static void report_unreachable(const struct dialer *dialer, struct findings *out)
 {
     const struct request *request = &dialer->task->request;
-    int port = dialer->card.kind      ? dialer->card.card.port
-               : dialer->target_count ? dialer->targets[0].port
-                                      : 0;
+    int port = 0;
+    if (dialer->card.kind)
+        port = dialer->card.card.port;
+    else if (dialer->target_count)
+        port = dialer->targets[0].port;
     struct finding *finding = findings_raise(
         out, FINDING_MASTER_UNREACHABLE,
         "%s cannot reach rank 0 on %s, port %d: %s; the fault may be at either end",

@@ -3,12 +3,16 @@
  * Only CUDA knows which device an entry of CUDA_VISIBLE_DEVICES stands for, so a probe lists them:
  * the leader's where all tasks see the same GPUs, and each task's own where they do not. */
 #include "agent/node/binding.h"
+#include "agent/node/events.h"
 #include "agent/node/inventory.h"
-#include "agent/node/setup.h"
+#include "agent/protocol/node_setup.h"
 #include "agent/task/other_gpus.h"
 #include "common/base/clock.h"
+#include "common/net/net.h"
+#include "gpu_bind/cpuset.h"
 #include "gpu_bind/machine.h"
 
+#include <ifaddrs.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +25,47 @@ struct gpus {
     bool foreign;
     bool part; /* of those that the probes see; each entry is then an ordinal there */
 };
+
+#define MAX_ADDRESSES 256
+
+/* As NCCL and gloo see them, so also those that no other node could reach. */
+static void list_interfaces(struct node_setup *setup)
+{
+    struct ifaddrs *all;
+    if (getifaddrs(&all) != 0)
+        return;
+    for (const struct ifaddrs *entry = all; entry; entry = entry->ifa_next) {
+        char address[NET_TEXT_SIZE] = "";
+        if (entry->ifa_addr)
+            net_format(entry->ifa_addr, address);
+        if (*address && strcmp(address, "::1") != 0) {
+            strlist_add(&setup->interfaces, entry->ifa_name);
+            strlist_add(&setup->addresses, address);
+        }
+    }
+    freeifaddrs(all);
+    /* Part of the list would make an interface look missing. */
+    if (setup->addresses.count > MAX_ADDRESSES)
+        wire_clear(&node_setup_type, setup);
+}
+
+/* Once all the node's tasks have come. The caller clears it with wire_clear(). */
+static struct node_setup setup_describe(const struct leader *leader)
+{
+    struct node_setup setup = {0};
+    list_interfaces(&setup);
+    hwloc_bitmap_t all = cpuset_create(leader->tasks->items[0].task->request.grant.cpus);
+    setup.one_cpu_set = true;
+    for (long i = 1; i < leader->task->local_count; i++) {
+        hwloc_bitmap_t own = cpuset_create(leader->tasks->items[i].task->request.grant.cpus);
+        setup.one_cpu_set &= hwloc_bitmap_isequal(all, own) != 0;
+        hwloc_bitmap_or(all, all, own);
+        hwloc_bitmap_free(own);
+    }
+    setup.bound_cpus = hwloc_bitmap_weight(all);
+    hwloc_bitmap_free(all);
+    return setup;
+}
 
 static const char *visible_gpus(const struct leader *leader, long local_id)
 {
@@ -88,7 +133,13 @@ static void add_gpus(struct gpus *gpus, const char *visible, const struct gpu_li
     struct strlist entries = {0};
     strlist_split(&entries, visible, ",");
     gpus->foreign |= list->foreign;
-    size_t count = gpus->foreign ? 0 : granted ? entries.count : list->count;
+    size_t count;
+    if (gpus->foreign)
+        count = 0;
+    else if (granted)
+        count = entries.count;
+    else
+        count = list->count;
     for (size_t i = 0; i < count; i++) {
         const struct listed_gpu *gpu = i < list->count ? &list->gpus[i] : &hidden;
         if (i < entries.count)

@@ -13,8 +13,6 @@
 #include "common/launch/watcher_inbox.h"
 #include "common/net/ports.h"
 
-#include <math.h>
-
 #define CONCLUSION_SECONDS 60
 
 struct host_work {

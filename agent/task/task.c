@@ -3,13 +3,11 @@
 #include "common/base/clock.h"
 #include "common/base/hostlist.h"
 #include "common/launch/env_command.h"
-#include "common/net/ports.h"
 #include "gpu/protocol.h"
 
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define MAX_COMPONENTS 128

@@ -13,7 +13,6 @@
 #include "common/findings/report_name.h"
 #include "common/launch/link.h"
 #include "common/launch/recovery.h"
-#include "common/launch/reply.h"
 #include "common/slurm/controller.h"
 #include "common/slurm/requeue.h"
 #include "pmix_glue/bridge.h"

@@ -1,9 +1,7 @@
 /* halts.c - tasks with a process that is stopped, or stuck in the kernel. */
 #include "agent/watch/halts.h"
 
-#include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 static bool has_not_moved(const struct proc *before, const struct proc *now)

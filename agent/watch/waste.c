@@ -29,11 +29,15 @@ struct waste waste_measure(const struct gpu_sample *sample, const struct task_vi
     bool together = waste.used == 1;
     for (size_t id = 0; together && task_count > 1 && id < task_count; id++)
         together = sits_on(&views[id], busy);
-    waste.kind = !known                        ? WASTE_UNKNOWN
-                 : waste.used == sample->count ? WASTE_NONE
-                 : !together                   ? WASTE_IDLE
-                 : task_count == 1             ? WASTE_ONE_TASK
-                                               : WASTE_ONE_GPU;
+    waste.kind = WASTE_ONE_GPU;
+    if (!known)
+        waste.kind = WASTE_UNKNOWN;
+    else if (waste.used == sample->count)
+        waste.kind = WASTE_NONE;
+    else if (!together)
+        waste.kind = WASTE_IDLE;
+    else if (task_count == 1)
+        waste.kind = WASTE_ONE_TASK;
     return waste;
 }
 

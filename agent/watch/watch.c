@@ -8,7 +8,6 @@
 #include "common/findings/report_name.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #define LEAVE_SECONDS 1 /* for its last words */
 

@@ -93,10 +93,13 @@ static void say_seen(struct text *text, const struct bad_links *seen, bool many)
 /* The link that shows the symptom best: one that has it, with a detail if any has. */
 static const struct link_result *example(const struct bad_links *seen)
 {
-    enum link_status status = seen->symptom == SYMPTOM_UNREACHABLE ? LINK_UNREACHABLE
-                              : seen->symptom == SYMPTOM_STALLED   ? LINK_STALLED
-                              : seen->symptom == SYMPTOM_CORRUPT   ? LINK_CORRUPT
-                                                                   : LINK_OK;
+    enum link_status status = LINK_OK;
+    if (seen->symptom == SYMPTOM_UNREACHABLE)
+        status = LINK_UNREACHABLE;
+    else if (seen->symptom == SYMPTOM_STALLED)
+        status = LINK_STALLED;
+    else if (seen->symptom == SYMPTOM_CORRUPT)
+        status = LINK_CORRUPT;
     for (size_t i = 0; i < seen->links->count; i++)
         if (seen->links->items[i].status == status && seen->links->items[i].detail[0])
             return &seen->links->items[i];

@@ -108,9 +108,11 @@ static void leave_out(struct gpu_run *run, size_t slot, enum probe_cause cause, 
 {
     const struct gpu_slot *gpu = &run->levels->slots[slot];
     const char *node = run->levels->node_names[gpu->node];
-    enum finding_id warning = cause == CAUSE_GPU_SHARED ? FINDING_GPUS_SHARED
-                              : cause == CAUSE_GPU_FULL ? FINDING_GPUS_FULL
-                                                        : FINDING_GPUS_UNCHECKED;
+    enum finding_id warning = FINDING_GPUS_UNCHECKED;
+    if (cause == CAUSE_GPU_SHARED)
+        warning = FINDING_GPUS_SHARED;
+    else if (cause == CAUSE_GPU_FULL)
+        warning = FINDING_GPUS_FULL;
     coverage_add_gap(coverage, (struct gap){NEEDS_GPUS, warning, node, gpu->pci, why});
     run_skip(run, "GPU %s%son %s: %s", gpu->pci, *gpu->pci ? " " : "", node, why);
 }

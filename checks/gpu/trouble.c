@@ -95,9 +95,11 @@ static void report_group(struct trouble *group, size_t count, bool alike,
         findings_raise(out, group->kind, "%s: %s%s", who, alike ? "" : "for one, ", group->detail);
     for (size_t i = 0; entry->excludes && i < nodes.count; i++)
         strlist_add(&finding->exclude, nodes.items[i]);
-    finding->evidence.basis = entry->first_hand                     ? BASIS_HARDWARE
-                              : entry->severity == SEVERITY_WARNING ? BASIS_EVERY_NODE
-                                                                    : BASIS_SOME_NODES;
+    finding->evidence.basis = BASIS_SOME_NODES;
+    if (entry->first_hand)
+        finding->evidence.basis = BASIS_HARDWARE;
+    else if (entry->severity == SEVERITY_WARNING)
+        finding->evidence.basis = BASIS_EVERY_NODE;
     finding->nodes = nodes;
     finding->gpus = gpus;
     strlist_clear(&labels);

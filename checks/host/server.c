@@ -302,7 +302,13 @@ struct server *server_create(const unsigned char key[HOSTNET_KEY_BYTES],
     pthread_mutex_init(&server->lock, NULL);
 
     server->stop = eventfd(0, EFD_CLOEXEC);
-    int error = listener < 0 ? EBADF : server->stop < 0 ? errno : start_thread(server);
+    int error;
+    if (listener < 0)
+        error = EBADF;
+    else if (server->stop < 0)
+        error = errno;
+    else
+        error = start_thread(server);
     if (!error)
         return server;
     release(server);

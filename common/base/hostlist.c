@@ -92,16 +92,22 @@ static struct numbered split_name(const char *name)
 static int compare_prefixes(const struct numbered *a, const struct numbered *b)
 {
     int order = memcmp(a->name, b->name, (size_t)(a->prefix < b->prefix ? a->prefix : b->prefix));
-    return order ? order : a->prefix != b->prefix ? a->prefix - b->prefix : !!a->width - !!b->width;
+    if (order)
+        return order;
+    if (a->prefix != b->prefix)
+        return a->prefix - b->prefix;
+    return !!a->width - !!b->width;
 }
 
 static int compare_names(const void *left, const void *right)
 {
     const struct numbered *a = left, *b = right;
     int order = compare_prefixes(a, b);
-    return order                  ? order
-           : a->width != b->width ? a->width - b->width
-                                  : (int)(a->number - b->number);
+    if (order)
+        return order;
+    if (a->width != b->width)
+        return a->width - b->width;
+    return (int)(a->number - b->number);
 }
 
 /* Whether a range that starts at `first` and has reached `last` goes on with `next`. */

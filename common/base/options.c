@@ -3,7 +3,6 @@
 #include "common/base/text.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
@@ -297,7 +296,11 @@ static void append_valid(char error[OPTION_ERROR_SIZE], const char *valid)
     while (*valid) {
         size_t length = strcspn(valid, "|"), used = strlen(error);
         const char *rest = valid + length + (valid[length] == '|');
-        const char *joint = !*rest ? "" : strchr(rest, '|') ? ", " : " or ";
+        const char *joint = " or ";
+        if (!*rest)
+            joint = "";
+        else if (strchr(rest, '|'))
+            joint = ", ";
         snprintf(error + used, OPTION_ERROR_SIZE - used, "%.*s%s", (int)length, valid, joint);
         valid = rest;
     }

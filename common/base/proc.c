@@ -34,10 +34,13 @@ static enum proc_state state_of(char letter, unsigned long long threads)
 {
     if (letter == 'Z' || letter == 'X') /* a main thread may end before the others */
         return threads > 1 ? PROC_ALIVE : PROC_GONE;
-    return letter == 'T'   ? PROC_STOPPED
-           : letter == 't' ? PROC_TRACED
-           : letter == 'D' ? PROC_IN_KERNEL
-                           : PROC_ALIVE;
+    if (letter == 'T')
+        return PROC_STOPPED;
+    if (letter == 't')
+        return PROC_TRACED;
+    if (letter == 'D')
+        return PROC_IN_KERNEL;
+    return PROC_ALIVE;
 }
 
 long proc_count_sleeps(pid_t pid)
@@ -55,7 +58,8 @@ struct proc proc_read(pid_t pid)
     struct proc proc = {.pid = pid};
     /* "PID (NAME) S PARENT ...", where the name may hold anything. */
     char *stat = read_file(pid, "stat");
-    char *name = stat ? strchr(stat, '(') : NULL, *end = name ? strrchr(name, ')') : NULL;
+    char *name = stat ? strchr(stat, '(') : NULL;
+    char *end = name ? strrchr(name, ')') : NULL;
     if (end && strlen(end) > strlen(") S ")) {
         unsigned long long fields[STAT_EXIT + 1] = {0};
         char *next = end + strlen(") S ");
@@ -117,7 +121,7 @@ static pid_t next_id(DIR *folder)
     return 0;
 }
 
-void proc_list_all(struct proc_list *list)
+static void proc_list_all(struct proc_list *list)
 {
     proc_list_clear(list);
     DIR *folder = opendir("/proc");

@@ -49,9 +49,6 @@ bool proc_is_stuck(const struct proc *before, const struct proc *now);
  * of their threads, so whoever looks often should call proc_list_refresh() in between. */
 void proc_list_tree(struct proc_list *list, pid_t root);
 
-/* Replaces the list with every process that may be seen, in no order. */
-void proc_list_all(struct proc_list *list);
-
 /* Reads each process again. One that has ended stays, as PROC_GONE, with its last CPU time. */
 void proc_list_refresh(struct proc_list *list);
 

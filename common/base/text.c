@@ -64,7 +64,15 @@ static size_t printable_length(const unsigned char *s)
     static const unsigned smallest[] = {0, 0, 0xa0, 0x800, 0x10000};
     if (s[0] < 0x80)
         return s[0] >= 0x20 && s[0] != 0x7f;
-    size_t length = s[0] >= 0xf8 ? 0 : s[0] >= 0xf0 ? 4 : s[0] >= 0xe0 ? 3 : s[0] >= 0xc0 ? 2 : 0;
+    size_t length = 0;
+    if (s[0] >= 0xf8)
+        length = 0;
+    else if (s[0] >= 0xf0)
+        length = 4;
+    else if (s[0] >= 0xe0)
+        length = 3;
+    else if (s[0] >= 0xc0)
+        length = 2;
     unsigned code = s[0] & (0x7fu >> length);
     for (size_t i = 1; i < length; i++) {
         if ((s[i] & 0xc0) != 0x80)

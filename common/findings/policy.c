@@ -20,9 +20,11 @@ void policy_adopt(const struct options *step_options, struct request_origin step
 {
     options = *step_options;
     origin = step_origin;
-    catalogue_reader = !origin.by_ddp_run && !origin.by_doctor ? READER_SLURM_USER
-                       : in_job                                ? READER_DDP_RUN_USER
-                                                               : READER_ADMINISTRATOR;
+    catalogue_reader = READER_ADMINISTRATOR;
+    if (!origin.by_ddp_run && !origin.by_doctor)
+        catalogue_reader = READER_SLURM_USER;
+    else if (in_job)
+        catalogue_reader = READER_DDP_RUN_USER;
 }
 
 enum severity policy_severity(enum finding_id id)
@@ -65,9 +67,11 @@ char *policy_more_time(enum phase phase)
     if (!options_extend(&longer, phase))
         return must_format("ask your administrator to raise max_timeout, which allows %ld s",
                            options.max_timeout ? options.max_timeout : options.timeout[phase]);
-    const char *command = catalogue_reader != READER_SLURM_USER ? ""
-                          : origin.batch                        ? "sbatch "
-                                                                : "srun ";
+    const char *command = "srun ";
+    if (catalogue_reader != READER_SLURM_USER)
+        command = "";
+    else if (origin.batch)
+        command = "sbatch ";
     return must_format("run %swith %stimeout=%s", command, catalogue_flag_prefix(),
                        longer.text[OPTION_TIMEOUT]);
 }

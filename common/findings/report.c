@@ -7,11 +7,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -108,9 +108,11 @@ void report_stamp(struct report *report)
     const struct findings *findings = &report->findings;
     report->schema = REPORT_SCHEMA;
     report->version = PACKAGE_VERSION;
-    report->verdict = findings_errors(findings, 0) ? VERDICT_FAIL
-                      : findings->count            ? VERDICT_WARN
-                                                   : VERDICT_PASS;
+    report->verdict = VERDICT_PASS;
+    if (findings_errors(findings, 0))
+        report->verdict = VERDICT_FAIL;
+    else if (findings->count)
+        report->verdict = VERDICT_WARN;
     report->outcome = NO_OUTCOME;
     report_time(report->time, 0);
 }

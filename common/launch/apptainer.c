@@ -39,7 +39,13 @@ static size_t short_flags(char *const *word, const char *switches, const char *w
     const char *rest = *word + 1 + strspn(*word + 1, switches);
     if (!*rest)
         return 1;
-    return !strchr(with_value, *rest) ? 0 : rest[1] ? 1 : word[1] ? 2 : 0;
+    if (!strchr(with_value, *rest))
+        return 0;
+    if (rest[1])
+        return 1;
+    if (word[1])
+        return 2;
+    return 0;
 }
 
 /* The position of the first word from `at` on that is no flag, or 0. */

@@ -64,9 +64,11 @@ static struct command classify_word(char *const *word)
         /* A script called hydra_train.py is not MPICH's. */
         command.kind = strchr(name, '.') ? COMMAND_PROGRAM : COMMAND_MPI_DAEMON;
     } else {
-        command.purpose = word_among(name, CHORES)     ? PURPOSE_CHORE
-                          : word_among(name, DISPLAYS) ? PURPOSE_DISPLAY
-                                                       : PURPOSE_WORK;
+        command.purpose = PURPOSE_WORK;
+        if (word_among(name, CHORES))
+            command.purpose = PURPOSE_CHORE;
+        else if (word_among(name, DISPLAYS))
+            command.purpose = PURPOSE_DISPLAY;
     }
     return command;
 }
@@ -247,5 +249,9 @@ enum script_kind command_scan_script(const char *script)
     }
     if (ddp_run)
         return SCRIPT_DDP_RUN;
-    return !utilities ? SCRIPT_PLAIN : work_follows ? SCRIPT_UTILITY_STEPS : SCRIPT_STEPS;
+    if (!utilities)
+        return SCRIPT_PLAIN;
+    if (work_follows)
+        return SCRIPT_UTILITY_STEPS;
+    return SCRIPT_STEPS;
 }

@@ -47,7 +47,11 @@ static void read_flags(struct launcher *launcher, char *const *argv, struct flag
         for (char *dash; (dash = strchr(name, '-'));)
             *dash = '_';
         bool apart = !joined && *argv && !word_among(name, switches[launcher->family]);
-        const char *value = joined ? joined + 1 : apart ? *argv++ : "";
+        const char *value = "";
+        if (joined)
+            value = joined + 1;
+        else if (apart)
+            value = *argv++;
         add_flag(flags, name, value,
                  must_format("%s%s%s", word, apart ? " " : "", apart ? value : ""));
         launcher->opaque |= strchr(name, '$') != NULL;

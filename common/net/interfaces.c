@@ -68,7 +68,13 @@ char *interfaces_instead_of(const char *only)
         if (!strlist_has(&names, all.names.items[i]))
             strlist_add(&names, all.names.items[i]);
     }
-    char *list = found ? NULL : names.count ? strlist_join(&names, ", ") : must_strdup("only lo");
+    char *list;
+    if (found)
+        list = NULL;
+    else if (names.count)
+        list = strlist_join(&names, ", ");
+    else
+        list = must_strdup("only lo");
     strlist_clear(&wanted);
     strlist_clear(&names);
     interfaces_clear(&all);
@@ -91,7 +97,11 @@ const char *interfaces_nccl_default(const struct interfaces *interfaces)
     for (size_t i = 0; i < interfaces->names.count; i++) {
         const char *name = interfaces->names.items[i];
         bool bridge = text_after(name, "docker") || text_after(name, "virbr");
-        int rating = text_after(name, "ib") ? 3 : bridge ? 1 : 2;
+        int rating = 2;
+        if (text_after(name, "ib"))
+            rating = 3;
+        else if (bridge)
+            rating = 1;
         if (rating > best_rating) {
             best = interfaces->addresses.items[i];
             best_rating = rating;

@@ -4,7 +4,6 @@
  * frees nothing, as the answer borrows from Slurm's messages. */
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
-#include "common/base/text.h"
 #include "common/slurm/records.h"
 
 #include <slurm/slurm.h>

@@ -24,12 +24,6 @@ double json_double(const json_t *object, const char *key)
     return json_number_value(json_object_get(object, key));
 }
 
-bool json_flag(const json_t *object, const char *key)
-{
-    const json_t *member = json_object_get(object, key);
-    return json_is_true(member);
-}
-
 json_t *json_of_text(const char *text)
 {
     char *printable = text_make_printable(must_strdup(text));

@@ -14,8 +14,6 @@ int json_int(const json_t *object, const char *key, int otherwise);
 /* A numeric member, or 0. */
 double json_double(const json_t *object, const char *key);
 
-bool json_flag(const json_t *object, const char *key);
-
 /* A JSON string of any bytes, made printable. */
 json_t *json_of_text(const char *text);
 

@@ -13,9 +13,11 @@ static const char empty[] = "";
 
 static json_int_t integer_at(const struct wire_field *field, const void *at)
 {
-    return field->kind == WIRE_INT        ? *(const int *)at
-           : field->kind == WIRE_UNSIGNED ? (json_int_t) * (const unsigned *)at
-                                          : *(const long *)at;
+    if (field->kind == WIRE_INT)
+        return *(const int *)at;
+    if (field->kind == WIRE_UNSIGNED)
+        return (json_int_t) * (const unsigned *)at;
+    return *(const long *)at;
 }
 
 static const char *text_at(const struct wire_field *field, const void *at)
@@ -102,9 +104,13 @@ static json_int_t decode_integer(const struct wire_field *field, const json_t *j
         if (strcmp(field->names[i], json_string_value(json)) == 0)
             return (json_int_t)i;
     json_int_t value = json_integer_value(json);
-    bool fits = field->kind == WIRE_INT        ? value >= INT_MIN && value <= INT_MAX
-                : field->kind == WIRE_UNSIGNED ? value >= 0 && value <= UINT_MAX
-                                               : field->kind == WIRE_LONG || value >= 0;
+    bool fits;
+    if (field->kind == WIRE_INT)
+        fits = value >= INT_MIN && value <= INT_MAX;
+    else if (field->kind == WIRE_UNSIGNED)
+        fits = value >= 0 && value <= UINT_MAX;
+    else
+        fits = field->kind == WIRE_LONG || value >= 0;
     return json_is_integer(json) && fits && !field->names ? value : field->unset;
 }
 

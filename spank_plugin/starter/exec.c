@@ -43,10 +43,10 @@ static _Noreturn void exec_as_slurm(char **argv)
     const char *head = error == ENOENT ? text_read_file(argv[0], 255) : NULL;
     const char *interpreter = head ? text_after(head, "#!") : NULL;
     if (interpreter)
-        dprintf(STDERR_FILENO, "slurmstepd: error: execve(): bad interpreter(%.*s): %s\n",
+        dprintf(STDERR_FILENO, "ddp: error: cannot run %s: its interpreter %.*s: %s\n", argv[0],
                 (int)strcspn(interpreter, "\n"), interpreter, strerror(error));
     else
-        dprintf(STDERR_FILENO, "slurmstepd: error: execve(): %s: %s\n", argv[0], strerror(error));
+        dprintf(STDERR_FILENO, "ddp: error: cannot run %s: %s\n", argv[0], strerror(error));
     _exit(error);
 }
 
@@ -59,7 +59,7 @@ void exec_program(char **argv, bool as_apptainer)
         argv[0] = path;
         execvp(path, argv);
     }
-    dprintf(STDERR_FILENO, "FATAL:   \"%s\": %s\n", argv[0],
-            path ? strerror(errno) : "executable file not found in $PATH");
+    dprintf(STDERR_FILENO, "ddp: error: cannot run %s: %s\n", argv[0],
+            path ? strerror(errno) : "it is not on the container's PATH");
     _exit(APPTAINER_FAILED);
 }

@@ -62,7 +62,11 @@ long ending_time_limit(const char *text)
         numbers[count++] = number > 0 && number < 1L << 30 ? number : 0;
         days |= *end == '-';
     }
-    size_t first = days || count == 4 ? 0 : count == 3 ? 1 : 2;
+    size_t first = 2;
+    if (days || count == 4)
+        first = 0;
+    else if (count == 3)
+        first = 1;
     for (size_t i = 0; i < count; i++)
         seconds += numbers[i] * units[first + i];
     return seconds;

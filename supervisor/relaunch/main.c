@@ -9,8 +9,6 @@
 #include "supervisor/relaunch/recover.h"
 #include "supervisor/relaunch/start.h"
 
-#include <sodium.h>
-
 int main(int argc, char **argv)
 {
     static struct srun srun;

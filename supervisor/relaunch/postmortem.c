@@ -6,13 +6,11 @@
 #include "common/launch/program.h"
 #include "common/launch/recovery.h"
 #include "common/launch/srun_args.h"
-#include "common/net/net.h"
 #include "supervisor/relaunch/child.h"
 #include "supervisor/relaunch/command_line.h"
 #include "supervisor/relaunch/nodes.h"
 #include "supervisor/relaunch/postmortem.h"
 
-#include <sodium.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>

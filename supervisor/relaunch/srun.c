@@ -13,7 +13,6 @@
 #include "supervisor/relaunch/srun.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,7 +2,6 @@
  *
  * srun takes the first nodes that --exclude leaves, whether or not other steps run there. So for a
  * step on a part of the job, the nodes are chosen here. */
-#include "common/base/clock.h"
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
 #include "common/base/text.h"

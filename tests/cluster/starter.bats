@@ -74,7 +74,7 @@ EOF
     assert_equal "$(sort -s -k1,1 <<<"$output")" "$plain"
 }
 
-@test "a program is found as Slurm finds it, and fails with Slurm's status and words" {
+@test "a program is found as Slurm finds it, and fails with Slurm's status and reason" {
     mkdir -p "$CLUSTER_HOME/bin"
     write_script bin/named <<<$'#!/bin/sh\necho $0'
     write_script orphan <<<'#!/no/such/shell'
@@ -82,10 +82,10 @@ EOF
     prolog 'echo export PATH=$PWD/bin:$PATH'
     for command in named bin/named ./bin/named nothing /etc/passwd ./orphan ./formless ./bin; do
         launch srun -Q "$PROLOG" -w n1 "$command"
-        plain="$status $output $(grep -o 'execve().*' <<<"$stderr" || true)"
-        assert_matches "$plain" '^0 .*bin/named $|^(2|8|13)  execve'
+        plain="$status $output $(grep -oP 'execve\(\).*: \K.*' <<<"$stderr" || true)"
+        assert_matches "$plain" '^0 .*bin/named $|^(2|8|13)  [A-Z]'
         launch srun -Q --ddp=on --ddp-watch=off "$PROLOG" -w n1 "$command"
-        assert_equal "$status $output $(grep -o 'execve().*' <<<"$stderr" || true)" "$plain"
+        assert_equal "$status $output $(grep -oP '^ddp: error: cannot run .*: \K.*' <<<"$stderr" || true)" "$plain"
     done
 }
 

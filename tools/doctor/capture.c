@@ -2,7 +2,6 @@
 #include "tools/doctor/capture.h"
 
 #include "common/base/strlist.h"
-#include "common/base/text.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -5,11 +5,9 @@
 #include "common/base/text.h"
 #include "common/net/ports.h"
 #include "gpu/host_facts.h"
-#include "tools/doctor/command.h"
 #include "tools/doctor/gpus.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 #define DRIVER_CURE "see whether nvidia-smi works; with NVSwitch, check nvidia-fabricmanager too"
 

@@ -81,7 +81,11 @@ int doctor_read_file(const char *path, size_t limit, struct text *out)
     if (path)
         fcntl(fd, F_SETFL, 0);
     text_append(out, "", 0);
-    int error = !text_read_fd(fd, limit + 1, out) ? errno : out->length > limit ? EFBIG : 0;
+    int error = 0;
+    if (!text_read_fd(fd, limit + 1, out))
+        error = errno;
+    else if (out->length > limit)
+        error = EFBIG;
     if (path)
         close(fd);
     return error;

@@ -7,7 +7,6 @@
 #include "tools/doctor/floors.h"
 
 #include "common/base/text.h"
-#include "common/wire/json.h"
 #include "tools/doctor/command.h"
 
 #include <math.h>

@@ -18,7 +18,6 @@
 
 #include <fcntl.h>
 #include <getopt.h>
-#include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -289,7 +288,11 @@ static int judge(struct examination *exam)
             finding->severity = SEVERITY_FAULT;
         blamed |= finding->severity != SEVERITY_WARNING && finding->exclude.count;
     }
-    return blamed ? STATUS_FAULT : findings_errors(findings, 0) ? STATUS_REFUSED : 0;
+    if (blamed)
+        return STATUS_FAULT;
+    if (findings_errors(findings, 0))
+        return STATUS_REFUSED;
+    return 0;
 }
 
 /* Whether every GPU was opened, and had its health read. The line tells of the other levels. */

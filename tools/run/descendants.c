@@ -1,16 +1,11 @@
 /* descendants.c - reach every process below this one, by the parents that /proc shows. */
 #include "common/base/clock.h"
 #include "common/base/proc.h"
-#include "common/base/text.h"
 #include "common/findings/print.h"
 #include "tools/run/descendants.h"
 
 #include <dirent.h>
-#include <limits.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>

@@ -3,8 +3,7 @@ tools_run_ddp_run_SOURCES = \
 	tools/run/arguments.c tools/run/arguments.h \
 	tools/run/complain.c tools/run/complain.h \
 	tools/run/descendants.c tools/run/descendants.h \
-	tools/run/front.c tools/run/front.h \
-	tools/run/gpus.c tools/run/gpus.h \
+	tools/run/front.c tools/run/front.h tools/run/gpus.h \
 	tools/run/keeper.c tools/run/keeper.h \
 	tools/run/labels.c tools/run/labels.h \
 	tools/run/main.c \

@@ -13,9 +13,9 @@
 #include "common/findings/policy.h"
 #include "common/findings/print.h"
 #include "common/net/interfaces.h"
+#include "gpu/listing.h"
 #include "tools/run/complain.h"
 #include "tools/run/front.h"
-#include "tools/run/gpus.h"
 #include "tools/run/keeper.h"
 #include "tools/run/meeting.h"
 #include "tools/run/rank.h"
@@ -32,6 +32,37 @@
 /* For the task that speaks, before the exit of another has srun end the step. */
 #define SPOKESMAN_SECONDS 1
 
+/* Asks the probe that lies beside `agent`. With no GPU, `why_none` is a new string. Exits with a
+ * message if the driver crashes, or does not answer within `seconds`. */
+static long gpus_count(const char *agent, double seconds, char **why_none)
+{
+    char *path = must_format("%.*s/ddp-gpu-probe", (int)(strrchr(agent, '/') - agent), agent);
+    if (access(path, F_OK) != 0) {
+        *why_none = must_strdup("this build of " PACKAGE " has no CUDA support");
+        free(path);
+        return 0;
+    }
+    struct probe_reply reply =
+        listing_take(&(struct listing_order){path, .seconds = seconds, .announce = true});
+    if (reply.outcome == PROBE_NOT_STARTED || reply.out_of_memory)
+        complain(STATUS_REFUSED, NULL, "%s %s", path, reply.error);
+    if (reply.outcome == PROBE_TIMED_OUT)
+        complain(STATUS_FAULT,
+                 must_format("see whether nvidia-smi hangs too; if the machine is only slow, %s",
+                             policy_more_time(PHASE_GPU)),
+                 "the CUDA driver did not start within %.0f s", seconds);
+    if (reply.outcome == PROBE_CRASHED)
+        complain(STATUS_FAULT, "see whether nvidia-smi works, and look for Xid errors in dmesg",
+                 "the GPUs could not be counted: the probe %s", reply.error);
+    long count = (long)reply.listing.count;
+    const char *error = reply.listing.foreign ? "the GPUs are not NVIDIA's" : reply.listing.error;
+    if (count == 0)
+        *why_none = must_strdup(*error ? error : "the driver shows none");
+    probe_reply_clear(&reply);
+    free(path);
+    return count;
+}
+
 static void confirm_program(const char *name)
 {
     const char *search = getenv("PATH");
@@ -42,10 +73,13 @@ static void confirm_program(const char *name)
     if (!path && here && access(name, X_OK) == 0)
         path = must_strdup(name);
     struct stat file;
-    int error = !path                                          ? ENOENT
-                : access(path, X_OK) != 0 || stat(path, &file) ? errno
-                : S_ISDIR(file.st_mode)                        ? EISDIR
-                                                               : 0;
+    int error = 0;
+    if (!path)
+        error = ENOENT;
+    else if (access(path, X_OK) != 0 || stat(path, &file))
+        error = errno;
+    else if (S_ISDIR(file.st_mode))
+        error = EISDIR;
     free(path);
     if (!error)
         return;

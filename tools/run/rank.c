@@ -2,7 +2,6 @@
  *
  * In a step that the plugin has checked, the agent sees a world of this node alone and only places
  * the ranks. Their numbers come from the step, and so do the master and the interfaces. */
-#include "agent/task/task.h"
 #include "common/findings/print.h"
 #include "common/launch/launch.h"
 #include "tools/run/rank.h"

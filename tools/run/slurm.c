@@ -9,7 +9,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #define LAST_ORDINARY_STEP 0xffffffefL /* Slurm's own steps, such as salloc's shell, lie above */
 

@@ -17,15 +17,22 @@ void group_add(struct rank_group *group, struct placed_rank rank)
 
 static long percent(const struct seen_rank *rank, bool gpu)
 {
-    return gpu ? rank->gpu : rank->cpu > 0 && rank->cpu < 1e6 ? (long)(100 * rank->cpu) : 0;
+    if (gpu)
+        return rank->gpu;
+    if (rank->cpu > 0 && rank->cpu < 1e6)
+        return (long)(100 * rank->cpu);
+    return 0;
 }
 
 static enum use classify(long use, long idle_below, long busy_from)
 {
-    return use < 0            ? USE_UNKNOWN
-           : use < idle_below ? USE_IDLE
-           : use < busy_from  ? USE_SOME
-                              : USE_BUSY;
+    if (use < 0)
+        return USE_UNKNOWN;
+    if (use < idle_below)
+        return USE_IDLE;
+    if (use < busy_from)
+        return USE_SOME;
+    return USE_BUSY;
 }
 
 enum use rank_cpu_use(const struct seen_rank *rank)
@@ -40,7 +47,11 @@ enum use rank_gpu_use(const struct seen_rank *rank)
 
 const char *rank_place(const struct seen_rank *rank, bool stacks)
 {
-    return !stacks ? rank->wchan : rank->stack.steady ? rank->stack.where : "";
+    if (!stacks)
+        return rank->wchan;
+    if (rank->stack.steady)
+        return rank->stack.where;
+    return "";
 }
 
 bool rank_same_place(const struct seen_rank *one, const struct seen_rank *other, bool stacks)
@@ -106,7 +117,9 @@ char *group_use(const struct rank_group *group, bool gpu)
         least = use >= 0 && use < least ? use : least;
         most = use > most ? use : most;
     }
-    return most < 0        ? must_strdup("-")
-           : least == most ? must_format("%ld%%", most)
-                           : must_format("%ld-%ld%%", least, most);
+    if (most < 0)
+        return must_strdup("-");
+    if (least == most)
+        return must_format("%ld%%", most);
+    return must_format("%ld-%ld%%", least, most);
 }

@@ -28,11 +28,15 @@ static const char usage[] =
 
 static const char *state_of(const struct seen_rank *rank)
 {
-    return rank->state == PROC_STOPPED     ? "stopped"
-           : rank->state == PROC_TRACED    ? "traced"
-           : rank->state == PROC_IN_KERNEL ? "stuck"
-           : rank->woke || !*rank->wchan   ? "running"
-                                           : "asleep";
+    if (rank->state == PROC_STOPPED)
+        return "stopped";
+    if (rank->state == PROC_TRACED)
+        return "traced";
+    if (rank->state == PROC_IN_KERNEL)
+        return "stuck";
+    if (rank->woke || !*rank->wchan)
+        return "running";
+    return "asleep";
 }
 
 static bool look_alike(const struct seen_rank *one, const struct seen_rank *other, bool stacks)
@@ -145,7 +149,11 @@ static int status_of(const struct judgement *judgement)
     bool hardware = findings_errors(findings, 0) > 0;
     for (size_t i = 0; i < findings->count; i++)
         hardware |= findings->items[i]->exclude.count > 0;
-    return hardware ? STATUS_FAULT : findings->count ? STATUS_RANK : 0;
+    if (hardware)
+        return STATUS_FAULT;
+    if (findings->count)
+        return STATUS_RANK;
+    return 0;
 }
 
 static int examine_job(const char *wanted, double seconds, bool ras, bool json)

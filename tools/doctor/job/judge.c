@@ -157,10 +157,13 @@ static void part_by(const struct judgement *out, enum sign sign, struct rank_gro
     const struct seen_rank *usual = most_usual(out);
     for (size_t i = 0; i < out->all.count; i++) {
         const struct seen_rank *rank = out->all.items[i].seen;
-        bool shows = sign == SIGN_COLLECTIVE
-                         ? out->stacks && rank->stack.steady && rank->stack.in_collective
-                     : sign == SIGN_NO_TIMER ? !strstr(rank->wchan, "nanosleep")
-                                             : rank_same_place(rank, usual, out->stacks);
+        bool shows;
+        if (sign == SIGN_COLLECTIVE)
+            shows = out->stacks && rank->stack.steady && rank->stack.in_collective;
+        else if (sign == SIGN_NO_TIMER)
+            shows = !strstr(rank->wchan, "nanosleep");
+        else
+            shows = rank_same_place(rank, usual, out->stacks);
         group_add(shows ? waiting : rest, out->all.items[i]);
     }
 }

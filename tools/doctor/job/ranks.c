@@ -8,7 +8,6 @@
 #include "tools/doctor/capture.h"
 #include "tools/doctor/job/ranks.h"
 
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>

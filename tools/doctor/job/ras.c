@@ -86,7 +86,11 @@ enum ras_owner ras_find(const struct local_ranks *ranks, struct net_address *add
     }
     strlist_clear(&ours);
     strlist_clear(&lines);
-    return !found ? RAS_ABSENT : foreign ? RAS_SHARED : RAS_OURS;
+    if (!found)
+        return RAS_ABSENT;
+    if (foreign)
+        return RAS_SHARED;
+    return RAS_OURS;
 }
 
 /* What follows `part` in `line`, or NULL. */
