@@ -1,10 +1,10 @@
 /* main.c - ddp-agent, the one process of ours on each node of a step.
  *
- * It hears the node's tasks (node/tasks.c), takes the node through the check (node/leader.c), lets
+ * It hears the node's tasks (node/tasks.c), takes the node through the check (node/agent.c), lets
  * the tasks go, and then watches them (watch/watch.c). On rank 0's node, a second thread directs
- * the check for the whole step (coordinator/head.c). */
-#include "agent/coordinator/head.h"
-#include "agent/node/leader.h"
+ * the check for the whole step (coordinator/coordinator.c). */
+#include "agent/coordinator/coordinator.h"
+#include "agent/node/agent.h"
 #include "agent/task/site.h"
 #include "agent/watch/first_step.h"
 #include "agent/watch/watch.h"
@@ -38,14 +38,14 @@
 static struct local_tasks tasks;
 static struct task *first; /* the node's first task, which speaks for all */
 static struct supervisor own_supervisor;
-static int head_channel[2] = {-1, -1}; /* between the head and its own node */
+static int coordinator_channel[2] = {-1, -1}; /* between the coordinator and its own node */
 
 static void adopt_settings(struct task *task)
 {
     struct request *request = &task->request;
     debug_start(&request->options, request->layout.node_name, -1);
     policy_adopt(&request->options, request->origin, *request->slurm.job);
-    request->origin.quiet |= policy_is_discreet();
+    request->origin.quiet |= policy_is_quiet();
 }
 
 static struct task *any_present_task(void)
@@ -77,7 +77,7 @@ static int await_first_task(void)
     if (first || !other || tasks.parent_gone)
         return STATUS_REFUSED;
     adopt_settings(other);
-    return leader_give_up_first_task(&tasks, other);
+    return agent_give_up_first_task(&tasks, other);
 }
 
 /* For a step that has none beside srun. The other nodes get its port with the verdict. */
@@ -96,11 +96,11 @@ static void start_own_supervisor(struct request *request)
     request->rendezvous.supervisor_port = own_supervisor.pid ? port : 0;
 }
 
-static void run_head(void *unused)
+static void run_coordinator(void *unused)
 {
     (void)unused;
-    prctl(PR_SET_NAME, "ddp-head");
-    head_run(first, head_channel[1]);
+    prctl(PR_SET_NAME, "ddp-coordinator");
+    coordinator_run(first, coordinator_channel[1]);
 }
 
 static void tell_requeue_reason(void *unused)
@@ -135,14 +135,15 @@ static int check(struct node *node)
         if (first->checks && request->options.on_fail == ON_FAIL_REQUEUE &&
             task_env(first, "SLURM_RESTART_COUNT"))
             threads[count++] = worker_start(tell_requeue_reason, NULL, 0);
-        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, head_channel) < 0) {
+        if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0,
+                       coordinator_channel) < 0) {
             print_line("error: the agent on %s cannot make a socket: %s", request->layout.node_name,
                        strerror(errno));
             return request->options.on_fail == ON_FAIL_WARN ? 0 : STATUS_FAULT;
         }
-        threads[count++] = worker_start(run_head, NULL, 0);
+        threads[count++] = worker_start(run_coordinator, NULL, 0);
     }
-    int status = leader_run(first, &tasks, head_channel[0], node);
+    int status = agent_check(first, &tasks, coordinator_channel[0], node);
     for (size_t i = 0; i < count; i++)
         worker_await(threads[i], HUGE_VAL, &tasks.loop, NULL); /* each has its own deadlines */
     return status;

@@ -23,16 +23,16 @@ common_launch_liblaunch_la_SOURCES = \
 	common/launch/env_command.c \
 	common/launch/inbox.c \
 	common/launch/launch.c \
+	common/launch/launch_mode.c \
 	common/launch/launcher.c \
 	common/launch/link.c \
+	common/launch/mailbox.c \
 	common/launch/program.c \
 	common/launch/reply.c \
 	common/launch/request.c \
-	common/launch/shape.c \
 	common/launch/srun_args.c \
 	common/launch/statements.c \
-	common/launch/supervisor.c \
-	common/launch/watcher_inbox.c
+	common/launch/supervisor.c
 
 noinst_LTLIBRARIES += common/wire/libwire.la
 common_wire_libwire_la_SOURCES = \
@@ -42,7 +42,7 @@ common_wire_libwire_la_SOURCES = \
 noinst_LTLIBRARIES += common/net/libnet.la
 common_net_libnet_la_SOURCES = \
 	common/net/beacon.c \
-	common/net/card.c \
+	common/net/contact.c \
 	common/net/hub.c \
 	common/net/interfaces.c \
 	common/net/key.c \

@@ -20,7 +20,7 @@ enum fabric_fault {
 /* Zero is unknown, or nothing amiss. */
 struct gpu_facts {
     const char *name; /* the model */
-    bool on_board;    /* no card: its NVLinks are soldered */
+    bool on_board;    /* no contact address: its NVLinks are soldered */
     bool unread;      /* NVML could not be asked about its health */
     bool mig, lost;
     bool remap_failed, remap_pending;

@@ -19,7 +19,7 @@ static const char *const glibc[] = {"libc.so.6",       "libm.so.6",  "libdl.so.2
                                     "libpthread.so.0", "librt.so.1", "libutil.so.1",
                                     "libresolv.so.2"};
 
-/* The helper has loaded all that the probe needs. */
+/* The agent has loaded all that the probe needs. */
 struct loaded {
     struct strlist ours;
     const char *loader, *libc;

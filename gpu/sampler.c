@@ -1,4 +1,4 @@
-/* gpus.c - ask NVML about GPUs that are in use, through the child ddp-nvml. */
+/* sampler.c - ask NVML about GPUs that are in use, through the child ddp-nvml. */
 #include "common/base/clock.h"
 #include "common/base/process.h"
 #include "gpu/sampler.h"

@@ -1,4 +1,4 @@
-/* gpus.h - ask NVML about GPUs that are in use, without a CUDA context and without waiting.
+/* sampler.h - ask NVML about GPUs that are in use, without a CUDA context and without waiting.
  *
  * NVML's calls hang when a driver is sick, so a child makes them: ddp-nvml, from the folder of this
  * program or else of the installation. It dies with the thread that started it. */

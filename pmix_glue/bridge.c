@@ -1,4 +1,4 @@
-/* bridge.c - the helper's end of the pipe to ddp-pmix. */
+/* bridge.c - the agent's end of the pipe to ddp-pmix. */
 #include "common/base/alloc.h"
 #include "common/base/debug.h"
 #include "common/base/process.h"

@@ -1,4 +1,4 @@
-/* ddp_pmix.c - the PMIx client, as a child of a node's leader.
+/* ddp_pmix.c - the PMIx client, as a child of a node's agent.
  *
  * PMIx starts threads and can block, so it gets a process of its own, and only one on each node.
  * It takes commands on stdin, one to a line:
@@ -172,7 +172,7 @@ static void end_soon(int number)
     alarm(FINALIZE_SECONDS);
 }
 
-/* Whatever ends the helper also ends our input, so there is time to finalize. */
+/* Whatever ends the agent also ends our input, so there is time to finalize. */
 static void outlive_the_helper(void)
 {
     signal(SIGPIPE, SIG_IGN);

@@ -2,7 +2,7 @@
  *
  * If pyxis is listed before us, the task is in the container when our task_init runs. Until its
  * exec it has every capability in the container's user namespace, and so may change its root. The
- * helper that it starts there has the user's rights and no more. */
+ * agent that it starts there has the user's rights and no more. */
 #include "common/base/status.h"
 #include "common/launch/starter.h"
 #include "spank_plugin/host.h"

@@ -19,7 +19,7 @@
 #include <unistd.h>
 
 #define CURE "\nddp:   "
-#define MORTAL_MARK "SLURM_DDP__MORTAL" /* only sbatch can tell that a job has no --no-kill */
+#define NO_KILL_MARK "SLURM_DDP__MORTAL" /* only sbatch can tell that a job has no --no-kill */
 
 enum { BEYOND_SCRIPTS_FDS = 333 };
 
@@ -205,10 +205,10 @@ void spares_prepare_script(spank_t spank, const struct settings *settings)
     char **env = NULL;
     if (!wanted_spares(settings) || spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS)
         return;
-    if (env_number(env, MORTAL_MARK, INT_MAX, 0))
+    if (env_number(env, NO_KILL_MARK, INT_MAX, 0))
         warn_of_dead_nodes(settings);
     apply(spank, env, settings);
-    spank_unsetenv(spank, MORTAL_MARK);
+    spank_unsetenv(spank, NO_KILL_MARK);
 }
 
 static struct job_request read_request(long spares, bool heterogeneous)
@@ -277,12 +277,12 @@ void spares_confirm_request(const struct settings *settings)
         return;
     }
     spread_evenly(&job);
-    bool mortal = known && !insides_flag("no-kill");
-    if (mortal)
+    bool lacks_no_kill = known && !insides_flag("no-kill");
+    if (lacks_no_kill)
         warn_of_dead_nodes(settings);
     /* A program that submits the job shows its user only the job's log. */
-    if (mortal && !is_salloc && !isatty(STDERR_FILENO))
-        setenv(MORTAL_MARK, "1", 1);
+    if (lacks_no_kill && !is_salloc && !isatty(STDERR_FILENO))
+        setenv(NO_KILL_MARK, "1", 1);
     shell_settings = *settings;
     outer_job = env_number(environ, "SLURM_JOB_ID", INT_MAX, 0);
     if (is_salloc)

@@ -5,9 +5,9 @@
 #include "common/base/strlist.h"
 #include "common/base/text.h"
 #include "common/launch/handover.h"
-#include "common/launch/shape.h"
+#include "common/launch/launch_mode.h"
+#include "common/launch/mailbox.h"
 #include "common/launch/srun_args.h"
-#include "common/launch/watcher_inbox.h"
 #include "spank_plugin/cluster.h"
 #include "spank_plugin/nested.h"
 #include "spank_plugin/relaunch.h"
@@ -189,9 +189,9 @@ static void note_job(void)
         srun.facts |= FACT_FIXED_CPUS;
 }
 
-static struct shape_input launch_so_far(void)
+static struct launch_mode_input launch_so_far(void)
 {
-    return (struct shape_input){
+    return (struct launch_mode_input){
         .command = command_classify(srun.args.command),
         .mode = srun.settings.options.env,
         .interactive = srun.args.pty != NULL,
@@ -213,9 +213,9 @@ void srun_prepare(void)
     settings_resolve(&srun.settings, environ, srun.args.own);
     if (!settings_active(&srun.settings) || *srun.settings.error || !srun.args.command)
         return;
-    struct shape_input input = launch_so_far();
-    struct shape shape = shape_decide(&input);
-    if (shape_is_exempt(shape))
+    struct launch_mode_input input = launch_so_far();
+    struct launch_mode launch_mode = launch_mode_decide(&input);
+    if (launch_mode_is_exempt(launch_mode))
         return;
 
     /* With its stderr closed, srun hangs over the first line that it gets for it: ours. */
@@ -227,7 +227,7 @@ void srun_prepare(void)
         return;
     /* A launcher may be built to outlive the loss of a node, and under default=on the tasks may
      * have nothing to do with each other. */
-    bool ranks = (shape.groups & VARS_RANKS) && srun.settings.asked &&
+    bool ranks = (launch_mode.groups & VARS_RANKS) && srun.settings.asked &&
                  (input.mode == ENV_RANKS || input.command.kind != COMMAND_TORCHRUN);
     choose_route(&srun.cluster);
     end_with_first_failure(&srun.cluster, ranks);
@@ -259,11 +259,11 @@ static void settle_options(void)
     debug_start(&settings->options, NULL, -1);
     relaunch_confirm(settings, &srun.args, srun.facts & FACT_INSIDE_JOB);
 
-    struct shape_input input = launch_so_far();
-    struct shape shape = shape_decide(&input);
-    srun.active = !shape_is_exempt(shape);
+    struct launch_mode_input input = launch_so_far();
+    struct launch_mode launch_mode = launch_mode_decide(&input);
+    srun.active = !launch_mode_is_exempt(launch_mode);
     if (!srun.active && settings->options.explain)
-        warn_once("ddp: explain: no variables and no check: %s\n", shape.why);
+        warn_once("ddp: explain: no variables and no check: %s\n", launch_mode.why);
     if (srun.active && settings->asked && settings->options.bootstrap == BOOTSTRAP_PMIX &&
         !(srun.facts & FACT_PMIX) && !has_one_task() && !is_heterogeneous())
         settings_refuse("this site has bootstrap=pmix, and the step has no PMIx\n"
@@ -336,14 +336,14 @@ void srun_confirm(void)
         nested_forget_prefix(HANDOVER_PREFIX);
 }
 
-/* For the watcher of a batch script whose text does not show its srun. */
+/* For the agent of a batch script whose text does not show its srun. */
 static void announce_step(void)
 {
     const char *job = getenv("SLURM_JOB_ID");
     struct command command = command_classify(srun.args.command);
     struct step_start start = {command.purpose != PURPOSE_WORK || command_is_brief(&command)};
     if (job)
-        watcher_inbox_send(job, "batch", &start, sizeof(start));
+        mailbox_send(job, "batch", &start, sizeof(start));
 }
 
 static void log_settings(void)

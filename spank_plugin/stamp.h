@@ -5,6 +5,6 @@
 
 #define STAMP_START "spank-ddp plugin stamp\t"
 
-/* The fields: our version, Slurm's version number, and the helper's configured folder. */
+/* The fields: our version, Slurm's version number, and the agent's configured folder. */
 #define STAMP(slurm) STAMP_START PACKAGE_VERSION "\t" STAMP_QUOTE(slurm) "\t" DDP_LIBEXEC_DIR
 #define STAMP_QUOTE(number) #number

@@ -112,22 +112,23 @@ void step_note_gpus(spank_t spank)
     }
 }
 
-bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE])
+bool step_check_cache_path(spank_t spank, char path[STEP_CHECK_CACHE_PATH_SIZE])
 {
     uid_t user;
     uint32_t job;
     if (spank_get_item(spank, S_JOB_UID, &user) != ESPANK_SUCCESS ||
         spank_get_item(spank, S_JOB_ID, &job) != ESPANK_SUCCESS)
         return false;
-    snprintf(path, STEP_MEMO_PATH_SIZE, MEMO_PATH_FORMAT, (unsigned)user, (unsigned)job);
+    snprintf(path, STEP_CHECK_CACHE_PATH_SIZE, CHECK_CACHE_PATH_FORMAT, (unsigned)user,
+             (unsigned)job);
     return true;
 }
 
 void step_forget_checks(spank_t spank)
 {
     /* unlink() follows no link in the last component, and the others are root's. */
-    char path[STEP_MEMO_PATH_SIZE];
-    if (step_memo_path(spank, path))
+    char path[STEP_CHECK_CACHE_PATH_SIZE];
+    if (step_check_cache_path(spank, path))
         unlink(path);
 }
 

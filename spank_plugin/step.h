@@ -7,7 +7,7 @@
 #include "common/launch/request.h"
 #include "spank_plugin/settings.h"
 
-enum { STEP_MAX_VALUE = 4096, STEP_MEMO_PATH_SIZE = 64 };
+enum { STEP_MAX_VALUE = 4096, STEP_CHECK_CACHE_PATH_SIZE = 64 };
 
 /* The variables in which Slurm names a task's GPUs. */
 enum step_gpu_variable {
@@ -40,5 +40,5 @@ const struct step *step_current(void);
 void step_task_ended(spank_t spank);
 
 /* Where the job's steps note a passed check on this node. */
-bool step_memo_path(spank_t spank, char path[STEP_MEMO_PATH_SIZE]);
+bool step_check_cache_path(spank_t spank, char path[STEP_CHECK_CACHE_PATH_SIZE]);
 void step_forget_checks(spank_t spank);

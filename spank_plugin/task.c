@@ -1,4 +1,4 @@
-/* task.c - describe the task to the helper, and apply its reply. Runs wholly as the user. */
+/* task.c - describe the task to the agent, and apply its reply. Runs wholly as the user. */
 #include "common/base/debug.h"
 #include "common/base/status.h"
 #include "spank_plugin/front.h"
@@ -85,7 +85,7 @@ static bool pmix_serves(const struct request *request)
 
 static void describe(spank_t spank, const struct step *step, struct request *request)
 {
-    static char memo_path[STEP_MEMO_PATH_SIZE];
+    static char check_cache_path[STEP_CHECK_CACHE_PATH_SIZE];
     int argc = 0;
     char **argv = NULL;
     spank_get_item(spank, S_JOB_ARGV, &argc, &argv);
@@ -122,8 +122,8 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     request->slurm.kill_on_bad_exit = step->facts & FACT_KILL_ON_BAD_EXIT;
     request->origin.inside_job = step->facts & FACT_INSIDE_JOB;
     request->origin.attached = step->facts & FACT_ATTACHED;
-    if (request->origin.inside_job && step_memo_path(spank, memo_path))
-        request->slurm.memo_path = memo_path;
+    if (request->origin.inside_job && step_check_cache_path(spank, check_cache_path))
+        request->slurm.check_cache_path = check_cache_path;
 }
 
 static void apply_variables(spank_t spank, const struct reply *reply)
@@ -184,8 +184,8 @@ static void run_check(spank_t spank, const struct step *step)
         _exit(STATUS_REFUSED);
     }
     if (step->batch) {
-        struct shape_input input = request_shape_input(&request);
-        if (shape_is_exempt(shape_decide(&input)))
+        struct launch_mode_input input = request_launch_mode_input(&request);
+        if (launch_mode_is_exempt(launch_mode_decide(&input)))
             return;
     }
 
@@ -211,7 +211,7 @@ static void run_check(spank_t spank, const struct step *step)
     }
     free(agent);
 
-    /* PMIx 4 cannot serve a rank from a shared-memory store after the helper has used it. */
+    /* PMIx 4 cannot serve a rank from a shared-memory store after the agent has used it. */
     if (request.rendezvous.use_pmix &&
         strstr(text_in(request.env.items, "PMIX_GDS_MODULE"), "ds21"))
         spank_setenv(spank, "PMIX_MCA_gds", "hash", 0);

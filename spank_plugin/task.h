@@ -3,7 +3,7 @@
 
 #include <slurm/spank.h>
 
-/* Runs the helper and applies its reply. It does not return if the program must not start. */
+/* Runs the agent and applies its reply. It does not return if the program must not start. */
 void task_prepare(spank_t spank);
 
 /* Notes the file system that the task has before a plugin puts it into a container. */

@@ -274,12 +274,13 @@ static void compare_nodes(struct core *core, const struct tally *tally)
         struct node_status *status = &core->nodes[n].status;
         if (core->nodes[n].state != NODE_HEARD)
             continue;
-        if (tally->moving && status->halts.count)
-            accept_findings(core, &status->halts);
+        if (tally->moving && status->stalls.count)
+            accept_findings(core, &status->stalls);
         /* The GPU of a task that has ended is idle for a good reason. */
-        if (tally->uses_gpus && !tally->ended && !core->wasted && status->waste.count) {
-            core->wasted = true;
-            accept_findings(core, &status->waste);
+        if (tally->uses_gpus && !tally->ended && !core->told_of_idle_gpus &&
+            status->idle_gpus.count) {
+            core->told_of_idle_gpus = true;
+            accept_findings(core, &status->idle_gpus);
         }
     }
 }

@@ -74,7 +74,7 @@ struct core {
     double started, noticed; /* the first status came, and the first failure */
     double terminate_time, kill_time;
     unsigned done; /* actions */
-    bool wasted, has_new_launchers;
+    bool told_of_idle_gpus, has_new_launchers;
 
     /* What it has found. */
     struct first_failure first;

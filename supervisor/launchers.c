@@ -16,7 +16,7 @@ struct merged {
     bool at_rank_0;
 };
 
-static void merge_number(struct told *all, const struct told *one)
+static void merge_number(struct launcher_option *all, const struct launcher_option *one)
 {
     if (all->number != one->number)
         all->number = -1;

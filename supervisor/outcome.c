@@ -30,7 +30,7 @@ static void take_result(struct outcome_writer *writer)
     writer->worker = NULL;
     if (done.only_looks)
         writer->place = done.error ? REPORT_ELSEWHERE : REPORT_HERE;
-    else if (done.error && done.error != ESRCH && !policy_is_discreet())
+    else if (done.error && done.error != ESRCH && !policy_is_quiet())
         print_line("warning: the outcome could not be added to %.700s: %s", writer->path,
                    strerror(done.error));
 }

@@ -36,7 +36,7 @@ static bool speaks_of_failures(const struct speech *speech)
 {
     const struct request *request = speech->request;
     return speech->core->step.task_count > 1 && !request->origin.by_ddp_run &&
-           request->options.env != ENV_NONE && !policy_is_discreet() && !speech->core->cancelled;
+           request->options.env != ENV_NONE && !policy_is_quiet() && !speech->core->cancelled;
 }
 
 static void print_first_failure(struct speech *speech, double now)

@@ -21,10 +21,10 @@ tools_doctor_libdoctor_la_CPPFLAGS = $(AM_CPPFLAGS) -DDDP_LIB_DIR='"$(libdir)"'
 
 noinst_LTLIBRARIES += tools/doctor/job/libjob.la
 tools_doctor_job_libjob_la_SOURCES = \
-	tools/doctor/job/agent.c \
 	tools/doctor/job/group.c \
 	tools/doctor/job/job.c \
 	tools/doctor/job/judge.c \
+	tools/doctor/job/on_node.c \
 	tools/doctor/job/ranks.c \
 	tools/doctor/job/ras.c \
 	tools/doctor/job/seen.c \

@@ -145,7 +145,8 @@ bool advice_launcher(const struct advice_input *input, struct launcher *launcher
     if (!command_is_launcher(command) || command_unwrap(command->argv).kind == COMMAND_SHELL)
         return false;
     *launcher = launcher_describe(command, input->env, "");
-    if (launcher->family == FAMILY_TORCHRUN && (shape_decide(&input->launch).groups & VARS_PET)) {
+    if (launcher->family == FAMILY_TORCHRUN &&
+        (launch_mode_decide(&input->launch).groups & VARS_PET)) {
         if (!launcher_is_told(&launcher->nodes))
             launcher->nodes.number = launcher->most_nodes = input->launch.nodes;
         if (!launcher_is_told(&launcher->node_rank))
@@ -169,7 +170,7 @@ struct launch_facts advice_launch_facts(const struct advice_input *input)
         .by_ddp_run = input->by_ddp_run,
         .only_layout = input->advised || input->heterogeneous,
         .batch = input->launch.batch,
-        .lenient = input->lenient,
+        .warn_only = input->warn_only,
         .several_launchers = input->program.launchers > 1,
     };
 }
@@ -198,24 +199,24 @@ static bool advise_on_launcher(const struct advice_input *input, struct findings
 
 static void advise_on_work(const struct advice_input *input, bool computes, struct findings *out)
 {
-    const struct shape_input *launch = &input->launch;
+    const struct launch_mode_input *launch = &input->launch;
     size_t first = out->count;
     if (advise_on_launcher(input, out))
         return;
-    if (shape_decide(launch).groups & VARS_RANKS)
+    if (launch_mode_decide(launch).groups & VARS_RANKS)
         rank_layout(input, out);
     else if (computes && launch->mode == ENV_AUTO && !launch->submitit && !launch->batch)
         idle_gpus(input, out);
     /* The cure for a refused layout changes the CPUs too. */
     if (computes && findings_errors(out, first) == 0)
         too_few_cpus(input, out);
-    if (computes && !launch->batch && !input->advised && !input->lenient)
+    if (computes && !launch->batch && !input->advised && !input->warn_only)
         advice_on_variables(input, out);
 }
 
 void advice_give(const struct advice_input *input, struct findings *out)
 {
-    const struct shape_input *launch = &input->launch;
+    const struct launch_mode_input *launch = &input->launch;
     enum command_purpose purpose =
         input->program.chores_only ? PURPOSE_CHORE : launch->command.purpose;
     size_t first = out->count;
@@ -227,6 +228,6 @@ void advice_give(const struct advice_input *input, struct findings *out)
         advise_on_work(input, purpose == PURPOSE_WORK, out);
     if (!launch->batch && !input->advised)
         advice_on_interfaces(input, out);
-    if (input->lenient)
+    if (input->warn_only)
         findings_demote(out, first);
 }

@@ -3,8 +3,8 @@
 
 #include "agent/protocol/node_setup.h"
 #include "common/findings/findings.h"
+#include "common/launch/launch_mode.h"
 #include "common/launch/program.h"
-#include "common/launch/shape.h"
 #include "common/step/launcher_rules.h"
 
 struct advice_node {
@@ -16,7 +16,7 @@ struct advice_node {
 };
 
 struct advice_input {
-    struct shape_input launch;
+    struct launch_mode_input launch;
     struct program program;
     char *const *env;
     const struct advice_node *nodes; /* rank 0's first */
@@ -30,7 +30,7 @@ struct advice_input {
     bool heterogeneous; /* so other tasks may have another command than rank 0 */
     bool advised;       /* this is ddp-run in a step that has had its advice */
     bool watched;       /* so a launcher will be seen running */
-    bool lenient;       /* the user has not asked: a refusal becomes a warning */
+    bool warn_only;     /* the user has not asked: a refusal becomes a warning */
 };
 
 /* The command that takes a flag for nodes, tasks, GPUs or CPUs. */

@@ -149,7 +149,7 @@ void advice_on_interfaces(const struct advice_input *input, struct findings *out
     for (size_t n = 0; n < input->node_count; n++)
         with_gpus += input->nodes[n].gpus > 0;
     bool together = input->launch.command.purpose == PURPOSE_WORK && !input->program.chores_only &&
-                    input->launch.mode != ENV_NONE && !input->lenient;
+                    input->launch.mode != ENV_NONE && !input->warn_only;
     size_t first = out->count;
     if (with_gpus > 1 && (input->checks_nccl || together))
         judge(input, nccl, advice_variable(input, nccl), FINDING_NCCL_INTERFACE, out);

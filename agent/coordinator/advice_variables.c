@@ -11,8 +11,8 @@
 static void world_size_replaced(const struct advice_input *input, struct findings *out)
 {
     long wanted;
-    if (input->launch.mode != ENV_AUTO || !(shape_decide(&input->launch).groups & VARS_RANKS) ||
-        input->program.launchers > 0 ||
+    if (input->launch.mode != ENV_AUTO ||
+        !(launch_mode_decide(&input->launch).groups & VARS_RANKS) || input->program.launchers > 0 ||
         !text_to_long(advice_variable(input, "WORLD_SIZE"), 1, 1 << 30, &wanted) ||
         wanted <= input->tasks)
         return;
@@ -31,14 +31,14 @@ static bool ends_with(const char *text, const char *ending)
 /* gRPC goes by the end of the host's name, or by its network, which is taken on trust here. */
 static bool bypasses_proxy(const struct advice_input *input, const char *exceptions)
 {
-    const struct advice_node *head = &input->nodes[0];
+    const struct advice_node *coordinator = &input->nodes[0];
     struct strlist hosts = {0};
     bool bypasses = false;
     strlist_split(&hosts, exceptions, ", ");
     for (size_t i = 0; i < hosts.count; i++) {
         const char *host = hosts.items[i];
-        bypasses |= ends_with(head->name, host) || text_after(host, head->name) ||
-                    ends_with(head->address, host) || strchr(host, '/') ||
+        bypasses |= ends_with(coordinator->name, host) || text_after(host, coordinator->name) ||
+                    ends_with(coordinator->address, host) || strchr(host, '/') ||
                     ends_with(env_get(input->env, "MASTER_ADDR"), host);
     }
     strlist_clear(&hosts);

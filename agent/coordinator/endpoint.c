@@ -24,39 +24,39 @@ static void look_up(void *data)
 }
 
 /* A node whose addresses are not known may have any. */
-static bool is_of_step(const struct roster *roster, const char *address)
+static bool is_of_step(const struct node_table *node_table, const char *address)
 {
-    for (size_t n = 0; n < roster->count; n++) {
-        const struct strlist *own = &roster->nodes[n].inventory.setup.addresses;
+    for (size_t n = 0; n < node_table->count; n++) {
+        const struct strlist *own = &node_table->nodes[n].inventory.setup.addresses;
         if (own->count == 0 || strlist_has(own, address))
             return true;
     }
     return net_is_loopback(address);
 }
 
-static enum endpoint_state try_addresses(const struct roster *roster,
+static enum endpoint_state try_addresses(const struct node_table *node_table,
                                          const struct strlist *addresses, long port,
                                          double deadline)
 {
-    const struct roster_node *own = &roster->nodes[roster->task->request.layout.node];
+    const struct node_table_node *own = &node_table->nodes[node_table->task->request.layout.node];
     for (size_t i = 0; i < addresses->count; i++) {
         const char *address = addresses->items[i];
         if (strlist_has(&own->inventory.setup.addresses, address) || net_is_loopback(address))
             return ENDPOINT_HERE;
-        if (is_of_step(roster, address))
+        if (is_of_step(node_table, address))
             return ENDPOINT_POSSIBLE;
     }
     return addresses->count ? endpoint_try_outside(addresses, port, deadline) : ENDPOINT_POSSIBLE;
 }
 
-enum endpoint_state endpoint_try(const struct roster *roster, const char *host, long port)
+enum endpoint_state endpoint_try(const struct node_table *node_table, const char *host, long port)
 {
-    double seconds = fmin(roster->task->timeouts.link, MOST_SECONDS);
+    double seconds = fmin(node_table->task->timeouts.link, MOST_SECONDS);
     double deadline = clock_awake() + seconds;
     struct lookup lookup = {0};
     snprintf(lookup.host, sizeof(lookup.host), "%s", host);
     worker_await(worker_start(look_up, &lookup, sizeof(lookup)), seconds, NULL, &lookup);
-    enum endpoint_state state = try_addresses(roster, &lookup.addresses, port, deadline);
+    enum endpoint_state state = try_addresses(node_table, &lookup.addresses, port, deadline);
     strlist_clear(&lookup.addresses);
     return lookup.unnamed ? ENDPOINT_UNNAMED : state;
 }

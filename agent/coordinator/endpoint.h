@@ -2,8 +2,8 @@
 #pragma once
 
 #include "agent/coordinator/advice_input.h"
-#include "agent/coordinator/roster.h"
+#include "agent/coordinator/node_table.h"
 
 /* Connects only to a host outside the step, and not if `port` is -1. It takes two seconds at most.
  * The result is never ENDPOINT_BLOCKED. */
-enum endpoint_state endpoint_try(const struct roster *roster, const char *host, long port);
+enum endpoint_state endpoint_try(const struct node_table *node_table, const char *host, long port);

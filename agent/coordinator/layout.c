@@ -8,17 +8,17 @@
 #include <stdlib.h>
 
 /* Nodes that never came keep their own number, which is also what they will assume. */
-static size_t *order_nodes(const struct roster *roster)
+static size_t *order_nodes(const struct node_table *node_table)
 {
-    size_t *order = must_calloc(roster->count, sizeof(size_t)), next = 0;
-    bool *placed = must_calloc(roster->count, sizeof(bool));
-    for (size_t n = 0; n < roster->count; n++)
+    size_t *order = must_calloc(node_table->count, sizeof(size_t)), next = 0;
+    bool *placed = must_calloc(node_table->count, sizeof(bool));
+    for (size_t n = 0; n < node_table->count; n++)
         order[n] = n;
-    for (long rank = 0; rank < roster->task->request.layout.world_size; rank++) {
-        int node = roster->node_of_rank[rank];
-        if (node < 0 || placed[node] || !roster->nodes[node].joined)
+    for (long rank = 0; rank < node_table->task->request.layout.world_size; rank++) {
+        int node = node_table->node_of_rank[rank];
+        if (node < 0 || placed[node] || !node_table->nodes[node].joined)
             continue;
-        while (!roster->nodes[next].joined)
+        while (!node_table->nodes[next].joined)
             next++;
         order[next++] = (size_t)node;
         placed[node] = true;
@@ -27,15 +27,15 @@ static size_t *order_nodes(const struct roster *roster)
     return order;
 }
 
-struct layout layout_describe(const struct roster *roster, bool joins)
+struct layout layout_describe(const struct node_table *node_table, bool joins)
 {
-    const struct task *task = roster->task;
-    struct layout layout = {.launch = task->launch, .order = order_nodes(roster)};
-    struct shape_input *launch = &layout.launch;
-    launch->nodes = (long)roster->count;
+    const struct task *task = node_table->task;
+    struct layout layout = {.launch = task->launch, .order = order_nodes(node_table)};
+    struct launch_mode_input *launch = &layout.launch;
+    launch->nodes = (long)node_table->count;
     launch->most_tasks = (task->request.layout.world_size + launch->nodes - 1) / launch->nodes;
-    for (const struct roster_node *node = roster->nodes; node < roster->nodes + roster->count;
-         node++) {
+    for (const struct node_table_node *node = node_table->nodes;
+         node < node_table->nodes + node_table->count; node++) {
         if ((long)node->hello.rank_count > launch->most_tasks)
             launch->most_tasks = (long)node->hello.rank_count;
         if (node->inventory.gpus > launch->most_gpus)
@@ -47,9 +47,10 @@ struct layout layout_describe(const struct roster *roster, bool joins)
     layout.program = variables_read_program(task, launch);
     if (joins)
         launch->mode = ENV_NONE;
-    layout.shape = shape_decide(launch);
+    layout.launch_mode = launch_mode_decide(launch);
     if (joins)
-        layout.shape.why = "the step keeps your MASTER_ADDR and MASTER_PORT, to join other steps";
+        layout.launch_mode.why =
+            "the step keeps your MASTER_ADDR and MASTER_PORT, to join other steps";
     return layout;
 }
 
@@ -61,32 +62,32 @@ void layout_clear(struct layout *layout)
 
 static enum endpoint_state try_endpoint(const struct launcher *launcher, struct master *master)
 {
-    const struct roster *roster = &master->fleet->roster;
+    const struct node_table *node_table = &master->connections->node_table;
     long port = launcher->endpoint.number;
-    enum endpoint_state state = endpoint_try(roster, launcher->host, port);
-    bool others_dial = roster->count > 1 && launcher->nodes.number > 1 && port > 0;
+    enum endpoint_state state = endpoint_try(node_table, launcher->host, port);
+    bool others_dial = node_table->count > 1 && launcher->nodes.number > 1 && port > 0;
     if (state == ENDPOINT_HERE && others_dial && master_port_is_blocked(master, (int)port))
         return ENDPOINT_BLOCKED;
     return state;
 }
 
 /* Whether NCCL_SOCKET_IFNAME is set, and a script may well give the program another value. */
-static bool doubts_nccl_interface(const struct layout *layout, const struct roster *roster)
+static bool doubts_nccl_interface(const struct layout *layout, const struct node_table *node_table)
 {
     static const char name[] = "NCCL_SOCKET_IFNAME";
     bool doubted = strlist_has(&layout->program.changed, name);
-    for (size_t i = 0; i < roster->findings->count; i++)
-        doubted |= finding_is(roster->findings->items[i], FINDING_NCCL_INTERFACE);
-    return doubted && layout->program.sets_up && task_env(roster->task, name);
+    for (size_t i = 0; i < node_table->findings->count; i++)
+        doubted |= finding_is(node_table->findings->items[i], FINDING_NCCL_INTERFACE);
+    return doubted && layout->program.sets_up && task_env(node_table->task, name);
 }
 
 void layout_advise(const struct layout *layout, struct master *master, struct step_facts *facts)
 {
-    const struct roster *roster = &master->fleet->roster;
-    const struct task *task = roster->task;
-    struct advice_node *nodes = must_calloc(roster->count, sizeof(*nodes));
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct roster_node *node = &roster->nodes[layout->order[i]];
+    const struct node_table *node_table = &master->connections->node_table;
+    const struct task *task = node_table->task;
+    struct advice_node *nodes = must_calloc(node_table->count, sizeof(*nodes));
+    for (size_t i = 0; i < node_table->count; i++) {
+        const struct node_table_node *node = &node_table->nodes[layout->order[i]];
         nodes[i] = (struct advice_node){.name = node->name,
                                         .tasks = (long)node->hello.rank_count,
                                         .gpus = node->inventory.gpus,
@@ -100,7 +101,7 @@ void layout_advise(const struct layout *layout, struct master *master, struct st
         .program = layout->program,
         .env = request->env.items,
         .nodes = nodes,
-        .node_count = roster->count,
+        .node_count = node_table->count,
         .tasks = request->layout.world_size,
         .inside_job =
             request->origin.inside_job || (request->origin.by_ddp_run && *request->slurm.job),
@@ -109,7 +110,7 @@ void layout_advise(const struct layout *layout, struct master *master, struct st
         .heterogeneous = request->layout.heterogeneous,
         .advised = request->origin.by_ddp_run && request->origin.quiet,
         .watched = task_is_watched(task),
-        .lenient = request->origin.by_default,
+        .warn_only = request->origin.by_default,
     };
     text_to_long(task_env(task, "SLURM_JOB_NUM_NODES"), 1, REQUEST_MAX_RANKS, &input.job_nodes);
     text_to_long(task_env(task, "SLURM_NTASKS"), 1, REQUEST_MAX_RANKS, &input.job_tasks);
@@ -121,16 +122,16 @@ void layout_advise(const struct layout *layout, struct master *master, struct st
     facts->launch = advice_launch_facts(&input);
     if (master->port_trouble == PORT_BLOCKED)
         facts->blocked_port = env_number(input.env, "MASTER_PORT", 65535, 0);
-    advice_give(&input, roster->findings);
-    master->steer_nccl |= doubts_nccl_interface(layout, roster);
+    advice_give(&input, node_table->findings);
+    master->steer_nccl |= doubts_nccl_interface(layout, node_table);
     free(nodes);
 }
 
-void layout_send_plans(const struct layout *layout, struct fleet *fleet,
+void layout_send_plans(const struct layout *layout, struct connections *connections,
                        const struct master *master)
 {
     struct message message = {MESSAGE_PLAN, .plan = {
-                                                .groups = layout->shape.groups,
+                                                .groups = layout->launch_mode.groups,
                                                 .master_addr = master->address,
                                                 .master_port = master->port,
                                                 .jax_port = master->jax_port,
@@ -139,27 +140,27 @@ void layout_send_plans(const struct layout *layout, struct fleet *fleet,
                                                 .steer_nccl = master->steer_nccl,
                                                 .binding = NO_BINDING,
                                             }};
-    for (size_t i = 0; i < fleet->roster.count; i++) {
+    for (size_t i = 0; i < connections->node_table.count; i++) {
         size_t node = layout->order[i];
-        message_send(fleet->peers[node].connection, &message);
+        message_send(connections->peers[node].connection, &message);
         message.plan.node_rank++;
-        message.plan.gpu_offset += fleet->roster.nodes[node].inventory.gpus;
+        message.plan.gpu_offset += connections->node_table.nodes[node].inventory.gpus;
     }
 }
 
 static struct report_rank describe_rank(const struct layout *layout, long rank,
-                                        const struct roster_node *node)
+                                        const struct node_table_node *node)
 {
     struct binding binding = NO_BINDING;
     for (size_t i = 0; i < node->inventory.rank_count; i++)
         if (node->inventory.ranks[i].rank == rank)
             binding = node->inventory.ranks[i];
     /* Only ranks are bound; any other task keeps what Slurm gave it. */
-    struct binding applied = layout->shape.groups & VARS_BOUND ? binding : NO_BINDING;
+    struct binding applied = layout->launch_mode.groups & VARS_BOUND ? binding : NO_BINDING;
     return (struct report_rank){
         .rank = rank,
         .node = node->name,
-        .local_rank = layout->shape.groups & VARS_RANKS ? binding.local_rank : -1,
+        .local_rank = layout->launch_mode.groups & VARS_RANKS ? binding.local_rank : -1,
         .numa_node = applied.numa_node,
         .gpu_pci = binding.gpus.count ? binding.gpus.items[0] : NULL,
         .visible_devices = applied.visible,
@@ -169,15 +170,15 @@ static struct report_rank describe_rank(const struct layout *layout, long rank,
     };
 }
 
-void layout_report_ranks(const struct layout *layout, const struct roster *roster,
+void layout_report_ranks(const struct layout *layout, const struct node_table *node_table,
                          struct report *report)
 {
-    long size = roster->task->request.layout.world_size;
+    long size = node_table->task->request.layout.world_size;
     report->ranks = must_calloc((size_t)size, sizeof(*report->ranks));
     for (long rank = 0; rank < size; rank++)
-        if (roster->node_of_rank[rank] >= 0)
+        if (node_table->node_of_rank[rank] >= 0)
             report->ranks[report->rank_count++] =
-                describe_rank(layout, rank, &roster->nodes[roster->node_of_rank[rank]]);
+                describe_rank(layout, rank, &node_table->nodes[node_table->node_of_rank[rank]]);
 }
 
 static void add_text(struct text *line, const char *label, const char *value)
@@ -194,24 +195,24 @@ static void add_number(struct text *line, const char *label, int value)
 
 static void explain_group(const struct layout *layout, unsigned group, const char *names)
 {
-    print_line("explain: %s %s", layout->shape.groups & group ? "set" : "withheld", names);
+    print_line("explain: %s %s", layout->launch_mode.groups & group ? "set" : "withheld", names);
 }
 
 void layout_explain(const struct layout *layout, const struct report *report,
                     const struct master *master)
 {
     char *meeting = must_format("MASTER_ADDR=%s MASTER_PORT=%d", master->address, master->port);
-    print_line("explain: %s", layout->shape.why);
+    print_line("explain: %s", layout->launch_mode.why);
     explain_group(layout, VARS_MASTER,
-                  layout->shape.groups & VARS_MASTER ? meeting : "MASTER_ADDR MASTER_PORT");
+                  layout->launch_mode.groups & VARS_MASTER ? meeting : "MASTER_ADDR MASTER_PORT");
     explain_group(layout, VARS_NODE,
                   "NODE_RANK GROUP_RANK NNODES JAX_COORDINATOR_PORT JAX_COORDINATOR_ADDRESS");
     explain_group(layout, VARS_RANKS, "RANK WORLD_SIZE LOCAL_RANK LOCAL_WORLD_SIZE");
     explain_group(layout, VARS_PET,
                   "PET_NNODES PET_NODE_RANK PET_MASTER_ADDR PET_MASTER_PORT PET_NPROC_PER_NODE");
-    if ((layout->shape.groups & VARS_NODE) && layout->tasks_per_node == 0)
+    if ((layout->launch_mode.groups & VARS_NODE) && layout->tasks_per_node == 0)
         print_line("explain: withheld SLURM_NTASKS_PER_NODE, as the nodes differ");
-    if (master->steer_nccl && !task_env(master->fleet->roster.task, "NCCL_SOCKET_IFNAME"))
+    if (master->steer_nccl && !task_env(master->connections->node_table.task, "NCCL_SOCKET_IFNAME"))
         print_line("explain: set NCCL_SOCKET_IFNAME to each node's interface towards rank 0");
     free(meeting);
 

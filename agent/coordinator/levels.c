@@ -15,15 +15,17 @@ static double site_floor(const struct task *task)
 static bool ask_hosts(void *context, json_t *const *orders, json_t **bodies, double seconds,
                       const char *what)
 {
-    struct fleet *fleet = context;
-    size_t count = fleet->roster.count;
+    struct connections *connections = context;
+    size_t count = connections->node_table.count;
     struct message *answers = must_calloc(count, sizeof(*answers));
     for (size_t n = 0; n < count; n++)
         if (orders[n])
-            fleet_ask(fleet, n, &(struct message){MESSAGE_HOST_ORDER, .host = {orders[n], seconds}},
-                      MESSAGE_HOST_ANSWER, &answers[n]);
+            connections_ask(connections, n,
+                            &(struct message){MESSAGE_HOST_ORDER, .host = {orders[n], seconds}},
+                            MESSAGE_HOST_ANSWER, &answers[n]);
     /* A node that has gone silent should be reported as that, and not those who wait for it. */
-    bool answered = fleet_wait(fleet, seconds + fleet->roster.task->timeouts.silence, what);
+    bool answered = connections_wait(
+        connections, seconds + connections->node_table.task->timeouts.silence, what);
     for (size_t n = 0; n < count; n++)
         bodies[n] = answers[n].host.body;
     free(answers);
@@ -31,37 +33,37 @@ static bool ask_hosts(void *context, json_t *const *orders, json_t **bodies, dou
 }
 
 /* The caller frees the nodes and the rates. */
-static struct host_level offer_network(struct fleet *fleet, const struct layout *layout)
+static struct host_level offer_network(struct connections *connections, const struct layout *layout)
 {
-    const struct roster *roster = &fleet->roster;
-    const struct task *task = roster->task;
-    struct host_node *nodes = must_calloc(roster->count, sizeof(*nodes));
-    for (size_t n = 0; n < roster->count; n++) {
-        const struct roster_node *node = &roster->nodes[n];
+    const struct node_table *node_table = &connections->node_table;
+    const struct task *task = node_table->task;
+    struct host_node *nodes = must_calloc(node_table->count, sizeof(*nodes));
+    for (size_t n = 0; n < node_table->count; n++) {
+        const struct node_table_node *node = &node_table->nodes[n];
         nodes[n] = (struct host_node){node->name, node->address, node->hello.port};
     }
     return (struct host_level){
         .nodes = nodes,
-        .node_count = roster->count,
+        .node_count = node_table->count,
         .seed = key_number(&task->key, "host data"),
         .full = task->request.options.check == CHECKS_FULL,
         .patience = task->timeouts.link,
         /* In a GPU step the floor is for NCCL, which may use quite another network. */
         .floor_gbps = layout->gpus ? 0 : site_floor(task),
         .ask = ask_hosts,
-        .context = fleet,
-        .node_gbps = must_calloc(roster->count, sizeof(double)),
+        .context = connections,
+        .node_gbps = must_calloc(node_table->count, sizeof(double)),
     };
 }
 
 /* Also tells `nodes` how many slots each has. The caller frees the slots and the names. */
 static struct gpu_levels offer_gpus(struct probe_rounds *rounds, const struct layout *layout,
-                                    struct account_node *nodes)
+                                    struct coverage_node *nodes)
 {
-    const struct roster *roster = &rounds->fleet->roster;
-    const struct task *task = roster->task;
+    const struct node_table *node_table = &rounds->connections->node_table;
+    const struct task *task = node_table->task;
     struct gpu_slot *slots = must_calloc((size_t)layout->gpus, sizeof(*slots));
-    const char **names = must_calloc(roster->count, sizeof(char *));
+    const char **names = must_calloc(node_table->count, sizeof(char *));
     struct gpu_levels levels = {
         .slots = slots,
         .node_names = names,
@@ -73,8 +75,8 @@ static struct gpu_levels offer_gpus(struct probe_rounds *rounds, const struct la
         .ask = probe_round_ask,
         .context = rounds,
     };
-    for (size_t i = 0; i < roster->count; i++) {
-        const struct roster_node *node = &roster->nodes[layout->order[i]];
+    for (size_t i = 0; i < node_table->count; i++) {
+        const struct node_table_node *node = &node_table->nodes[layout->order[i]];
         size_t before = levels.slot_count;
         for (size_t k = 0;
              k < node->inventory.slot_count && levels.slot_count < (size_t)layout->gpus; k++) {
@@ -90,16 +92,18 @@ static struct gpu_levels offer_gpus(struct probe_rounds *rounds, const struct la
     return levels;
 }
 
-static struct account_step describe_step(const struct roster *roster, struct account_node *nodes)
+static struct coverage_step describe_step(const struct node_table *node_table,
+                                          struct coverage_node *nodes)
 {
-    const struct task *task = roster->task;
-    for (size_t n = 0; n < roster->count; n++) {
-        const struct roster_node *node = &roster->nodes[n];
-        nodes[n] = (struct account_node){node->name, .listening = node->hello.port > 0,
-                                         .granted = node->inventory.granted,
-                                         .foreign = node->inventory.foreign};
+    const struct task *task = node_table->task;
+    for (size_t n = 0; n < node_table->count; n++) {
+        const struct node_table_node *node = &node_table->nodes[n];
+        nodes[n] = (struct coverage_node){node->name, .listening = node->hello.port > 0,
+                                          .granted = node->inventory.granted,
+                                          .foreign = node->inventory.foreign};
     }
-    struct account_step step = {task->request.options.check, nodes, .node_count = roster->count};
+    struct coverage_step step = {task->request.options.check, nodes,
+                                 .node_count = node_table->count};
     step.unspoken = task->request.origin.by_doctor;
     if (task_env(task, "SLURM_SHARDS_ON_NODE"))
         step.sharing = "the GPUs are shared, as shards";
@@ -110,7 +114,7 @@ static struct account_step describe_step(const struct roster *roster, struct acc
 
 /* Ties a check to the GPUs that it ran on, since two steps with one grant may see different ones,
  * or see them apart. A sum, because the order of the ranks does not matter. */
-static long memo_id(const char *step, const struct gpu_levels *gpus)
+static long check_cache_id(const char *step, const struct gpu_levels *gpus)
 {
     struct key key = key_from_secret(step);
     uint64_t sum = key_number(&key, "");
@@ -123,28 +127,28 @@ static long memo_id(const char *step, const struct gpu_levels *gpus)
 }
 
 /* Only if every node remembers the very same check, and nothing is amiss now. */
-static bool reuse(const struct roster *roster, struct check *check, struct verdict *verdict)
+static bool reuse(const struct node_table *node_table, struct check *check, struct verdict *verdict)
 {
-    const struct passed_check *memo = &roster->nodes[0].hello.memo;
-    for (size_t n = 0; n < roster->count; n++)
-        if (!memo->id || roster->nodes[n].hello.memo.id != memo->id)
+    const struct passed_check *check_cache = &node_table->nodes[0].hello.check_cache;
+    for (size_t n = 0; n < node_table->count; n++)
+        if (!check_cache->id || node_table->nodes[n].hello.check_cache.id != check_cache->id)
             return false;
     if (check->coverage.gap_count || findings_errors(check->findings, 0) ||
-        memo->id != memo_id(memo->step, check->gpus))
+        check_cache->id != check_cache_id(check_cache->step, check->gpus))
         return false;
-    checks_reuse(memo->levels, memo->step, verdict->checks);
-    check->coverage.needless |= ~memo->levels; /* only a complete check is remembered */
-    verdict->report.reused_step = memo->step;
+    checks_reuse(check_cache->levels, check_cache->step, verdict->checks);
+    check->coverage.needless |= ~check_cache->levels; /* only a complete check is remembered */
+    verdict->report.reused_step = check_cache->step;
     return true;
 }
 
-static struct passed_check make_memo(const struct task *task, const struct gpu_levels *gpus,
-                                     unsigned levels)
+static struct passed_check make_check_cache(const struct task *task, const struct gpu_levels *gpus,
+                                            unsigned levels)
 {
-    if (!levels || !*task->request.slurm.memo_path)
+    if (!levels || !*task->request.slurm.check_cache_path)
         return (struct passed_check){0};
     char *step = must_format("%s.%s", task->request.slurm.job, task->request.slurm.step);
-    return (struct passed_check){memo_id(step, gpus), step, levels};
+    return (struct passed_check){check_cache_id(step, gpus), step, levels};
 }
 
 static const char *unseen_runtime(const struct task *task, const struct layout *layout)
@@ -175,32 +179,34 @@ static void show_nccl_variables(const struct task *task, struct findings *findin
     free(set.data);
 }
 
-struct account levels_run(struct fleet *fleet, struct bridge *bridge, const struct layout *layout,
-                          struct verdict *verdict, struct passed_check *memo)
+struct checked_scope levels_run(struct connections *connections, struct bridge *bridge,
+                                const struct layout *layout, struct verdict *verdict,
+                                struct passed_check *check_cache)
 {
-    const struct roster *roster = &fleet->roster;
+    const struct node_table *node_table = &connections->node_table;
     struct report *report = &verdict->report;
-    struct probe_rounds rounds = {.fleet = fleet, .bridge = bridge};
-    struct account_node *nodes = must_calloc(roster->count, sizeof(*nodes));
-    struct account_step step = describe_step(roster, nodes);
-    struct host_level network = offer_network(fleet, layout);
+    struct probe_rounds rounds = {.connections = connections, .bridge = bridge};
+    struct coverage_node *nodes = must_calloc(node_table->count, sizeof(*nodes));
+    struct coverage_step step = describe_step(node_table, nodes);
+    struct host_level network = offer_network(connections, layout);
     struct gpu_levels gpus = offer_gpus(&rounds, layout, nodes);
     struct check check = {
         .network = &network,
         .gpus = &gpus,
-        .head = roster->task->request.layout.node_name,
+        .head = node_table->task->request.layout.node_name,
         .findings = &report->findings,
         .software = &report->software,
     };
-    account_open(&step, check.lacking, &check.coverage);
-    bool reused = reuse(roster, &check, verdict);
+    coverage_open(&step, check.lacking, &check.coverage);
+    bool reused = reuse(node_table, &check, verdict);
     if (!reused)
         checks_run(&check, verdict->checks);
-    show_nccl_variables(roster->task, &report->findings);
-    account_note_runtime(unseen_runtime(roster->task, layout), verdict->checks, &report->findings);
-    struct account account =
-        account_settle(&step, &check.coverage, verdict->checks, &report->findings);
-    *memo = make_memo(roster->task, &gpus, reused ? 0 : account.reusable);
+    show_nccl_variables(node_table->task, &report->findings);
+    coverage_note_runtime(unseen_runtime(node_table->task, layout), verdict->checks,
+                          &report->findings);
+    struct checked_scope checked =
+        coverage_settle(&step, &check.coverage, verdict->checks, &report->findings);
+    *check_cache = make_check_cache(node_table->task, &gpus, reused ? 0 : checked.reusable);
 
     for (size_t n = 0; n < network.node_count; n++)
         report->nodes[n].host_gbps = network.node_gbps[n];
@@ -210,7 +216,7 @@ struct account levels_run(struct fleet *fleet, struct bridge *bridge, const stru
     remainder_clear(&network, &gpus);
     free(network.node_gbps);
     free(nodes);
-    return account;
+    return checked;
 }
 
 void levels_explain(const struct task *task, const struct verdict *verdict)

@@ -1,14 +1,14 @@
 /* master.h - choose MASTER_ADDR and MASTER_PORT, and prove that every node reaches them. */
 #pragma once
 
-#include "agent/coordinator/fleet.h"
+#include "agent/coordinator/connections.h"
 #include "common/net/interfaces.h"
 
 /* Why the step did not get the user's MASTER_PORT. */
 enum port_trouble { PORT_FINE, PORT_INVALID, PORT_TAKEN, PORT_BLOCKED };
 
 struct master {
-    struct fleet *fleet;
+    struct connections *connections;
     struct interfaces interfaces;
     int listener; /* on the master port, until master_release() */
     int port, jax_port;
@@ -23,7 +23,7 @@ struct master {
 
 /* Reserves the ports, and makes a first guess at the address. False, with a finding, if no port is
  * free. */
-bool master_reserve(struct master *master, struct fleet *fleet);
+bool master_reserve(struct master *master, struct connections *connections);
 
 /* Once all nodes are there. False, with a finding, if some cannot connect. */
 bool master_verify(struct master *master);

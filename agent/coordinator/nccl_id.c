@@ -1,7 +1,7 @@
 /* nccl_id.c - send NCCL's unique IDs to the other nodes through PMIx. */
 #include "agent/coordinator/nccl_id.h"
 #include "common/base/clock.h"
-#include "common/net/card.h"
+#include "common/net/contact.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -21,9 +21,10 @@ static void read_back(void *context)
 }
 
 /* Returns once PMIx holds the IDs, since a node that asks too early must wait to ask again. */
-static bool publish(struct fleet *fleet, struct bridge *bridge, const struct nccl_ids *ids)
+static bool publish(struct connections *connections, struct bridge *bridge,
+                    const struct nccl_ids *ids)
 {
-    const struct task *task = fleet->roster.task;
+    const struct task *task = connections->node_table.task;
     char *name = must_format(NCCL_IDS_NAME "%d", ids->number);
     char *sealed = message_seal(&task->key, &(struct message){MESSAGE_NCCL_IDS, .nccl_ids = *ids});
     struct publication publication = {bridge, sealed, .ended = !sealed};
@@ -31,34 +32,34 @@ static bool publish(struct fleet *fleet, struct bridge *bridge, const struct ncc
         bridge_put(bridge, name, sealed);
         bridge_get(bridge, name, 0);
     }
-    fleet_watch(fleet, bridge_fd(bridge), read_back, &publication);
+    connections_watch(connections, bridge_fd(bridge), read_back, &publication);
     double deadline = clock_awake() + task->timeouts.link;
     while (!publication.stored && !publication.ended && clock_awake() < deadline)
-        fleet_pump(fleet, deadline);
-    fleet_unwatch(fleet, bridge_fd(bridge));
+        connections_pump(connections, deadline);
+    connections_unwatch(connections, bridge_fd(bridge));
     free(sealed);
     free(name);
     return publication.stored;
 }
 
-bool nccl_id_share(struct fleet *fleet, struct bridge *bridge, const struct nccl_ids *ids,
-                   bool *fetched)
+bool nccl_id_share(struct connections *connections, struct bridge *bridge,
+                   const struct nccl_ids *ids, bool *fetched)
 {
-    const struct roster *roster = &fleet->roster;
-    const struct timeouts *timeouts = &roster->task->timeouts;
-    if (!publish(fleet, bridge, ids))
+    const struct node_table *node_table = &connections->node_table;
+    const struct timeouts *timeouts = &node_table->task->timeouts;
+    if (!publish(connections, bridge, ids))
         return false;
     struct message order = {MESSAGE_FETCH_IDS, .nccl_ids.number = ids->number};
-    struct message *answers = must_calloc(roster->count, sizeof(*answers));
-    for (size_t n = 0; n < roster->count; n++)
-        if (n != (size_t)roster->task->request.layout.node)
-            fleet_ask(fleet, n, &order, MESSAGE_IDS_FETCHED, &answers[n]);
-    fleet_wait(fleet, timeouts->link + timeouts->silence, "fetching NCCL's ID");
+    struct message *answers = must_calloc(node_table->count, sizeof(*answers));
+    for (size_t n = 0; n < node_table->count; n++)
+        if (n != (size_t)node_table->task->request.layout.node)
+            connections_ask(connections, n, &order, MESSAGE_IDS_FETCHED, &answers[n]);
+    connections_wait(connections, timeouts->link + timeouts->silence, "fetching NCCL's ID");
     size_t served = 0;
-    for (size_t n = 0; n < roster->count; n++) {
+    for (size_t n = 0; n < node_table->count; n++) {
         served += fetched[n] = answers[n].nccl_ids.number == ids->number;
         message_clear(&answers[n]);
     }
     free(answers);
-    return served == roster->count - 1;
+    return served == node_table->count - 1;
 }

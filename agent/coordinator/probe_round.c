@@ -1,4 +1,4 @@
-/* probe_round.c - rounds of calls from the head to the tasks' GPU probes. */
+/* probe_round.c - rounds of calls from the coordinator to the tasks' GPU probes. */
 #include "agent/coordinator/loss.h"
 #include "agent/coordinator/probe_round.h"
 #include "common/base/clock.h"
@@ -10,7 +10,7 @@
 enum { MOST_IN_A_MESSAGE = 12 }; /* calls, of up to 64 KiB each */
 
 struct round {
-    const struct roster *roster;
+    const struct node_table *node_table;
     int number;
     struct probe_call **open; /* by rank; NULL once it is answered */
     size_t unanswered;
@@ -21,7 +21,7 @@ static void take_answer(void *context, struct probe_answer *answer)
 {
     struct round *round = context;
     if (answer->number != round->number || answer->rank < 0 ||
-        answer->rank >= round->roster->task->request.layout.world_size ||
+        answer->rank >= round->node_table->task->request.layout.world_size ||
         !round->open[answer->rank])
         return;
     struct probe_call *call = round->open[answer->rank];
@@ -45,12 +45,12 @@ static struct probe_order order_for(const struct probe_call *call, bool fetched)
 /* Adjacent calls to one node share a message. */
 static void send_calls(struct probe_rounds *rounds, const struct probe_call *calls, size_t count)
 {
-    struct fleet *fleet = rounds->fleet;
-    const int *node_of_rank = fleet->roster.node_of_rank;
-    bool *fetched = must_calloc(fleet->roster.count, sizeof(bool));
+    struct connections *connections = rounds->connections;
+    const int *node_of_rank = connections->node_table.node_of_rank;
+    bool *fetched = must_calloc(connections->node_table.count, sizeof(bool));
     if (count > 0 && calls->request->op == OP_NCCL_INIT) {
         struct nccl_ids ids = {rounds->number, calls->request->ids};
-        bool by_pmix = rounds->bridge && nccl_id_share(fleet, rounds->bridge, &ids, fetched);
+        bool by_pmix = rounds->bridge && nccl_id_share(connections, rounds->bridge, &ids, fetched);
         rounds->nccl_id_via = by_pmix ? ID_VIA_PMIX : ID_VIA_CONTROL;
     }
     for (size_t i = 0; i < count;) {
@@ -60,7 +60,7 @@ static void send_calls(struct probe_rounds *rounds, const struct probe_call *cal
         for (; i < count && node_of_rank[calls[i].rank] == node && orders.count < COUNT_OF(batch);
              i++)
             batch[orders.count++] = order_for(&calls[i], fetched[node]);
-        message_send(fleet->peers[node].connection,
+        message_send(connections->peers[node].connection,
                      &(struct message){MESSAGE_PROBE_ORDERS, .probe_orders = orders});
     }
     free(fetched);
@@ -68,35 +68,35 @@ static void send_calls(struct probe_rounds *rounds, const struct probe_call *cal
 
 static void print_wait(const struct round *round, const char *what, int waited)
 {
-    const struct roster *roster = round->roster;
+    const struct node_table *node_table = round->node_table;
     struct strlist names = {0};
-    for (long rank = 0; rank < roster->task->request.layout.world_size; rank++)
+    for (long rank = 0; rank < node_table->task->request.layout.world_size; rank++)
         if (round->open[rank])
-            strlist_add(&names, roster->nodes[roster->node_of_rank[rank]].name);
+            strlist_add(&names, node_table->nodes[node_table->node_of_rank[rank]].name);
     loss_print_wait(&names, what, waited);
     strlist_clear(&names);
 }
 
 /* Returns what the silence of the calls that are still open means. */
-static enum probe_outcome await_answers(struct fleet *fleet, struct round *round, double seconds,
-                                        double grace, const char *what)
+static enum probe_outcome await_answers(struct connections *connections, struct round *round,
+                                        double seconds, double grace, const char *what)
 {
     struct notice notice = notice_start();
     double deadline = notice.started + seconds;
     enum probe_outcome silence = PROBE_TIMED_OUT;
-    fleet->probe_answered = take_answer;
-    fleet->probe_context = round;
-    while (round->unanswered && fleet_is_whole(fleet) && clock_awake() < deadline) {
+    connections->probe_answered = take_answer;
+    connections->probe_context = round;
+    while (round->unanswered && connections_is_whole(connections) && clock_awake() < deadline) {
         int waited = notice_due(&notice);
         if (waited)
             print_wait(round, what, waited);
-        fleet_pump(fleet, deadline);
+        connections_pump(connections, deadline);
         if (round->failed && clock_awake() + grace < deadline) {
             deadline = clock_awake() + grace;
             silence = PROBE_ABANDONED;
         }
     }
-    fleet->probe_answered = NULL;
+    connections->probe_answered = NULL;
     return silence;
 }
 
@@ -104,19 +104,19 @@ bool probe_round_ask(void *context, struct probe_call *calls, size_t count, doub
                      double grace, const char *what)
 {
     struct probe_rounds *rounds = context;
-    struct fleet *fleet = rounds->fleet;
-    struct round round = {&fleet->roster, ++rounds->number, .unanswered = count};
-    round.open = must_calloc((size_t)fleet->roster.task->request.layout.world_size,
+    struct connections *connections = rounds->connections;
+    struct round round = {&connections->node_table, ++rounds->number, .unanswered = count};
+    round.open = must_calloc((size_t)connections->node_table.task->request.layout.world_size,
                              sizeof(struct probe_call *));
     for (size_t i = 0; i < count; i++)
         round.open[calls[i].rank] = &calls[i];
     send_calls(rounds, calls, count);
-    enum probe_outcome silence = await_answers(fleet, &round, seconds, grace, what);
+    enum probe_outcome silence = await_answers(connections, &round, seconds, grace, what);
     for (size_t i = 0; i < count; i++)
         if (round.open[calls[i].rank])
             calls[i].reply.outcome = silence;
     free(round.open);
     if (round.crashed)
-        fleet_pause(fleet, SECONDS(HEAD_AFTER_CRASHED_PROBE_MS));
-    return fleet_is_whole(fleet);
+        connections_pause(connections, SECONDS(COORDINATOR_AFTER_CRASHED_PROBE_MS));
+    return connections_is_whole(connections);
 }

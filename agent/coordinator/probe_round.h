@@ -1,11 +1,11 @@
-/* probe_round.h - rounds of calls from the head to the tasks' GPU probes. */
+/* probe_round.h - rounds of calls from the coordinator to the tasks' GPU probes. */
 #pragma once
 
 #include "agent/coordinator/nccl_id.h"
 #include "checks/gpu/levels.h"
 
 struct probe_rounds {
-    struct fleet *fleet;
+    struct connections *connections;
     struct bridge *bridge; /* NULL unless the nodes have met through PMIx */
     int number;            /* of the latest round */
     enum report_id_route nccl_id_via;

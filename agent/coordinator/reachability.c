@@ -30,25 +30,25 @@ static void connect_by_name(void *data)
     attempt->error = error == ECONNREFUSED ? 0 : error;
 }
 
-static struct reach_test start(const struct roster *roster, size_t n, int port)
+static struct reach_test start(const struct node_table *node_table, size_t n, int port)
 {
-    struct attempt attempt = {.port = port, .seconds = roster->task->timeouts.link};
-    snprintf(attempt.name, sizeof(attempt.name), "%s", roster->nodes[n].name);
-    memcpy(attempt.expected, roster->nodes[n].address, NET_TEXT_SIZE);
+    struct attempt attempt = {.port = port, .seconds = node_table->task->timeouts.link};
+    snprintf(attempt.name, sizeof(attempt.name), "%s", node_table->nodes[n].name);
+    memcpy(attempt.expected, node_table->nodes[n].address, NET_TEXT_SIZE);
     return (struct reach_test){n, worker_start(connect_by_name, &attempt, sizeof(attempt)),
                                EINPROGRESS};
 }
 
-void reach_tests_start(struct reach_tests *tests, const struct roster *roster, int port)
+void reach_tests_start(struct reach_tests *tests, const struct node_table *node_table, int port)
 {
     tests->control.error = ENOENT;
-    for (size_t n = 0; n < roster->count; n++) {
-        if (n == (size_t)roster->task->request.layout.node)
+    for (size_t n = 0; n < node_table->count; n++) {
+        if (n == (size_t)node_table->task->request.layout.node)
             continue;
-        if (!roster->nodes[n].joined && tests->count < REACH_MAX_NODES)
-            tests->missing[tests->count++] = start(roster, n, port);
-        else if (roster->nodes[n].joined && !tests->control.worker)
-            tests->control = start(roster, n, port);
+        if (!node_table->nodes[n].joined && tests->count < REACH_MAX_NODES)
+            tests->missing[tests->count++] = start(node_table, n, port);
+        else if (node_table->nodes[n].joined && !tests->control.worker)
+            tests->control = start(node_table, n, port);
     }
 }
 

@@ -1,7 +1,7 @@
 /* reachability.h - tell a node that is late from one that is cut off, by connecting to it. */
 #pragma once
 
-#include "agent/coordinator/roster.h"
+#include "agent/coordinator/node_table.h"
 #include "common/base/worker.h"
 
 enum { REACH_MAX_NODES = 32 };
@@ -17,7 +17,7 @@ struct reach_tests {
 };
 
 /* Connects to the first of the missing nodes, and to one that has come, if there is one. */
-void reach_tests_start(struct reach_tests *tests, const struct roster *roster, int port);
+void reach_tests_start(struct reach_tests *tests, const struct node_table *node_table, int port);
 
 /* Whether the node that has come has answered, which shows that silence is not normal here. */
 bool reach_tests_are_valid(struct reach_tests *tests);

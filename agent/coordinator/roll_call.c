@@ -1,4 +1,5 @@
-/* roll_call.c - publish the card, and wait until every task is there. protocol/arrival.h decides.
+/* roll_call.c - publish the contact address, and wait until every task is there. protocol/arrival.h
+ * decides.
  */
 #include "agent/coordinator/loss.h"
 #include "agent/coordinator/reachability.h"
@@ -9,7 +10,7 @@
 #include "common/base/timing.h"
 #include "common/findings/print.h"
 #include "common/net/beacon.h"
-#include "common/net/card.h"
+#include "common/net/contact.h"
 #include "common/net/ports.h"
 #include "pmix_glue/bridge.h"
 
@@ -22,25 +23,27 @@
 #define BROADCAST_SECONDS 1
 
 struct roll_call {
-    struct fleet *fleet;
+    struct connections *connections;
     struct bridge *bridge;
     int port;
-    char *card; /* sealed; NULL if it is not needed */
+    char *contact; /* sealed; NULL if it is not needed */
     double began, next_broadcast;
     struct reach_tests tests;
-    struct head_decision done; /* the actions that have been taken */
-    double *cut_off_since;     /* by node; 0 without evidence */
+    struct coordinator_decision done; /* the actions that have been taken */
+    double *cut_off_since;            /* by node; 0 without evidence */
     bool evidence, third_node_answers;
     int error;
 };
 
 /* What the node's own name stands for is the site's choice of network, so it goes first. */
-static struct strlist card_addresses(struct fleet *fleet, const struct strlist *addresses)
+static struct strlist contact_addresses(struct connections *connections,
+                                        const struct strlist *addresses)
 {
     struct strlist named = {0}, ordered = {0};
     char *name = interfaces_host_name();
-    if (addresses->count > 1 && !*fleet->roster.task->request.options.text[OPTION_INTERFACE])
-        interfaces_resolve_within(name, OWN_NAME_SECONDS, &fleet->loop, &named);
+    if (addresses->count > 1 &&
+        !*connections->node_table.task->request.options.text[OPTION_INTERFACE])
+        interfaces_resolve_within(name, OWN_NAME_SECONDS, &connections->loop, &named);
     for (int first = 1; first >= 0; first--)
         for (size_t i = 0; i < addresses->count && ordered.count < MAX_ADDRESSES; i++)
             if (strlist_has(&named, addresses->items[i]) == first)
@@ -52,25 +55,25 @@ static struct strlist card_addresses(struct fleet *fleet, const struct strlist *
     return ordered;
 }
 
-static char *seal_card(const struct roll_call *call, const struct master *master)
+static char *seal_contact(const struct roll_call *call, const struct master *master)
 {
-    const struct task *task = call->fleet->roster.task;
-    struct card card = {task->request.layout.node_name,
-                        card_addresses(call->fleet, &master->interfaces.addresses), call->port,
-                        master->port, master->jax_port};
-    char *sealed = message_seal(&task->key, &(struct message){MESSAGE_CARD, .card = card});
-    strlist_clear(&card.addresses);
+    const struct task *task = call->connections->node_table.task;
+    struct contact contact = {task->request.layout.node_name,
+                              contact_addresses(call->connections, &master->interfaces.addresses),
+                              call->port, master->port, master->jax_port};
+    char *sealed = message_seal(&task->key, &(struct message){MESSAGE_CONTACT, .contact = contact});
+    strlist_clear(&contact.addresses);
     return sealed;
 }
 
-static void broadcast_card(struct roll_call *call)
+static void broadcast_contact(struct roll_call *call)
 {
-    const struct task *task = call->fleet->roster.task;
+    const struct task *task = call->connections->node_table.task;
     const struct options *options = &task->request.options;
-    if (!call->card || !task_has_beacon(task) || clock_awake() < call->next_broadcast)
+    if (!call->contact || !task_has_beacon(task) || clock_awake() < call->next_broadcast)
         return;
     beacon_send(options->text[OPTION_INTERFACE], ports_control(options->ports, &task->key, 0),
-                call->card);
+                call->contact);
     call->next_broadcast = clock_awake() + BROADCAST_SECONDS;
 }
 
@@ -85,61 +88,63 @@ static void add_evidence(struct roll_call *call, size_t node, double seconds, in
 static void read_notes(void *context)
 {
     struct roll_call *call = context;
-    const struct roster *roster = &call->fleet->roster;
+    const struct node_table *node_table = &call->connections->node_table;
     if (!bridge_receive(call->bridge))
-        fleet_unwatch(call->fleet, bridge_fd(call->bridge));
+        connections_unwatch(call->connections, bridge_fd(call->bridge));
     for (const char *text; (text = bridge_next(call->bridge));) {
-        struct message message = message_unseal(&roster->task->key, text);
+        struct message message = message_unseal(&node_table->task->key, text);
         const struct note *note = &message.note;
-        if (message.kind == MESSAGE_NOTE && note->node >= 0 && (size_t)note->node < roster->count)
-            add_evidence(call, (size_t)note->node, SECONDS(LEADER_LEAVES_NOTE_MS), note->error);
+        if (message.kind == MESSAGE_NOTE && note->node >= 0 &&
+            (size_t)note->node < node_table->count)
+            add_evidence(call, (size_t)note->node, SECONDS(AGENT_LEAVES_NOTE_MS), note->error);
         if (message.kind == MESSAGE_NOTE)
             call->third_node_answers |= loss_is_answer(note->third_error, note->error);
         message_clear(&message);
     }
 }
 
-static void investigate(struct roll_call *call, const struct head_decision *due, double waited)
+static void investigate(struct roll_call *call, const struct coordinator_decision *due,
+                        double waited)
 {
-    const struct roster *roster = &call->fleet->roster;
+    const struct node_table *node_table = &call->connections->node_table;
     if (due->test_reach && !call->done.test_reach)
-        reach_tests_start(&call->tests, roster, call->port);
+        reach_tests_start(&call->tests, node_table, call->port);
     bool valid = reach_tests_are_valid(&call->tests);
     for (size_t i = 0; i < call->tests.count; i++) {
         struct reach_test *test = &call->tests.missing[i];
         int error = valid ? reach_test_result(test) : 0;
         if (error && error != EINPROGRESS)
-            add_evidence(call, test->node, waited - SECONDS(HEAD_TESTS_REACH_MS), error);
+            add_evidence(call, test->node, waited - SECONDS(COORDINATOR_TESTS_REACH_MS), error);
         /* Asking after a node that is cut off would block Slurm's PMIx server. */
         if (due->seek_notes && !call->done.seek_notes && !error &&
-            !roster->nodes[test->node].joined)
-            bridge_get_from_host(call->bridge, NOTE_NAME, roster->nodes[test->node].name);
+            !node_table->nodes[test->node].joined)
+            bridge_get_from_host(call->bridge, NOTE_NAME, node_table->nodes[test->node].name);
     }
     if (due->expect_failure && !call->done.expect_failure)
-        fleet_tell(call->fleet, &(struct message){.kind = MESSAGE_FAILING});
+        connections_tell(call->connections, &(struct message){.kind = MESSAGE_FAILING});
     call->done = *due;
 }
 
 static bool is_cut_off(const struct roll_call *call, size_t node)
 {
-    return call->cut_off_since[node] != 0 && !call->fleet->roster.nodes[node].joined;
+    return call->cut_off_since[node] != 0 && !call->connections->node_table.nodes[node].joined;
 }
 
-static struct head_view observe(const struct roll_call *call)
+static struct coordinator_view observe(const struct roll_call *call)
 {
-    const struct roster *roster = &call->fleet->roster;
-    const struct request *request = &roster->task->request;
+    const struct node_table *node_table = &call->connections->node_table;
+    const struct request *request = &node_table->task->request;
     double now = clock_awake();
-    struct head_view view = {
-        .nodes = roster->count,
-        .complete = roster->complete,
-        .since_start = now - roster->task->started,
-        .since_card = now - call->began,
+    struct coordinator_view view = {
+        .nodes = node_table->count,
+        .complete = node_table->complete,
+        .since_start = now - node_table->task->started,
+        .since_contact = now - call->began,
         .in_job = *request->slurm.job,
         .has_pmix = call->bridge,
         .kill_on_bad_exit = request->slurm.kill_on_bad_exit,
     };
-    for (size_t n = 0; call->evidence && n < roster->count; n++) {
+    for (size_t n = 0; call->evidence && n < node_table->count; n++) {
         if (is_cut_off(call, n)) {
             view.cut_off++;
             view.cut_off_for = fmax(view.cut_off_for, now - call->cut_off_since[n]);
@@ -150,27 +155,27 @@ static struct head_view observe(const struct roll_call *call)
 
 static void report_cut_off(const struct roll_call *call)
 {
-    struct roster *roster = &call->fleet->roster;
+    struct node_table *node_table = &call->connections->node_table;
     struct strlist names = {0};
     size_t others = 0;
-    for (size_t n = 0; n < roster->count; n++) {
-        others += roster->nodes[n].joined && n != (size_t)roster->task->request.layout.node;
+    for (size_t n = 0; n < node_table->count; n++) {
+        others += node_table->nodes[n].joined && n != (size_t)node_table->task->request.layout.node;
         if (is_cut_off(call, n))
-            strlist_add(&names, roster->nodes[n].name);
+            strlist_add(&names, node_table->nodes[n].name);
     }
-    loss_report_unreachable(roster, &names, others, call->third_node_answers, call->port,
+    loss_report_unreachable(node_table, &names, others, call->third_node_answers, call->port,
                             call->error);
     strlist_clear(&names);
 }
 
 /* A new string: which tasks are missing, as far as that is short to say. Appends their nodes. */
-static char *describe_missing(const struct roster *roster, struct strlist *names)
+static char *describe_missing(const struct node_table *node_table, struct strlist *names)
 {
     const struct presence *presence = NULL;
-    for (size_t n = 0; n < roster->count; n++) {
-        if (!roster_is_complete(&roster->nodes[n])) {
-            strlist_add(names, roster->nodes[n].name);
-            presence = &roster->nodes[n].presence;
+    for (size_t n = 0; n < node_table->count; n++) {
+        if (!node_table_is_complete(&node_table->nodes[n])) {
+            strlist_add(names, node_table->nodes[n].name);
+            presence = &node_table->nodes[n].presence;
         }
     }
     char *nodes = hostlist_compress(names);
@@ -182,18 +187,18 @@ static char *describe_missing(const struct roster *roster, struct strlist *names
 }
 
 /* With no time `waited`, as a finding. */
-static void tell_of_missing(struct roster *roster, int waited)
+static void tell_of_missing(struct node_table *node_table, int waited)
 {
     struct strlist names = {0};
-    char *who = describe_missing(roster, &names);
+    char *who = describe_missing(node_table, &names);
     if (waited) {
         print_line("waiting for %s to arrive (%d s so far)", who, waited);
     } else {
         struct finding *finding =
-            findings_raise(roster->findings, FINDING_MISSING_TASK,
+            findings_raise(node_table->findings, FINDING_MISSING_TASK,
                            "%s did not arrive within %.0f s; %zu of %zu node%s complete", who,
-                           roster->task->timeouts.arrival, roster->complete, roster->count,
-                           roster->count == 1 ? " is" : "s are");
+                           node_table->task->timeouts.arrival, node_table->complete,
+                           node_table->count, node_table->count == 1 ? " is" : "s are");
         for (size_t i = 0; i < names.count; i++)
             finding_blame(finding, names.items[i]);
     }
@@ -203,49 +208,49 @@ static void tell_of_missing(struct roster *roster, int waited)
 
 static bool wait_for_all(struct roll_call *call)
 {
-    struct roster *roster = &call->fleet->roster;
-    const struct task *task = roster->task;
+    struct node_table *node_table = &call->connections->node_table;
+    const struct task *task = node_table->task;
     struct notice notice = notice_start();
-    while (fleet_is_whole(call->fleet)) {
-        struct head_view view = observe(call);
-        struct head_decision decision = arrival_at_head(&view, &task->timeouts);
-        roster->must_kill |= decision.must_kill;
+    while (connections_is_whole(call->connections)) {
+        struct coordinator_view view = observe(call);
+        struct coordinator_decision decision = arrival_at_coordinator(&view, &task->timeouts);
+        node_table->must_kill |= decision.must_kill;
         if (decision.outcome == ARRIVAL_UNREACHABLE)
             report_cut_off(call);
         else if (decision.outcome == ARRIVAL_OVERDUE)
-            tell_of_missing(roster, 0);
+            tell_of_missing(node_table, 0);
         if (decision.outcome != ARRIVAL_PENDING)
             return decision.outcome == ARRIVAL_COMPLETE;
-        investigate(call, &decision, view.since_card);
-        broadcast_card(call);
+        investigate(call, &decision, view.since_contact);
+        broadcast_contact(call);
         int waited = notice_due(&notice);
         if (waited && !call->evidence)
-            tell_of_missing(roster, waited);
-        fleet_pump(call->fleet, task->started + task->timeouts.arrival);
+            tell_of_missing(node_table, waited);
+        connections_pump(call->connections, task->started + task->timeouts.arrival);
     }
     return false;
 }
 
-bool roll_call_run(struct fleet *fleet, const struct master *master, struct bridge *bridge,
-                   int control_port)
+bool roll_call_run(struct connections *connections, const struct master *master,
+                   struct bridge *bridge, int control_port)
 {
-    struct roll_call call = {.fleet = fleet, .bridge = bridge, .port = control_port};
-    call.cut_off_since = must_calloc(fleet->roster.count, sizeof(double));
-    if (bridge || task_has_beacon(fleet->roster.task))
-        call.card = seal_card(&call, master);
-    if (bridge && call.card)
-        bridge_put(bridge, CARD_NAME, call.card);
+    struct roll_call call = {.connections = connections, .bridge = bridge, .port = control_port};
+    call.cut_off_since = must_calloc(connections->node_table.count, sizeof(double));
+    if (bridge || task_has_beacon(connections->node_table.task))
+        call.contact = seal_contact(&call, master);
+    if (bridge && call.contact)
+        bridge_put(bridge, CONTACT_NAME, call.contact);
     if (bridge)
-        fleet_watch(fleet, bridge_fd(bridge), read_notes, &call);
+        connections_watch(connections, bridge_fd(bridge), read_notes, &call);
     call.began = clock_awake();
-    call.next_broadcast = call.began + SECONDS(HEAD_BROADCASTS_MS);
+    call.next_broadcast = call.began + SECONDS(COORDINATOR_BROADCASTS_MS);
     bool all_there = wait_for_all(&call);
     reach_tests_clear(&call.tests);
     if (bridge) {
-        fleet_unwatch(fleet, bridge_fd(bridge));
+        connections_unwatch(connections, bridge_fd(bridge));
         bridge_cancel_gets(bridge);
     }
     free(call.cut_off_since);
-    free(call.card);
+    free(call.contact);
     return all_there;
 }

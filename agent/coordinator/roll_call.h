@@ -1,4 +1,4 @@
-/* roll_call.h - publish the card, and wait until every task is there. */
+/* roll_call.h - publish the contact address, and wait until every task is there. */
 #pragma once
 
 #include "agent/coordinator/master.h"
@@ -7,5 +7,5 @@ struct bridge;
 
 /* `bridge` is NULL without PMIx. False, with a finding, if a task is
  * missing at the deadline, lost, or known to be cut off. */
-bool roll_call_run(struct fleet *fleet, const struct master *master, struct bridge *bridge,
-                   int control_port);
+bool roll_call_run(struct connections *connections, const struct master *master,
+                   struct bridge *bridge, int control_port);

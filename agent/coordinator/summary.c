@@ -18,13 +18,13 @@ static bool is_verified(const struct check_result *check)
     return has_run(check) && check->busbw_gbps > 0;
 }
 
-static void describe_gpus(const struct roster *roster, const struct verdict *verdict,
+static void describe_gpus(const struct node_table *node_table, const struct verdict *verdict,
                           struct text *line)
 {
     int count = (int)verdict->report.gpus_checked;
     const char *name = NULL;
-    for (size_t n = 0; n < roster->count; n++) {
-        const struct inventory *inventory = &roster->nodes[n].inventory;
+    for (size_t n = 0; n < node_table->count; n++) {
+        const struct inventory *inventory = &node_table->nodes[n].inventory;
         if (inventory->gpus > 0)
             name = !name || strcmp(name, inventory->gpu_name) == 0 ? inventory->gpu_name : "";
     }
@@ -70,10 +70,10 @@ static void describe_omission(const struct check_result *checks, enum check_leve
         text_printf(line, ", %s skipped (%s)", name, checks[level].reason);
 }
 
-void summary_print(const struct roster *roster, const struct layout *layout,
-                   const struct verdict *verdict, const struct account *account)
+void summary_print(const struct node_table *node_table, const struct layout *layout,
+                   const struct verdict *verdict, const struct checked_scope *checked)
 {
-    const struct task *task = roster->task;
+    const struct task *task = node_table->task;
     const struct check_result *checks = verdict->checks;
     long tasks = task->request.layout.world_size;
     struct text line = {0};
@@ -81,21 +81,21 @@ void summary_print(const struct roster *roster, const struct layout *layout,
         text_printf(&line, "batch script on %s", task->request.layout.node_name);
     else
         text_printf(&line, "%ld %s%s on %zu node%s", tasks,
-                    layout->shape.groups & VARS_RANKS ? "rank" : "task", text_plural(tasks),
-                    roster->count, text_plural((long)roster->count));
+                    layout->launch_mode.groups & VARS_RANKS ? "rank" : "task", text_plural(tasks),
+                    node_table->count, text_plural((long)node_table->count));
     if (has_run(&checks[LEVEL_GPU]))
-        describe_gpus(roster, verdict, &line);
+        describe_gpus(node_table, verdict, &line);
     if (verdict->report.reused_step) {
         text_printf(&line, ", roll call passed, reused the check of step %s",
                     verdict->report.reused_step);
     } else {
         describe_all_reduce(checks, &line);
-        if (account->shortfall)
-            describe_omission(checks, account->shortfall, &line);
+        if (checked->shortfall)
+            describe_omission(checks, checked->shortfall, &line);
         else if (has_run(&checks[LEVEL_GPU]))
             describe_omission(checks, LEVEL_NCCL, &line);
     }
-    print_line("%s: %s, %.1f s", account->complete ? "ok" : "partly checked", line.data,
+    print_line("%s: %s, %.1f s", checked->complete ? "ok" : "partly checked", line.data,
                clock_awake() - task->started);
     free(line.data);
 }

@@ -2,7 +2,7 @@
  *
  * An address that does not lead to rank 0 is one of two things. It may be a wrong guess at rank 0,
  * such as the login node, with which the step would hang. Or another step runs the master there, as
- * with Ray's head, and this step is to join it. */
+ * with Ray's coordinator, and this step is to join it. */
 #include "agent/coordinator/endpoint.h"
 #include "agent/coordinator/users_master.h"
 
@@ -28,18 +28,18 @@ static bool is_one_of_several_ranks(const struct task *task)
 
 static bool leads_outside(const struct master *master, const char *address)
 {
-    const struct roster *roster = &master->fleet->roster;
+    const struct node_table *node_table = &master->connections->node_table;
     long port = -1;
     text_to_long(master_users_setting(master, "MASTER_PORT"), 1, 65535, &port);
     /* Within a job the master may still be starting, so there is no need to try its port. */
-    if (is_part_of_job(&roster->task->request))
-        return endpoint_try(roster, address, -1) == ENDPOINT_OUTSIDE;
-    return endpoint_try(roster, address, port) == ENDPOINT_ANSWERS;
+    if (is_part_of_job(&node_table->task->request))
+        return endpoint_try(node_table, address, -1) == ENDPOINT_OUTSIDE;
+    return endpoint_try(node_table, address, port) == ENDPOINT_ANSWERS;
 }
 
 static bool joins_wider_world(const struct master *master)
 {
-    const struct task *task = master->fleet->roster.task;
+    const struct task *task = master->connections->node_table.task;
     const struct request *request = &task->request;
     const char *address = master_users_setting(master, "MASTER_ADDR");
     if (request->origin.by_ddp_run ||
@@ -62,12 +62,12 @@ static bool joins_wider_world(const struct master *master)
 static void warn_replaced(const struct master *master, const char *variable, const char *problem,
                           const char *replacement)
 {
-    const struct roster *roster = &master->fleet->roster;
-    const char *value = task_env(roster->task, variable);
-    char *command = strlist_join(&roster->task->request.argv, " ");
+    const struct node_table *node_table = &master->connections->node_table;
+    const char *value = task_env(node_table->task, variable);
+    char *command = strlist_join(&node_table->task->request.argv, " ");
     struct finding *finding = findings_raise(
-        roster->findings, FINDING_MASTER_REPLACED, "%s=%.100s %s, so this step gets %s%s", variable,
-        value, problem, replacement,
+        node_table->findings, FINDING_MASTER_REPLACED, "%s=%.100s %s, so this step gets %s%s",
+        variable, value, problem, replacement,
         strstr(command, value) ? "; but the command line still has the old value" : "");
     finding_complete_cure(finding, "%s", variable);
     free(command);
@@ -76,8 +76,8 @@ static void warn_replaced(const struct master *master, const char *variable, con
 static void warn_of_port(const struct master *master)
 {
     char *port = must_format("%d", master->port);
-    char *taken =
-        must_format("is not free on %s", master->fleet->roster.task->request.layout.node_name);
+    char *taken = must_format("is not free on %s",
+                              master->connections->node_table.task->request.layout.node_name);
     const char *const problems[] = {[PORT_INVALID] = "is not a port",
                                     [PORT_TAKEN] = taken,
                                     [PORT_BLOCKED] = "cannot be reached by every node"};
@@ -88,14 +88,14 @@ static void warn_of_port(const struct master *master)
 
 bool users_master_settle(const struct master *master)
 {
-    const struct roster *roster = &master->fleet->roster;
-    const struct request *request = &roster->task->request;
+    const struct node_table *node_table = &master->connections->node_table;
+    const struct request *request = &node_table->task->request;
     if (joins_wider_world(master)) {
         if (master->users_address_fails && request->layout.world_size > 1)
-            findings_raise(roster->findings, FINDING_MASTER_OUTSIDE,
+            findings_raise(node_table->findings, FINDING_MASTER_OUTSIDE,
                            "MASTER_ADDR=%.100s is outside this step, so its tasks are taken to "
                            "join a master there, and get no RANK or WORLD_SIZE",
-                           task_env(roster->task, "MASTER_ADDR"));
+                           task_env(node_table->task, "MASTER_ADDR"));
         return true;
     }
     /* The job's setting is meant for its main step. */

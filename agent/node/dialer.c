@@ -1,10 +1,10 @@
-/* dialer.c - a leader's first contact with rank 0.
+/* dialer.c - an agent's first contact with rank 0.
  *
  * Both routes only supply targets, which are dialled again and again until one proves the key.
- * PMIx supplies the addresses on rank 0's card. The direct route supplies rank 0's host with each
- * port that the key allows; it starts at once without PMIx, and otherwise when PMIx is slow.
- * Both need the network of the nodes' names. Where only another one joins them, the user's
- * MASTER_ADDR leads to rank 0, or the card that it broadcasts on the site's interfaces.
+ * PMIx supplies the addresses on rank 0's contact address. The direct route supplies rank 0's host
+ * with each port that the key allows; it starts at once without PMIx, and otherwise when PMIx is
+ * slow. Both need the network of the nodes' names. Where only another one joins them, the user's
+ * MASTER_ADDR leads to rank 0, or the contact address that it broadcasts on the site's interfaces.
  *
  * A refused connection means that rank 0 is merely late. Silence means a firewall or a cut. */
 #include "agent/node/dialer.h"
@@ -12,7 +12,7 @@
 #include "common/base/timing.h"
 #include "common/findings/print.h"
 #include "common/net/beacon.h"
-#include "common/net/card.h"
+#include "common/net/contact.h"
 #include "common/net/interfaces.h"
 #include "common/net/ports.h"
 #include "common/slurm/controller.h"
@@ -26,7 +26,7 @@
 #define STAGGER 0.1 /* between targets, so that all nodes tend to take the same one */
 #define MAX_TARGETS 2048
 #define MAX_HOSTS 256
-#define THIRD_NODE_SECONDS (SECONDS(LEADER_LEAVES_NOTE_MS) / 2)
+#define THIRD_NODE_SECONDS (SECONDS(AGENT_LEAVES_NOTE_MS) / 2)
 #define USERS_ADDRESS_DELAY 0.5 /* so that the names come first */
 
 enum { TAG_BRIDGE, TAG_LOOKUP, TAG_USERS_LOOKUP, TAG_BEACON, TAG_FIRST_TARGET };
@@ -47,8 +47,8 @@ struct dialer {
     struct notice notice;
 
     struct bridge *bridge;
-    struct message card, ids; /* MESSAGE_NONE until each has come */
-    double card_time;
+    struct message contact, ids; /* MESSAGE_NONE until each has come */
+    double contact_time;
     struct worker *third; /* tries a third node, for the note */
     bool bridge_ended, noted;
 
@@ -66,9 +66,9 @@ struct dialer {
 static void list_hosts(struct dialer *dialer)
 {
     const struct task *task = dialer->task;
-    bool anywhere = task->request.layout.node == 0 || !task_head_is_first(task);
-    if (*task->request.rendezvous.head_host) {
-        strlist_add(&dialer->hosts, task->request.rendezvous.head_host);
+    bool anywhere = task->request.layout.node == 0 || !task_coordinator_is_first(task);
+    if (*task->request.rendezvous.coordinator_host) {
+        strlist_add(&dialer->hosts, task->request.rendezvous.coordinator_host);
         return;
     }
     for (long node = 0; node < (anywhere ? task->request.layout.node_count : 1); node++)
@@ -85,16 +85,17 @@ struct dialer *dialer_create(const struct task *task, struct hub *hub, int first
     dialer->direct_time = clock_awake();
     dialer->last_error = ETIMEDOUT;
     list_hosts(dialer);
-    if (!*task->request.rendezvous.head_host && task->request.options.bootstrap != BOOTSTRAP_PMIX)
+    if (!*task->request.rendezvous.coordinator_host &&
+        task->request.options.bootstrap != BOOTSTRAP_PMIX)
         dialer->users_address = task_env(task, "MASTER_ADDR");
     int beacon_port = ports_control(task->request.options.ports, &task->key, 0);
     dialer->beacon = task_has_beacon(task) ? beacon_listen(beacon_port) : -1;
     if (dialer->beacon >= 0)
         hub_watch(hub, dialer->beacon, first_tag - TAG_BEACON);
     if (task->request.rendezvous.use_pmix && (dialer->bridge = bridge_start())) {
-        bridge_get(dialer->bridge, CARD_NAME, 0);
+        bridge_get(dialer->bridge, CONTACT_NAME, 0);
         hub_watch(hub, bridge_fd(dialer->bridge), first_tag - TAG_BRIDGE);
-        dialer->direct_time += SECONDS(LEADER_TRIES_DIRECT_MS);
+        dialer->direct_time += SECONDS(AGENT_TRIES_DIRECT_MS);
     }
     return dialer;
 }
@@ -123,9 +124,10 @@ static void add_targets(struct dialer *dialer, const struct strlist *list, int p
     for (int own = 0, turn = 0; own <= 1; own++)
         for (size_t i = 0; i < list->count; i++)
             if (strlist_has(&dialer->own.addresses, list->items[i]) == own)
-                add_target(
-                    dialer, list->items[i], port,
-                    delay + (dialer->hosts.count > 1 && !dialer->card.kind ? 0 : STAGGER * turn++));
+                add_target(dialer, list->items[i], port,
+                           delay + (dialer->hosts.count > 1 && !dialer->contact.kind
+                                        ? 0
+                                        : STAGGER * turn++));
 }
 
 struct lookup {
@@ -174,12 +176,12 @@ static bool lookup_is_due(const struct dialer *dialer, double now)
 {
     const struct request *request = &dialer->task->request;
     double waited = now - dialer->direct_time;
-    if (dialer->card.kind || waited < 0 || request->options.bootstrap == BOOTSTRAP_PMIX)
+    if (dialer->contact.kind || waited < 0 || request->options.bootstrap == BOOTSTRAP_PMIX)
         return false;
     if (dialer->lookups == 0)
         return true;
     bool nowhere = !dialer->lookup && dialer->target_count == 0;
-    return dialer->lookups == 1 && *request->slurm.job && !*request->rendezvous.head_host &&
+    return dialer->lookups == 1 && *request->slurm.job && !*request->rendezvous.coordinator_host &&
            (nowhere || waited > (dialer->answered ? 10 + (double)request->layout.node / 100 : 1));
 }
 
@@ -217,10 +219,10 @@ static void take_lookup(struct dialer *dialer, struct worker **worker)
     struct strlist addresses = finish_lookup(dialer, worker);
     if (worker == &dialer->users_lookup && !leads_elsewhere(dialer, &addresses))
         strlist_clear(&addresses);
-    if (task->request.rendezvous.head_port)
-        add_targets(dialer, &addresses, (int)task->request.rendezvous.head_port, 0);
-    for (int choice = 0; !task->request.rendezvous.head_port && choice < PORTS_CONTROL_CHOICES;
-         choice++)
+    if (task->request.rendezvous.coordinator_port)
+        add_targets(dialer, &addresses, (int)task->request.rendezvous.coordinator_port, 0);
+    for (int choice = 0;
+         !task->request.rendezvous.coordinator_port && choice < PORTS_CONTROL_CHOICES; choice++)
         add_targets(dialer, &addresses,
                     ports_control(task->request.options.ports, &task->key, choice),
                     choice * STAGGER);
@@ -239,10 +241,10 @@ static void read_pmix(struct dialer *dialer)
         if (message.kind == MESSAGE_NCCL_IDS) {
             message_clear(&dialer->ids);
             dialer->ids = message;
-        } else if (message.kind == MESSAGE_CARD && !dialer->card.kind) {
-            dialer->card = message;
-            dialer->card_time = clock_awake();
-            add_targets(dialer, &message.card.addresses, message.card.port, 0);
+        } else if (message.kind == MESSAGE_CONTACT && !dialer->contact.kind) {
+            dialer->contact = message;
+            dialer->contact_time = clock_awake();
+            add_targets(dialer, &message.contact.addresses, message.contact.port, 0);
         } else {
             message_clear(&message);
         }
@@ -262,8 +264,8 @@ static void read_beacon(struct dialer *dialer)
 {
     char *text = beacon_receive(dialer->beacon);
     struct message message = message_unseal(&dialer->task->key, text ? text : "");
-    if (message.kind == MESSAGE_CARD) {
-        add_targets(dialer, &message.card.addresses, message.card.port, 0);
+    if (message.kind == MESSAGE_CONTACT) {
+        add_targets(dialer, &message.contact.addresses, message.contact.port, 0);
         close_beacon(dialer);
     }
     message_clear(&message);
@@ -289,11 +291,11 @@ static void reach_third_node(void *data)
 static void try_third_node(struct dialer *dialer)
 {
     const struct task *task = dialer->task;
-    const struct card *card = &dialer->card.card;
+    const struct contact *contact = &dialer->contact.contact;
     for (long step = 1; !dialer->third && step < task->request.layout.node_count; step++) {
         long node = (task->request.layout.node + step) % task->request.layout.node_count;
-        struct third_node third = {task_node_name(task, node), card->port, -1};
-        if (strcmp(third.name, card->name) != 0 &&
+        struct third_node third = {task_node_name(task, node), contact->port, -1};
+        if (strcmp(third.name, contact->name) != 0 &&
             strcmp(third.name, task->request.layout.node_name) != 0)
             dialer->third = worker_start(reach_third_node, &third, sizeof(third));
     }
@@ -318,10 +320,10 @@ static void leave_note(struct dialer *dialer)
     dialer->noted = true;
 }
 
-static const char *head_name(const struct dialer *dialer)
+static const char *coordinator_name(const struct dialer *dialer)
 {
-    if (dialer->card.kind)
-        return dialer->card.card.name;
+    if (dialer->contact.kind)
+        return dialer->contact.contact.name;
     return dialer->hosts.count == 1 ? dialer->hosts.items[0] : "its node";
 }
 
@@ -332,13 +334,14 @@ double dialer_tick(struct dialer *dialer)
         start_lookup(dialer);
     if (dialer->users_address && now > dialer->direct_time + USERS_ADDRESS_DELAY)
         start_users_lookup(dialer);
-    if (dialer->card.kind && !dialer->noted && now > dialer->card_time + THIRD_NODE_SECONDS)
+    if (dialer->contact.kind && !dialer->noted && now > dialer->contact_time + THIRD_NODE_SECONDS)
         try_third_node(dialer);
-    int waited = dialer->task->request.layout.node <= 1 && !dialer->card.kind
+    int waited = dialer->task->request.layout.node <= 1 && !dialer->contact.kind
                      ? notice_due(&dialer->notice)
                      : 0;
     if (waited)
-        print_line("waiting for rank 0 on %s to arrive (%d s so far)", head_name(dialer), waited);
+        print_line("waiting for rank 0 on %s to arrive (%d s so far)", coordinator_name(dialer),
+                   waited);
 
     for (size_t i = 0; i < dialer->target_count; i++) {
         struct target *target = &dialer->targets[i];
@@ -401,48 +404,50 @@ static void report_unreachable(const struct dialer *dialer, struct findings *out
 {
     const struct request *request = &dialer->task->request;
     int port = 0;
-    if (dialer->card.kind)
-        port = dialer->card.card.port;
+    if (dialer->contact.kind)
+        port = dialer->contact.contact.port;
     else if (dialer->target_count)
         port = dialer->targets[0].port;
     struct finding *finding = findings_raise(
         out, FINDING_MASTER_UNREACHABLE,
         "%s cannot reach rank 0 on %s, port %d: %s; the fault may be at either end",
-        request->layout.node_name, head_name(dialer), port, strerror(dialer->last_error));
+        request->layout.node_name, coordinator_name(dialer), port, strerror(dialer->last_error));
     strlist_add(&finding->nodes, request->layout.node_name);
-    strlist_add(&finding->nodes, head_name(dialer));
-    finding_complete_cure(finding, "%d-%d",
-                          request->rendezvous.head_port ? port : request->options.ports.first,
-                          request->rendezvous.head_port ? port : request->options.ports.last);
+    strlist_add(&finding->nodes, coordinator_name(dialer));
+    finding_complete_cure(
+        finding, "%d-%d",
+        request->rendezvous.coordinator_port ? port : request->options.ports.first,
+        request->rendezvous.coordinator_port ? port : request->options.ports.last);
 }
 
 static void report_overdue(const struct dialer *dialer, struct findings *out)
 {
     struct finding *finding = findings_raise(
-        out, FINDING_MISSING_TASK, "rank 0 on %s did not arrive within %.0f s%s", head_name(dialer),
-        dialer->task->timeouts.arrival,
+        out, FINDING_MISSING_TASK, "rank 0 on %s did not arrive within %.0f s%s",
+        coordinator_name(dialer), dialer->task->timeouts.arrival,
         dialer->lookups && !dialer->target_count ? ", and that name does not resolve" : "");
     if (dialer->hosts.count == 1)
-        finding_blame(finding, head_name(dialer));
+        finding_blame(finding, coordinator_name(dialer));
 }
 
-struct leader_decision dialer_decide(struct dialer *dialer, struct findings *out)
+struct agent_decision dialer_decide(struct dialer *dialer, struct findings *out)
 {
     const struct task *task = dialer->task;
     double now = clock_awake();
-    struct leader_view view = {
+    struct agent_view view = {
         .since_start = now - task->started,
-        .since_card = dialer->card.kind ? now - dialer->card_time : -1,
+        .since_contact = dialer->contact.kind ? now - dialer->contact_time : -1,
         .silent_for = !dialer->answered && dialer->target_count > 0 ? now - dialer->direct_time : 0,
         .rejections = dialer->rejections,
-        .host_is_given = *task->request.rendezvous.head_host,
-        .port_is_given = task->request.rendezvous.head_port,
+        .host_is_given = *task->request.rendezvous.coordinator_host,
+        .port_is_given = task->request.rendezvous.coordinator_port,
     };
-    struct leader_decision decision = arrival_at_leader(&view, &task->timeouts);
+    struct agent_decision decision = arrival_at_agent(&view, &task->timeouts);
     if (decision.outcome == ARRIVAL_WRONG_KEY)
-        findings_raise(
-            out, FINDING_WRONG_KEY, "rank 0 on %s, port %ld, does not have the key that %s has",
-            head_name(dialer), task->request.rendezvous.head_port, task->request.layout.node_name);
+        findings_raise(out, FINDING_WRONG_KEY,
+                       "rank 0 on %s, port %ld, does not have the key that %s has",
+                       coordinator_name(dialer), task->request.rendezvous.coordinator_port,
+                       task->request.layout.node_name);
     else if (decision.outcome == ARRIVAL_UNREACHABLE)
         report_unreachable(dialer, out);
     else if (decision.outcome == ARRIVAL_OVERDUE)
@@ -452,9 +457,9 @@ struct leader_decision dialer_decide(struct dialer *dialer, struct findings *out
     return decision;
 }
 
-const struct card *dialer_card(const struct dialer *dialer)
+const struct contact *dialer_contact(const struct dialer *dialer)
 {
-    return dialer && dialer->card.kind ? &dialer->card.card : NULL;
+    return dialer && dialer->contact.kind ? &dialer->contact.contact : NULL;
 }
 
 bool dialer_ask_for_ids(struct dialer *dialer, int number)
@@ -491,7 +496,7 @@ void dialer_destroy(struct dialer *dialer)
     message_clear(&dialer->ids);
     interfaces_clear(&dialer->own);
     strlist_clear(&dialer->hosts);
-    message_clear(&dialer->card);
+    message_clear(&dialer->contact);
     free(dialer->targets);
     free(dialer);
 }

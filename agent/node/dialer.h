@@ -1,4 +1,4 @@
-/* dialer.h - a leader's first contact with rank 0, through PMIx or by the direct route. */
+/* dialer.h - an agent's first contact with rank 0, through PMIx or by the direct route. */
 #pragma once
 
 #include "agent/protocol/arrival.h"
@@ -18,12 +18,12 @@ double dialer_tick(struct dialer *dialer);
 struct connection *dialer_event(struct dialer *dialer, const struct hub_event *event);
 
 /* Leaves the note in PMIx if that is due. Appends a finding once it is time to stop trying. */
-struct leader_decision dialer_decide(struct dialer *dialer, struct findings *out);
+struct agent_decision dialer_decide(struct dialer *dialer, struct findings *out);
 
 /* The rest is safe on NULL, as rank 0's node has no dialer. */
 
-/* The card that came through PMIx, or NULL. */
-const struct card *dialer_card(const struct dialer *dialer);
+/* The contact address that came through PMIx, or NULL. */
+const struct contact *dialer_contact(const struct dialer *dialer);
 
 /* Starts to fetch the NCCL IDs with that number. False if PMIx is not at hand. */
 bool dialer_ask_for_ids(struct dialer *dialer, int number);

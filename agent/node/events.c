@@ -1,6 +1,7 @@
-/* events.c - keep the node's connections alive, and pass messages between the head and the probes.
+/* events.c - keep the node's connections alive, and pass messages between the coordinator and the
+ * probes.
  *
- * Nothing here takes time. An order that does is left in `leader->order`. */
+ * Nothing here takes time. An order that does is left in `agent->order`. */
 #include "agent/node/dialer.h"
 #include "agent/node/events.h"
 #include "common/base/clock.h"
@@ -14,13 +15,13 @@
 #define PRESENCE_SECONDS 0.5 /* between reports of a node that is not complete */
 
 /* A probe is tagged with its task's local id. */
-enum { TAG_TASKS = -1, TAG_HEAD = -2, TAG_DIALER = -3 };
+enum { TAG_TASKS = -1, TAG_COORDINATOR = -2, TAG_DIALER = -3 };
 
-static void forward_answers(struct leader *leader, struct local_task *local)
+static void forward_answers(struct agent *agent, struct local_task *local)
 {
     for (struct probe_answer answer; relay_next_answer(local->relay, &answer);) {
         if (answer.number != CALL_LIST) {
-            message_send(leader->head,
+            message_send(agent->coordinator,
                          &(struct message){MESSAGE_PROBE_ANSWER, .probe_answer = answer});
         } else if (!local->listed) {
             wire_copy(&gpu_listing_type, &answer.reply.listing, &local->list);
@@ -31,249 +32,252 @@ static void forward_answers(struct leader *leader, struct local_task *local)
 }
 
 /* NULL unless the task is present. */
-static struct relay *relay_of(struct leader *leader, long local_id)
+static struct relay *relay_of(struct agent *agent, long local_id)
 {
-    struct local_task *local = &leader->tasks->items[local_id];
+    struct local_task *local = &agent->tasks->items[local_id];
     if (local->task && !local->relay)
-        local->relay = relay_create(local->task, &local->link, leader->hub, (int)local_id);
+        local->relay = relay_create(local->task, &local->link, agent->hub, (int)local_id);
     return local->relay;
 }
 
-static void call_probe(struct leader *leader, long local_id, int number, struct probe_order call)
+static void call_probe(struct agent *agent, long local_id, int number, struct probe_order call)
 {
-    struct local_task *local = &leader->tasks->items[local_id];
-    if (local->lost || !relay_of(leader, local_id))
+    struct local_task *local = &agent->tasks->items[local_id];
+    if (local->lost || !relay_of(agent, local_id))
         return;
     relay_call(local->relay, number, &call);
-    forward_answers(leader, local);
+    forward_answers(agent, local);
 }
 
-void leader_ask_for_list(struct leader *leader, long local_id)
+void agent_ask_for_list(struct agent *agent, long local_id)
 {
-    struct local_task *local = &leader->tasks->items[local_id];
+    struct local_task *local = &agent->tasks->items[local_id];
     if (!local->asked_for_list)
-        call_probe(leader, local_id, CALL_LIST, (struct probe_order){.request = LISTING_REQUEST});
+        call_probe(agent, local_id, CALL_LIST, (struct probe_order){.request = LISTING_REQUEST});
     local->asked_for_list = true;
 }
 
 /* Starting the driver takes seconds, so that goes on during the roll call. */
-static void start_drivers(struct leader *leader)
+static void start_drivers(struct agent *agent)
 {
-    const struct request_grant *grant = &leader->task->request.grant;
-    if (!task_checks_gpus(leader->task) || leader->memo.check.id || leader->inventory_taken)
+    const struct request_grant *grant = &agent->task->request.grant;
+    if (!task_checks_gpus(agent->task) || agent->check_cache.check.id || agent->inventory_taken)
         return;
-    for (long id = 0; id < leader->task->local_count; id++)
-        if (leader->tasks->items[id].task && (*grant->step_gpus || (id == 0 && grant->free_gpus)))
-            leader_ask_for_list(leader, id);
+    for (long id = 0; id < agent->task->local_count; id++)
+        if (agent->tasks->items[id].task && (*grant->step_gpus || (id == 0 && grant->free_gpus)))
+            agent_ask_for_list(agent, id);
 }
 
-static void report_presence(struct leader *leader)
+static void report_presence(struct agent *agent)
 {
-    const struct task *task = leader->task;
-    long present = leader->tasks->present;
+    const struct task *task = agent->task;
+    long present = agent->tasks->present;
     double now = clock_awake();
-    if (leader->reported == present || (present < task->local_count && now < leader->next_report))
+    if (agent->reported == present || (present < task->local_count && now < agent->next_report))
         return;
     struct presence presence = {.missing = must_calloc((size_t)task->local_count, sizeof(long))};
     for (long id = 0; id < task->local_count; id++)
-        if (!leader->tasks->items[id].task)
+        if (!agent->tasks->items[id].task)
             presence.missing[presence.missing_count++] = task->local_ranks[id];
-    message_send(leader->head, &(struct message){MESSAGE_PRESENCE, .presence = presence});
+    message_send(agent->coordinator, &(struct message){MESSAGE_PRESENCE, .presence = presence});
     free(presence.missing);
-    leader->reported = present;
-    leader->next_report = now + PRESENCE_SECONDS;
+    agent->reported = present;
+    agent->next_report = now + PRESENCE_SECONDS;
 }
 
-/* Tells the head what it does not know yet. */
-static void report(struct leader *leader)
+/* Tells the coordinator what it does not know yet. */
+static void report(struct agent *agent)
 {
-    for (long id = 0; id < leader->task->local_count; id++) {
-        struct local_task *local = &leader->tasks->items[id];
-        struct lost_member lost = {leader->task->local_ranks[id], END_CLOSED};
+    for (long id = 0; id < agent->task->local_count; id++) {
+        struct local_task *local = &agent->tasks->items[id];
+        struct lost_task lost = {agent->task->local_ranks[id], END_CLOSED};
         if (local->lost && !local->loss_reported)
-            message_send(leader->head, &(struct message){MESSAGE_LOST_MEMBER, .lost_member = lost});
+            message_send(agent->coordinator,
+                         &(struct message){MESSAGE_LOST_TASK, .lost_task = lost});
         local->loss_reported = local->lost;
     }
-    report_presence(leader);
-    if (leader->inventory_taken && !leader->inventory_sent)
-        message_send(leader->head,
-                     &(struct message){MESSAGE_INVENTORY, .inventory = leader->inventory});
-    leader->inventory_sent = leader->inventory_taken;
+    report_presence(agent);
+    if (agent->inventory_taken && !agent->inventory_sent)
+        message_send(agent->coordinator,
+                     &(struct message){MESSAGE_INVENTORY, .inventory = agent->inventory});
+    agent->inventory_sent = agent->inventory_taken;
 }
 
-static void join_head(struct leader *leader, struct connection *connection)
+static void join_coordinator(struct agent *agent, struct connection *connection)
 {
-    const struct task *task = leader->task;
-    leader->head = connection;
-    leader->next_report = clock_awake() + PRESENCE_SECONDS;
-    connection_set_tag(connection, TAG_HEAD);
-    net_peer_address(connection_fd(connection), leader->head_address);
+    const struct task *task = agent->task;
+    agent->coordinator = connection;
+    agent->next_report = clock_awake() + PRESENCE_SECONDS;
+    connection_set_tag(connection, TAG_COORDINATOR);
+    net_peer_address(connection_fd(connection), agent->coordinator_address);
     struct hello hello = {
         .version = PACKAGE_VERSION,
         .name = task->request.layout.node_name,
         .node = (int)task->request.layout.node,
         .ranks = task->local_ranks,
         .rank_count = (size_t)task->local_count,
-        .port = leader->data_port,
-        .by_pmix = dialer_card(leader->dialer) != NULL,
-        .memo = leader->memo.check,
+        .port = agent->data_port,
+        .by_pmix = dialer_contact(agent->dialer) != NULL,
+        .check_cache = agent->check_cache.check,
     };
     message_send(connection, &(struct message){MESSAGE_HELLO, .hello = hello});
-    tasks_announce(leader->tasks, "joined");
+    tasks_announce(agent->tasks, "joined");
 }
 
-static void pass_on_calls(struct leader *leader, const struct probe_orders *orders)
+static void pass_on_calls(struct agent *agent, const struct probe_orders *orders)
 {
-    const struct nccl_ids *fetched = dialer_ids(leader->dialer);
+    const struct nccl_ids *fetched = dialer_ids(agent->dialer);
     for (size_t i = 0; i < orders->count; i++) {
         struct probe_order call = orders->calls[i];
         if (call.fetched_ids && fetched)
             call.request.ids = fetched->ids;
-        for (long id = 0; id < leader->task->local_count; id++)
-            if (leader->task->local_ranks[id] == call.rank)
-                call_probe(leader, id, orders->number, call);
+        for (long id = 0; id < agent->task->local_count; id++)
+            if (agent->task->local_ranks[id] == call.rank)
+                call_probe(agent, id, orders->number, call);
     }
 }
 
-void leader_pass_on_plan(struct leader *leader, struct plan plan)
+void agent_pass_on_plan(struct agent *agent, struct plan plan)
 {
-    const struct task *task = leader->task;
+    const struct task *task = agent->task;
     bool by_site =
         *task->request.options.text[OPTION_INTERFACE] && task->request.layout.node_count > 1;
-    if (leader->inventory_taken)
-        plan.gpus = leader->inventory.gpus;
-    if (by_site || leader->route.gloo_needs_it)
-        plan.gloo_interface = leader->route.interface;
+    if (agent->inventory_taken)
+        plan.gpus = agent->inventory.gpus;
+    if (by_site || agent->route.gloo_needs_it)
+        plan.gloo_interface = agent->route.interface;
     if (plan.steer_nccl)
-        plan.nccl_interface = leader->route.interface;
+        plan.nccl_interface = agent->route.interface;
     for (long id = 0; id < task->local_count; id++) {
-        if (leader->inventory_taken)
-            plan.binding = leader->inventory.ranks[id];
-        tasks_send_plan(&leader->tasks->items[id], &plan);
-        if (*plan.nccl_interface && relay_of(leader, id))
-            relay_set_interface(relay_of(leader, id), plan.nccl_interface);
+        if (agent->inventory_taken)
+            plan.binding = agent->inventory.ranks[id];
+        tasks_send_plan(&agent->tasks->items[id], &plan);
+        if (*plan.nccl_interface && relay_of(agent, id))
+            relay_set_interface(relay_of(agent, id), plan.nccl_interface);
     }
-    leader->planned = true;
+    agent->planned = true;
     if (!task_checks_gpus(task) || plan.gpu_total <= 0)
-        dialer_release_pmix(leader->dialer); /* no NCCL ID will come */
+        dialer_release_pmix(agent->dialer); /* no NCCL ID will come */
 }
 
-static void take_verdict(struct leader *leader, const struct final *final)
+static void take_verdict(struct agent *agent, const struct final *final)
 {
-    if (final->memo.id)
-        memo_store(leader->task,
-                   &(struct memo){final->memo, leader->memo.list, .listed = leader->memo.listed},
-                   clock_now());
+    if (final->check_cache.id)
+        check_cache_store(agent->task,
+                          &(struct check_cache){final->check_cache, agent->check_cache.list,
+                                                .listed = agent->check_cache.listed},
+                          clock_now());
     else if (final->forget)
-        memo_forget(leader->task);
-    if (leader->task->request.layout.rank != 0)
+        check_cache_forget(agent->task);
+    if (agent->task->request.layout.rank != 0)
         print_findings(&final->findings);
-    wire_copy(&watch_plan_type, &final->watch, &leader->watch);
-    leader->status = final->status;
-    leader->finished = true;
+    wire_copy(&watch_plan_type, &final->watch, &agent->watch);
+    agent->status = final->status;
+    agent->finished = true;
 }
 
-static void head_event(struct leader *leader, const struct hub_event *event,
-                       struct message *message)
+static void coordinator_event(struct agent *agent, const struct hub_event *event,
+                              struct message *message)
 {
     if (event->kind == HUB_OPENED) {
-        join_head(leader, event->connection);
+        join_coordinator(agent, event->connection);
     } else if (event->kind == HUB_LOST) {
-        leader->head = NULL;
-        leader->head_end = event->end;
-        leader->head_lost = leader->finished = true;
+        agent->coordinator = NULL;
+        agent->coordinator_end = event->end;
+        agent->coordinator_lost = agent->finished = true;
     } else if (message->kind == MESSAGE_PROBE_ORDERS) {
-        pass_on_calls(leader, &message->probe_orders);
+        pass_on_calls(agent, &message->probe_orders);
     } else if (message->kind == MESSAGE_PLAN) {
-        leader_pass_on_plan(leader, message->plan);
+        agent_pass_on_plan(agent, message->plan);
     } else if (message->kind == MESSAGE_FAILING) {
-        tasks_announce(leader->tasks, "failing");
+        tasks_announce(agent->tasks, "failing");
     } else if (message->kind == MESSAGE_FINAL) {
-        take_verdict(leader, &message->final);
+        take_verdict(agent, &message->final);
     } else if (message->kind == MESSAGE_WELCOME) {
-        snprintf(leader->head_name, sizeof(leader->head_name), "%s", message->welcome.name);
+        snprintf(agent->coordinator_name, sizeof(agent->coordinator_name), "%s",
+                 message->welcome.name);
     } else {
-        message_clear(&leader->order);
-        leader->order = *message;
+        message_clear(&agent->order);
+        agent->order = *message;
         message->kind = MESSAGE_NONE;
     }
 }
 
 /* Returns when the dialer next has something to do. */
-static double seek_head(struct leader *leader)
+static double seek_coordinator(struct agent *agent)
 {
-    struct leader_decision decision = dialer_decide(leader->dialer, &leader->head_failure);
-    if ((leader->finished = decision.outcome != ARRIVAL_PENDING))
+    struct agent_decision decision = dialer_decide(agent->dialer, &agent->coordinator_failure);
+    if ((agent->finished = decision.outcome != ARRIVAL_PENDING))
         return 0;
-    if (decision.expect_failure && !leader->expects_failure)
-        tasks_announce(leader->tasks, "failing");
-    leader->expects_failure |= decision.expect_failure;
-    return dialer_tick(leader->dialer);
+    if (decision.expect_failure && !agent->expects_failure)
+        tasks_announce(agent->tasks, "failing");
+    agent->expects_failure |= decision.expect_failure;
+    return dialer_tick(agent->dialer);
 }
 
-bool leader_pump(struct leader *leader, double deadline)
+bool agent_pump(struct agent *agent, double deadline)
 {
-    if (!leader->finished && leader->dialer && !leader->head)
-        deadline = fmin(deadline, seek_head(leader));
-    if (leader->finished)
+    if (!agent->finished && agent->dialer && !agent->coordinator)
+        deadline = fmin(deadline, seek_coordinator(agent));
+    if (agent->finished)
         return false;
-    if (leader->head)
-        report(leader);
+    if (agent->coordinator)
+        report(agent);
 
-    start_drivers(leader);
+    start_drivers(agent);
 
-    struct hub_event event = hub_next(leader->hub, deadline);
-    tasks_serve(leader->tasks);
+    struct hub_event event = hub_next(agent->hub, deadline);
+    tasks_serve(agent->tasks);
     /* As after a signal to all tasks. No task is left to stop, and no other node to tell. */
-    const struct request *request = &leader->task->request;
+    const struct request *request = &agent->task->request;
     if ((request->layout.node_count == 1 || request->origin.by_ddp_run) &&
-        !tasks_await_verdict(leader->tasks, leader->task->local_count))
+        !tasks_await_verdict(agent->tasks, agent->task->local_count))
         _exit(EXIT_SUCCESS);
     if (event.kind == HUB_IDLE)
         return true;
     struct message message = message_decode(event.message);
     struct connection *opened;
     if (event.tag >= 0)
-        forward_answers(leader, &leader->tasks->items[event.tag]);
-    else if (event.tag == TAG_HEAD)
-        head_event(leader, &event, &message);
-    else if (event.tag <= TAG_DIALER && (opened = dialer_event(leader->dialer, &event)))
-        join_head(leader, opened);
+        forward_answers(agent, &agent->tasks->items[event.tag]);
+    else if (event.tag == TAG_COORDINATOR)
+        coordinator_event(agent, &event, &message);
+    else if (event.tag <= TAG_DIALER && (opened = dialer_event(agent->dialer, &event)))
+        join_coordinator(agent, opened);
     message_clear(&message);
-    return !leader->finished;
+    return !agent->finished;
 }
 
 static bool pump_for_worker(void *context, int fd, double deadline)
 {
-    struct leader *leader = context;
-    hub_wake_on(leader->hub, fd);
-    return leader_pump(leader, deadline);
+    struct agent *agent = context;
+    hub_wake_on(agent->hub, fd);
+    return agent_pump(agent, deadline);
 }
 
-void leader_open(struct leader *leader, const struct task *task, struct local_tasks *tasks,
-                 int head_channel)
+void agent_open(struct agent *agent, const struct task *task, struct local_tasks *tasks,
+                int coordinator_channel)
 {
-    *leader = (struct leader){.task = task, .loop = {pump_for_worker, leader}, .tasks = tasks};
-    leader->hub = hub_create(&task->key, task->timeouts.silence, 0);
-    hub_watch(leader->hub, tasks->fd, TAG_TASKS);
-    if (head_channel >= 0)
-        hub_adopt(leader->hub, head_channel, false, TAG_HEAD);
+    *agent = (struct agent){.task = task, .loop = {pump_for_worker, agent}, .tasks = tasks};
+    agent->hub = hub_create(&task->key, task->timeouts.silence, 0);
+    hub_watch(agent->hub, tasks->fd, TAG_TASKS);
+    if (coordinator_channel >= 0)
+        hub_adopt(agent->hub, coordinator_channel, false, TAG_COORDINATOR);
     else
-        leader->dialer = dialer_create(task, leader->hub, TAG_DIALER);
+        agent->dialer = dialer_create(task, agent->hub, TAG_DIALER);
 }
 
-void leader_close(struct leader *leader)
+void agent_close(struct agent *agent)
 {
-    struct local_task *locals = leader->tasks->items;
-    connection_close(leader->head);
-    dialer_release_pmix(leader->dialer);
-    for (long id = 0; id < leader->task->local_count; id++)
+    struct local_task *locals = agent->tasks->items;
+    connection_close(agent->coordinator);
+    dialer_release_pmix(agent->dialer);
+    for (long id = 0; id < agent->task->local_count; id++)
         if (locals[id].relay)
             relay_stop(locals[id].relay);
-    for (long id = 0; id < leader->task->local_count; id++)
-        if (locals[id].relay && !relay_destroy(locals[id].relay, &leader->tasks->loop))
+    for (long id = 0; id < agent->task->local_count; id++)
+        if (locals[id].relay && !relay_destroy(locals[id].relay, &agent->tasks->loop))
             print_line("warning: the GPU probe of rank %ld on %s is stuck in the kernel",
-                       leader->task->local_ranks[id], leader->task->request.layout.node_name);
-    dialer_destroy(leader->dialer);
-    hub_destroy(leader->hub);
+                       agent->task->local_ranks[id], agent->task->request.layout.node_name);
+    dialer_destroy(agent->dialer);
+    hub_destroy(agent->hub);
 }

@@ -1,7 +1,7 @@
 /* inventory.c - find a node's GPUs and topology, and place its tasks.
  *
  * Only CUDA knows which device an entry of CUDA_VISIBLE_DEVICES stands for, so a probe lists them:
- * the leader's where all tasks see the same GPUs, and each task's own where they do not. */
+ * the agent's where all tasks see the same GPUs, and each task's own where they do not. */
 #include "agent/node/binding.h"
 #include "agent/node/events.h"
 #include "agent/node/inventory.h"
@@ -50,14 +50,14 @@ static void list_interfaces(struct node_setup *setup)
 }
 
 /* Once all the node's tasks have come. The caller clears it with wire_clear(). */
-static struct node_setup setup_describe(const struct leader *leader)
+static struct node_setup setup_describe(const struct agent *agent)
 {
     struct node_setup setup = {0};
     list_interfaces(&setup);
-    hwloc_bitmap_t all = cpuset_create(leader->tasks->items[0].task->request.grant.cpus);
+    hwloc_bitmap_t all = cpuset_create(agent->tasks->items[0].task->request.grant.cpus);
     setup.one_cpu_set = true;
-    for (long i = 1; i < leader->task->local_count; i++) {
-        hwloc_bitmap_t own = cpuset_create(leader->tasks->items[i].task->request.grant.cpus);
+    for (long i = 1; i < agent->task->local_count; i++) {
+        hwloc_bitmap_t own = cpuset_create(agent->tasks->items[i].task->request.grant.cpus);
         setup.one_cpu_set &= hwloc_bitmap_isequal(all, own) != 0;
         hwloc_bitmap_or(all, all, own);
         hwloc_bitmap_free(own);
@@ -67,17 +67,17 @@ static struct node_setup setup_describe(const struct leader *leader)
     return setup;
 }
 
-static const char *visible_gpus(const struct leader *leader, long local_id)
+static const char *visible_gpus(const struct agent *agent, long local_id)
 {
-    const char *list = task_env(leader->tasks->items[local_id].task, "CUDA_VISIBLE_DEVICES");
+    const char *list = task_env(agent->tasks->items[local_id].task, "CUDA_VISIBLE_DEVICES");
     return list ? list : "";
 }
 
-static bool has_own_lists(const struct leader *leader)
+static bool has_own_lists(const struct agent *agent)
 {
-    const char *step_gpus = leader->task->request.grant.step_gpus;
-    for (long i = 0; *step_gpus && i < leader->task->local_count; i++)
-        if (strcmp(visible_gpus(leader, i), step_gpus) != 0)
+    const char *step_gpus = agent->task->request.grant.step_gpus;
+    for (long i = 0; *step_gpus && i < agent->task->local_count; i++)
+        if (strcmp(visible_gpus(agent, i), step_gpus) != 0)
             return true;
     return false;
 }
@@ -95,17 +95,17 @@ static bool needs_lists(const struct task *task)
            (task_checks_gpus(task) || request->options.bind != BIND_NONE);
 }
 
-static void await_lists(struct leader *leader, long count, struct findings *findings)
+static void await_lists(struct agent *agent, long count, struct findings *findings)
 {
-    const struct task *task = leader->task;
+    const struct task *task = agent->task;
     double deadline = clock_awake() + task->timeouts.gpu;
     for (long i = 0; i < count; i++)
-        leader_ask_for_list(leader, i);
+        agent_ask_for_list(agent, i);
     for (long i = 0; i < count; i++) {
-        while (!leader->tasks->items[i].listed && clock_awake() < deadline &&
-               leader_pump(leader, deadline))
+        while (!agent->tasks->items[i].listed && clock_awake() < deadline &&
+               agent_pump(agent, deadline))
             continue;
-        if (leader->tasks->items[i].listed)
+        if (agent->tasks->items[i].listed)
             continue;
         const char *name = task->request.layout.node_name;
         struct finding *finding = findings_raise(
@@ -186,34 +186,34 @@ static void warn_of_broken_driver(const char *name, const struct gpu_listing *li
     finding->severity = SEVERITY_WARNING;
 }
 
-static void find_gpus(struct leader *leader, bool own_lists, struct place_rank_input *ranks,
+static void find_gpus(struct agent *agent, bool own_lists, struct place_rank_input *ranks,
                       struct gpus *gpus, struct findings *findings)
 {
-    const struct task *task = leader->task;
+    const struct task *task = agent->task;
     bool granted = *task->request.grant.step_gpus;
-    bool remembered = !own_lists && leader->memo.listed;
+    bool remembered = !own_lists && agent->check_cache.listed;
     long lists = own_lists ? task->local_count : 1;
     if (!granted && other_gpus_variable(task)) {
         gpus->foreign = true;
         return;
     }
     if (needs_lists(task) && !remembered)
-        await_lists(leader, lists, findings);
+        await_lists(agent, lists, findings);
     if (!granted)
-        warn_of_broken_driver(task->request.layout.node_name, &leader->tasks->items[0].list,
+        warn_of_broken_driver(task->request.layout.node_name, &agent->tasks->items[0].list,
                               findings);
     for (long i = 0; i < lists && may_have_gpus(&task->request.grant); i++) {
         const struct gpu_listing *list =
-            remembered ? &leader->memo.list : &leader->tasks->items[i].list;
+            remembered ? &agent->check_cache.list : &agent->tasks->items[i].list;
         ranks[i].first_gpu = (int)gpus->pci.count;
-        const char *visible = visible_gpus(leader, i);
+        const char *visible = visible_gpus(agent, i);
         if (*visible || !add_granted_part(gpus, task->request.grant.gpu_ids, list))
             add_gpus(gpus, visible, list, granted);
         ranks[i].gpu_count = (int)gpus->pci.count - ranks[i].first_gpu;
     }
     if (!remembered) {
-        leader->memo.list = leader->tasks->items[0].list;
-        leader->memo.listed = !own_lists && leader->tasks->items[0].listed;
+        agent->check_cache.list = agent->tasks->items[0].list;
+        agent->check_cache.listed = !own_lists && agent->tasks->items[0].listed;
     }
 }
 
@@ -230,12 +230,12 @@ static void load_topology(void *data)
         machine_load(NULL, topology->devices, topology->error, sizeof(topology->error));
 }
 
-static struct machine *read_topology(struct leader *leader, bool devices, struct findings *findings)
+static struct machine *read_topology(struct agent *agent, bool devices, struct findings *findings)
 {
-    const char *name = leader->task->request.layout.node_name;
+    const char *name = agent->task->request.layout.node_name;
     struct topology topology = {devices, .error = "hwloc hangs"};
     worker_await(worker_start(load_topology, &topology, sizeof(topology)),
-                 fmin(leader->task->timeouts.gpu, TOPOLOGY_SECONDS), &leader->loop, &topology);
+                 fmin(agent->task->timeouts.gpu, TOPOLOGY_SECONDS), &agent->loop, &topology);
     if (!topology.machine)
         strlist_add(
             &findings_raise(findings, FINDING_NO_TOPOLOGY,
@@ -252,24 +252,24 @@ static bool wants_topology(const struct task *task, size_t gpus)
            (task->local_count > 1 || gpus > 0);
 }
 
-struct inventory inventory_take(struct leader *leader)
+struct inventory inventory_take(struct agent *agent)
 {
-    const struct task *task = leader->task;
+    const struct task *task = agent->task;
     const struct request *request = &task->request;
     struct findings findings = {0};
     struct gpus gpus = {0};
     struct place_rank_input *ranks = must_calloc((size_t)task->local_count, sizeof(*ranks));
     for (long i = 0; i < task->local_count; i++)
-        ranks[i].cpus = leader->tasks->items[i].task->request.grant.cpus;
+        ranks[i].cpus = agent->tasks->items[i].task->request.grant.cpus;
 
     /* Where GPUs are granted, the topology loads while the probes start the driver. */
-    bool own_lists = has_own_lists(leader), granted = *request->grant.step_gpus;
+    bool own_lists = has_own_lists(agent), granted = *request->grant.step_gpus;
     struct machine *machine = NULL;
     if (granted && wants_topology(task, 1))
-        machine = read_topology(leader, true, &findings);
-    find_gpus(leader, own_lists, ranks, &gpus, &findings);
+        machine = read_topology(agent, true, &findings);
+    find_gpus(agent, own_lists, ranks, &gpus, &findings);
     if (!granted && wants_topology(task, gpus.pci.count))
-        machine = read_topology(leader, gpus.pci.count > 0, &findings);
+        machine = read_topology(agent, gpus.pci.count > 0, &findings);
 
     struct inventory inventory =
         binding_decide(machine, &(struct binding_input){
@@ -293,7 +293,7 @@ struct inventory inventory_take(struct leader *leader)
     inventory.cpus = request->grant.node_cpus;
     inventory.granted = *request->grant.step_gpus || *request->grant.gpu_ids;
     inventory.foreign = gpus.foreign;
-    inventory.setup = setup_describe(leader);
+    inventory.setup = setup_describe(agent);
     inventory.findings = findings;
     machine_destroy(machine);
     strlist_clear(&gpus.entries);

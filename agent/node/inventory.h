@@ -4,4 +4,4 @@
 #include "agent/node/events.h"
 
 /* Once all of the node's tasks are present. */
-struct inventory inventory_take(struct leader *leader);
+struct inventory inventory_take(struct agent *agent);

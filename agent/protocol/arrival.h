@@ -1,9 +1,10 @@
 /* arrival.h - the roll call's decisions, as pure functions of what is known and of the time.
  *
- * A node that is missing may be late, which deserves minutes, or cut off, which does not. The head
- * finds out by connecting to it. A firewall on the head's own side lets that pass, so a leader that
- * has the card and cannot connect also leaves a note in PMIx. Only a note counts as evidence: that
- * PMIx gives no answer means nothing. All times are seconds that have passed. */
+ * A node that is missing may be late, which deserves minutes, or cut off, which does not. The
+ * coordinator finds out by connecting to it. A firewall on the coordinator's own side lets that
+ * pass, so an agent that has the contact address and cannot connect also leaves a note in PMIx.
+ * Only a note counts as evidence: that PMIx gives no answer means nothing. All times are seconds
+ * that have passed. */
 #pragma once
 
 #include "common/base/options.h"
@@ -16,37 +17,38 @@ enum arrival_outcome {
     ARRIVAL_WRONG_KEY,
 };
 
-struct head_view {
+struct coordinator_view {
     size_t nodes, complete; /* the latter have all their tasks */
     size_t cut_off;         /* nodes that are missing, with evidence that they are cut off */
     double cut_off_for;     /* the longest of them */
-    double since_start, since_card;
+    double since_start, since_contact;
     bool in_job, has_pmix, kill_on_bad_exit;
 };
 
 /* An action stays true once it is due; the caller takes each only once. */
-struct head_decision {
+struct coordinator_decision {
     enum arrival_outcome outcome;
     bool must_kill; /* some task would never hear the verdict */
     bool test_reach, seek_notes;
     bool expect_failure; /* a node that cannot reach us may give up, and srun then ends the rest */
 };
 
-struct head_decision arrival_at_head(const struct head_view *view, const struct timeouts *timeouts);
+struct coordinator_decision arrival_at_coordinator(const struct coordinator_view *view,
+                                                   const struct timeouts *timeouts);
 
-/* That of a leader which has not reached rank 0 yet. */
-struct leader_view {
+/* That of an agent which has not reached rank 0 yet. */
+struct agent_view {
     double since_start;
-    double since_card; /* negative without one */
+    double since_contact; /* negative without one */
     double silent_for; /* rank 0's host on the direct route; 0 if it has answered or is not known */
-    int rejections;    /* by a helper with another key */
+    int rejections;    /* by an agent with another key */
     bool host_is_given, port_is_given; /* as under ddp-run */
 };
 
-struct leader_decision {
+struct agent_decision {
     enum arrival_outcome outcome;
     bool leave_note, expect_failure;
 };
 
-struct leader_decision arrival_at_leader(const struct leader_view *view,
-                                         const struct timeouts *timeouts);
+struct agent_decision arrival_at_agent(const struct agent_view *view,
+                                       const struct timeouts *timeouts);

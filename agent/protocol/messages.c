@@ -1,14 +1,14 @@
 /* messages.c - the one place where the agents' messages become JSON, and structs again. */
 #include "agent/protocol/messages.h"
-#include "common/net/card.h"
+#include "common/net/contact.h"
 #include "common/wire/json.h"
 
 #include <string.h>
 
 #define UNSET .unset = (-1)
 
-#define WIRE_OWNER struct card
-static WIRE_TYPE(card_type, WIRE(name), WIRE(addresses), WIRE(port), WIRE(master_port, UNSET),
+#define WIRE_OWNER struct contact
+static WIRE_TYPE(contact_type, WIRE(name), WIRE(addresses), WIRE(port), WIRE(master_port, UNSET),
                  WIRE(jax_port, UNSET));
 #undef WIRE_OWNER
 
@@ -27,7 +27,7 @@ WIRE_TYPE(passed_check_type, WIRE(id), WIRE(step), WIRE(levels));
 #define WIRE_OWNER struct hello
 static WIRE_TYPE(hello_type, WIRE(version), WIRE(name), WIRE(node, UNSET),
                  WIRE_ARRAY(ranks, rank_count), WIRE(port), WIRE(by_pmix),
-                 WIRE_NESTED(memo, passed_check_type));
+                 WIRE_NESTED(check_cache, passed_check_type));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct welcome
@@ -84,8 +84,8 @@ static WIRE_TYPE(probe_answer_type, WIRE(number), WIRE(rank, UNSET),
                  WIRE_NESTED(reply, probe_reply_type));
 #undef WIRE_OWNER
 
-#define WIRE_OWNER struct lost_member
-static WIRE_TYPE(lost_member_type, WIRE(rank, UNSET), WIRE(end));
+#define WIRE_OWNER struct lost_task
+static WIRE_TYPE(lost_task_type, WIRE(rank, UNSET), WIRE(end));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct plan
@@ -101,8 +101,9 @@ WIRE_TYPE(watch_plan_type, WIRE(wanted), WIRE_NESTED(step, step_facts_type), WIR
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct final
-static WIRE_TYPE(final_type, WIRE(status), WIRE_NESTED(memo, passed_check_type), WIRE(forget),
-                 WIRE_NESTED(findings, findings_type), WIRE_NESTED(watch, watch_plan_type));
+static WIRE_TYPE(final_type, WIRE(status), WIRE_NESTED(check_cache, passed_check_type),
+                 WIRE(forget), WIRE_NESTED(findings, findings_type),
+                 WIRE_NESTED(watch, watch_plan_type));
 #undef WIRE_OWNER
 
 static const struct wire_type no_members;
@@ -112,7 +113,7 @@ static const struct {
     const struct wire_type *type;
 } kinds[MESSAGE_KINDS] = {
     [MESSAGE_NONE] = {"", &no_members},
-    [MESSAGE_CARD] = {"card", &card_type},
+    [MESSAGE_CONTACT] = {"contact", &contact_type},
     [MESSAGE_NOTE] = {"note", &note_type},
     [MESSAGE_NCCL_IDS] = {"nccl_ids", &nccl_ids_type},
     [MESSAGE_HELLO] = {"hello", &hello_type},
@@ -122,7 +123,7 @@ static const struct {
     [MESSAGE_HOST_ANSWER] = {"host_answer", &host_type},
     [MESSAGE_IDS_FETCHED] = {"ids_fetched", &nccl_ids_type},
     [MESSAGE_PROBE_ANSWER] = {"probed", &probe_answer_type},
-    [MESSAGE_LOST_MEMBER] = {"lost", &lost_member_type},
+    [MESSAGE_LOST_TASK] = {"lost", &lost_task_type},
     [MESSAGE_WELCOME] = {"welcome", &welcome_type},
     [MESSAGE_MASTER_ORDER] = {"master", &master_order_type},
     [MESSAGE_HOST_ORDER] = {"host", &host_type},
@@ -136,7 +137,7 @@ static const struct {
 /* All parts of a message start at the same address. */
 json_t *message_encode(const struct message *message)
 {
-    json_t *json = wire_encode(kinds[message->kind].type, &message->card);
+    json_t *json = wire_encode(kinds[message->kind].type, &message->contact);
     json_object_set_new(json, "op", json_string(kinds[message->kind].op));
     return json;
 }
@@ -148,13 +149,13 @@ struct message message_decode(const json_t *json)
     for (enum message_kind kind = 0; *op && kind < MESSAGE_KINDS; kind++)
         if (strcmp(op, kinds[kind].op) == 0)
             message.kind = kind;
-    wire_decode(kinds[message.kind].type, json, &message.card);
+    wire_decode(kinds[message.kind].type, json, &message.contact);
     return message;
 }
 
 void message_clear(struct message *message)
 {
-    wire_clear(kinds[message->kind].type, &message->card);
+    wire_clear(kinds[message->kind].type, &message->contact);
     message->kind = MESSAGE_NONE;
 }
 
@@ -167,14 +168,14 @@ void message_send(struct connection *connection, const struct message *message)
 char *message_seal(const struct key *key, const struct message *message)
 {
     json_t *json = message_encode(message);
-    char *sealed = card_seal(key, json);
+    char *sealed = contact_seal(key, json);
     json_decref(json);
     return sealed;
 }
 
 struct message message_unseal(const struct key *key, const char *text)
 {
-    json_t *json = card_open(key, text);
+    json_t *json = contact_open(key, text);
     struct message message = message_decode(json);
     json_decref(json);
     return message;

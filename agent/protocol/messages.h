@@ -1,6 +1,7 @@
-/* messages.h - what the step's agents say to the head during the check.
+/* messages.h - what the step's agents say to the coordinator during the check.
  *
- * Each node keeps one TCP connection to the head, which is a thread of the agent on rank 0's node.
+ * Each node keeps one TCP connection to the coordinator, which is a thread of the agent on rank 0's
+ * node.
  */
 #pragma once
 
@@ -11,19 +12,19 @@
 #include "gpu/protocol.h"
 
 /* Rank 0 puts this in PMIx, for the others to find it. */
-struct card {
+struct contact {
     const char *name;
     struct strlist addresses;
     int port, master_port, jax_port; /* the last two are -1 if there is none */
 };
 
-/* A leader that has the card, but cannot connect, puts this in PMIx. */
+/* An agent that has the contact address, but cannot connect, puts this in PMIx. */
 struct note {
     int node, error;
     int third_error; /* of a connection to the same port of a third node; -1 if none was tried */
 };
 
-/* Those of one communicator. The head puts them in PMIx, and sends only the number. */
+/* Those of one communicator. The coordinator puts them in PMIx, and sends only the number. */
 struct nccl_ids {
     int number;
     struct strlist ids;
@@ -43,11 +44,11 @@ struct hello {
     size_t rank_count;
     int port; /* for the host check; 0 if none was free */
     bool by_pmix;
-    struct passed_check memo;
+    struct passed_check check_cache;
 };
 
 struct welcome {
-    const char *name; /* of the head's node */
+    const char *name; /* of the coordinator's node */
 };
 
 struct presence {
@@ -119,11 +120,11 @@ struct host_exchange {
 struct probe_order {
     int rank;
     bool restart;
-    bool fetched_ids; /* the leader fills in the NCCL IDs that PMIx has brought it */
+    bool fetched_ids; /* the agent fills in the NCCL IDs that PMIx has brought it */
     struct probe_request request;
 };
 
-/* The head numbers its rounds of calls from 1; this one a leader makes of its own accord. */
+/* The coordinator numbers its rounds of calls from 1; this one an agent makes of its own accord. */
 enum { CALL_LIST = -1 };
 
 struct probe_orders {
@@ -137,7 +138,7 @@ struct probe_answer {
     struct probe_reply reply;
 };
 
-struct lost_member {
+struct lost_task {
     long rank;
     enum connection_end end;
 };
@@ -151,7 +152,7 @@ struct plan {
     long gpu_offset, gpu_total;
     bool steer_nccl; /* NCCL's own choice of interface would not do */
 
-    /* The leader adds the rest. */
+    /* The agent adds the rest. */
     int gpus;
     const char *gloo_interface, *nccl_interface;
     struct binding binding;
@@ -168,16 +169,16 @@ struct watch_plan {
 
 struct final {
     int status;
-    struct passed_check memo; /* for the node to remember */
-    bool forget;              /* or all that it remembers is void */
-    struct findings findings; /* under ddp-run, for each machine to print */
+    struct passed_check check_cache; /* for the node to remember */
+    bool forget;                     /* or all that it remembers is void */
+    struct findings findings;        /* under ddp-run, for each machine to print */
     struct watch_plan watch;
 };
 
 enum message_kind {
     MESSAGE_NONE,
     /* Through PMIx */
-    MESSAGE_CARD,
+    MESSAGE_CONTACT,
     MESSAGE_NOTE,
     MESSAGE_NCCL_IDS,
     /* Upwards */
@@ -188,7 +189,7 @@ enum message_kind {
     MESSAGE_HOST_ANSWER,
     MESSAGE_IDS_FETCHED, /* the number is 0 if they did not come */
     MESSAGE_PROBE_ANSWER,
-    MESSAGE_LOST_MEMBER,
+    MESSAGE_LOST_TASK,
     /* Downwards */
     MESSAGE_WELCOME,
     MESSAGE_MASTER_ORDER,
@@ -204,7 +205,7 @@ enum message_kind {
 struct message {
     enum message_kind kind;
     union {
-        struct card card;
+        struct contact contact;
         struct note note;
         struct nccl_ids nccl_ids;
         struct hello hello;
@@ -215,7 +216,7 @@ struct message {
         struct host_exchange host;
         struct probe_orders probe_orders;
         struct probe_answer probe_answer;
-        struct lost_member lost_member;
+        struct lost_task lost_task;
         struct welcome welcome;
         struct plan plan;
         struct final final;

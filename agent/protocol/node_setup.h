@@ -1,4 +1,4 @@
-/* node_setup.h - what a node has, for the head to hold the job's variables against. */
+/* node_setup.h - what a node has, for the coordinator to hold the job's variables against. */
 #pragma once
 
 #include "common/wire/wire.h"

@@ -1,4 +1,4 @@
-/* task.c - what the helper knows about its task. */
+/* task.c - what the agent knows about its task. */
 #include "agent/task/task.h"
 #include "common/base/clock.h"
 #include "common/base/hostlist.h"
@@ -89,7 +89,7 @@ static void name_nodes(struct task *task)
     }
 }
 
-/* A container's clean environment lacks them, and the helper has the host's. */
+/* A container's clean environment lacks them, and the agent has the host's. */
 static void restore_slurm_variables(struct strlist *env)
 {
     for (char **entry = environ; *entry; entry++) {
@@ -100,7 +100,7 @@ static void restore_slurm_variables(struct strlist *env)
     }
 }
 
-/* These tell the helper where the task is, or are what it decides for the task. */
+/* These tell the agent where the task is, or are what it decides for the task. */
 static bool describes_task(const char *name)
 {
     return text_after(name, "SLURM") || text_after(name, "PMIX_") || text_after(name, "MASTER_") ||
@@ -150,9 +150,9 @@ bool task_init(struct task *task)
     if (*request->grant.step_gpus && !env_get(request->env.items, "CUDA_VISIBLE_DEVICES"))
         env_set(&task->request.env, "CUDA_VISIBLE_DEVICES", request->grant.step_gpus);
     follow_env_command(&task->request);
-    task->launch = request_shape_input(request);
+    task->launch = request_launch_mode_input(request);
     name_python(task);
-    task->checks = shape_decide(&task->launch).check;
+    task->checks = launch_mode_decide(&task->launch).check;
 
     /* A step that was not refused for its lack of PMIx has only the direct route. */
     if (!request->rendezvous.use_pmix)
@@ -184,7 +184,7 @@ const char *task_node_name(const struct task *task, long node)
     return task->node_names.items[node];
 }
 
-bool task_head_is_first(const struct task *task)
+bool task_coordinator_is_first(const struct task *task)
 {
     const char *distribution = task_env(task, "SLURM_DISTRIBUTION");
     return !task->request.layout.heterogeneous &&
@@ -195,7 +195,7 @@ bool task_has_beacon(const struct task *task)
 {
     const struct request *request = &task->request;
     return *request->options.text[OPTION_INTERFACE] && request->layout.node_count > 1 &&
-           !*request->rendezvous.head_host && request->options.bootstrap != BOOTSTRAP_PMIX;
+           !*request->rendezvous.coordinator_host && request->options.bootstrap != BOOTSTRAP_PMIX;
 }
 
 bool task_checks_gpus(const struct task *task)

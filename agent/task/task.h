@@ -1,4 +1,4 @@
-/* task.h - what the helper knows about its task. Fixed before any thread starts. */
+/* task.h - what the agent knows about its task. Fixed before any thread starts. */
 #pragma once
 
 #include "common/launch/request.h"
@@ -9,8 +9,8 @@ struct task {
     struct strlist inherited; /* the names of those */
     struct key key;
     struct timeouts timeouts;
-    struct shape_input launch; /* without the layout */
-    bool checks;               /* false: no check and no output */
+    struct launch_mode_input launch; /* without the layout */
+    bool checks;                     /* false: no check and no output */
     struct strlist node_names;
     long *local_ranks;
     long local_count;
@@ -29,9 +29,10 @@ const char *task_env(const struct task *task, const char *name);
 const char *task_node_name(const struct task *task, long node);
 
 /* Whether rank 0 is sure to be on the first of those nodes. */
-bool task_head_is_first(const struct task *task);
+bool task_coordinator_is_first(const struct task *task);
 
-/* Whether rank 0 broadcasts its card on the site's interfaces while nodes are missing. */
+/* Whether rank 0 broadcasts its contact address on the site's interfaces while nodes are missing.
+ */
 bool task_has_beacon(const struct task *task);
 
 /* Whether levels 3 to 5 are wanted, should there be GPUs. */

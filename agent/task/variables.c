@@ -165,7 +165,7 @@ void variables_decide(const struct task *task, const struct plan *plan, struct s
     strlist_clear(&lists);
 }
 
-struct program variables_read_program(const struct task *task, struct shape_input *launch)
+struct program variables_read_program(const struct task *task, struct launch_mode_input *launch)
 {
     const struct request *request = &task->request;
     long nodes = request->layout.node_count;
@@ -177,34 +177,35 @@ struct program variables_read_program(const struct task *task, struct shape_inpu
     return program;
 }
 
-struct plan variables_guess_plan(const struct task *task, const struct card *card)
+struct plan variables_guess_plan(const struct task *task, const struct contact *contact)
 {
     const struct request *request = &task->request;
     struct strlist gpus = {0}, nodes = {0};
     strlist_split(&gpus, request->grant.step_gpus, ",");
     hostlist_expand(request->layout.node_list, &nodes);
 
-    struct shape_input launch = task->launch;
+    struct launch_mode_input launch = task->launch;
     launch.nodes = request->layout.node_count;
     launch.most_tasks = request->layout.world_size > request->layout.node_count ? 2 : 1;
     launch.most_gpus = (long)gpus.count;
     struct program program = variables_read_program(task, &launch);
     program_clear(&program);
     const char *master = task_env(task, "MASTER_ADDR");
-    if (!master && card && card->addresses.count > 0)
-        master = card->addresses.items[0];
+    if (!master && contact && contact->addresses.count > 0)
+        master = contact->addresses.items[0];
     if (!master)
-        master = *request->rendezvous.head_host || !nodes.count ? request->rendezvous.head_host
-                                                                : nodes.items[0];
+        master = *request->rendezvous.coordinator_host || !nodes.count
+                     ? request->rendezvous.coordinator_host
+                     : nodes.items[0];
     long port = ports_first_for_program(request->options.ports, &task->key);
     text_to_long(task_env(task, "MASTER_PORT"), 1, 65535, &port);
     bool even = request->layout.world_size == request->layout.node_count * task->local_count;
 
     struct plan plan, guess = {
-                          .groups = shape_decide(&launch).groups,
+                          .groups = launch_mode_decide(&launch).groups,
                           .master_addr = master,
-                          .master_port = card ? card->master_port : (int)port,
-                          .jax_port = card ? card->jax_port : -1,
+                          .master_port = contact ? contact->master_port : (int)port,
+                          .jax_port = contact ? contact->jax_port : -1,
                           .node_rank = (int)request->layout.node,
                           .tasks_per_node = even ? task->local_count : 0,
                           .gpus = (int)gpus.count,

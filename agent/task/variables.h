@@ -10,7 +10,8 @@ void variables_decide(const struct task *task, const struct plan *plan, struct s
                       struct strlist *unset);
 
 /* Reads the task's program, for the caller to clear, and notes in `launch` what that shows. */
-struct program variables_read_program(const struct task *task, struct shape_input *launch);
+struct program variables_read_program(const struct task *task, struct launch_mode_input *launch);
 
-/* The best plan that can be had without the head, for the caller to clear. `card` may be NULL. */
-struct plan variables_guess_plan(const struct task *task, const struct card *card);
+/* The best plan that can be had without the coordinator, for the caller to clear. `contact address`
+ * may be NULL. */
+struct plan variables_guess_plan(const struct task *task, const struct contact *contact);

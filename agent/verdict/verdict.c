@@ -138,7 +138,7 @@ void verdict_save(const struct task *task, struct verdict *verdict)
         "the report could not be written to %.700s on %s: %s", path, request->layout.node_name,
         error == ETIMEDOUT ? "the file system does not answer; use a local folder"
                            : strerror(error)));
-    if (error && policy_is_discreet())
+    if (error && policy_is_quiet())
         write_to_log("warning", "", trouble);
     else if (error)
         print_line("warning: %s", trouble);

@@ -60,9 +60,8 @@ static void read_notes(struct endings *endings, double now)
 void endings_update(struct endings *endings, double now)
 {
     struct inner_failure inner;
-    if (endings->node->notes >= 0 &&
-        watcher_inbox_receive(endings->node->notes, &inner, sizeof(inner)) && inner.rank >= 0 &&
-        !endings->inner.status) {
+    if (endings->node->notes >= 0 && mailbox_receive(endings->node->notes, &inner, sizeof(inner)) &&
+        inner.rank >= 0 && !endings->inner.status) {
         endings->inner = inner;
         endings->inner_time = now;
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "agent/watch/node.h"
-#include "common/launch/watcher_inbox.h"
+#include "common/launch/mailbox.h"
 
 struct task_end {
     int pidfd;   /* -1 once it has ended, or if the kernel has none */

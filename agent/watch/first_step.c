@@ -7,7 +7,7 @@
 #include "common/findings/print.h"
 #include "common/findings/report_name.h"
 #include "common/launch/inbox.h"
-#include "common/launch/watcher_inbox.h"
+#include "common/launch/mailbox.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -19,7 +19,7 @@
 static bool step_has_started(const struct node *node, enum script_kind script)
 {
     struct step_start start;
-    while (watcher_inbox_receive(node->notes, &start, sizeof(start)))
+    while (mailbox_receive(node->notes, &start, sizeof(start)))
         if (!start.utility || script != SCRIPT_UTILITY_STEPS)
             return true;
     return false;
@@ -27,7 +27,7 @@ static bool step_has_started(const struct node *node, enum script_kind script)
 
 static bool has_forgotten_srun(const struct node *node)
 {
-    enum script_kind script = request_shape_input(&node->request).script;
+    enum script_kind script = request_launch_mode_input(&node->request).script;
     double deadline = clock_awake() + PATIENCE_SECONDS;
     struct pollfd inputs[] = {{node->notes, POLLIN, 0}, {AGENT_INBOX_FD, POLLIN, 0}};
     while (poll(inputs, COUNT_OF(inputs), clock_poll_ms(deadline)) >= 0) {

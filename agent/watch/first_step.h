@@ -1,4 +1,4 @@
-/* first_step.h - the watcher of a batch script that seems to have forgotten srun. */
+/* first_step.h - the agent of a batch script that seems to have forgotten srun. */
 #pragma once
 
 #include "agent/watch/node.h"

@@ -47,16 +47,16 @@ void hardware_open(struct hardware *hardware, const struct node *node)
 /* The job's next step is then checked afresh. */
 static void end_reuse(const struct hardware *hardware)
 {
-    const char *path = hardware->node->request.slurm.memo_path;
+    const char *path = hardware->node->request.slurm.check_cache_path;
     if (path && *path)
         unlink(path);
 }
 
 /* Slurm may kill the agent before its last look is done, and nothing then vouches for the GPUs. The
- * owner's execute bit says so to the next step; see memo.c. */
+ * owner's execute bit says so to the next step; see check_cache.c. */
 static void doubt_reuse(const struct hardware *hardware, bool doubted)
 {
-    const char *path = hardware->node->request.slurm.memo_path;
+    const char *path = hardware->node->request.slurm.check_cache_path;
     int fd = path ? open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK) : -1;
     if (fd < 0)
         return;

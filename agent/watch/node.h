@@ -17,7 +17,7 @@ struct node {
     size_t task_count;
     struct strlist gpus; /* PCI addresses */
     long gpu_count;      /* also those whose address is not known */
-    int notes;           /* see watcher_inbox.h; open before any task is let go */
+    int notes;           /* see mailbox.h; open before any task is let go */
     const char *name;
     const char *noun; /* "rank", or "task" where a task may start ranks itself */
     double started;   /* on clock_awake() */

@@ -1,7 +1,7 @@
 /* observer.h - read the arguments and variables of the processes that the tasks really start. */
 #pragma once
 
-#include "agent/watch/halts.h"
+#include "agent/watch/stalls.h"
 #include "common/base/worker.h"
 
 /* Starts zeroed, but for the first. */

@@ -1,7 +1,7 @@
 /* watch.c - what the agent does while the program runs. */
 #include "agent/watch/watch.h"
 
-#include "agent/watch/senses.h"
+#include "agent/watch/sampling.h"
 #include "agent/watch/uplink.h"
 #include "common/base/clock.h"
 #include "common/base/debug.h"
@@ -17,7 +17,7 @@ struct watch {
     const struct node *node;
     struct hub *hub;
     struct endings endings;
-    struct senses senses;
+    struct sampling sampling;
     struct uplink uplink;
     struct node_status status;
     bool unsent; /* the supervisor lacks this status */
@@ -35,7 +35,7 @@ static void open_watch(struct watch *watch, const struct node *node)
     if (request->layout.rank == 0)
         watch->status.report = report_path(request);
     endings_open(&watch->endings, node, hub, TAG_ENDINGS);
-    senses_open(&watch->senses, node);
+    sampling_open(&watch->sampling, node);
 }
 
 static void look(struct watch *watch)
@@ -44,7 +44,7 @@ static void look(struct watch *watch)
     double now = clock_awake();
     endings_describe(&watch->endings, now, status);
     watch->unsent |= status->running != before.running || status->first.rank != before.first.rank;
-    watch->unsent |= senses_look(&watch->senses, &watch->endings, now, status);
+    watch->unsent |= sampling_look(&watch->sampling, &watch->endings, now, status);
     status->answered = watch->uplink.heard.asks;
 
     uplink_keep(&watch->uplink, now);
@@ -56,7 +56,7 @@ static void look(struct watch *watch)
 
 static void take_event(struct watch *watch, double deadline)
 {
-    senses_wake(&watch->senses, watch->hub);
+    sampling_wake(&watch->sampling, watch->hub);
     struct hub_event event = hub_next(watch->hub, deadline);
     if (event.kind == HUB_READABLE)
         endings_update(&watch->endings, clock_awake());
@@ -79,7 +79,7 @@ static bool has_last_words(const struct watch *watch)
 static void leave(struct watch *watch)
 {
     const struct request_slurm *step = &watch->node->request.slurm;
-    senses_close(&watch->senses);
+    sampling_close(&watch->sampling);
     watch->uplink.dial_time = 0;
     look(watch);
     for (double deadline = clock_awake() + LEAVE_SECONDS;
@@ -97,7 +97,7 @@ void watch_run(const struct node *node)
     static struct watch watch;
     debug_log("watching %zu of the step's tasks", node->task_count);
     open_watch(&watch, node);
-    for (look(&watch); watch.status.running > 0 || senses_are_busy(&watch.senses); look(&watch))
+    for (look(&watch); watch.status.running > 0 || sampling_are_busy(&watch.sampling); look(&watch))
         take_event(&watch, HUGE_VAL);
     leave(&watch);
 }

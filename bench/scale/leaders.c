@@ -1,4 +1,4 @@
-/* leaders.c - many simulated leaders on one thread.
+/* leaders.c - many simulated agents on one thread.
  *
  * They use the real control links and send messages of the real size, but move no test data: each
  * answers an order at once, with made-up readings. */
@@ -10,21 +10,21 @@
 
 #include <stdlib.h>
 
-static void check_in(struct connection *head, int node)
+static void check_in(struct connection *coordinator, int node)
 {
-    long ranks[RANKS_PER_LEADER];
-    struct binding bindings[RANKS_PER_LEADER];
-    for (int local = 0; local < RANKS_PER_LEADER; local++) {
-        ranks[local] = (long)node * RANKS_PER_LEADER + local;
+    long ranks[RANKS_PER_AGENT];
+    struct binding bindings[RANKS_PER_AGENT];
+    for (int local = 0; local < RANKS_PER_AGENT; local++) {
+        ranks[local] = (long)node * RANKS_PER_AGENT + local;
         bindings[local] = (struct binding){ranks[local], local, .cpus = "0-13,112-125",
                                            .threads = 14, .numa_node = local / 4};
     }
     char *name = must_format("n%d", node);
-    struct hello hello = {PACKAGE_VERSION, name, node, ranks, RANKS_PER_LEADER, .port = 29000};
-    struct inventory inventory = {bindings, RANKS_PER_LEADER, .cpus = 224};
-    message_send(head, &(struct message){MESSAGE_HELLO, .hello = hello});
-    message_send(head, &(struct message){.kind = MESSAGE_PRESENCE});
-    message_send(head, &(struct message){MESSAGE_INVENTORY, .inventory = inventory});
+    struct hello hello = {PACKAGE_VERSION, name, node, ranks, RANKS_PER_AGENT, .port = 29000};
+    struct inventory inventory = {bindings, RANKS_PER_AGENT, .cpus = 224};
+    message_send(coordinator, &(struct message){MESSAGE_HELLO, .hello = hello});
+    message_send(coordinator, &(struct message){.kind = MESSAGE_PRESENCE});
+    message_send(coordinator, &(struct message){MESSAGE_INVENTORY, .inventory = inventory});
     free(name);
 }
 
@@ -58,15 +58,15 @@ static void obey(const struct hub_event *event, const struct message *order, int
     message_clear(&answer);
 }
 
-int leaders_run(const struct task *head, int own_channel, int bad_node)
+int agents_run(const struct task *coordinator, int own_channel, int bad_node)
 {
-    struct hub *hub = hub_create(&head->key, head->timeouts.silence, 0);
+    struct hub *hub = hub_create(&coordinator->key, coordinator->timeouts.silence, 0);
     struct net_address address;
-    net_parse("127.0.0.1", (int)head->request.rendezvous.head_port, &address);
+    net_parse("127.0.0.1", (int)coordinator->request.rendezvous.coordinator_port, &address);
     hub_adopt(hub, own_channel, false, 0);
 
     int status = -1;
-    for (long left = head->request.layout.node_count; left > 0;) {
+    for (long left = coordinator->request.layout.node_count; left > 0;) {
         struct hub_event event = hub_next(hub, clock_awake() + 1);
         if (event.kind == HUB_LOST) {
             status = -1;
@@ -75,8 +75,9 @@ int leaders_run(const struct task *head, int own_channel, int bad_node)
         struct message message = message_decode(event.message);
         if (event.kind == HUB_OPENED) {
             check_in(event.connection, event.tag);
-            /* The head listens by the time that it serves its own leader. */
-            for (int node = 1; event.tag == 0 && node < head->request.layout.node_count; node++)
+            /* The coordinator listens by the time that it serves its own agent. */
+            for (int node = 1; event.tag == 0 && node < coordinator->request.layout.node_count;
+                 node++)
                 hub_dial(hub, &address, node);
         } else if (message.kind == MESSAGE_FINAL) {
             status = message.final.status;

@@ -1,10 +1,10 @@
-/* scale.c - rank 0's real control and diagnosis code against simulated leaders, over loopback.
+/* scale.c - rank 0's real control and diagnosis code against simulated agents, over loopback.
  *
  *     ddp-bench-scale LEADERS REPORT [BAD_NODE]
  *
- * Prints the verdict's status, the seconds until every leader had it, and rank 0's CPU time and
+ * Prints the verdict's status, the seconds until every agent had it, and rank 0's CPU time and
  * peak memory, as JSON. Rank 0 is a process of its own, and starts with 1,024 open files. */
-#include "agent/coordinator/head.h"
+#include "agent/coordinator/coordinator.h"
 #include "bench/scale/leaders.h"
 #include "common/base/clock.h"
 #include "common/base/process.h"
@@ -28,17 +28,17 @@ static long free_port(void)
     return ntohs(bound.v4.sin_port);
 }
 
-static bool describe_step(struct task *task, long leaders, const char *report)
+static bool describe_step(struct task *task, long agents, const char *report)
 {
-    char error[OPTION_ERROR_SIZE], *nodes = must_format("n[0-%ld]", leaders - 1);
+    char error[OPTION_ERROR_SIZE], *nodes = must_format("n[0-%ld]", agents - 1);
     struct request request = {
         .rendezvous.secret = "a benchmark has no secrets",
-        .layout.world_size = leaders * RANKS_PER_LEADER,
-        .layout.node_count = leaders,
+        .layout.world_size = agents * RANKS_PER_AGENT,
+        .layout.node_count = agents,
         .layout.local_ranks = "0,1,2,3,4,5,6,7",
         .layout.node_name = "n0",
         .layout.node_list = nodes,
-        .rendezvous.head_port = free_port(),
+        .rendezvous.coordinator_port = free_port(),
     };
     options_init(&request.options);
     struct text bytes = {0};
@@ -50,10 +50,10 @@ static bool describe_step(struct task *task, long leaders, const char *report)
     return valid;
 }
 
-static _Noreturn void be_head(const struct task *task, int channel)
+static _Noreturn void be_coordinator(const struct task *task, int channel)
 {
     /* The descriptors that the plugin would give: nobody reads the log or holds the claims. */
-    int own_leader = fcntl(channel, F_DUPFD, AGENT_FIRST_CLAIM_FD + AGENT_CLAIMS);
+    int own_agent = fcntl(channel, F_DUPFD, AGENT_FIRST_CLAIM_FD + AGENT_CLAIMS);
     int nothing = open("/dev/null", O_WRONLY);
     for (int fd = AGENT_INBOX_FD; fd < AGENT_FIRST_CLAIM_FD + AGENT_CLAIMS; fd++)
         dup2(nothing, fd);
@@ -61,33 +61,33 @@ static _Noreturn void be_head(const struct task *task, int channel)
     getrlimit(RLIMIT_NOFILE, &limit);
     setrlimit(RLIMIT_NOFILE, &(struct rlimit){USUAL_OPEN_FILES, limit.rlim_max});
     process_raise_open_files();
-    head_run(task, own_leader);
+    coordinator_run(task, own_agent);
     _exit(EXIT_SUCCESS);
 }
 
 int main(int argc, char **argv)
 {
     static struct task task;
-    long leaders, bad_node = -1;
+    long agents, bad_node = -1;
     int channel[2];
-    if (argc < 3 || argc > 4 || !text_to_long(argv[1], 2, REQUEST_MAX_NODES, &leaders) ||
-        (argc == 4 && !text_to_long(argv[3], 0, leaders - 1, &bad_node)) || sodium_init() < 0 ||
-        !describe_step(&task, leaders, argv[2]) ||
+    if (argc < 3 || argc > 4 || !text_to_long(argv[1], 2, REQUEST_MAX_NODES, &agents) ||
+        (argc == 4 && !text_to_long(argv[3], 0, agents - 1, &bad_node)) || sodium_init() < 0 ||
+        !describe_step(&task, agents, argv[2]) ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, channel) < 0) {
         fprintf(stderr, "usage: ddp-bench-scale LEADERS REPORT [BAD_NODE]\n");
         return EXIT_FAILURE;
     }
     double start = clock_now();
-    pid_t head = fork();
-    if (head == 0)
-        be_head(&task, channel[1]);
+    pid_t coordinator = fork();
+    if (coordinator == 0)
+        be_coordinator(&task, channel[1]);
     close(channel[1]);
     process_raise_open_files();
-    int status = leaders_run(&task, channel[0], (int)bad_node);
+    int status = agents_run(&task, channel[0], (int)bad_node);
     double seconds = clock_now() - start;
 
     struct rusage used = {0};
-    wait4(head, NULL, 0, &used);
+    wait4(coordinator, NULL, 0, &used);
     printf("{\"status\": %d, \"seconds\": %.4f, \"cpu_seconds\": %.4f, \"peak_mib\": %.1f}\n",
            status, seconds,
            (double)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) +

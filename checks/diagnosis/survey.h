@@ -39,7 +39,7 @@ enum survey_test {
 
 /* Tests all `pairs` at once, in both directions, and appends the results: one for each direction,
  * and on NCCL for each pair of GPUs. A link that makes no progress for
- * `patience` seconds has failed. Returns false to end the survey, as when a helper is lost. */
+ * `patience` seconds has failed. Returns false to end the survey, as when an agent is lost. */
 typedef bool survey_measure_fn(void *context, enum survey_test test, const struct node_pair *pairs,
                                size_t count, double patience, struct link_results *out);
 

@@ -39,14 +39,15 @@ static struct model *find_model(struct models *models, const char *name)
 static void judge_links(const struct gpu_facts *gpu, const struct model *best, size_t slot,
                         struct troubles *out)
 {
-    /* A PCIe card with no link up simply has no bridge. */
+    /* A PCIe contact address with no link up simply has no bridge. */
     bool wired = gpu->nvlinks > 0 || best->nvlinks >= BOARD_NVLINKS || gpu->on_board;
     if (gpu->nvlinks >= 0 && gpu->nvlinks < best->nvlinks && wired)
         troubles_add(out, FINDING_NVLINKS_DOWN, slot,
                      "%d NVLinks are up, where others of the model have %d", gpu->nvlinks,
                      best->nvlinks);
 
-    /* Many servers give every card half its lanes, and a GPU on NVLink-C2C has a token one. */
+    /* Many servers give every contact address half its lanes, and a GPU on NVLink-C2C has a token
+     * one. */
     int width = gpu->pcie_width;
     if (width > 0 && width < gpu->pcie_max_width &&
         (width < best->pcie_width || (width > 1 && 4 * width <= gpu->pcie_max_width)))

@@ -25,7 +25,7 @@ struct probe_call {
 /* Makes all the calls at once, at most one to a rank, and waits up to `seconds` for the replies;
  * or only `grace` more seconds once a probe has crashed or replied with an error. A probe
  * that stayed silent must be restarted before its next call. Returns false, having recorded the
- * finding, if a helper is lost. `what` is shown during a long wait. */
+ * finding, if an agent is lost. `what` is shown during a long wait. */
 typedef bool probe_ask_fn(void *context, struct probe_call *calls, size_t count, double seconds,
                           double grace, const char *what);
 

@@ -47,7 +47,7 @@ uint32_t peer_links_cut_off(const struct peer_links *links)
         alone |= links->access[gpu] ? 0 : bit(gpu);
         others += links->access[gpu] != 0;
     }
-    /* Without NVLink, one card may well sit alone on the second socket. */
+    /* Without NVLink, one contact address may well sit alone on the second socket. */
     bool stands_out =
         is_most_of_machine(links, others) && joins(links, links->nvlink, all_gpus(links) & ~alone);
     return stands_out ? alone : 0;

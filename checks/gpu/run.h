@@ -36,7 +36,7 @@ struct gpu_run {
     struct troubles troubles;
     struct findings *out;
     struct check_result *result; /* of the level at hand */
-    bool ended;                  /* a probe or a helper is lost: nothing more can be asked */
+    bool ended;                  /* a probe or an agent is lost: nothing more can be asked */
     bool helper_lost;
     bool wrong_data;  /* some result has been wrong, which no setting explains */
     bool gpus_hidden; /* some tasks of one node do not see each other's GPUs */

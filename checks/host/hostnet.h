@@ -13,7 +13,7 @@ struct hostnet;
 struct hostnet *hostnet_create(const unsigned char key[HOSTNET_KEY_BYTES], int node, int listener);
 
 /* Carries out one order of host_level_run() and returns the answer. It blocks, within the
- * order's own deadline, so the leader calls it on a worker thread; one call at a time. */
+ * order's own deadline, so the agent calls it on a worker thread; one call at a time. */
 json_t *hostnet_execute(struct hostnet *net, const json_t *order);
 
 void hostnet_destroy(struct hostnet *net);

@@ -9,7 +9,7 @@ struct round {
     const struct host_level *level;
     struct order *orders;
     struct answer *answers;
-    bool lost; /* a helper is */
+    bool lost; /* an agent is */
 };
 
 /* Every node's order starts as a copy of `common`, which has no peers. */

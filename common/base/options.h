@@ -100,7 +100,7 @@ struct timeouts {
     double arrival; /* for tasks to come */
     double gpu;     /* for one phase of the GPU checks */
     double link;    /* for a link that makes no progress */
-    double silence; /* for a helper that has stopped answering */
+    double silence; /* for an agent that has stopped answering */
 };
 
 struct timeouts options_timeouts(const struct options *options);
@@ -113,7 +113,7 @@ bool options_extend(struct options *options, enum phase phase);
 /* The site's floor for that partition, in GB/s, or 0. `partition` may be NULL. */
 double options_floor(const struct options *options, const char *partition);
 
-/* Whether the step gets a watcher. Unless that is set, only a step that `asked` for --ddp does. */
+/* Whether the step gets an agent. Unless that is set, only a step that `asked` for --ddp does. */
 bool options_watch(const struct options *options, bool asked);
 
 /* --ddp-grace in seconds, within the site's max_timeout. */

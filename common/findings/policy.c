@@ -36,7 +36,7 @@ enum severity policy_severity(enum finding_id id)
     return about_launch[id] ? SEVERITY_REFUSAL : SEVERITY_FAULT;
 }
 
-bool policy_is_discreet(void)
+bool policy_is_quiet(void)
 {
     return origin.by_default && !options.explain;
 }
@@ -58,7 +58,7 @@ bool policy_shows(const struct finding *finding)
         return true;
     if (kinds_include(options.text[OPTION_IGNORE], finding->kind))
         return false;
-    return !policy_is_discreet() || finding->exclude.count || would_refuse(finding);
+    return !policy_is_quiet() || finding->exclude.count || would_refuse(finding);
 }
 
 char *policy_more_time(enum phase phase)

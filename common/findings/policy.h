@@ -12,7 +12,7 @@ void policy_adopt(const struct options *options, struct request_origin origin, b
 enum severity policy_severity(enum finding_id id);
 
 /* True in a step that did not ask for the check, whose stderr may well be part of its results. */
-bool policy_is_discreet(void);
+bool policy_is_quiet(void);
 
 /* Errors are always shown. A warning is not if it is ignored; nor in a discreet step, unless it
  * blames a node or would have refused a step that asked. */

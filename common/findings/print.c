@@ -131,8 +131,7 @@ const char *print_cause(const struct findings *findings)
 struct notice notice_start(void)
 {
     double now = clock_awake();
-    return (struct notice){now,
-                           now + (policy_is_discreet() ? NOTICE_SECONDS : FIRST_NOTICE_SECONDS)};
+    return (struct notice){now, now + (policy_is_quiet() ? NOTICE_SECONDS : FIRST_NOTICE_SECONDS)};
 }
 
 int notice_due(struct notice *notice)

@@ -1,4 +1,4 @@
-/* delegate.c - have the task start a process for the helper.
+/* delegate.c - have the task start a process for the agent.
  *
  * An order is a file of records, each with a letter in front and a NUL behind. It travels as the
  * last of the descriptors, so that writing it never waits for the task. */
@@ -81,7 +81,7 @@ void delegate_clear(struct delegate_order *order)
     order->loader = order->loader_preload = NULL;
 }
 
-/* Runs the process until it ends, or until the helper has no more use for it. */
+/* Runs the process until it ends, or until the agent has no more use for it. */
 static struct delegate_ending run(const struct process_spec *spec, int control, int children)
 {
     struct delegate_ending ending = {0};

@@ -1,6 +1,6 @@
-/* delegate.h - have the task start a process for the helper.
+/* delegate.h - have the task start a process for the agent.
  *
- * The helper runs on the host, and may be another task's child. A probe must have this task's
+ * The agent runs on the host, and may be another task's child. A probe must have this task's
  * limits, cgroup and container, so the task starts it. The two sides share a socket, the *control*.
  * The task sends the process's ending over it, and kills the process when it is shut down. */
 #pragma once
@@ -25,10 +25,10 @@ struct delegate_ending {
     int status; /* from waitpid() */
 };
 
-/* For the helper. Makes a control that holds the order: `ends[1]` is for the task. */
+/* For the agent. Makes a control that holds the order: `ends[1]` is for the task. */
 bool delegate_make_control(const struct delegate_order *order, int ends[2]);
 
-/* For the helper. False if the process has not ended within `seconds`. */
+/* For the agent. False if the process has not ended within `seconds`. */
 bool delegate_await(int control, double seconds, struct delegate_ending *ending);
 
 /* For the task. Forks a child that carries out the order, and returns its id, or -1. */

@@ -87,9 +87,9 @@ static bool has(const struct flags *flags, const char *name)
     return find(flags, name) >= 0;
 }
 
-static struct told told_by(const struct flags *flags, const char *flag, long fallback)
+static struct launcher_option option_of(const struct flags *flags, const char *flag, long fallback)
 {
-    struct told told = {flag, .number = fallback};
+    struct launcher_option told = {flag, .number = fallback};
     long index = find(flags, flag);
     if (index < 0)
         return told;
@@ -102,8 +102,8 @@ static struct told told_by(const struct flags *flags, const char *flag, long fal
 static void meet_at(struct launcher *launcher, const struct flags *flags, const char *host_flag,
                     const char *fallback, const char *port_flag)
 {
-    launcher->endpoint = told_by(flags, host_flag, -1);
-    launcher->endpoint.number = told_by(flags, port_flag, STATIC_PORT).number;
+    launcher->endpoint = option_of(flags, host_flag, -1);
+    launcher->endpoint.number = option_of(flags, port_flag, STATIC_PORT).number;
     launcher->port_flag = port_flag;
     snprintf(launcher->host, sizeof(launcher->host), "%s", value_of(flags, host_flag, fallback));
 }
@@ -123,7 +123,7 @@ static void read_endpoint(struct launcher *launcher, const struct flags *flags)
     bool has_port = colon && !strchr(colon, ']');
     int length = (int)(has_port ? (size_t)(colon - text) : strlen(text));
     int bracket = *text == '[' && length > 1;
-    launcher->endpoint = told_by(flags, "rdzv_endpoint", -1);
+    launcher->endpoint = option_of(flags, "rdzv_endpoint", -1);
     launcher->port_flag = launcher->endpoint.flag;
     launcher->endpoint.number = has_port ? -1 : C10D_PORT;
     if (has_port)
@@ -175,9 +175,9 @@ static char *read_file(const char *process, const char *path)
 static void describe_torchrun(struct launcher *launcher, struct flags *flags, char *const *env)
 {
     read_pet_variables(env, flags);
-    launcher->nodes = told_by(flags, "nnodes", 1);
-    launcher->node_rank = told_by(flags, "node_rank", 0);
-    launcher->procs = told_by(flags, "nproc_per_node", 1);
+    launcher->nodes = option_of(flags, "nnodes", 1);
+    launcher->node_rank = option_of(flags, "node_rank", 0);
+    launcher->procs = option_of(flags, "nproc_per_node", 1);
     launcher->meeting = meeting_of(flags);
     launcher->standalone = has(flags, "standalone");
     read_elastic_range(launcher, value_of(flags, "nnodes", ""));
@@ -225,8 +225,8 @@ static bool accelerate_uses_torchrun(const struct flags *flags)
         return false;
     return has(flags, "multi_gpu") || has(flags, "use_fsdp") ||
            word_among(type, " MULTI_GPU FSDP MEGATRON_LM ") ||
-           (!*type &&
-            told_by(flags, "num_processes", 0).number > told_by(flags, "num_machines", 1).number);
+           (!*type && option_of(flags, "num_processes", 0).number >
+                          option_of(flags, "num_machines", 1).number);
 }
 
 static void describe_accelerate(struct launcher *launcher, struct flags *flags, char *const *env,
@@ -248,9 +248,9 @@ static void describe_accelerate(struct launcher *launcher, struct flags *flags, 
     free(text);
     free(path);
 
-    launcher->nodes = told_by(flags, "num_machines", complete ? 1 : -1);
-    launcher->node_rank = told_by(flags, "machine_rank", complete ? 0 : -1);
-    launcher->procs = told_by(flags, "num_processes", -1);
+    launcher->nodes = option_of(flags, "num_machines", complete ? 1 : -1);
+    launcher->node_rank = option_of(flags, "machine_rank", complete ? 0 : -1);
+    launcher->procs = option_of(flags, "num_processes", -1);
     long total = launcher->procs.number, machines = launcher->nodes.number;
     launcher->procs.number = total > 0 && machines > 0 ? total / machines : -1;
     launcher->own_rendezvous =
@@ -284,11 +284,11 @@ static void describe_deepspeed(struct launcher *launcher, const struct flags *fl
         hosts = filtered ? -1 : count_hosts(hostfile);
     launcher->from_file = hostfile != NULL;
     free(hostfile);
-    launcher->nodes = told_by(flags, has(flags, "num_nodes") ? "num_nodes" : "hostfile", hosts);
+    launcher->nodes = option_of(flags, has(flags, "num_nodes") ? "num_nodes" : "hostfile", hosts);
     if (!has(flags, "num_nodes"))
         launcher->nodes.number = hosts;
-    launcher->node_rank = told_by(flags, "node_rank", -1);
-    launcher->procs = told_by(flags, "num_gpus", -1);
+    launcher->node_rank = option_of(flags, "node_rank", -1);
+    launcher->procs = option_of(flags, "num_gpus", -1);
     launcher->own_rendezvous = has(flags, "master_port");
     /* --no_ssh is no abbreviation of --no_ssh_check, nor the other way round. */
     launcher->meeting = strlist_has(&flags->names, "no_ssh") ? MEETING_STATIC : MEETING_SSH;

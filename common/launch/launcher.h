@@ -14,7 +14,7 @@ enum meeting_kind {
 };
 
 /* One thing that a launcher is told. */
-struct told {
+struct launcher_option {
     const char *flag; /* the launcher's own name for it */
     char words[160];  /* as the user wrote it, for messages; "" if the default holds */
     long number;      /* -1 if that is not known, or differs by node */
@@ -28,18 +28,18 @@ struct launcher {
     bool own_rendezvous; /* it is told where, or as whom, to meet */
     bool standalone;
     enum meeting_kind meeting;
-    struct told nodes, node_rank, procs; /* procs: the ranks that each copy starts */
-    long most_nodes;                     /* above `nodes` if the world is elastic */
-    struct told endpoint;                /* its number is the port */
-    const char *port_flag;               /* that gives the port */
-    char host[256];                      /* "" if it is not known */
-    bool meets_alone;                    /* each copy looks for the others on its own node */
-    long arguments;                      /* a hash of the program's */
-    bool place_varies, arguments_vary;   /* from copy to copy */
+    struct launcher_option nodes, node_rank, procs; /* procs: the ranks that each copy starts */
+    long most_nodes;                                /* above `nodes` if the world is elastic */
+    struct launcher_option endpoint;                /* its number is the port */
+    const char *port_flag;                          /* that gives the port */
+    char host[256];                                 /* "" if it is not known */
+    bool meets_alone;                  /* each copy looks for the others on its own node */
+    long arguments;                    /* a hash of the program's */
+    bool place_varies, arguments_vary; /* from copy to copy */
 };
 
 /* Whether a flag says so, and not a default or a PET_ variable. */
-static inline bool launcher_is_told(const struct told *told)
+static inline bool launcher_is_told(const struct launcher_option *told)
 {
     return *told->words == '-';
 }

@@ -1,4 +1,4 @@
-/* recovery.h - the variables by which the plugin, the relauncher and the helper work together.
+/* recovery.h - the variables by which the plugin, the relauncher and the agent work together.
  *
  * srun and ddp-relaunch exec each other in turn, so the environment is all that they share. */
 #pragma once

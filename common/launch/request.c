@@ -33,8 +33,8 @@ static const struct field {
     FIELD(layout, node_list, TEXT),
     FIELD(layout, heterogeneous, FLAG),
     FIELD(rendezvous, secret, TEXT),
-    FIELD(rendezvous, head_host, TEXT),
-    FIELD(rendezvous, head_port, NUMBER),
+    FIELD(rendezvous, coordinator_host, TEXT),
+    FIELD(rendezvous, coordinator_port, NUMBER),
     FIELD(rendezvous, use_pmix, FLAG),
     FIELD(rendezvous, supervisor_host, TEXT),
     FIELD(rendezvous, supervisor_port, NUMBER),
@@ -58,7 +58,7 @@ static const struct field {
     FIELD(origin, attached, FLAG),
     FIELD(slurm, job, TEXT),
     FIELD(slurm, step, TEXT),
-    FIELD(slurm, memo_path, TEXT),
+    FIELD(slurm, check_cache_path, TEXT),
     FIELD(slurm, kill_on_bad_exit, FLAG),
     FIELD(slurm, supervisor_ends, FLAG),
     FIELD(slurm, kill_wait, NUMBER),
@@ -158,7 +158,7 @@ bool request_decode(struct request *request, const char *bytes, size_t length)
            request->layout.node < request->layout.node_count &&
            request->layout.node_count <= REQUEST_MAX_NODES &&
            request->layout.local_id < REQUEST_MAX_LOCAL_TASKS &&
-           request->rendezvous.head_port <= 65535;
+           request->rendezvous.coordinator_port <= 65535;
 }
 
 int request_to_file(const struct request *request)
@@ -188,10 +188,10 @@ void request_clear(struct request *request)
     request->storage = NULL;
 }
 
-struct shape_input request_shape_input(const struct request *request)
+struct launch_mode_input request_launch_mode_input(const struct request *request)
 {
     char *const *env = request->env.items;
-    struct shape_input input = {
+    struct launch_mode_input input = {
         .mode = request->options.env,
         .batch = request->origin.batch,
         .utility = request->origin.utility,
@@ -205,14 +205,17 @@ struct shape_input request_shape_input(const struct request *request)
     input.brief = command_is_brief(&input.command);
 
     char *path = process_find(request->argv.items[0], env_get(env, "PATH"));
-    char *head = path ? text_read_file(path, request->origin.batch ? MAX_SCRIPT_BYTES : 256) : NULL;
-    if (head && input.command.kind == COMMAND_PROGRAM && command_is_shell_script(head))
+    char *coordinator =
+        path ? text_read_file(path, request->origin.batch ? MAX_SCRIPT_BYTES : 256) : NULL;
+    if (coordinator && input.command.kind == COMMAND_PROGRAM &&
+        command_is_shell_script(coordinator))
         input.command.kind = COMMAND_SHELL;
-    input.compiled = head && text_after(head, ELFMAG) && input.command.kind == COMMAND_PROGRAM &&
+    input.compiled = coordinator && text_after(coordinator, ELFMAG) &&
+                     input.command.kind == COMMAND_PROGRAM &&
                      input.command.argv == request->argv.items && !input.brief;
     if (request->origin.batch)
-        input.script = head ? command_scan_script(head) : SCRIPT_STEPS;
-    free(head);
+        input.script = coordinator ? command_scan_script(coordinator) : SCRIPT_STEPS;
+    free(coordinator);
     free(path);
     return input;
 }

@@ -4,7 +4,7 @@
 #include "common/base/options.h"
 #include "common/base/strlist.h"
 #include "common/base/text.h"
-#include "common/launch/shape.h"
+#include "common/launch/launch_mode.h"
 
 enum {
     REQUEST_MAX_BYTES = 8 << 20,
@@ -24,7 +24,7 @@ enum {
 };
 
 /* Where a job's steps note a passed check on each node, by user and job. */
-#define MEMO_PATH_FORMAT "/dev/shm/spank-ddp.%u.%u"
+#define CHECK_CACHE_PATH_FORMAT "/dev/shm/spank-ddp.%u.%u"
 
 #define CONTAINER_APPTAINER "apptainer"
 
@@ -36,18 +36,18 @@ struct request_layout {
     long rank, world_size;
     long node, node_count;
     long pid;                /* of the task, and so of the program, as the host knows it */
-    long local_id;           /* 0 leads its node; rank 0 must be a leader */
+    long local_id;           /* 0 leads its node; rank 0 must be an agent */
     const char *local_ranks; /* the node's ranks by local id, as "2,3" */
     const char *node_name;
     const char *node_list; /* all nodes in order, as a host list */
     bool heterogeneous;    /* so `node_list` is sorted by name, and not in order */
 };
 
-/* How the helpers find each other. */
+/* How the agents find each other. */
 struct request_rendezvous {
-    const char *secret;    /* the step's key */
-    const char *head_host; /* where rank 0 is; "" if that can be any node of the list */
-    long head_port;        /* rank 0's control port; 0 to derive it from the key */
+    const char *secret;           /* the step's key */
+    const char *coordinator_host; /* where rank 0 is; "" if that can be any node of the list */
+    long coordinator_port;        /* rank 0's control port; 0 to derive it from the key */
     bool use_pmix;
     const char *supervisor_host;
     long supervisor_port;    /* 0 if srun has started none */
@@ -66,7 +66,7 @@ struct request_grant {
 
 /* Who asked for the check. */
 struct request_origin {
-    bool batch, utility; /* as in struct shape_input */
+    bool batch, utility; /* as in struct launch_mode_input */
     bool by_default;     /* only the site's default=on */
     bool by_ddp_run;     /* its flags differ from srun's, and each node has a terminal of its own */
     bool by_doctor;
@@ -80,8 +80,8 @@ struct request_origin {
 };
 
 struct request_slurm {
-    const char *job, *step; /* for the report, scontrol and scancel; "" outside Slurm */
-    const char *memo_path;  /* where the job's steps note a passed check; "" for no reuse */
+    const char *job, *step;       /* for the report, scontrol and scancel; "" outside Slurm */
+    const char *check_cache_path; /* where the job's steps note a passed check; "" for no reuse */
     bool kill_on_bad_exit;
     bool supervisor_ends; /* a failure ends the step through the supervisor, after the grace */
     long kill_wait;       /* the site's seconds from SIGTERM to SIGKILL */
@@ -124,4 +124,4 @@ void request_clear(struct request *request);
 
 /* The launch as far as the request shows it, with the layout left at 0. It reads the start of the
  * program, to tell a shell script, and the whole of a batch script. */
-struct shape_input request_shape_input(const struct request *request);
+struct launch_mode_input request_launch_mode_input(const struct request *request);

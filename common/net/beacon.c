@@ -1,7 +1,7 @@
 /* beacon.c - tell nodes that know no address of ours where we are, by IPv4 broadcast. */
 #include "common/base/strlist.h"
 #include "common/net/beacon.h"
-#include "common/net/card.h"
+#include "common/net/contact.h"
 #include "common/net/net.h"
 
 #include <ifaddrs.h>
@@ -56,7 +56,7 @@ int beacon_listen(int port)
 
 char *beacon_receive(int fd)
 {
-    char text[CARD_MAX_TEXT];
+    char text[CONTACT_MAX_TEXT];
     ssize_t got = recv(fd, text, sizeof(text), 0);
     return got < 0 ? NULL : must_format("%.*s", (int)got, text);
 }

@@ -1,6 +1,6 @@
 /* ports.h - choose TCP ports from the site's range.
  *
- * The lower three quarters go to programs and the top quarter to the helpers, so a helper never
+ * The lower three quarters go to programs and the top quarter to the agents, so an agent never
  * takes, or dials, a port that another step's program is about to bind. */
 #pragma once
 

@@ -20,8 +20,8 @@ static bool meets_by_address(const struct launcher *launcher)
 
 /* "is told --nnodes 2", or "is told no --nnodes". */
 static struct finding *raise_told(struct findings *out, enum finding_id id,
-                                  const struct launcher *launcher, const struct told *told,
-                                  char *consequence)
+                                  const struct launcher *launcher,
+                                  const struct launcher_option *told, char *consequence)
 {
     bool is_told = *told->words;
     struct finding *finding =
@@ -217,7 +217,7 @@ bool launcher_rules_apply(const struct launcher_step *step, const struct launche
         hangs = !launcher->standalone && same_node_rank(step, launcher, out);
         hangs |= bad_rendezvous(step, launcher, out);
     }
-    if (step->facts.lenient)
+    if (step->facts.warn_only)
         return false;
     if (!hangs && !step->facts.batch)
         node_count(step, launcher, out);

@@ -25,7 +25,7 @@ struct launch_facts {
     bool by_ddp_run;  /* its -n sets the layout */
     bool only_layout; /* a heterogeneous step, or one that has had its advice */
     bool batch;
-    bool lenient;           /* the user has not asked: a refusal becomes a warning */
+    bool warn_only;         /* the user has not asked: a refusal becomes a warning */
     bool several_launchers; /* in the task's script */
 };
 

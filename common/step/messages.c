@@ -13,19 +13,20 @@ WIRE_TYPE(step_verdict_type, WIRE(given), WIRE(status), WIRE(blamed), WIRE(nodes
 
 #define WIRE_OWNER struct launch_facts
 static WIRE_TYPE(launch_facts_type, WIRE(job_nodes), WIRE(automatic), WIRE(inside_job),
-                 WIRE(by_ddp_run), WIRE(only_layout), WIRE(lenient), WIRE(several_launchers));
+                 WIRE(by_ddp_run), WIRE(only_layout), WIRE(warn_only), WIRE(several_launchers));
 #undef WIRE_OWNER
 
-#define WIRE_OWNER struct told
-static WIRE_TYPE(told_type, WIRE(flag), WIRE(words), WIRE(number));
+#define WIRE_OWNER struct launcher_option
+static WIRE_TYPE(launcher_option_type, WIRE(flag), WIRE(words), WIRE(number));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct launcher
 static WIRE_TYPE(launcher_type, WIRE(family), WIRE(name), WIRE(opaque), WIRE(own_rendezvous),
-                 WIRE(standalone), WIRE(meeting), WIRE_NESTED(nodes, told_type),
-                 WIRE_NESTED(node_rank, told_type), WIRE_NESTED(procs, told_type), WIRE(most_nodes),
-                 WIRE_NESTED(endpoint, told_type), WIRE(port_flag), WIRE(host), WIRE(meets_alone),
-                 WIRE(arguments));
+                 WIRE(standalone), WIRE(meeting), WIRE_NESTED(nodes, launcher_option_type),
+                 WIRE_NESTED(node_rank, launcher_option_type),
+                 WIRE_NESTED(procs, launcher_option_type), WIRE(most_nodes),
+                 WIRE_NESTED(endpoint, launcher_option_type), WIRE(port_flag), WIRE(host),
+                 WIRE(meets_alone), WIRE(arguments));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct seen_launcher
@@ -46,8 +47,8 @@ WIRE_TYPE(node_status_type, WIRE(node, UNSET), WIRE(name), WIRE_NESTED(step, ste
           WIRE(report), WIRE(gpus), WIRE(cpus),
           WIRE_NESTED_ARRAY(launchers, launcher_count, seen_launcher_type), WIRE(running),
           WIRE(ended), WIRE_NESTED(first, failure_type), WIRE(failed), WIRE(alike), WIRE(answered),
-          WIRE(leaving), WIRE_NESTED(halts, findings_if_any_type),
-          WIRE_NESTED(waste, findings_if_any_type), WIRE(moving), WIRE(uses_gpus),
+          WIRE(leaving), WIRE_NESTED(stalls, findings_if_any_type),
+          WIRE_NESTED(idle_gpus, findings_if_any_type), WIRE(moving), WIRE(uses_gpus),
           WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu));
 #undef WIRE_OWNER
 

@@ -14,7 +14,7 @@ enum {
     WATCH_SILENT_SECONDS = 30,
     WATCH_STOPPED_SECONDS = 30,
     WATCH_STUCK_SECONDS = 120,
-    WATCH_WASTE_SECONDS = 120,
+    WATCH_IDLE_SECONDS = 120,
     WATCH_LOOK_SECONDS = 5, /* between looks at the tasks, and between heartbeats */
 };
 
@@ -63,8 +63,8 @@ struct node_status {
     bool leaving;
 
     /* These count only against a contrast, and are repeated while they last. */
-    struct findings halts; /* that some rank is `moving` */
-    struct findings waste; /* that some node `uses_gpus` */
+    struct findings stalls;    /* that some rank is `moving` */
+    struct findings idle_gpus; /* that some node `uses_gpus` */
     bool moving, uses_gpus;
 
     struct seen_launcher *launchers;

@@ -14,9 +14,9 @@ struct ending {
     /* What srun and the evidence tell. */
     int status; /* Slurm's */
     enum launch_result launch;
-    int first_failure;        /* its status, if the watcher saw one */
-    bool ended_for_fault;     /* by the watcher */
-    bool only_slurm_knows;    /* no watcher, and Slurm ends the other tasks when one fails */
+    int first_failure;        /* its status, if the agent saw one */
+    bool ended_for_fault;     /* by the agent */
+    bool only_slurm_knows;    /* no agent, and Slurm ends the other tasks when one fails */
     long seconds, time_limit; /* of the step; the limit is 0 if it has none of its own */
     /* The options. */
     bool asked, has_spares;

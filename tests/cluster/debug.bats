@@ -26,7 +26,7 @@ assert_logged() {
     assert_logged 'n2 rank 3' ddp-starter 'starting .*printenv'
     assert_logged n2 ddp-agent 'asking the probe \{"op":"nccl_allreduce"'
     assert_logged n2 ddp-agent 'connecting to [0-9.]+, port [0-9]+$'
-    assert_logged n1 ddp-head 'level nccl took'
+    assert_logged n1 ddp-coordinator 'level nccl took'
     assert_logged n2 ddp-agent 'watching 2 '
     assert_logged login ddp-supervisor 'the step has ended with status 0'
     assert_count "$(grep -Ev "$TIME" <<<"$stderr")" . 1
@@ -52,7 +52,7 @@ assert_logged() {
     assert_status 75
     assert_logged n2 ddp-agent 'asking the probe \{"op":"open"'
     assert_logged n2 ddp-agent "a GPU's result is .\"status\":\"stuck\""
-    assert_logged n1 ddp-head 'finding gpu_hung: '
+    assert_logged n1 ddp-coordinator 'finding gpu_hung: '
     in_job -N3 --ddp-spares=1 --no-kill --gres=gpu:1 --ddp-debug=on <<<'DDP_SIM_FAULTS=flip_kernel@n2 srun true'
     assert_status 0
     assert_logged login ddp-relaunch 'srun ended with status 75 .* next comes a spare'
@@ -67,6 +67,6 @@ assert_logged() {
     assert_logged n1 ddp-agent "a GPU's result is"
     run --separate-stderr on_host n1 "${gpus[@]}" ddp-doctor node --debug
     assert_status 0
-    assert_logged n1 ddp-head 'level peer took'
+    assert_logged n1 ddp-coordinator 'level peer took'
     refute_contains "$output" debug
 }

@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         options_init(&options);
         options_init(&other);
         if (options_set(&options, id, value, "--flag", error)) {
-            /* slurmstepd and the helper get the text, and must come to the same settings. */
+            /* slurmstepd and the agent get the text, and must come to the same settings. */
             REQUIRE(options_set(&other, id, options.text[id], "--flag", error));
             check_ranges(&options);
         } else {

@@ -1,4 +1,4 @@
-/* fuzz_reply.c - the helper's reply, which the plugin applies to the task. */
+/* fuzz_reply.c - the agent's reply, which the plugin applies to the task. */
 #include "common/base/status.h"
 #include "common/launch/reply.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,4 +1,4 @@
-/* fuzz_request.c - the request, which tells the helper about its task. */
+/* fuzz_request.c - the request, which tells the agent about its task. */
 #include "common/launch/request.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         REQUIRE(request.layout.local_id >= 0 && request.layout.local_id < REQUEST_MAX_LOCAL_TASKS);
         check_round_trip(&request);
     }
-    REQUIRE(request.layout.node_name && request.slurm.job && request.slurm.memo_path);
+    REQUIRE(request.layout.node_name && request.slurm.job && request.slurm.check_cache_path);
     request_clear(&request);
     return 0;
 }

@@ -1,5 +1,5 @@
 /* fuzz_starter.c - what the starter reads besides the reply: the program's words, and
- * the helper's order to start a probe. */
+ * the agent's order to start a probe. */
 #include "common/launch/apptainer.h"
 #include "common/launch/delegate.h"
 #include "tests/fuzz/fuzz.h"

@@ -105,7 +105,7 @@ bool local_gpus_are_simulated(const struct gpu_listing *listing)
     return listing->count > 0 && strcasestr(listing->gpus[0].name, "simulated");
 }
 
-/* As the helper does it: each task lists the GPUs that it sees, and takes its own among them. */
+/* As the agent does it: each task lists the GPUs that it sees, and takes its own among them. */
 static struct gpu_slot *find_slots(struct tasks *tasks, struct strlist *addresses)
 {
     const struct local_step *step = tasks->step;

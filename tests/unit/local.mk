@@ -4,7 +4,7 @@ AM_TESTS_ENVIRONMENT = export LAYERS='$(PROBE_LAYERS) $(LAYERS)' SYSTEM_LIBS='$(
 
 if HAVE_CMOCKA
 UNIT_TESTS = \
-	tests/unit/test_account \
+	tests/unit/test_coverage \
 	tests/unit/test_advice \
 	tests/unit/test_arrival \
 	tests/unit/test_binding \
@@ -21,7 +21,7 @@ UNIT_TESTS = \
 	tests/unit/test_host_floor \
 	tests/unit/test_hostnet \
 	tests/unit/test_hostnet_data \
-	tests/unit/test_memo \
+	tests/unit/test_check_cache \
 	tests/unit/test_nameless_shm \
 	tests/unit/test_options \
 	tests/unit/test_outcome \
@@ -33,11 +33,11 @@ UNIT_TESTS = \
 	tests/unit/test_process \
 	tests/unit/test_relaunch \
 	tests/unit/test_request \
-	tests/unit/test_roster \
+	tests/unit/test_node_table \
 	tests/unit/test_runtimes \
 	tests/unit/test_schedule \
 	tests/unit/test_session \
-	tests/unit/test_shape \
+	tests/unit/test_launch_mode \
 	tests/unit/test_survey \
 	tests/unit/test_text \
 	tests/unit/test_unfinished \

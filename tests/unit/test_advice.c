@@ -16,9 +16,9 @@ static const struct row {
     const char *kinds; /* with a ! for a refusal, and PET if the step gets those variables */
     const char *cure;  /* part of the first one's */
 } rows[] = {
-#define PLAIN            \
-    {                    \
-        .lenient = false \
+#define PLAIN              \
+    {                      \
+        .warn_only = false \
     }
     {"python", {{"n1", 4, 4, 8}, {"n2", 4, 4, 8}}, PLAIN, "", NULL},
     {"python", {{"n1", 2, 4, 8}}, PLAIN, "", NULL},
@@ -42,7 +42,7 @@ static const struct row {
     {"python", {{"n1", 3, 8, 3}}, PLAIN, "few_cpus", "--cpus-per-task=3"},
     {"python", {{"n1", 4, 4, 0}}, PLAIN, "", NULL},
     {"python", {{"n1", 3, 2, 3}, {"n2", 1, 2, 2}}, PLAIN, "uneven_layout!", "--ntasks-per-node=2"},
-    {"python", {{"n1", 3, 2, 3}, {"n2", 1, 2, 2}}, {.lenient = true}, "uneven_layout", NULL},
+    {"python", {{"n1", 3, 2, 3}, {"n2", 1, 2, 2}}, {.warn_only = true}, "uneven_layout", NULL},
     {"python",
      {{"n1", 3, 2, 3}, {"n2", 1, 2, 2}},
      {.inside_job = true},
@@ -79,7 +79,7 @@ static const struct row {
      PLAIN,
      "launcher_per_task!",
      "--ntasks-per-node=1"},
-    {"torchrun t.py", {{"n1", 4, 4, 4}}, {.lenient = true}, "launcher_per_task", NULL},
+    {"torchrun t.py", {{"n1", 4, 4, 4}}, {.warn_only = true}, "launcher_per_task", NULL},
     {"torchrun t.py", {{"n1", 4, 4, 4}}, {.launch.mode = ENV_RANKS}, "", NULL},
     {"accelerate launch", {{"n1", 2, 0, 2}}, PLAIN, "launcher_per_task!", "leave accelerate out"},
     {"torchrun --standalone --nproc-per-node=2 t.py", {{"n1", 2, 4, 4}}, PLAIN, "", NULL},
@@ -111,7 +111,7 @@ static const struct row {
 static void assert_advice(const char *label, struct advice_input input, char *const *argv,
                           const char *kinds, const char *words)
 {
-    struct shape_input *launch = &input.launch;
+    struct launch_mode_input *launch = &input.launch;
     launch->command = command_classify(argv);
     launch->nodes = (long)input.node_count;
     for (const struct advice_node *node = input.nodes; node < input.nodes + input.node_count;
@@ -136,7 +136,7 @@ static void assert_advice(const char *label, struct advice_input input, char *co
         if (i == 0 && words && !strstr(finding->cure, words) && !strstr(finding->message, words))
             fail_msg("%s: %s; %s", label, finding->message, finding->cure);
     }
-    if (shape_decide(launch).groups & VARS_PET)
+    if (launch_mode_decide(launch).groups & VARS_PET)
         strlist_add(&found, "PET");
     assert_row_list(label, &found, kinds);
     findings_clear(&findings);
@@ -268,7 +268,7 @@ static void a_launcher_is_refused_on_the_tasks_own_words(void **state)
                    C10D "--rdzv_endpoint n1:7 t.py", "bad_rendezvous!", "port 7 of n1");
     assert_command((struct advice_input){.launch.mode = ENV_TORCHRUN}, "", ALONE "t.py",
                    "bad_rendezvous! PET", NULL);
-    assert_command((struct advice_input){.lenient = true}, "", STATIC "t.py", "same_node_rank",
+    assert_command((struct advice_input){.warn_only = true}, "", STATIC "t.py", "same_node_rank",
                    NULL);
     assert_command((struct advice_input){.heterogeneous = true}, "", STATIC "t.py", "", NULL);
 }

@@ -50,9 +50,11 @@ static void hear(struct core *core, int node, const char *what, double now)
     status.uses_gpus = strcmp(what, "uses") == 0;
     status.moving = strcmp(what, "runs") == 0;
     if (strcmp(what, "halted") == 0)
-        finding_blame(findings_raise(&status.halts, FINDING_STOPPED_RANK, "%d", node), names[node]);
+        finding_blame(findings_raise(&status.stalls, FINDING_STOPPED_RANK, "%d", node),
+                      names[node]);
     if (strcmp(what, "wastes") == 0)
-        finding_blame(findings_raise(&status.waste, FINDING_IDLE_GPUS, "%d", node), names[node]);
+        finding_blame(findings_raise(&status.idle_gpus, FINDING_IDLE_GPUS, "%d", node),
+                      names[node]);
     assert_true(core_accepts(core, &status));
     core_advance(core, &(struct event){EVENT_NODE_STATUS, now, .status = &status});
 }

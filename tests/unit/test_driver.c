@@ -9,7 +9,7 @@ struct network {
     const char *title;
     const char *statuses_and_culprits;
     unsigned unreachable, stalls_when_timed, portless;
-    int lost_in_round; /* a helper, if not 0 */
+    int lost_in_round; /* an agent, if not 0 */
     int rounds;
 };
 

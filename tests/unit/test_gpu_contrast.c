@@ -298,9 +298,11 @@ static void an_nccl_that_is_merely_slow_passes(void **state)
 {
     (void)state;
     for (int seed = 0; seed < 9 * 25; seed++) {
-        int shape = seed % 9, step = seed / 9;
-        struct world world = {
-            1 + shape / 3, 1 + shape % 3, {.title = "a slow start"}, .start_seconds = 1 + 7 * step};
+        int launch_mode = seed % 9, step = seed / 9;
+        struct world world = {1 + launch_mode / 3,
+                              1 + launch_mode % 3,
+                              {.title = "a slow start"},
+                              .start_seconds = 1 + 7 * step};
         run(&world);
         conclude(&world, !world.findings.count && world.results[LEVEL_NCCL].status == CHECK_PASS,
                  seed);

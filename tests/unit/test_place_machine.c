@@ -52,12 +52,13 @@ static void add_cpus(struct machine *machine, const struct strlist *cores, int t
                     (struct machine_cpu){thread * total + core, core, (int)node, true};
 }
 
-struct machine *machine_generate(const struct machine_shape *shape)
+struct machine *machine_generate(const struct machine_shape *launch_mode)
 {
     struct strlist cores = {0};
-    strlist_split(&cores, shape->cores, " ");
-    hwloc_bitmap_t unusable = cpuset_create(shape->unusable);
-    size_t count = cores.count, package = shape->nodes_per_package ? shape->nodes_per_package : 1;
+    strlist_split(&cores, launch_mode->cores, " ");
+    hwloc_bitmap_t unusable = cpuset_create(launch_mode->unusable);
+    size_t count = cores.count,
+           package = launch_mode->nodes_per_package ? launch_mode->nodes_per_package : 1;
 
     struct machine *machine = must_calloc(1, sizeof *machine);
     machine->node_count = count;
@@ -70,10 +71,10 @@ struct machine *machine_generate(const struct machine_shape *shape)
                 machine->distances[i * count + j] =
                     i / package == j / package ? SAME_PACKAGE : OTHER_PACKAGE;
     }
-    add_cpus(machine, &cores, shape->threads ? shape->threads : 1);
-    add_devices(machine, DEVICE_GPU, "gpu", shape->gpus);
-    add_devices(machine, DEVICE_ETHERNET, "eth", shape->ethernet);
-    add_devices(machine, DEVICE_RDMA, "ib", shape->rdma);
+    add_cpus(machine, &cores, launch_mode->threads ? launch_mode->threads : 1);
+    add_devices(machine, DEVICE_GPU, "gpu", launch_mode->gpus);
+    add_devices(machine, DEVICE_ETHERNET, "eth", launch_mode->ethernet);
+    add_devices(machine, DEVICE_RDMA, "ib", launch_mode->rdma);
     hwloc_bitmap_free(unusable);
     strlist_clear(&cores);
     return machine;

@@ -16,6 +16,6 @@ struct machine_shape {
 };
 
 /* CPUs are numbered as Linux does on x86: every core's first thread, then every core's second. */
-struct machine *machine_generate(const struct machine_shape *shape);
+struct machine *machine_generate(const struct machine_shape *launch_mode);
 
 void generated_gpu_address(size_t gpu, char text[PCI_TEXT_SIZE]);

@@ -4,7 +4,7 @@
 
 #include <sodium.h>
 
-/* Of all that many keys choose, for the program and for the helpers. */
+/* Of all that many keys choose, for the program and for the agents. */
 static void assert_unchosen(struct port_range range, const char *expected)
 {
     struct strlist unchosen = {0};

@@ -1,4 +1,4 @@
-/* test_request.c - the plugin's request to the helper, and the helper's reply. */
+/* test_request.c - the plugin's request to the agent, and the agent's reply. */
 #include "common/launch/reply.h"
 #include "common/launch/request.h"
 #include "tests/unit/table.h"

@@ -1,5 +1,5 @@
-/* test_session.c - the sealed session and card, with both ends in memory. */
-#include "common/net/card.h"
+/* test_session.c - the sealed session and contact address, with both ends in memory. */
+#include "common/net/contact.h"
 #include "common/net/session.h"
 #include "common/wire/json.h"
 #include "tests/unit/table.h"
@@ -156,25 +156,25 @@ static void an_oversized_message_is_neither_sent_nor_awaited(void **state)
     assert_int_equal(receive(&server, "\0\x10\0\1", 4), SESSION_DAMAGED);
 }
 
-static void a_card_opens_only_whole_and_with_its_key(void **state)
+static void a_contact_opens_only_whole_and_with_its_key(void **state)
 {
     (void)state;
-    json_t *content = message_of(256), *huge = message_of(CARD_MAX_TEXT / 2);
-    char *sealed = card_seal(&key, content), *again = card_seal(&key, content);
-    json_t *opened = card_open(&key, sealed);
+    json_t *content = message_of(256), *huge = message_of(CONTACT_MAX_TEXT / 2);
+    char *sealed = contact_seal(&key, content), *again = contact_seal(&key, content);
+    json_t *opened = contact_open(&key, sealed);
     assert_true(json_equal(opened, content));
     assert_string_not_equal(sealed, again);
     assert_null(strstr(sealed, "7878787878787878"));
-    assert_null(card_open(&other_key, sealed));
-    assert_null(card_seal(&key, huge));
+    assert_null(contact_open(&other_key, sealed));
+    assert_null(contact_seal(&key, huge));
 
-    char *padded = must_format("%s%0*d", sealed, CARD_MAX_TEXT, 0);
-    assert_null(card_open(&key, padded));
-    assert_null(card_open(&key, sealed + 2));
-    assert_null(card_open(&key, ""));
-    assert_null(card_open(&key, "not hex"));
+    char *padded = must_format("%s%0*d", sealed, CONTACT_MAX_TEXT, 0);
+    assert_null(contact_open(&key, padded));
+    assert_null(contact_open(&key, sealed + 2));
+    assert_null(contact_open(&key, ""));
+    assert_null(contact_open(&key, "not hex"));
     sealed[100] = sealed[100] == '0' ? '1' : '0';
-    assert_null(card_open(&key, sealed));
+    assert_null(contact_open(&key, sealed));
     json_decref(content);
     json_decref(huge);
     json_decref(opened);
@@ -199,7 +199,7 @@ int main(void)
         session_test(a_frame_serves_once_and_in_one_direction),
         session_test(a_flipped_bit_is_noticed),
         session_test(an_oversized_message_is_neither_sent_nor_awaited),
-        cmocka_unit_test(a_card_opens_only_whole_and_with_its_key),
+        cmocka_unit_test(a_contact_opens_only_whole_and_with_its_key),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-/* test_sim_cases.c - the runner and the helpers of the stand-ins' tests. */
+/* test_sim_cases.c - the runner and the agents of the stand-ins' tests. */
 #include "common/base/process.h"
 #include "common/base/text.h"
 #include "tests/unit/test_sim_cases.h"

@@ -1,4 +1,4 @@
-/* test_variables.c - what the helper makes of its task, and the variables that it gives it. */
+/* test_variables.c - what the agent makes of its task, and the variables that it gives it. */
 #include "agent/task/variables.h"
 #include "tests/unit/table.h"
 
@@ -125,16 +125,17 @@ static void a_kept_value_is_not_marked_as_the_plugins(void **state)
     assert_variables(plan_for(VARS_MASTER), "DDP_EXPORTED=MASTER_ADDR=n1");
 }
 
-static void without_the_head_the_ranks_are_still_right(void **state)
+static void without_the_coordinator_the_ranks_are_still_right(void **state)
 {
     (void)state;
     assert_true(describe_task("MASTER_PORT=29500", ""));
     assert_variables(variables_guess_plan(&task, NULL),
                      "RANK=2 LOCAL_RANK=0 NODE_RANK=1 MASTER_ADDR=n1 MASTER_PORT=29500 "
                      "SLURM_NTASKS_PER_NODE=2");
-    struct card card = {.addresses = words_of("192.0.2.1"), .master_port = 25007};
-    assert_variables(variables_guess_plan(&task, &card), "MASTER_ADDR=192.0.2.1 MASTER_PORT=25007");
-    strlist_clear(&card.addresses);
+    struct contact contact = {.addresses = words_of("192.0.2.1"), .master_port = 25007};
+    assert_variables(variables_guess_plan(&task, &contact),
+                     "MASTER_ADDR=192.0.2.1 MASTER_PORT=25007");
+    strlist_clear(&contact.addresses);
 }
 
 static void a_layout_that_contradicts_itself_is_refused(void **state)
@@ -159,11 +160,11 @@ static void nodes_are_named_in_slurms_order(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         assert_true(describe_task(rows[i][0], rows[i][1]));
-        assert_int_equal(task_head_is_first(&task), !task.request.layout.heterogeneous);
+        assert_int_equal(task_coordinator_is_first(&task), !task.request.layout.heterogeneous);
         assert_row_list(rows[i][1], &task.node_names, rows[i][2]);
     }
     assert_true(describe_task("SLURM_DISTRIBUTION=arbitrary", ""));
-    assert_false(task_head_is_first(&task));
+    assert_false(task_coordinator_is_first(&task));
 }
 
 static void independent_tasks_are_bound_and_get_no_rank_or_master(void **state)
@@ -183,7 +184,7 @@ int main(void)
         cmocka_unit_test(each_group_sets_its_own_and_respects_the_user),
         cmocka_unit_test(unequal_nodes_have_no_count_of_tasks),
         cmocka_unit_test(a_kept_value_is_not_marked_as_the_plugins),
-        cmocka_unit_test(without_the_head_the_ranks_are_still_right),
+        cmocka_unit_test(without_the_coordinator_the_ranks_are_still_right),
         cmocka_unit_test(a_layout_that_contradicts_itself_is_refused),
         cmocka_unit_test(nodes_are_named_in_slurms_order),
     };

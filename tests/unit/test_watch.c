@@ -1,7 +1,7 @@
 /* test_watch.c - what an agent makes of its samples, and how little the tasks' parent depends on
  * it. */
 #include "agent/watch/hardware.h"
-#include "agent/watch/waste.h"
+#include "agent/watch/idle_gpus.h"
 #include "common/findings/report.h"
 #include "common/launch/inbox.h"
 #include "common/wire/json.h"
@@ -47,7 +47,7 @@ static void read_processes(const char *letters, long look, struct proc_list *lis
         };
 }
 
-static void a_halt_must_last(void **state)
+static void a_stall_must_last(void **state)
 {
     (void)state;
     static const struct {
@@ -76,12 +76,12 @@ static void a_halt_must_last(void **state)
             for (size_t id = 0; id < tasks.count; id++) {
                 views[id].processes.items = processes[id];
                 read_processes(tasks.items[id], now, &views[id].processes);
-                halts_follow(&views[id], (double)now);
+                stalls_follow(&views[id], (double)now);
             }
         }
         struct findings found = {0};
         struct node node = node_of(tasks.count, rows[row].ranks);
-        bool moving = halts_describe(views, &node, (double)rows[row].seconds, &found);
+        bool moving = stalls_describe(views, &node, (double)rows[row].seconds, &found);
         add_findings(&found, &result);
         if (moving)
             strlist_add(&result, "moving");
@@ -126,10 +126,10 @@ static void waste_is_measured(void **state)
                 pids[i][gpus[i].pid_count++] = *word - '0';
         }
         struct gpu_sample sample = {"", gpus, words.count};
-        struct waste waste = waste_measure(&sample, views, rows[row].tasks);
+        struct idle_gpus idle_gpus = idle_gpus_measure(&sample, views, rows[row].tasks);
         struct node node = node_of(rows[row].tasks, true);
         struct findings found = {0};
-        waste_describe(&waste, &node, &found);
+        idle_gpus_describe(&idle_gpus, &node, &found);
         add_findings(&found, &result);
         assert_row_list(rows[row].gpus, &result, rows[row].expected);
         findings_clear(&found);
@@ -224,7 +224,7 @@ static void one_task_gets_the_inbox_and_the_parent_never_waits(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_halt_must_last),
+        cmocka_unit_test(a_stall_must_last),
         cmocka_unit_test(waste_is_measured),
         cmocka_unit_test(each_hardware_event_is_told_once),
         cmocka_unit_test(the_outcome_goes_only_into_its_own_steps_report),

@@ -1,4 +1,4 @@
-/* check_software.c - the plugin, its helper and Slurm's PMIx.
+/* check_software.c - the plugin, its agent and Slurm's PMIx.
  *
  * Whether something loads is left to srun to say, since only Slurm's programs can load it. */
 #include "tools/doctor/checks.h"
@@ -185,7 +185,7 @@ static void check_other_programs(const char *helpers, struct results *results)
 
 void check_helper(const struct installation *installation, struct results *results)
 {
-    /* Started by hand, the helper only says what it is. */
+    /* Started by hand, the agent only says what it is. */
     char *path = must_format("%s/ddp-agent", installation->helpers);
     struct capture answer = capture_run((char *[]){path, NULL}, SITE_COMMAND_SECONDS);
     char *line = capture_last_line(&answer), *version = (char *)text_after(line, HELPER_GREETING);

@@ -3,7 +3,7 @@
 
 #include "gpu/listing.h"
 
-/* Asks the probe in the folder `helpers`, for a listing with facts; see listing_take(). */
+/* Asks the probe in the folder `agents`, for a listing with facts; see listing_take(). */
 struct probe_reply gpus_list(const char *helpers, const char *nccl_path, double seconds);
 
 /* Whether the machine has an NVIDIA GPU, as far as that shows without the driver. */

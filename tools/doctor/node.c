@@ -1,6 +1,6 @@
 /* node.c - ddp-doctor node: a job's one-node checks, without a job.
  *
- * The GPUs are first counted without being opened. Those that nobody uses then go to the helper as
+ * The GPUs are first counted without being opened. Those that nobody uses then go to the agent as
  * the grant of a one-task step, and its report comes back through a pipe. A node gets drained on
  * status 75, so that is given only for a finding that blames the node. */
 #include "tools/doctor/command.h"
@@ -42,7 +42,7 @@ static const char usage[] =
     "Exit status: 0 no fault was found; 75 the node is at fault; 78 it could not be checked.\n";
 
 struct examination {
-    struct task task; /* its request goes to the helper */
+    struct task task; /* its request goes to the agent */
     long expected;    /* GPUs; -1 if not stated */
     bool all, strict, json, help;
 
@@ -189,7 +189,7 @@ static int count_gpus(struct examination *exam, const char *helpers)
     return status;
 }
 
-/* Runs the helper with its words for a job's user kept off the terminal, and returns those. */
+/* Runs the agent with its words for a job's user kept off the terminal, and returns those. */
 static char *launch_quietly(const char *agent, const struct request *request)
 {
     static struct reply reply;

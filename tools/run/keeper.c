@@ -9,7 +9,7 @@
 #include "common/findings/output.h"
 #include "common/findings/print.h"
 #include "common/launch/inbox.h"
-#include "common/launch/watcher_inbox.h"
+#include "common/launch/mailbox.h"
 #include "common/step/messages.h"
 #include "tools/run/descendants.h"
 #include "tools/run/keeper.h"
@@ -236,13 +236,13 @@ static bool was_interrupted(struct keeper *keeper, int number)
     return keeper->signals[number].ever;
 }
 
-static void tell_steps_watcher(const struct keeper *keeper, long local_id, int status)
+static void tell_steps_agent(const struct keeper *keeper, long local_id, int status)
 {
     const struct run *run = keeper->run;
     if (run->slurm.place == SLURM_CHECKED)
-        watcher_inbox_send(run->slurm.job, run->slurm.step,
-                           &(struct inner_failure){(int)(run->world.first_rank + local_id), status},
-                           sizeof(struct inner_failure));
+        mailbox_send(run->slurm.job, run->slurm.step,
+                     &(struct inner_failure){(int)(run->world.first_rank + local_id), status},
+                     sizeof(struct inner_failure));
 }
 
 static void rank_failed(struct keeper *keeper, long local_id, int status)
@@ -264,7 +264,7 @@ static void rank_failed(struct keeper *keeper, long local_id, int status)
     /* A reader that has had enough, such as head, is no news either. */
     if (!interrupted && number != SIGPIPE) {
         print_line("error: %s", text);
-        tell_steps_watcher(keeper, local_id, status);
+        tell_steps_agent(keeper, local_id, status);
         give_grace(keeper);
     } else {
         plan_end(keeper, SETTLE_SECONDS);

@@ -246,7 +246,7 @@ static void find_host(struct meeting *meeting, struct world *world)
             struct hub_event event = dial(meeting, addresses.items[i], deadline);
             if (event.kind == HUB_OPENED) {
                 meeting->connections[0] = event.connection;
-                world->head_host = must_strdup(addresses.items[i]);
+                world->coordinator_host = must_strdup(addresses.items[i]);
                 strlist_clear(&addresses);
                 return;
             }
@@ -324,7 +324,7 @@ struct meeting *meeting_hold(const struct arguments *arguments, const struct key
      * open, so the agents can choose for themselves. */
     struct port_range range = arguments->options.ports;
     if (arguments->master_port <= range.first || arguments->master_port > range.last)
-        world->head_port = arguments->master_port;
+        world->coordinator_port = arguments->master_port;
     /* The ranks get the limit that the user set, unless the connections have used much of it. */
     if (open_files.rlim_cur > 4 * (rlim_t)arguments->nodes)
         setrlimit(RLIMIT_NOFILE, &open_files);

@@ -68,8 +68,8 @@ static void describe_layout(const struct world *world, long local_id, struct req
     request->layout.node_name = world->node_name;
     request->layout.node_list = world->node_list;
     request->rendezvous.secret = world->secret;
-    request->rendezvous.head_host = world->head_host;
-    request->rendezvous.head_port = world->head_port;
+    request->rendezvous.coordinator_host = world->coordinator_host;
+    request->rendezvous.coordinator_port = world->coordinator_port;
 }
 
 static void ask_only_for_placement(const struct run *run, struct request *request)

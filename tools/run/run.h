@@ -10,10 +10,10 @@ struct world {
     long node, node_count;
     bool even; /* all machines have as many ranks */
     char *node_name;
-    char *node_list; /* all machines in order, between commas */
-    char *secret;    /* this run's own key */
-    char *head_host; /* machine 0's address and port, where there are several machines */
-    long head_port;
+    char *node_list;        /* all machines in order, between commas */
+    char *secret;           /* this run's own key */
+    char *coordinator_host; /* machine 0's address and port, where there are several machines */
+    long coordinator_port;
 };
 
 struct run {

@@ -4,8 +4,8 @@
 #include "common/base/status.h"
 #include "common/wire/json.h"
 #include "tools/doctor/command.h"
-#include "tools/doctor/job/agent.h"
 #include "tools/doctor/job/judge.h"
+#include "tools/doctor/job/on_node.h"
 
 #include <getopt.h>
 #include <stdio.h>
@@ -210,6 +210,6 @@ int doctor_job(int argc, char **argv)
     }
     if (argc - optind != 1)
         return doctor_refuse("name one job or step, as in ddp-doctor job 123 or 123.0");
-    return on_node ? agent_run(argv[optind], (double)seconds, ras)
+    return on_node ? on_node_run(argv[optind], (double)seconds, ras)
                    : examine_job(argv[optind], (double)seconds, ras, json);
 }

@@ -11,7 +11,7 @@
 #include "common/base/process.h"
 #include "common/findings/report.h"
 #include "tools/doctor/command.h"
-#include "tools/doctor/job/agent.h"
+#include "tools/doctor/job/on_node.h"
 #include "tools/doctor/job/visit.h"
 
 #include <errno.h>

@@ -1,8 +1,8 @@
-/* memo.c - a node's note of the checks that its job has passed.
+/* check_cache.c - a node's note of the checks that its job has passed.
  *
  * One file for each job, which the plugin removes when a task fails and when the job ends. It is a
  * small hash table, so that steps which run side by side on other GPUs keep their own entries. */
-#include "agent/node/memo.h"
+#include "agent/node/check_cache.h"
 #include "common/launch/apptainer.h"
 #include "gpu/protocol.h"
 
@@ -14,9 +14,9 @@
 
 enum { SLOT_BYTES = 4096, SLOTS = 251 };
 
-#define WIRE_OWNER struct memo
-WIRE_TYPE(memo_type, WIRE_NESTED(check, passed_check_type), WIRE_NESTED(list, gpu_listing_type),
-          WIRE(listed), WIRE(fingerprint), WIRE(time));
+#define WIRE_OWNER struct check_cache
+WIRE_TYPE(check_cache_type, WIRE_NESTED(check, passed_check_type),
+          WIRE_NESTED(list, gpu_listing_type), WIRE(listed), WIRE(fingerprint), WIRE(time));
 #undef WIRE_OWNER
 
 static bool shapes_the_check(const char *entry)
@@ -85,10 +85,11 @@ static long fingerprint(const struct task *task)
 
 /* The folder is everyone's, so only a plain file that is ours alone will do. One with an execute
  * bit is in doubt: an agent was still looking at the GPUs after its step, or was killed at it. */
-static int open_memo(const struct task *task, int flags)
+static int open_check_cache(const struct task *task, int flags)
 {
     struct stat file;
-    int fd = open(task->request.slurm.memo_path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0600);
+    int fd = open(task->request.slurm.check_cache_path, flags | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK,
+                  0600);
     if (fd < 0 || (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_uid == geteuid() &&
                    file.st_nlink == 1 && !(file.st_mode & 0177)))
         return fd;
@@ -96,13 +97,13 @@ static int open_memo(const struct task *task, int flags)
     return -1;
 }
 
-void memo_load(const struct task *task, double now, struct memo *memo)
+void check_cache_load(const struct task *task, double now, struct check_cache *check_cache)
 {
-    *memo = (struct memo){0};
+    *check_cache = (struct check_cache){0};
     enum check_mode mode = task->request.options.check;
     /* Whoever attaches a step to a running job wants to know how things are now. */
     bool may_reuse = (mode == CHECKS_AUTO || mode == CHECKS_HOST) && !task->request.origin.attached;
-    int fd = may_reuse ? open_memo(task, O_RDONLY) : -1;
+    int fd = may_reuse ? open_check_cache(task, O_RDONLY) : -1;
     if (fd < 0)
         return;
     long wanted = fingerprint(task);
@@ -111,33 +112,35 @@ void memo_load(const struct task *task, double now, struct memo *memo)
     close(fd);
 
     json_t *entry = got > 0 ? json_loads(slot, 0, NULL) : NULL;
-    wire_decode(&memo_type, entry, memo);
+    wire_decode(&check_cache_type, entry, check_cache);
     json_decref(entry);
-    if (memo->fingerprint != wanted || now < memo->time || now >= memo->time + MEMO_LIFE_SECONDS)
-        wire_clear(&memo_type, memo);
+    if (check_cache->fingerprint != wanted || now < check_cache->time ||
+        now >= check_cache->time + CHECK_CACHE_LIFE_SECONDS)
+        wire_clear(&check_cache_type, check_cache);
 }
 
-void memo_store(const struct task *task, const struct memo *memo, double now)
+void check_cache_store(const struct task *task, const struct check_cache *check_cache, double now)
 {
     long number = fingerprint(task);
     char slot[SLOT_BYTES] = "";
     json_t *entry =
-        wire_encode(&memo_type, &(struct memo){memo->check, memo->list, memo->listed, number, now});
+        wire_encode(&check_cache_type, &(struct check_cache){check_cache->check, check_cache->list,
+                                                             check_cache->listed, number, now});
     size_t length = json_dumpb(entry, slot, sizeof(slot), JSON_COMPACT);
     json_decref(entry);
     struct stat file;
-    if (lstat(task->request.slurm.memo_path, &file) == 0 && (file.st_mode & S_IXUSR) &&
+    if (lstat(task->request.slurm.check_cache_path, &file) == 0 && (file.st_mode & S_IXUSR) &&
         S_ISREG(file.st_mode))
-        memo_forget(task);
-    int fd = length > 0 && length < sizeof(slot) ? open_memo(task, O_WRONLY | O_CREAT) : -1;
+        check_cache_forget(task);
+    int fd = length > 0 && length < sizeof(slot) ? open_check_cache(task, O_WRONLY | O_CREAT) : -1;
     if (fd < 0)
         return;
     if (pwrite(fd, slot, sizeof(slot), (off_t)(number % SLOTS) * SLOT_BYTES) != sizeof(slot))
-        memo_forget(task);
+        check_cache_forget(task);
     close(fd);
 }
 
-void memo_forget(const struct task *task)
+void check_cache_forget(const struct task *task)
 {
-    unlink(task->request.slurm.memo_path);
+    unlink(task->request.slurm.check_cache_path);
 }

@@ -1,5 +1,5 @@
-/* test_memo.c - when a node's note of a passed check may be used again. */
-#include "agent/node/memo.h"
+/* test_check_cache.c - when a node's note of a passed check may be used again. */
+#include "agent/node/check_cache.h"
 #include "tests/unit/table.h"
 
 #include <sodium.h>
@@ -14,10 +14,10 @@ static char path[64];
 
 static bool is_remembered(double now)
 {
-    struct memo memo;
-    memo_load(&task, now, &memo);
-    bool same = memo.check.id == 42;
-    wire_clear(&memo_type, &memo);
+    struct check_cache check_cache;
+    check_cache_load(&task, now, &check_cache);
+    bool same = check_cache.check.id == 42;
+    wire_clear(&check_cache_type, &check_cache);
     return same;
 }
 
@@ -29,7 +29,7 @@ static void set_environment(const char *words)
 
 static void store(void)
 {
-    memo_store(&task, &(struct memo){.check.id = 42}, STORED_AT);
+    check_cache_store(&task, &(struct check_cache){.check.id = 42}, STORED_AT);
 }
 
 static int store_first_step(void **state)
@@ -37,7 +37,7 @@ static int store_first_step(void **state)
     (void)state;
     snprintf(path, sizeof(path), "test_memo.%d.tmp", (int)getpid());
     task.request = (struct request){
-        .slurm.memo_path = path, .layout.node_list = "n[1-2]", .grant.gpu_ids = "0,1"};
+        .slurm.check_cache_path = path, .layout.node_list = "n[1-2]", .grant.gpu_ids = "0,1"};
     options_init(&task.request.options);
     set_environment("NCCL_ALGO=Ring NCCL_PROTO=LL TRIAL=1");
     store();
@@ -47,7 +47,7 @@ static int store_first_step(void **state)
 static int forget(void **state)
 {
     (void)state;
-    memo_forget(&task);
+    check_cache_forget(&task);
     strlist_clear(&task.request.env);
     return 0;
 }

@@ -1,5 +1,5 @@
-/* test_account.c - what was wanted against what ran: the verdict, the warnings, and reuse. */
-#include "agent/coordinator/account.h"
+/* test_coverage.c - what was wanted against what ran: the verdict, the warnings, and reuse. */
+#include "agent/coordinator/coverage.h"
 #include "checks/driver.h"
 #include "tests/unit/table.h"
 
@@ -12,7 +12,7 @@ struct row {
     const char *nodes;
     /* Of the host, gpu, peer and nccl levels: pass, warn, fail, skipped, needless, or held up. */
     const char *ran;
-    const char *account; /* "ok" and the reusable levels, or the first level that fell short */
+    const char *checked; /* "ok" and the reusable levels, or the first level that fell short */
     const char *warnings;
     enum check_mode mode;
     const char *sharing;
@@ -76,14 +76,14 @@ static void play_levels(const char *ran, struct coverage *coverage, struct check
     }
 }
 
-static void assert_account(const struct row *row, struct account account)
+static void assert_account(const struct row *row, struct checked_scope checked)
 {
     struct strlist words = {0};
-    strlist_add(&words, account.complete ? "ok" : checks_level_name(account.shortfall));
+    strlist_add(&words, checked.complete ? "ok" : checks_level_name(checked.shortfall));
     for (enum check_level level = 0; level <= LEVEL_NCCL; level++)
-        if (account.reusable >> level & 1)
+        if (checked.reusable >> level & 1)
             strlist_add(&words, checks_level_name(level));
-    assert_row_list(row->title, &words, row->account);
+    assert_row_list(row->title, &words, row->checked);
 }
 
 static void assert_warnings(const struct row *row, const struct findings *findings, size_t first)
@@ -105,27 +105,27 @@ static void each_step_gets_its_account(void **state)
     (void)state;
     static const char *const names[] = {"n1", "n2", "n3"};
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
-        struct account_node nodes[COUNT_OF(names)];
+        struct coverage_node nodes[COUNT_OF(names)];
         struct strlist words = words_of(row->nodes);
         for (size_t n = 0; n < words.count; n++) {
             const char *word = words.items[n];
-            nodes[n] = (struct account_node){names[n], !strchr(word, 'p'), strchr(word, 'g'),
-                                             strchr(word, 'f'), (size_t)(*word - '0')};
+            nodes[n] = (struct coverage_node){names[n], !strchr(word, 'p'), strchr(word, 'g'),
+                                              strchr(word, 'f'), (size_t)(*word - '0')};
         }
-        struct account_step step = {row->mode, nodes, words.count, .sharing = row->sharing};
+        struct coverage_step step = {row->mode, nodes, words.count, .sharing = row->sharing};
         struct check_result results[LEVEL_COUNT];
         struct coverage coverage = {0};
         struct findings findings = {0};
         const char *lacking[NEEDS_COUNT];
 
-        account_open(&step, lacking, &coverage);
+        coverage_open(&step, lacking, &coverage);
         play_levels(row->ran, &coverage, results);
         if (row->gap)
             coverage_add_gap(&coverage, (struct gap){NEEDS_GPUS, row->gap, "n2", "0:1a", "why"});
         if (row->found)
             strlist_add(&findings_raise(&findings, row->found, "seen")->nodes, "n2");
         size_t first = findings.count;
-        assert_account(row, account_settle(&step, &coverage, results, &findings));
+        assert_account(row, coverage_settle(&step, &coverage, results, &findings));
         assert_warnings(row, &findings, first);
 
         findings_clear(&findings);
@@ -139,15 +139,15 @@ static void a_driver_that_hides_ungranted_gpus_costs_the_ok(void **state)
     (void)state;
     for (enum check_mode mode = CHECKS_AUTO; mode != CHECKS_OFF;
          mode = mode == CHECKS_AUTO ? CHECKS_HOST : CHECKS_OFF) {
-        struct account_step step = {mode, &(struct account_node){.name = "n1"}, .node_count = 1};
+        struct coverage_step step = {mode, &(struct coverage_node){.name = "n1"}, .node_count = 1};
         struct check_result results[LEVEL_COUNT];
         struct coverage coverage = {0};
         struct findings findings = {0};
         const char *lacking[NEEDS_COUNT];
-        account_open(&step, lacking, &coverage);
+        coverage_open(&step, lacking, &coverage);
         play_levels("hhhh", &coverage, results);
         findings_raise(&findings, FINDING_NO_DRIVER, "seen")->severity = SEVERITY_WARNING;
-        assert_int_equal(account_settle(&step, &coverage, results, &findings).complete,
+        assert_int_equal(coverage_settle(&step, &coverage, results, &findings).complete,
                          mode == CHECKS_HOST);
         assert_int_equal(findings.count, 1);
         findings_clear(&findings);

@@ -1,4 +1,4 @@
-/* shape.h - which variables a step gets, by the shape of its launch. */
+/* launch_mode.h - which variables a step gets, by the shape of its launch. */
 #pragma once
 
 #include "common/base/options.h"
@@ -15,7 +15,7 @@ enum variable_group {
     VARS_BOUND = VARS_RANKS | VARS_BINDING, /* either binds the tasks */
 };
 
-struct shape_input {
+struct launch_mode_input {
     struct command command;
     enum env_mode mode;
     bool interactive; /* --pty, or salloc's shell */
@@ -30,7 +30,7 @@ struct shape_input {
     long most_tasks, most_gpus; /* on any one node */
 };
 
-struct shape {
+struct launch_mode {
     unsigned groups;
     bool check;      /* false also means no output */
     const char *why; /* for --ddp-explain */
@@ -39,7 +39,7 @@ struct shape {
 /* A pure function. Whether it checks, and whether it sets anything at all, does not depend on
  * `bare_torchrun`, `nodes`, `most_tasks` or `most_gpus`, so those may be 0 where they are not yet
  * known. */
-struct shape shape_decide(const struct shape_input *input);
+struct launch_mode launch_mode_decide(const struct launch_mode_input *input);
 
 /* Whether there is nothing to do for the step. */
-bool shape_is_exempt(struct shape shape);
+bool launch_mode_is_exempt(struct launch_mode launch_mode);

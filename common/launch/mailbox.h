@@ -1,4 +1,4 @@
-/* watcher_inbox.h - how a process on the node tells a step's watcher what only it knows. */
+/* mailbox.h - how a process on the node tells a step's agent what only it knows. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,14 +11,14 @@ struct inner_failure {
     int status; /* as from wait() */
 };
 
-/* From each srun of a job, to the watcher of its batch step. */
+/* From each srun of a job, to the agent of its batch step. */
 struct step_start {
     int utility; /* it runs something like hostname */
 };
 
 /* A datagram socket with an abstract name, or -1. */
-int watcher_inbox_open(const char *job, const char *step);
+int mailbox_open(const char *job, const char *step);
 
 /* These never wait. Only what this user has sent is received. */
-void watcher_inbox_send(const char *job, const char *step, const void *note, size_t size);
-bool watcher_inbox_receive(int fd, void *note, size_t size);
+void mailbox_send(const char *job, const char *step, const void *note, size_t size);
+bool mailbox_receive(int fd, void *note, size_t size);

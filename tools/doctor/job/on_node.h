@@ -1,4 +1,4 @@
-/* agent.h - the task that ddp-doctor job runs on each node of the step. It only reads. */
+/* on_node.h - the task that ddp-doctor job runs on each node of the step. It only reads. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,4 +11,4 @@ enum { AGENT_PIECE = '+', AGENT_END = '.' };
 
 /* `step` is JOB.STEP. What has not answered after `seconds` is left out. NCCL's status service is
  * asked only with `ras`: it runs inside the user's program, and a question can crash that. */
-int agent_run(const char *step, double seconds, bool ras);
+int on_node_run(const char *step, double seconds, bool ras);

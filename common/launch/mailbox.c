@@ -1,5 +1,5 @@
-/* watcher_inbox.c - how a process on the node tells a step's watcher what only it knows. */
-#include "common/launch/watcher_inbox.h"
+/* mailbox.c - how a process on the node tells a step's agent what only it knows. */
+#include "common/launch/mailbox.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -20,7 +20,7 @@ static socklen_t length_of(const struct sockaddr_un *address)
     return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + strlen(address->sun_path + 1));
 }
 
-int watcher_inbox_open(const char *job, const char *step)
+int mailbox_open(const char *job, const char *step)
 {
     struct sockaddr_un address;
     int fd = *job ? open_socket(job, step, &address) : -1;
@@ -32,7 +32,7 @@ int watcher_inbox_open(const char *job, const char *step)
     return fd;
 }
 
-void watcher_inbox_send(const char *job, const char *step, const void *note, size_t size)
+void mailbox_send(const char *job, const char *step, const void *note, size_t size)
 {
     struct sockaddr_un address;
     int fd = open_socket(job, step, &address);
@@ -42,7 +42,7 @@ void watcher_inbox_send(const char *job, const char *step, const void *note, siz
     close(fd);
 }
 
-bool watcher_inbox_receive(int fd, void *note, size_t size)
+bool mailbox_receive(int fd, void *note, size_t size)
 {
     /* With room for nothing else, the kernel drops any descriptors that are sent along. */
     _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(struct ucred))];

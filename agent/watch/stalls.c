@@ -1,5 +1,5 @@
-/* halts.c - tasks with a process that is stopped, or stuck in the kernel. */
-#include "agent/watch/halts.h"
+/* stalls.c - tasks with a process that is stopped, or stuck in the kernel. */
+#include "agent/watch/stalls.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@ static bool has_not_moved(const struct proc *before, const struct proc *now)
            before->cpu_seconds == now->cpu_seconds;
 }
 
-void halts_follow(struct task_view *view, double now)
+void stalls_follow(struct task_view *view, double now)
 {
     const struct proc *same = proc_list_find(&view->processes, view->suspect.pid);
     if (same && has_not_moved(&view->suspect, same))
@@ -46,8 +46,8 @@ static long rank_of_stopped(pid_t pid)
     return rank;
 }
 
-static void raise_halt(const struct task_view *view, long others, const struct node *node,
-                       struct findings *out)
+static void raise_stall(const struct task_view *view, long others, const struct node *node,
+                        struct findings *out)
 {
     const struct proc *suspect = &view->suspect;
     bool stopped = suspect->state == PROC_STOPPED;
@@ -74,11 +74,11 @@ static void describe_state(const struct task_view *views, const struct node *nod
         if (view->suspect.state == state && view->since <= since && count++ == 0)
             first = view;
     if (first)
-        raise_halt(first, count - 1, node, out);
+        raise_stall(first, count - 1, node, out);
 }
 
-bool halts_describe(const struct task_view *views, const struct node *node, double now,
-                    struct findings *out)
+bool stalls_describe(const struct task_view *views, const struct node *node, double now,
+                     struct findings *out)
 {
     describe_state(views, node, PROC_STOPPED, now - WATCH_STOPPED_SECONDS, out);
     describe_state(views, node, PROC_IN_KERNEL, now - WATCH_STUCK_SECONDS, out);

@@ -1,8 +1,8 @@
-/* account.c - what a step wanted checked, against what ran.
+/* coverage.c - what a step wanted checked, against what ran.
  *
  * A level is wanted unless the user declined it or the step has nothing for it to test. So a level
  * that is skipped for a reason which nobody foresaw still costs the step its "ok". */
-#include "agent/coordinator/account.h"
+#include "agent/coordinator/coverage.h"
 #include "checks/driver.h"
 #include "common/base/hostlist.h"
 
@@ -27,7 +27,7 @@ static const struct {
     {FINDING_FAILS_BEFORE_SCRIPT, LEVEL_GPU},   {FINDING_FAILS_BEFORE_SCRIPT, LEVEL_NCCL},
 };
 
-static bool is_declined(const struct account_step *step, enum check_need need)
+static bool is_declined(const struct coverage_step *step, enum check_need need)
 {
     return step->mode == CHECKS_OFF || (step->mode == CHECKS_HOST && need == NEEDS_GPUS);
 }
@@ -39,7 +39,7 @@ static void mark_needless(struct coverage *coverage, enum check_need need)
             coverage->needless |= 1U << level;
 }
 
-static const char *open_network(const struct account_step *step, struct coverage *coverage)
+static const char *open_network(const struct coverage_step *step, struct coverage *coverage)
 {
     if (step->node_count == 1) {
         mark_needless(coverage, NEEDS_NETWORK);
@@ -56,12 +56,12 @@ static const char *open_network(const struct account_step *step, struct coverage
     return listening > 1 ? NULL : "a node has no free port for it";
 }
 
-static const char *open_gpus(const struct account_step *step, struct coverage *coverage)
+static const char *open_gpus(const struct coverage_step *step, struct coverage *coverage)
 {
     const char *obstacle = NULL;
     size_t gpus = 0;
     bool foreign = false;
-    for (const struct account_node *node = step->nodes; node < step->nodes + step->node_count;
+    for (const struct coverage_node *node = step->nodes; node < step->nodes + step->node_count;
          node++) {
         struct gap gap = {NEEDS_GPUS, FINDING_GPUS_SHARED, node->name, .reason = step->sharing};
         if (node->foreign) {
@@ -87,8 +87,8 @@ static const char *open_gpus(const struct account_step *step, struct coverage *c
     return foreign ? "the GPUs are not NVIDIA's" : "the step has no GPUs";
 }
 
-void account_open(const struct account_step *step, const char *lacking[NEEDS_COUNT],
-                  struct coverage *coverage)
+void coverage_open(const struct coverage_step *step, const char *lacking[NEEDS_COUNT],
+                   struct coverage *coverage)
 {
     for (enum check_need need = 0; need < NEEDS_COUNT; need++) {
         if (is_declined(step, need)) {
@@ -190,8 +190,8 @@ static void warn_of_level(enum check_level level, const char *reason, struct fin
     findings_raise(out, id, "the %s level is not checked: %s", checks_level_name(level), reason);
 }
 
-void account_note_runtime(const char *runtime, struct check_result results[LEVEL_COUNT],
-                          struct findings *findings)
+void coverage_note_runtime(const char *runtime, struct check_result results[LEVEL_COUNT],
+                           struct findings *findings)
 {
     if (!runtime || results[LEVEL_GPU].status == CHECK_SKIPPED)
         return;
@@ -202,9 +202,10 @@ void account_note_runtime(const char *runtime, struct check_result results[LEVEL
         results[LEVEL_NCCL].status = CHECK_WARN;
 }
 
-struct account account_settle(const struct account_step *step, const struct coverage *coverage,
-                              const struct check_result results[LEVEL_COUNT],
-                              struct findings *findings)
+struct checked_scope coverage_settle(const struct coverage_step *step,
+                                     const struct coverage *coverage,
+                                     const struct check_result results[LEVEL_COUNT],
+                                     struct findings *findings)
 {
     bool failed = findings_errors(findings, 0) > 0;
     unsigned admitted = 0, ran = 0;
@@ -213,7 +214,7 @@ struct account account_settle(const struct account_step *step, const struct cove
     if (!step->unspoken)
         warn_of_open_gaps(coverage, findings);
 
-    struct account account = {0};
+    struct checked_scope checked = {0};
     bool told[NEEDS_COUNT] = {false}; /* of a shortfall in a level with that need */
     for (enum check_level level = LEVEL_ROLL_CALL + 1; level < LEVEL_COUNT; level++) {
         enum check_need need = checks_level_need(level);
@@ -230,13 +231,13 @@ struct account account_settle(const struct account_step *step, const struct cove
         if (!failed && !owned_up && !explained && !step->unspoken)
             warn_of_level(level, results[level].reason, findings);
         told[need] = true;
-        if (!account.shortfall)
-            account.shortfall = level;
+        if (!checked.shortfall)
+            checked.shortfall = level;
     }
-    account.complete = !failed && !account.shortfall && !coverage->gap_count;
+    checked.complete = !failed && !checked.shortfall && !coverage->gap_count;
     for (size_t i = 0; i < findings->count; i++)
-        account.doubts_hardware |= finding_doubts_hardware(findings->items[i]);
-    if (account.complete && !account.doubts_hardware)
-        account.reusable = ran;
-    return account;
+        checked.doubts_hardware |= finding_doubts_hardware(findings->items[i]);
+    if (checked.complete && !checked.doubts_hardware)
+        checked.reusable = ran;
+    return checked;
 }

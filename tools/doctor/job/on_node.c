@@ -1,4 +1,4 @@
-/* agent.c - the task that ddp-doctor job runs on each node of the step.
+/* on_node.c - the task that ddp-doctor job runs on each node of the step.
  *
  * It reads the ranks' processes several times within WATCH_SECONDS. Meanwhile NVML, py-spy and
  * on request NCCL are asked, each apart, since any of them may hang on a sick node. */
@@ -8,7 +8,7 @@
 #include "common/net/interfaces.h"
 #include "gpu/sampler.h"
 #include "tools/doctor/command.h"
-#include "tools/doctor/job/agent.h"
+#include "tools/doctor/job/on_node.h"
 #include "tools/doctor/job/ras.h"
 #include "tools/doctor/job/stacks.h"
 #include "tools/doctor/xids.h"
@@ -283,12 +283,12 @@ static void observe(struct agent *agent, bool ras)
 static void forget_checks(const char *step)
 {
     char *path =
-        must_format(MEMO_PATH_FORMAT, (unsigned)getuid(), (unsigned)strtoul(step, NULL, 10));
+        must_format(CHECK_CACHE_PATH_FORMAT, (unsigned)getuid(), (unsigned)strtoul(step, NULL, 10));
     unlink(path);
     free(path);
 }
 
-int agent_run(const char *step, double seconds, bool ras)
+int on_node_run(const char *step, double seconds, bool ras)
 {
     const char *name = getenv("SLURMD_NODENAME");
     if (!name)

@@ -1,7 +1,8 @@
-/* test_shape.c - what a command line and a script are taken for, and what each launch gets. */
+/* test_launch_mode.c - what a command line and a script are taken for, and what each launch gets.
+ */
+#include "common/launch/launch_mode.h"
 #include "common/launch/launcher.h"
 #include "common/launch/program.h"
-#include "common/launch/shape.h"
 #include "tests/unit/table.h"
 
 static struct command classify(const char *line)
@@ -175,7 +176,7 @@ enum { RANKS = VARS_BASE | VARS_RANKS, PET = VARS_BASE | VARS_PET };
 static const struct {
     const char *command;
     long nodes, tasks, gpus;
-    struct shape_input rest;
+    struct launch_mode_input rest;
     unsigned groups;
     bool check;
 } shapes[] = {
@@ -216,26 +217,28 @@ static const struct {
     {"torchrun t.py", 2, 1, 4, {.mode = ENV_NONE}, VARS_DEVICES, true},
 };
 
-static void each_shape_gets_its_variables(void **state)
+static void each_launch_mode_gets_its_variables(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(shapes); i++) {
-        struct shape_input input = shapes[i].rest;
+        struct launch_mode_input input = shapes[i].rest;
         input.command = classify(shapes[i].command);
-        struct shape early = shape_decide(&input);
+        struct launch_mode early = launch_mode_decide(&input);
         input.nodes = shapes[i].nodes;
         struct program program = read_program(shapes[i].command, input.nodes);
         input.bare_torchrun = program.bare_torchrun;
         program_clear(&program);
         input.most_tasks = shapes[i].tasks;
         input.most_gpus = shapes[i].gpus;
-        struct shape shape = shape_decide(&input);
-        if (shape.groups != shapes[i].groups || shape.check != shapes[i].check || !*shape.why)
-            fail_msg("row %zu, %s: groups %u, check %d", i, shapes[i].command, shape.groups,
-                     shape.check);
+        struct launch_mode launch_mode = launch_mode_decide(&input);
+        if (launch_mode.groups != shapes[i].groups || launch_mode.check != shapes[i].check ||
+            !*launch_mode.why)
+            fail_msg("row %zu, %s: groups %u, check %d", i, shapes[i].command, launch_mode.groups,
+                     launch_mode.check);
         /* srun decides these before it knows the layout. */
-        assert_int_equal(early.check, shape.check);
-        assert_int_equal(shape_is_exempt(early), shape.groups == 0 && !shape.check);
+        assert_int_equal(early.check, launch_mode.check);
+        assert_int_equal(launch_mode_is_exempt(early),
+                         launch_mode.groups == 0 && !launch_mode.check);
     }
 }
 
@@ -247,7 +250,7 @@ int main(void)
         cmocka_unit_test(a_command_is_brief_only_if_all_of_it_is),
         cmocka_unit_test(torchruns_flags_end_at_its_script),
         cmocka_unit_test(scripts_are_searched_for_launchers),
-        cmocka_unit_test(each_shape_gets_its_variables),
+        cmocka_unit_test(each_launch_mode_gets_its_variables),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

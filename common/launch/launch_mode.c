@@ -1,17 +1,18 @@
-/* shape.c - which variables a step gets, by the shape of its launch. The first row that fits. */
-#include "common/launch/shape.h"
+/* launch_mode.c - which variables a step gets, by the shape of its launch. The first row that fits.
+ */
+#include "common/launch/launch_mode.h"
 
-static struct shape checked(unsigned groups, const char *why)
+static struct launch_mode checked(unsigned groups, const char *why)
 {
-    return (struct shape){groups, true, why};
+    return (struct launch_mode){groups, true, why};
 }
 
-static bool holds_several_gpus(const struct shape_input *input)
+static bool holds_several_gpus(const struct launch_mode_input *input)
 {
     return input->most_tasks == 1 && input->most_gpus > 1;
 }
 
-static struct shape by_mode(const struct shape_input *input)
+static struct launch_mode by_mode(const struct launch_mode_input *input)
 {
     enum env_mode mode = input->mode;
     if (mode == ENV_NONE)
@@ -24,7 +25,7 @@ static struct shape by_mode(const struct shape_input *input)
     return checked(VARS_BASE | VARS_PET, "--ddp-env=torchrun");
 }
 
-static struct shape by_layout(const struct shape_input *input)
+static struct launch_mode by_layout(const struct launch_mode_input *input)
 {
     if (input->submitit)
         return checked(VARS_NODE, "submitit sets the master and the ranks itself");
@@ -38,22 +39,22 @@ static struct shape by_layout(const struct shape_input *input)
     return checked(VARS_BASE | VARS_RANKS, "each task is a rank");
 }
 
-struct shape shape_decide(const struct shape_input *input)
+struct launch_mode launch_mode_decide(const struct launch_mode_input *input)
 {
     if (input->command.kind == COMMAND_MPI_DAEMON)
-        return (struct shape){0, false, "the tasks are an MPI launcher's daemons"};
+        return (struct launch_mode){0, false, "the tasks are an MPI launcher's daemons"};
     if (input->interactive)
-        return (struct shape){0, false, "the step is interactive"};
+        return (struct launch_mode){0, false, "the step is interactive"};
     if (input->batch)
-        return (struct shape){
+        return (struct launch_mode){
             0, input->script == SCRIPT_PLAIN || input->script == SCRIPT_UTILITY_STEPS,
             "a batch script is not a rank"};
-    struct shape shape = input->mode == ENV_AUTO ? by_layout(input) : by_mode(input);
-    shape.check = !input->utility || (input->holds_gpus && !input->brief);
-    return shape;
+    struct launch_mode launch_mode = input->mode == ENV_AUTO ? by_layout(input) : by_mode(input);
+    launch_mode.check = !input->utility || (input->holds_gpus && !input->brief);
+    return launch_mode;
 }
 
-bool shape_is_exempt(struct shape shape)
+bool launch_mode_is_exempt(struct launch_mode launch_mode)
 {
-    return shape.groups == 0 && !shape.check;
+    return launch_mode.groups == 0 && !launch_mode.check;
 }

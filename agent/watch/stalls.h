@@ -1,4 +1,4 @@
-/* halts.h - tasks with a process that is stopped, or stuck in the kernel. */
+/* stalls.h - tasks with a process that is stopped, or stuck in the kernel. */
 #pragma once
 
 #include "agent/watch/node.h"
@@ -12,9 +12,9 @@ struct task_view {
 };
 
 /* Call it after each reading of `processes`. */
-void halts_follow(struct task_view *view, double now);
+void stalls_follow(struct task_view *view, double now);
 
 /* Adds a finding for the tasks that have been stopped for too long, and one for those that are
  * stuck. Returns whether any other is moving. */
-bool halts_describe(const struct task_view *views, const struct node *node, double now,
-                    struct findings *out);
+bool stalls_describe(const struct task_view *views, const struct node *node, double now,
+                     struct findings *out);

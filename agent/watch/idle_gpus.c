@@ -1,5 +1,5 @@
-/* waste.c - GPUs that the step holds and does not use. */
-#include "agent/watch/waste.h"
+/* idle_gpus.c - GPUs that the step holds and does not use. */
+#include "agent/watch/idle_gpus.h"
 
 static bool sits_on(const struct task_view *view, const struct sampled_gpu *gpu)
 {
@@ -9,48 +9,48 @@ static bool sits_on(const struct task_view *view, const struct sampled_gpu *gpu)
     return false;
 }
 
-struct waste waste_measure(const struct gpu_sample *sample, const struct task_view *views,
-                           size_t task_count)
+struct idle_gpus idle_gpus_measure(const struct gpu_sample *sample, const struct task_view *views,
+                                   size_t task_count)
 {
-    struct waste waste = {.sample = sample};
+    struct idle_gpus idle_gpus = {.sample = sample};
     const struct sampled_gpu *busy = NULL;
     bool known = sample->count > 0;
     for (size_t i = 0; i < sample->count; i++) {
         const struct sampled_gpu *gpu = &sample->gpus[i];
         if (gpu->lost)
-            return (struct waste){WASTE_NONE, 0, sample};
+            return (struct idle_gpus){IDLE_NONE, 0, sample};
         known &= gpu->pids_known;
         /* In a container, NVML may hide the processes of a GPU that is at work. */
         if (gpu->pid_count > 0 || gpu->use > 0) {
-            waste.used++;
+            idle_gpus.used++;
             busy = gpu;
         }
     }
-    bool together = waste.used == 1;
+    bool together = idle_gpus.used == 1;
     for (size_t id = 0; together && task_count > 1 && id < task_count; id++)
         together = sits_on(&views[id], busy);
-    waste.kind = WASTE_ONE_GPU;
+    idle_gpus.kind = IDLE_ONE_GPU;
     if (!known)
-        waste.kind = WASTE_UNKNOWN;
-    else if (waste.used == sample->count)
-        waste.kind = WASTE_NONE;
+        idle_gpus.kind = IDLE_UNKNOWN;
+    else if (idle_gpus.used == sample->count)
+        idle_gpus.kind = IDLE_NONE;
     else if (!together)
-        waste.kind = WASTE_IDLE;
+        idle_gpus.kind = IDLE_SOME;
     else if (task_count == 1)
-        waste.kind = WASTE_ONE_TASK;
-    return waste;
+        idle_gpus.kind = IDLE_ONE_TASK;
+    return idle_gpus;
 }
 
-static struct finding *raise_waste(const struct waste *waste, const struct node *node,
-                                   struct findings *out)
+static struct finding *raise_idle_gpus(const struct idle_gpus *idle_gpus, const struct node *node,
+                                       struct findings *out)
 {
-    size_t gpus = waste->sample->count, idle = gpus - waste->used;
-    if (waste->kind == WASTE_ONE_GPU)
+    size_t gpus = idle_gpus->sample->count, idle = gpus - idle_gpus->used;
+    if (idle_gpus->kind == IDLE_ONE_GPU)
         return findings_raise(
             out, FINDING_RANKS_ON_ONE_GPU,
             "all %zu %ss on %s use the same GPU, and its other %zu ha%s no process",
             node->task_count, node->noun, node->name, idle, idle > 1 ? "ve" : "s");
-    if (waste->kind == WASTE_IDLE || node->request.origin.by_ddp_run)
+    if (idle_gpus->kind == IDLE_SOME || node->request.origin.by_ddp_run)
         return findings_raise(out, FINDING_IDLE_GPUS,
                               "%zu of the step's %zu GPU%s on %s ha%s no process, while others are "
                               "in use",
@@ -63,14 +63,15 @@ static struct finding *raise_waste(const struct waste *waste, const struct node 
     return finding;
 }
 
-void waste_describe(const struct waste *waste, const struct node *node, struct findings *out)
+void idle_gpus_describe(const struct idle_gpus *idle_gpus, const struct node *node,
+                        struct findings *out)
 {
-    if (waste->kind == WASTE_NONE || waste->kind == WASTE_UNKNOWN)
+    if (idle_gpus->kind == IDLE_NONE || idle_gpus->kind == IDLE_UNKNOWN)
         return;
-    struct finding *finding = raise_waste(waste, node, out);
+    struct finding *finding = raise_idle_gpus(idle_gpus, node, out);
     strlist_add(&finding->nodes, node->name);
-    for (size_t i = 0; i < waste->sample->count; i++) {
-        const struct sampled_gpu *gpu = &waste->sample->gpus[i];
+    for (size_t i = 0; i < idle_gpus->sample->count; i++) {
+        const struct sampled_gpu *gpu = &idle_gpus->sample->gpus[i];
         if (gpu->pid_count == 0 && gpu->use <= 0)
             strlist_addf(&finding->gpus, "%s:%s", node->name, gpu->pci);
     }

@@ -1,10 +1,10 @@
-/* test_roster.c - what the head makes of leaders that do not fit, or are lost. */
+/* test_node_table.c - what the coordinator makes of agents that do not fit, or are lost. */
 #include "agent/coordinator/loss.h"
 #include "tests/unit/table.h"
 
 /* Three nodes of two ranks each, with rank 0 on n1. */
 static struct task task = {.request.layout = {.world_size = 6, .node_count = 3, .node_name = "n1"}};
-static struct roster roster;
+static struct node_table node_table;
 static struct findings findings;
 
 static int greet(const char *version, int node, long first_rank)
@@ -14,7 +14,7 @@ static int greet(const char *version, int node, long first_rank)
     json_t *json = message_encode(
         &(struct message){MESSAGE_HELLO, .hello = {version, name, node, ranks, .rank_count = 2}});
     struct message hello = message_decode(json);
-    int admitted = roster_admit(&roster, &hello);
+    int admitted = node_table_admit(&node_table, &hello);
     message_clear(&hello);
     json_decref(json);
     return admitted;
@@ -22,12 +22,12 @@ static int greet(const char *version, int node, long first_rank)
 
 static void start(void)
 {
-    for (size_t n = 0; n < roster.count; n++)
-        message_clear(&(struct message){MESSAGE_HELLO, .hello = roster.nodes[n].hello});
-    free(roster.nodes);
-    free(roster.node_of_rank);
+    for (size_t n = 0; n < node_table.count; n++)
+        message_clear(&(struct message){MESSAGE_HELLO, .hello = node_table.nodes[n].hello});
+    free(node_table.nodes);
+    free(node_table.node_of_rank);
     findings_clear(&findings);
-    roster_init(&roster, &task, &findings);
+    node_table_init(&node_table, &task, &findings);
     assert_int_equal(greet(PACKAGE_VERSION, 0, 0), 0);
 }
 
@@ -43,7 +43,7 @@ static void assert_finding(const char *expected)
     free(nodes);
 }
 
-static void a_leader_that_claims_anothers_place_is_refused(void **state)
+static void a_agent_that_claims_anothers_place_is_refused(void **state)
 {
     (void)state;
     static const struct {
@@ -58,7 +58,7 @@ static void a_leader_that_claims_anothers_place_is_refused(void **state)
         start();
         assert_int_equal(greet(PACKAGE_VERSION, rows[i].node, rows[i].rank), -1);
         assert_finding(rows[i].expected);
-        assert_true(roster.broken && roster.must_kill);
+        assert_true(node_table.broken && node_table.must_kill);
     }
 }
 
@@ -71,7 +71,7 @@ static void another_version_stops_only_a_step_that_asked(void **state)
         assert_int_equal(greet("0.0.1", 1, 2), 1);
         assert_int_equal(greet("0.0.2", 2, 4), 2);
         assert_finding(by_default ? "version_mismatch warns of n2" : "version_mismatch on n2");
-        assert_true(roster.mixed && !roster.broken);
+        assert_true(node_table.mixed && !node_table.broken);
     }
 }
 
@@ -83,9 +83,9 @@ static void a_silent_node_is_named_unless_all_are_silent(void **state)
         greet(PACKAGE_VERSION, 1, 2);
         greet(PACKAGE_VERSION, 2, 4);
         for (size_t node = 1; node <= silent; node++)
-            roster_record(&roster, node,
-                          &(struct message){MESSAGE_LOST_MEMBER, .lost_member = {-1, END_SILENT}});
-        loss_report_lost(&roster);
+            node_table_record(&node_table, node,
+                              &(struct message){MESSAGE_LOST_TASK, .lost_task = {-1, END_SILENT}});
+        loss_report_lost(&node_table);
         assert_finding(silent == 1 ? "lost_task on n2" : "lost_task on n1");
     }
 }
@@ -93,7 +93,7 @@ static void a_silent_node_is_named_unless_all_are_silent(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_leader_that_claims_anothers_place_is_refused),
+        cmocka_unit_test(a_agent_that_claims_anothers_place_is_refused),
         cmocka_unit_test(another_version_stops_only_a_step_that_asked),
         cmocka_unit_test(a_silent_node_is_named_unless_all_are_silent),
     };
