@@ -1,7 +1,7 @@
 # Built with the rest, because tests/cluster/scale.bats runs it too.
 noinst_PROGRAMS += bench/scale/ddp-bench-scale
 bench_scale_ddp_bench_scale_SOURCES = \
-	bench/scale/leaders.c bench/scale/leaders.h \
+	bench/scale/roll_call.c bench/scale/leaders.h \
 	bench/scale/scale.c
 bench_scale_ddp_bench_scale_LDADD = $(PRODUCT_LIBS)
 

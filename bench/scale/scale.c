@@ -5,7 +5,7 @@
  * Prints the verdict's status, the seconds until every agent had it, and rank 0's CPU time and
  * peak memory, as JSON. Rank 0 is a process of its own, and starts with 1,024 open files. */
 #include "agent/coordinator/coordinator.h"
-#include "bench/scale/leaders.h"
+#include "bench/scale/roll_call.h"
 #include "common/base/clock.h"
 #include "common/base/process.h"
 #include "common/net/net.h"

@@ -1,4 +1,4 @@
-/* leaders.h - many simulated agents on one thread. */
+/* roll_call.h - many simulated agents on one thread. */
 #pragma once
 
 #include "agent/task/task.h"

@@ -1,9 +1,9 @@
-/* leaders.c - many simulated agents on one thread.
+/* roll_call.c - many simulated agents on one thread.
  *
  * They use the real control links and send messages of the real size, but move no test data: each
  * answers an order at once, with made-up readings. */
 #include "agent/protocol/messages.h"
-#include "bench/scale/leaders.h"
+#include "bench/scale/roll_call.h"
 #include "checks/host/order.h"
 #include "common/base/clock.h"
 #include "common/net/hub.h"
