@@ -40,6 +40,7 @@ agent_watch_libwatch_la_SOURCES = \
 	agent/watch/idle_gpus.c \
 	agent/watch/observer.c \
 	agent/watch/sampling.c \
+	agent/watch/signals.c \
 	agent/watch/stalls.c \
 	agent/watch/uplink.c \
 	agent/watch/watch.c

@@ -7,6 +7,7 @@
 #include "agent/node/agent.h"
 #include "agent/task/site.h"
 #include "agent/watch/first_step.h"
+#include "agent/watch/signals.h"
 #include "agent/watch/watch.h"
 #include "common/base/clock.h"
 #include "common/base/debug.h"
@@ -150,13 +151,13 @@ static int check(struct node *node)
 }
 
 /* Whatever the step has of ours, it may want back: its ports, and its stderr, for whose end
- * slurmstepd waits. Signals to the whole step are meant for the program. */
-static void step_aside(bool keeps_stderr)
+ * slurmstepd waits. */
+static void step_aside(const struct node *node)
 {
-    process_ignore_signals();
+    signals_listen(node);
     for (int fd = AGENT_LOG_FD; fd < AGENT_FDS; fd++)
         dup2(STDIN_FILENO, fd);
-    if (!keeps_stderr && !debug_is_on())
+    if (!node->request.origin.batch && !debug_is_on())
         dup2(STDIN_FILENO, STDERR_FILENO);
 }
 
@@ -196,7 +197,7 @@ int main(int argc, char **argv)
     if (status == 0)
         inbox_mark_passed(AGENT_INBOX_FD);
     if (node.task_count > 0)
-        step_aside(node.request.origin.batch);
+        step_aside(&node);
     tasks_release(&tasks, status);
 
     const struct task *any = any_present_task();

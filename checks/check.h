@@ -56,7 +56,9 @@ struct check {
     const char *head;
     struct findings *findings;
     struct report_software *software; /* the GPU levels fill it in, with new strings */
-    struct coverage coverage;         /* the caller clears it */
+    struct coverage coverage;
+    bool before_script;
+    /* of the whole job, which has yet to say which NCCL it uses */ /* the caller clears it */
 
     /* For the level at hand. */
     struct check_result *result;

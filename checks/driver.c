@@ -170,6 +170,8 @@ static const char *prepare(struct driver *driver, enum check_level next)
 {
     const struct level *level = &table[next];
     struct check *check = driver->check;
+    if (next == LEVEL_NCCL && check->before_script)
+        return "the job's script has yet to set NCCL up";
     if (driver->offer.lacking[level->need] && !driver->dropouts.all)
         return driver->offer.lacking[level->need];
     while (!driver->dropouts.all && has_new_dropouts(driver, level)) {

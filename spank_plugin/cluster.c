@@ -39,7 +39,7 @@ struct cluster cluster_describe(void)
     cluster.has_pmix = has_pmix_plugin(conf->plugindir);
     cluster.kill_on_bad_exit = conf->kill_on_bad_exit != 0;
     cluster.kill_wait = conf->kill_wait;
-    cluster.has_wait_time = conf->wait_time != 0;
+    cluster.wait_time = conf->wait_time;
     if (conf->srun_port_range)
         cluster.srun_ports =
             (struct port_range){conf->srun_port_range[0], conf->srun_port_range[1]};

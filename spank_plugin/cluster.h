@@ -8,8 +8,7 @@ struct cluster {
     bool has_pmix;
     bool lacks_gpu_gres;
     bool kill_on_bad_exit;
-    bool has_wait_time;
-    long kill_wait;
+    long wait_time, kill_wait;
     struct port_range srun_ports; /* 0-0 if srun may listen anywhere */
 };
 

@@ -6,6 +6,7 @@ spank_plugin_spank_ddp_la_SOURCES = \
 	spank_plugin/cluster.c \
 	spank_plugin/front.c \
 	spank_plugin/host.c \
+	spank_plugin/input.c \
 	spank_plugin/nested.c \
 	spank_plugin/relaunch.c \
 	spank_plugin/settings.c \

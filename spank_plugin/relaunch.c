@@ -1,27 +1,38 @@
 /* relaunch.c - where srun hands over to ddp-relaunch. Both times it is an exec, so that the process
  * ID stays, and with it the signals that are sent there. */
-#include "common/base/clock.h"
 #include "common/base/debug.h"
+#include "common/base/hostlist.h"
+#include "common/base/process.h"
+#include "common/base/status.h"
 #include "common/base/text.h"
 #include "common/launch/handover.h"
 #include "common/launch/recovery.h"
+#include "spank_plugin/input.h"
 #include "spank_plugin/nested.h"
 #include "spank_plugin/relaunch.h"
 #include "spank_plugin/settings.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <glob.h>
 #include <limits.h>
 #include <netinet/in.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 /* Under this prefix a task's variable passes --export=NONE. */
 #define FOR_TASK HANDOVER_PREFIX "TASK_"
+
+enum { EXEC_SECONDS = 60, CHECK_SECONDS = 7200, MOST_LIST_BYTES = 1 << 20 };
 
 static struct {
     const struct strlist *words;
@@ -29,9 +40,10 @@ static struct {
     struct rlimit open_files;
     pid_t pid;
     struct supervisor supervisor;
-    double started;
-    bool has_step, may_recover, even_after_success;
-} srun;
+    struct strlist inherited; /* descriptors */
+    bool has_step, may_recover, even_after_success, keeps_input;
+    pthread_mutex_t leaving; /* it is never unlocked */
+} srun = {.leaving = PTHREAD_MUTEX_INITIALIZER};
 
 static const char *given(const char *name)
 {
@@ -45,6 +57,28 @@ static void tell_number(const char *name, long number)
     env_set(&srun.env, name, text);
 }
 
+bool relaunch_start_thread(void *(*run)(void *))
+{
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    bool started = pthread_create(&thread, NULL, run, NULL) == 0;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+/* The paths of the open descriptors, as /proc has them. */
+static void list_descriptors(struct strlist *paths)
+{
+    glob_t found = {0};
+    if (glob("/proc/self/fd/*", GLOB_NOSORT, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            if (access(found.gl_pathv[i], F_OK) == 0) /* and not glob()'s own */
+                strlist_add(paths, found.gl_pathv[i]);
+    globfree(&found);
+}
+
 /* Returns only if the relauncher cannot start. */
 static void hand_over(void)
 {
@@ -56,7 +90,6 @@ static void hand_over(void)
         env_set(&srun.env, RELAUNCH_SRUN, self);
     setrlimit(RLIMIT_NOFILE, &srun.open_files);
     debug_log("handing over to %s", path);
-    fflush(NULL);
     execve(path, argv.items, srun.env.items);
     fprintf(stderr,
             "ddp: warning: %s cannot start: %s\n"
@@ -66,12 +99,8 @@ static void hand_over(void)
     free(path);
 }
 
-static void at_exit(int status, void *unused)
+static void leave(int status)
 {
-    (void)unused;
-    if (getpid() != srun.pid)
-        return;
-    fflush(NULL);
     bool has_evidence = supervisor_finish(&srun.supervisor, status) && srun.may_recover;
     /* Slurm may give up one of the chosen nodes before the step exists, and then makes none. */
     bool was_refused = given(RELAUNCH_NODES) && !srun.has_step;
@@ -79,11 +108,41 @@ static void at_exit(int status, void *unused)
         return;
     tell_number(RELAUNCH_STATUS, status & 0xff);
     if (has_evidence) {
-        tell_number(RELAUNCH_SECONDS, (long)(clock_now() - srun.started));
         tell_number(RELAUNCH_EVIDENCE, srun.supervisor.channel);
         fcntl(srun.supervisor.channel, F_SETFD, 0);
     }
+    input_rewind(&srun.env);
     hand_over();
+}
+
+static void at_exit(int status, void *unused)
+{
+    (void)unused;
+    if (getpid() != srun.pid)
+        return;
+    pthread_mutex_lock(&srun.leaving);
+    fflush(NULL);
+    leave(status);
+}
+
+/* srun waits for a dead node until Slurm gives that up, and half a minute more after a cancel. So a
+ * supervisor that has ended the step leaves its evidence unasked, and srun is then left where it
+ * is. The exec closes a pipe to a child of srun's, which therefore cancels what is left of the
+ * step. */
+static void *await_evidence(void *unused)
+{
+    int channel = srun.supervisor.channel;
+    poll(&(struct pollfd){.fd = channel, .events = POLLRDHUP}, 1, -1);
+    if (recv(channel, &(char){0}, 1, MSG_PEEK | MSG_DONTWAIT) != 1 ||
+        pthread_mutex_trylock(&srun.leaving) != 0)
+        return unused;
+    struct strlist open = {0};
+    list_descriptors(&open);
+    for (size_t i = 0; i < open.count; i++)
+        if (!strlist_has(&srun.inherited, open.items[i]))
+            fcntl((int)strtol(basename(open.items[i]), NULL, 10), F_SETFD, FD_CLOEXEC);
+    leave(128 + SIGKILL);
+    _exit(STATUS_FAULT);
 }
 
 static void watch_exit(void)
@@ -128,15 +187,21 @@ void relaunch_confirm(const struct settings *settings, const struct srun_args *a
     static bool warned;
     const struct options *options = &settings->options;
     bool has_spares = given(JOB_NODES_VARIABLE);
+    srun.keeps_input = !args->input;
+    if ((options->restarts || has_spares) && !srun.inherited.count)
+        list_descriptors(&srun.inherited);
     if (args->own[OPTION_SPARES] && options->spares && !has_spares)
         settings_refuse("--ddp-spares is an option of the job, not of a step\n"
                         "ddp:   give it to sbatch or salloc, and run srun in that job");
     if (warned || relaunch_only_checks())
         return;
     warned = true;
-    if (settings->given[OPTION_RESTARTS] && options->restarts && !has_spares)
-        fprintf(stderr, "ddp: warning: --ddp-restarts can start nothing again without a spare\n"
-                        "ddp:   give sbatch or salloc one node more, and --ddp-spares=1\n");
+    if (options->restarts && (args->heterogeneous || args->async))
+        fprintf(stderr, "ddp: warning: --ddp-restarts cannot start this step again\n"
+                        "ddp:   leave out --async, or make it a step of one component\n");
+    else if (options->restarts && has_spares && (args->nodefile || getenv("SLURM_HOSTFILE")))
+        fprintf(stderr, "ddp: warning: no spare can serve a step that takes its nodes from a file\n"
+                        "ddp:   choose them with --nodes and --relative\n");
     else if (args->own[OPTION_POSTMORTEM] && options->postmortem == POSTMORTEM_ON && !inside_job)
         fprintf(stderr, "ddp: warning: there can be no postmortem, as this job ends with its step\n"
                         "ddp:   run srun in a job of sbatch or salloc\n");
@@ -161,24 +226,35 @@ static void tell_tasks(const char *name, const char *value)
 static void hand_over_at_exit(const struct request *step)
 {
     const struct options *options = &step->options;
+    env_set(&srun.env, RELAUNCH_JOB, step->slurm.job);
     env_set(&srun.env, RELAUNCH_STEP, step->slurm.step);
     for (char **entry = environ; *entry; entry++)
         if (text_after(*entry, HANDOVER_PREFIX))
             strlist_add(&srun.env, *entry);
-    /* When Slurm gives up the last node that still had tasks, srun exits with 0. */
-    srun.even_after_success = options->restarts && given(RELAUNCH_NODES);
-    srun.started = clock_now();
+    /* srun also exits with 0 when Slurm gives up the last node that still had tasks. */
+    srun.even_after_success = options->restarts || given(RELAUNCH_HISTORY);
     srun.may_recover = true;
+    if (step->slurm.recovers && srun.keeps_input)
+        input_keep(&srun.env);
+    if (step->slurm.recovers)
+        relaunch_start_thread(await_evidence);
 
     /* A spare comes first, and the relauncher applies --ddp-on-fail when none can help. */
     char name[64];
     snprintf(name, sizeof(name), HANDOVER_OPTION, OPTION_ON_FAIL);
-    if (given(RELAUNCH_NODES) && !given(RELAUNCH_LAST))
+    if (step->slurm.recovers && !given(RELAUNCH_LAST) &&
+        (given(JOB_NODES_VARIABLE) || options->on_fail == ON_FAIL_REQUEUE))
         setenv(name, "abort", 1);
 }
 
-void relaunch_supervise(struct supervisor supervisor, const struct request *step, bool may_recover)
+void relaunch_supervise(struct supervisor supervisor, struct request *step, bool may_recover)
 {
+    may_recover &= !relaunch_only_checks();
+    step->slurm.recovers = may_recover && (step->options.restarts || given(RELAUNCH_NODES));
+    /* The last attempt is not ended for a silent node, which may yet come back. */
+    char unused[OPTION_ERROR_SIZE];
+    if (!may_recover || given(RELAUNCH_FINAL))
+        options_set(&step->options, OPTION_RESTARTS, "0", "", unused);
     tell_tasks(FOR_TASK RESTART_COUNT_VARIABLE, given(RELAUNCH_STARTS));
     tell_tasks(FOR_TASK EARLIER_STEP_VARIABLE, given(RELAUNCH_EARLIER));
     if (!supervisor.port)
@@ -189,7 +265,7 @@ void relaunch_supervise(struct supervisor supervisor, const struct request *step
                      (int)env_number(srun.env.items, RELAUNCH_CHECK, INT_MAX, -1));
     free(program);
     watch_exit();
-    if (may_recover && !relaunch_only_checks())
+    if (may_recover)
         hand_over_at_exit(step);
 }
 
@@ -204,4 +280,56 @@ void relaunch_prepare_task(spank_t spank)
             spank_setenv(spank, names[i] + strlen(FOR_TASK), value, 1);
         spank_unsetenv(spank, names[i]);
     }
+}
+
+/* It lies in bin, and salloc and slurmstepd in bin or sbin. The job's PATH may lack it. */
+static char *find_srun(char *const *env)
+{
+    char self[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", self, sizeof(self) - 1) > 0)
+        *strrchr(self, '/') = '\0';
+    char *search =
+        must_format("%s/../bin:%s", self, env_get(env, "PATH") ? env_get(env, "PATH") : "");
+    char *path = process_find("srun", search);
+    free(search);
+    return path;
+}
+
+int relaunch_check_job(char *const *env, const char *job_nodes, const struct options *options,
+                       struct strlist *nodes)
+{
+    struct strlist variables = {0};
+    char *program = settings_program("ddp-relaunch"), *path = find_srun(env);
+    for (; *env; env++)
+        strlist_add(&variables, *env);
+    /* Until its exec, a process that was root keeps its descriptors in /proc to itself. */
+    const char *store = strstr(job_nodes, "/proc/");
+    strlist_addf(&variables, "%.*s/proc/self/fd/3", (int)(store - job_nodes), job_nodes);
+    env_set(&variables, RELAUNCH_SRUN, path);
+    for (enum option_id id = 0; id < USER_OPTION_COUNT; id++)
+        strlist_addf(&variables, HANDOVER_OPTION "=%s", id, options->text[id]);
+
+    /* This runs in a handler of fork(), which exec_seconds does without. */
+    int output = memfd_create("ddp-nodes", MFD_CLOEXEC), status = 0;
+    pid_t child =
+        !path
+            ? -1
+            : process_start(&(struct process_spec){
+                  (char *const[]){program, RELAUNCH_BEFORE_SCRIPT, NULL},
+                  variables.items,
+                  {PROCESS_DEV_NULL, output, STDERR_FILENO, (int)strtol(basename(store), NULL, 10)},
+                  .fd_count = 4,
+                  .exec_seconds = EXEC_SECONDS});
+    if (child > 0 && !process_wait(child, CHECK_SECONDS, &status))
+        process_kill(child, 1);
+    struct text list = {0};
+    if (lseek(output, 0, SEEK_SET) == 0 && text_read_fd(output, MOST_LIST_BYTES, &list) &&
+        list.data)
+        hostlist_expand(list.data, nodes);
+    close(output);
+    free(list.data);
+    free(program);
+    free(path);
+    strlist_clear(&variables);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 0;
 }

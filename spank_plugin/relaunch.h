@@ -23,7 +23,16 @@ void relaunch_note_step(void);
 
 /* Once the step's handover is in the environment: starts the supervisor, if that has a port. With
  * `may_recover`, the relauncher takes srun's place if the step fails. */
-void relaunch_supervise(struct supervisor supervisor, const struct request *step, bool may_recover);
+void relaunch_supervise(struct supervisor supervisor, struct request *step, bool may_recover);
+
+/* Before the script or shell of a job with spares, whose variables are `env` and `job_nodes`: has
+ * the relauncher check all nodes. Appends those that the script is to see, unless that fails, and
+ * returns its status. */
+int relaunch_check_job(char *const *env, const char *job_nodes, const struct options *options,
+                       struct strlist *nodes);
+
+/* A thread that takes none of srun's signals. */
+bool relaunch_start_thread(void *(*run)(void *));
 
 /* In a task: turns what relaunch_supervise() added into the task's variables. */
 void relaunch_prepare_task(spank_t spank);

@@ -133,9 +133,14 @@ void settings_resolve(struct settings *settings, char *const *env,
         settings->options.on |= id == OPTION_DDP && !valid;
     }
     settings->asked = settings->given[OPTION_DDP];
-    /* Only the check can tell which node a spare should replace. */
-    if (!settings->asked && settings->given[OPTION_SPARES] && settings->options.spares)
+    bool wants_recovery = (settings->given[OPTION_SPARES] && settings->options.spares) ||
+                          (settings->given[OPTION_RESTARTS] && settings->options.restarts);
+    if (!settings->asked && wants_recovery)
         settings->asked = settings->options.on = true;
+    /* A site's default must not start a step again that knows nothing of the plugin. */
+    char unused[OPTION_ERROR_SIZE];
+    if (!settings->asked && settings->options.restarts)
+        options_set(&settings->options, OPTION_RESTARTS, "0", "", unused);
 }
 
 bool settings_active(const struct settings *settings)

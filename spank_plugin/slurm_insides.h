@@ -21,11 +21,16 @@ void insides_hide_pmix_listener(void);
 bool insides_srun_is_debugged(void);
 
 /* In sbatch and salloc. SPANK does not show Slurm's own flags, which may also come from #SBATCH
- * lines and variables. The calls that serve cli_filter plugins do. Use the next two only if this is
- * true. */
+ * lines and variables. The calls that serve cli_filter plugins do. Use the next three only if this
+ * is true. */
 bool insides_find_flags(void);
 const char *insides_flag(const char *name); /* NULL unless it is set */
 void insides_set_flag(const char *name, const char *value);
+
+/* The least number of nodes that the user asked for, or 0. Slurm has lowered that to the number of
+ * tasks by now, which would lose the spares, so it may be read again from the command line and the
+ * script. */
+long insides_nodes_asked(void);
 
 /* In salloc, which has no hook between setting the job's variables and forking its command. */
 void insides_before_fork(void (*call)(void));

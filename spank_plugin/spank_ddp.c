@@ -70,9 +70,9 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
     const struct step *step = step_current();
-    if (step->active && step->batch)
-        spares_prepare_script(spank, &step->settings);
-    else if (step->active)
+    if (step->active && step->batch && !spares_prepare_script(spank, &step->settings))
+        return ESPANK_SUCCESS; /* its own check would refuse the script */
+    if (step->active && !step->batch)
         relaunch_prepare_task(spank);
     task_prepare(spank);
     return ESPANK_SUCCESS;

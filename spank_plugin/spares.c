@@ -4,6 +4,7 @@
 #include "common/base/text.h"
 #include "common/findings/kinds.h"
 #include "common/launch/recovery.h"
+#include "spank_plugin/relaunch.h"
 #include "spank_plugin/slurm_insides.h"
 #include "spank_plugin/spares.h"
 
@@ -16,6 +17,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #define CURE "\nddp:   "
@@ -37,7 +39,7 @@ static const struct {
 struct job_request {
     long nodes, spares;
     const char *totals[TOTALS], *shares[TOTALS];
-    bool named_nodes, heterogeneous, gpus_follow_tasks;
+    bool named_nodes, heterogeneous, gpus_follow_tasks, segments;
 };
 
 /* The number in "16" or "a100:16". */
@@ -69,6 +71,9 @@ static char *objection(const struct job_request *job)
     if (job->heterogeneous)
         return must_strdup("a heterogeneous job can have no spares" CURE
                            "leave out --ddp-spares, or submit each component as a job of its own");
+    if (job->segments)
+        return must_strdup("with --segment, a spare would shift ranks out of their segments" CURE
+                           "leave out --ddp-spares; --ddp-restarts works without it");
     if (job->named_nodes)
         return must_strdup("a job that names its nodes can have no spares" CURE
                            "leave out --nodelist; --constraint and --exclude also choose nodes");
@@ -97,20 +102,23 @@ static long wanted_spares(const struct settings *settings)
     return settings_active(settings) && settings->asked ? settings->options.spares : 0;
 }
 
-/* Sets the variable, such as "8(x3),4", to its values for the first `count` nodes. */
-static void shorten_counts(char *const *env, const char *name, long count, struct strlist *changes)
+/* Sets the variable, such as "8(x3),4", to its values for those of `all` nodes that are `seen`. */
+static void select_counts(char *const *env, const char *name, const struct strlist *all,
+                          const struct strlist *seen, struct strlist *changes)
 {
     struct strlist runs = {0};
     struct text kept = {0};
     strlist_split(&runs, env_get(env, name), ",");
-    for (size_t i = 0; i < runs.count && count > 0; i++) {
+    for (size_t i = 0, node = 0; i < runs.count; i++) {
         char *rest;
-        long value = strtol(runs.items[i], &rest, 10);
+        long value = strtol(runs.items[i], &rest, 10), count = 0;
         long times = text_after(rest, "(x") ? strtol(rest + 2, NULL, 10) : 1;
-        text_printf(&kept, "%s%ld", i ? "," : "", value);
-        if (times > 1 && count > 1)
-            text_printf(&kept, "(x%ld)", times < count ? times : count);
-        count -= times;
+        for (; times > 0 && node < all->count; times--)
+            count += strlist_has(seen, all->items[node++]);
+        if (count > 0)
+            text_printf(&kept, "%s%ld", kept.data ? "," : "", value);
+        if (count > 1)
+            text_printf(&kept, "(x%ld)", count);
     }
     if (kept.data)
         env_set(changes, name, kept.data);
@@ -129,13 +137,11 @@ static int make_store(long job, bool for_script)
     return fd;
 }
 
-static void shorten_lists(char *const *env, struct strlist nodes, size_t working,
-                          struct strlist *changes)
+static void name_spares(char *const *env, struct strlist nodes, size_t working,
+                        struct strlist *changes)
 {
     char *first = hostlist_compress(&(struct strlist){nodes.items, working});
     char *last = hostlist_compress(&(struct strlist){nodes.items + working, nodes.count - working});
-    env_set(changes, "SLURM_JOB_NODELIST", first);
-    env_set(changes, "SLURM_NODELIST", first);
     long job = env_number(env, "SLURM_JOB_ID", INT_MAX, 0);
     strlist_addf(changes, JOB_NODES_VARIABLE "=%ld %s %s /proc/%d/fd/%d", job, first, last,
                  (int)getpid(), make_store(job, env != environ));
@@ -143,54 +149,73 @@ static void shorten_lists(char *const *env, struct strlist nodes, size_t working
     free(last);
 }
 
-/* Appends NAME=VALUE for each of the job's variables that changes. Returns objection()'s answer. */
-static char *hide_spares(char *const *env, long spares, struct strlist *changes)
+/* Appends NAME=VALUE for each of the job's variables that changes if it has only the nodes `seen`.
+ */
+static void show_only(char *const *env, struct job_request job, const struct strlist *all,
+                      const struct strlist *seen, struct strlist *changes)
 {
-    struct strlist nodes = {0};
-    const char *list = env_get(env, "SLURM_JOB_NODELIST");
-    hostlist_expand(list ? list : "", &nodes);
-    struct job_request job = {(long)nodes.count, spares,
-                              .heterogeneous = env_number(env, "SLURM_HET_SIZE", INT_MAX, 0) > 1};
-    char *why_not = objection(&job);
-    long working = job.nodes - spares;
-    if (!why_not) {
-        shorten_lists(env, nodes, (size_t)working, changes);
-        shorten_counts(env, "SLURM_TASKS_PER_NODE", working, changes);
-        shorten_counts(env, "SLURM_JOB_CPUS_PER_NODE", working, changes);
-        strlist_addf(changes, "SLURM_JOB_NUM_NODES=%ld", working);
-        strlist_addf(changes, "SLURM_NNODES=%ld", working);
-    }
-    for (size_t i = 0; !why_not && i < TOTALS; i++) {
+    char *list = hostlist_compress(seen);
+    env_set(changes, "SLURM_JOB_NODELIST", list);
+    env_set(changes, "SLURM_NODELIST", list);
+    free(list);
+    select_counts(env, "SLURM_TASKS_PER_NODE", all, seen, changes);
+    select_counts(env, "SLURM_JOB_CPUS_PER_NODE", all, seen, changes);
+    strlist_addf(changes, "SLURM_JOB_NUM_NODES=%zu", seen->count);
+    strlist_addf(changes, "SLURM_NNODES=%zu", seen->count);
+    for (size_t i = 0; i < TOTALS; i++) {
         job.totals[i] = env_get(env, totals[i].variable);
         job.shares[i] = env_get(env, totals[i].share_variable);
-        char *share = share_of(&job, i, working);
+        char *share = share_of(&job, i, (long)seen->count);
         env_set(changes, totals[i].variable, share);
         free(share);
     }
     env_set(changes, "SLURM_NPROCS", env_get(changes->items, "SLURM_NTASKS"));
-    strlist_clear(&nodes);
-    return why_not;
 }
 
 /* With no `spank` it changes this process's own variables. */
-static void apply(spank_t spank, char *const *env, const struct settings *settings)
+static void set_variables(spank_t spank, const struct strlist *changes)
 {
-    struct strlist changes = {0};
-    char *why_not = hide_spares(env, wanted_spares(settings), &changes);
-    if (why_not && settings->given[OPTION_SPARES]) {
-        dprintf(STDERR_FILENO, "ddp: error: %s\n", why_not);
-        _exit(STATUS_REFUSED);
-    }
-    for (size_t i = 0; i < changes.count; i++) {
-        char *value = changes.items[i];
+    for (size_t i = 0; i < changes->count; i++) {
+        char *value = changes->items[i];
         const char *name = strsep(&value, "=");
         if (spank)
             spank_setenv(spank, name, value, 1);
         else
             setenv(name, value, 1);
     }
+}
+
+/* Returns false if this host is not among the nodes that are left. */
+static bool hide_spares(spank_t spank, char *const *env, const struct settings *settings)
+{
+    struct strlist all = {0}, seen = {0}, changes = {0};
+    const char *list = env_get(env, "SLURM_JOB_NODELIST"), *host = env_get(env, "SLURMD_NODENAME");
+    hostlist_expand(list ? list : "", &all);
+    struct job_request job = {(long)all.count, wanted_spares(settings),
+                              .heterogeneous = env_number(env, "SLURM_HET_SIZE", INT_MAX, 0) > 1};
+    char *why_not = objection(&job);
+    if (why_not && settings->given[OPTION_SPARES]) {
+        dprintf(STDERR_FILENO, "ddp: error: %s\n", why_not);
+        _exit(STATUS_REFUSED);
+    }
+    if (!why_not) {
+        size_t working = (size_t)(job.nodes - job.spares);
+        name_spares(env, all, working, &changes);
+        /* salloc's shell may be a person's, who can still work on the other nodes. */
+        if (relaunch_check_job(env, changes.items[0], &settings->options, &seen) == STATUS_FAULT &&
+            spank)
+            _exit(STATUS_FAULT);
+        if (seen.count == 0)
+            strlist_add_all(&seen, &(struct strlist){all.items, working});
+        show_only(env, job, &all, &seen, &changes);
+    }
+    bool host_works = why_not || !host || strlist_has(&seen, host);
+    set_variables(spank, &changes);
+    strlist_clear(&all);
+    strlist_clear(&seen);
     strlist_clear(&changes);
     free(why_not);
+    return host_works;
 }
 
 static void warn_of_dead_nodes(const struct settings *settings)
@@ -200,25 +225,28 @@ static void warn_of_dead_nodes(const struct settings *settings)
                                "of its spares" CURE "submit it with --no-kill\n");
 }
 
-void spares_prepare_script(spank_t spank, const struct settings *settings)
+bool spares_prepare_script(spank_t spank, const struct settings *settings)
 {
     char **env = NULL;
     if (!wanted_spares(settings) || spank_get_item(spank, S_JOB_ENV, &env) != ESPANK_SUCCESS)
-        return;
+        return true;
+    /* proctrack/linuxproc sends no signal to a process that is still called slurmstepd. */
+    prctl(PR_SET_NAME, "ddp-task");
     if (env_number(env, NO_KILL_MARK, INT_MAX, 0))
         warn_of_dead_nodes(settings);
-    apply(spank, env, settings);
+    bool host_works = hide_spares(spank, env, settings);
     spank_unsetenv(spank, NO_KILL_MARK);
+    return host_works;
 }
 
 static struct job_request read_request(long spares, bool heterogeneous)
 {
-    const char *nodes = insides_flag("nodes");
     struct job_request job = {
-        .nodes = nodes ? strtol(nodes, NULL, 10) : 0, /* of a range, the least */
+        .nodes = insides_nodes_asked(),
         .spares = spares,
         .named_nodes = insides_flag("nodelist") || insides_flag("nodefile"),
         .heterogeneous = heterogeneous,
+        .segments = insides_flag("segment"),
         .gpus_follow_tasks = insides_flag("ntasks-per-gpu") && !insides_flag("gpus") &&
                              !insides_flag("gpus-per-node") && !insides_flag("gres"),
     };
@@ -254,7 +282,7 @@ static long outer_job;
 static void prepare_shell(void)
 {
     if (env_number(environ, "SLURM_JOB_ID", INT_MAX, 0) != outer_job && !getenv(JOB_NODES_VARIABLE))
-        apply(NULL, environ, &shell_settings);
+        hide_spares(NULL, environ, &shell_settings);
 }
 
 void spares_confirm_request(const struct settings *settings)

@@ -7,5 +7,6 @@
  * spares, and arranges what salloc's command sees. */
 void spares_confirm_request(const struct settings *settings);
 
-/* In the batch script's own process: changes its variables, or exits with status 78. */
-void spares_prepare_script(spank_t spank, const struct settings *settings);
+/* In the batch script's own process: checks the job's nodes and changes its variables, or exits
+ * with status 75 or 78. False if the batch host itself was replaced. */
+bool spares_prepare_script(spank_t spank, const struct settings *settings);

@@ -1,4 +1,4 @@
-/* srun.c - the plugin's part in srun. It starts no thread. */
+/* srun.c - the plugin's part in srun. */
 #include "common/base/debug.h"
 #include "common/base/descriptors.h"
 #include "common/base/proc.h"
@@ -16,6 +16,7 @@
 #include "spank_plugin/srun.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -134,7 +135,7 @@ static bool has_own_wait(const struct cluster *cluster)
 {
     if (srun.settings.given[OPTION_GRACE])
         return false;
-    return cluster->has_wait_time || flag_or_variable(srun.args.wait, "SLURM_WAIT");
+    return cluster->wait_time || flag_or_variable(srun.args.wait, "SLURM_WAIT");
 }
 
 static bool is_watched(void)
@@ -155,7 +156,9 @@ static bool can_be_supervised(void)
 static void end_with_first_failure(const struct cluster *cluster, bool wanted)
 {
     const char *own = flag_or_variable(srun.args.kill_on_bad_exit, "SLURM_KILL_BAD_EXIT");
-    bool no_kill = flag_or_variable(srun.args.no_kill, "SLURM_NO_KILL");
+    /* With restarts, the job's --no-kill is there for its spares. */
+    bool no_kill =
+        srun.args.no_kill || (getenv("SLURM_NO_KILL") && !srun.settings.options.restarts);
     if (own ? strcmp(own, "0") != 0 : cluster->kill_on_bad_exit) {
         srun.facts |= FACT_KILL_ON_BAD_EXIT;
     } else if (own || !wanted || no_kill || has_own_wait(cluster)) {
@@ -230,7 +233,8 @@ void srun_prepare(void)
     bool ranks = (launch_mode.groups & VARS_RANKS) && srun.settings.asked &&
                  (input.mode == ENV_RANKS || input.command.kind != COMMAND_TORCHRUN);
     choose_route(&srun.cluster);
-    end_with_first_failure(&srun.cluster, ranks);
+    end_with_first_failure(&srun.cluster,
+                           ranks || (srun.settings.options.restarts && input.mode != ENV_NONE));
     if (ranks && srun.settings.options.bind != BIND_NONE)
         open_gpus();
 }
@@ -356,6 +360,16 @@ static void log_settings(void)
     debug_log("version " PACKAGE_VERSION " launches the step");
 }
 
+/* As struct request_slurm has it. */
+static long slurms_wait(void)
+{
+    long seconds = srun.cluster.wait_time;
+    text_to_long(flag_or_variable(srun.args.wait, "SLURM_WAIT"), 0, INT_MAX, &seconds);
+    if (srun.facts & FACT_KILL_ON_BAD_EXIT)
+        return 1;
+    return seconds ? seconds + 1 : 0;
+}
+
 static void start_supervisor(spank_t spank)
 {
     static struct request step;
@@ -370,7 +384,7 @@ static void start_supervisor(spank_t spank)
                    .only_checks = relaunch_only_checks(),
                    .watched = is_watched()},
         .slurm = {must_format("%u", job_id), must_format("%u", step_id),
-                  .supervisor_ends = srun.facts & FACT_SUPERVISOR_ENDS,
+                  .supervisor_ends = srun.facts & FACT_SUPERVISOR_ENDS, .wait = slurms_wait(),
                   .kill_wait = srun.cluster.kill_wait},
     };
     relaunch_supervise(srun.supervisor, &step, !is_heterogeneous());

@@ -19,7 +19,8 @@
 /* Under our --kill-on-bad-exit, ranks that are failing alike get a moment to print why. */
 #define FAILURE_PAUSE_SECONDS 1
 #define VERDICT_PAUSE_SECONDS 0.3 /* our own verdict reaches all tasks at once */
-/* proctrack/cgroup kills the agent right after the node's last task, and then sleeps a second. */
+/* Slurm kills the agent right after the node's last task, or under --kill-on-bad-exit after the
+ * first that fails. */
 #define LAST_WORDS_PAUSE_SECONDS 0.25
 
 const char *const step_gpu_variables[GPU_VARIABLES] = {
@@ -141,6 +142,8 @@ static void note_first_failure(spank_t spank, int status)
     if ((step.facts & FACT_KILL_IS_OURS) && WIFEXITED(status))
         clock_sleep(WEXITSTATUS(status) == STATUS_FAULT ? VERDICT_PAUSE_SECONDS
                                                         : FAILURE_PAUSE_SECONDS);
+    else if ((step.facts & FACT_KILL_ON_BAD_EXIT) && step.settings.options.restarts)
+        clock_sleep(LAST_WORDS_PAUSE_SECONDS);
 }
 
 /* Whether the agent has more to do than to leave: tell of a failure, look at the GPUs once more,
@@ -149,7 +152,8 @@ static bool agent_has_last_words(bool failed)
 {
     const struct options *options = &step.settings.options;
     return options_watch(options, step.settings.asked) && inbox_has_passed(step.sockets.inbox) &&
-           (failed || *step.gpus[GPU_IDS] || *options->text[OPTION_REPORT] || step.batch);
+           (failed || options->restarts || *step.gpus[GPU_IDS] || *options->text[OPTION_REPORT] ||
+            step.batch);
 }
 
 void step_task_ended(spank_t spank)

@@ -10,28 +10,31 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/wait.h>
 
 #define SETTLE_SECONDS 1      /* for an earlier failure to come in, and for those that fail alike */
 #define SETTLE_KILL_SECONDS 4 /* for a cancel to reach all nodes */
 #define ARRIVAL_SECONDS 3     /* after which a node that has not reported is taken to have ended */
-#define ANSWER_SECONDS 40     /* by when a node has answered, or has been found silent */
 #define REFUSED_KILL_SECONDS 2 /* a launcher that only waits has nothing to save */
+#define CANCEL_SECONDS 2       /* for the step to end after the agents' SIGKILL */
+#define FAILED_CHECK_SECONDS 4 /* for it to end after a failed check */
 #define MOST_FINDINGS 256
 
 /* The failures that follow these are our own doing. */
-#define ENDING (ACTION_TERMINATE | ACTION_KILL)
+#define BY_SLURM (ACTION_SLURM_TERMINATE | ACTION_SLURM_CANCEL)
+#define ENDING (ACTION_TERMINATE | ACTION_KILL | BY_SLURM)
 
 /* Of all nodes together. */
 struct tally {
     long running, ended, failed, alike;
     long confirmed; /* of those running, on nodes that have answered since they were asked */
-    bool unheard, unwatched, silent, unanswered, moving, uses_gpus;
+    bool unheard, never_heard, unwatched, silent, moving, uses_gpus;
 };
 
 struct core core_create(struct core_settings settings)
 {
     return (struct core){settings, .terminate_time = HUGE_VAL, .kill_time = HUGE_VAL,
-                         .first.rank = -1};
+                         .leave_time = HUGE_VAL, .first.rank = -1};
 }
 
 void core_destroy(struct core *core)
@@ -71,15 +74,16 @@ static void accept_findings(struct core *core, struct findings *list)
 static void note_failure(struct core *core, const struct node_status *status, double now)
 {
     double time = now - fmin(fmax(status->first.age, 0), 1e9);
-    if (status->first.rank < 0 || (core->done & (ACTION_NAME_FAILURE | ENDING)))
+    if (status->first.rank < 0 || status->fenced || (core->done & (ACTION_NAME_FAILURE | ENDING)))
         return;
     if (core->first.rank < 0)
         core->noticed = now;
     else if (time >= core->first.time)
         return;
     free((char *)core->first.node);
-    core->first = (struct first_failure){status->first.rank, must_strdup(status->name),
-                                         status->first.status, time, status->first.of_ddp_run};
+    core->first = (struct first_failure){status->first.rank,       must_strdup(status->name),
+                                         status->first.status,     time,
+                                         status->first.of_ddp_run, status->signalled};
 }
 
 bool core_accepts(const struct core *core, const struct node_status *status)
@@ -99,6 +103,12 @@ bool core_awaits_nodes(const struct core *core, bool unheard_too)
     return false;
 }
 
+static void give_up_on(struct core *core, const char *node)
+{
+    if (!strlist_has(&core->dead, node))
+        strlist_add(&core->dead, node);
+}
+
 static void hear_node(struct core *core, struct node_status *status, double now)
 {
     if (!core->nodes) {
@@ -109,8 +119,12 @@ static void hear_node(struct core *core, struct node_status *status, double now)
     struct core_node *node = &core->nodes[status->node];
     if (!node->status.moving)
         node->moving_since = now;
-    if (status->lost_gpu && !strlist_has(&core->dead, status->name))
-        strlist_add(&core->dead, status->name);
+    if (status->lost_gpu || status->fenced)
+        give_up_on(core, status->name);
+    if (!status->signalled)
+        node->interrupted = 0;
+    else if (!node->interrupted && !(core->done & BY_SLURM))
+        node->interrupted = now;
     core->has_new_launchers |= status->launcher_count > 0;
     note_failure(core, status, now);
     accept_findings(core, &status->events);
@@ -133,7 +147,12 @@ static void lose_node(struct core *core, const struct event *event)
         return;
     }
     node->state = event->loss;
-    node->due = event->time + fmax(WATCH_SILENT_SECONDS - event->quiet, SETTLE_SECONDS);
+    node->last_heard = event->time - event->quiet;
+    node->due = fmax(node->last_heard + core->settings.fence.silence, event->time + SETTLE_SECONDS);
+    /* To cancel a step, Slurm kills its agents with the rest. */
+    if (event->loss == NODE_UNWATCHED && event->quiet == 0 && !node->interrupted &&
+        !(core->done & ACTION_SLURM_CANCEL))
+        node->interrupted = event->time;
     node->stalled = event->loss == NODE_UNWATCHED && event->quiet > 0;
     if (node->stalled)
         node->due += WATCH_LOOK_SECONDS; /* for the others to stall too */
@@ -156,6 +175,7 @@ static struct tally count(struct core *core, double now)
         const struct core_node *node = &core->nodes[n];
         const struct node_status *status = &node->status;
         tally.unheard |= node->state == NODE_UNHEARD && now < core->started + ARRIVAL_SECONDS;
+        tally.never_heard |= node->state == NODE_UNHEARD;
         tally.unwatched |= node->state == NODE_UNWATCHED;
         tally.silent |= node->state == NODE_SILENT;
         tally.ended += status->ended;
@@ -167,7 +187,6 @@ static struct tally count(struct core *core, double now)
         tally.running += status->running;
         if (status->answered)
             tally.confirmed += status->running;
-        tally.unanswered |= !status->answered && status->running > 0;
         tally.uses_gpus |= status->uses_gpus;
         /* Nodes resume, and tell of it, at different moments. */
         tally.moving |= status->moving && now - node->moving_since >= 2 * WATCH_LOOK_SECONDS + 1;
@@ -192,13 +211,14 @@ static bool is_cancellation(const struct core *core, const struct tally *tally)
         return tally->alike > 1;
     if (failure_is_interrupt(core->first.status))
         return all || tally->alike > 1;
-    return number == SIGKILL && (all || all_known);
+    /* With restarts the agents get the step's signals, so they would not have lived to tell. */
+    return number == SIGKILL && (all || all_known) && !core->settings.restarts;
 }
 
 /* Whether it has had time to turn out a cancel, or not the first. */
 static bool has_settled(const struct core *core, const struct tally *tally, double now)
 {
-    if (!is_kill(core->first.status))
+    if (!is_kill(core->first.status) || core->settings.restarts)
         return now >= core->noticed + SETTLE_SECONDS;
     /* When Slurm gives a node up, it kills the tasks on all others. So until a task is known to
      * have outlived the SIGKILL, or the silent nodes are lost, nobody has failed. */
@@ -212,9 +232,8 @@ static unsigned judge_failure(struct core *core, const struct tally *tally, doub
         return 0;
     bool ended = over || (tally->running == 0 && !tally->unheard && !tally->unwatched);
     bool settled = has_settled(core, tally, now);
-    /* A node that does not answer may be the real cause, and a restart must know of it. */
-    bool in_doubt =
-        core->settings.restarts && tally->unanswered && now < core->noticed + ANSWER_SECONDS;
+    if (!(core->done & ENDING) && WIFEXITED(core->first.status))
+        core->unanimous = tally->alike >= core->step.task_count;
 
     unsigned actions = ACTION_ASK;
     if (!(core->done & ACTION_NAME_FAILURE) && (ended || settled)) {
@@ -223,7 +242,7 @@ static unsigned judge_failure(struct core *core, const struct tally *tally, doub
     }
     /* A rank of ddp-run's has its grace from ddp-run, whose own end then counts as the failure. */
     bool grace_is_over =
-        settled && !in_doubt && tally->failed > 0 && now >= core->first.time + core->settings.grace;
+        settled && tally->failed > 0 && now >= core->first.time + core->settings.grace;
     if (ended || grace_is_over)
         actions |= ACTION_SUM_UP;
     if (grace_is_over && !(core->done & ACTION_SUM_UP))
@@ -254,14 +273,14 @@ static void name_lost_nodes(struct core *core, enum node_state state, double now
     char *list = hostlist_compress(&names);
     if (state == NODE_SILENT) {
         findings_raise(&found, FINDING_SILENT_NODE,
-                       "%s %s been silent for %d s: down, or cut off from %s", list,
-                       names.count > 1 ? "have" : "has", WATCH_SILENT_SECONDS, core->settings.host);
-        strlist_add_all(&core->dead, &names);
+                       "%s %s been silent for %.0f s: down, or cut off from %s", list,
+                       names.count > 1 ? "have" : "has", core->settings.fence.silence,
+                       core->settings.host);
     } else {
         findings_raise(&found, FINDING_LOST_WATCHER,
-                       "the agent on %s has been silent for %d s, so the tasks there are no "
+                       "the agent on %s has been silent for %.0f s, so the tasks there are no "
                        "longer watched",
-                       list, WATCH_SILENT_SECONDS);
+                       list, core->settings.fence.silence);
     }
     found.items[0]->nodes = names;
     accept_findings(core, &found);
@@ -313,16 +332,55 @@ static void judge_launchers(struct core *core, double now)
     core->kill_time = now + REFUSED_KILL_SECONDS;
 }
 
-static unsigned end_step(struct core *core, const struct tally *tally, double now)
+/* Slurm's cancel also makes srun stop waiting for a dead node, which reports no task's end. */
+static unsigned end_through_slurm(struct core *core, const struct tally *tally, double now)
 {
-    if (core->settings.restarts && core->dead.count)
-        return ACTION_END_FOR_DEAD | ACTION_KILL;
     if (now < core->terminate_time)
         return 0;
-    /* A dead node reports no task's end, and only a cancel makes srun stop waiting for that. */
     bool only_dead_left = tally->silent && tally->running == 0 && !tally->unwatched;
     core->kill_time = fmin(core->kill_time, only_dead_left ? now : now + core->settings.kill_wait);
-    return now >= core->kill_time ? ACTION_TERMINATE | ACTION_KILL : ACTION_TERMINATE;
+    return now >= core->kill_time ? BY_SLURM : ACTION_SLURM_TERMINATE;
+}
+
+/* Returns whether a silent node may yet come back. */
+static bool await_silent_nodes(struct core *core, double now)
+{
+    bool awaits = false;
+    for (long n = 0; n < core->step.node_count; n++) {
+        const struct core_node *node = &core->nodes[n];
+        if (node->state == NODE_SILENT && now >= node->last_heard + core->settings.fence.end)
+            give_up_on(core, node->status.name);
+        else
+            awaits |= node->state == NODE_SILENT;
+    }
+    return awaits;
+}
+
+/* The agents need no controller for this, and their signals are not mistaken for a cancel. */
+static unsigned end_for_restart(struct core *core, const struct tally *tally, double now)
+{
+    bool awaits = await_silent_nodes(core, now);
+    unsigned actions = 0;
+    if (core->dead.count && !(core->done & ENDING)) {
+        actions |= ACTION_END_FOR_DEAD;
+        core->terminate_time = now;
+    }
+    if (now < core->terminate_time)
+        return 0;
+    if (!(core->done & ENDING)) {
+        bool by_agents = core->nodes && !tally->unwatched && !tally->never_heard;
+        actions |= by_agents ? ACTION_TERMINATE : ACTION_SLURM_TERMINATE;
+        core->kill_time = fmin(core->kill_time, now + core->settings.kill_wait);
+    }
+    bool is_lost = tally->silent && !awaits;
+    if (is_lost)
+        core->kill_time = fmin(core->kill_time, now + core->settings.fence.kill_wait);
+    if (now >= core->kill_time)
+        actions |= ACTION_KILL;
+    bool is_overdue = now >= core->kill_time + CANCEL_SECONDS;
+    if (is_lost && (is_overdue || (tally->running == 0 && !tally->unwatched)))
+        core->leave_time = fmin(core->leave_time, now + SETTLE_SECONDS); /* for their last output */
+    return is_overdue && !tally->silent ? actions | ACTION_SLURM_CANCEL : actions;
 }
 
 static unsigned decide(struct core *core, double now, bool over)
@@ -337,7 +395,10 @@ static unsigned decide(struct core *core, double now, bool over)
     compare_nodes(core, &tally);
     if (!over) {
         judge_launchers(core, now);
-        actions |= end_step(core, &tally, now);
+        actions |=
+            (core->settings.restarts ? end_for_restart : end_through_slurm)(core, &tally, now);
+        if (now >= core->leave_time)
+            actions |= ACTION_LEAVE;
     }
     actions &= ~core->done;
     core->done |= actions;
@@ -352,6 +413,10 @@ unsigned core_advance(struct core *core, const struct event *event)
             core->terminate_time =
                 fmin(core->terminate_time, event->time + SECONDS(SUPERVISOR_AFTER_ALARM_MS));
         return 0;
+    case EVENT_CHECK_FAILED:
+        if (core->settings.recovers)
+            core->leave_time = fmin(core->leave_time, event->time + FAILED_CHECK_SECONDS);
+        return 0;
     case EVENT_NODE_STATUS:
         hear_node(core, event->status, event->time);
         return 0;
@@ -361,4 +426,44 @@ unsigned core_advance(struct core *core, const struct event *event)
     default:
         return decide(core, event->time, event->kind == EVENT_STEP_ENDED);
     }
+}
+
+/* Whether the signal or the kill that came to a node's tasks was a user's or Slurm's cancel. */
+static bool is_cancelled_at(const struct core *core, const struct core_node *node, int status)
+{
+    if (!node->interrupted)
+        return false;
+    /* An agent that was only slow is killed too, after its tasks. Memory that runs out hides 137.
+     */
+    if (!node->status.signalled && status < 128 + SIGKILL && !is_kill(core->first.status))
+        return false;
+    bool failed_before = core->first.rank >= 0 && !core->first.signalled;
+    return !failed_before || core->settings.slurm_wait < 0 ||
+           node->interrupted < core->first.time + core->settings.slurm_wait - SETTLE_SECONDS;
+}
+
+void core_give_evidence(const struct core *core, int status, double now,
+                        struct step_evidence *evidence)
+{
+    evidence->watched = core->nodes != NULL;
+    evidence->cancelled = core->cancelled;
+    evidence->ended_by_us = core->done & ACTION_END_FOR_DEAD;
+    evidence->seconds = (core->first.rank >= 0 ? core->first.time : now) - core->started;
+    if (core->first.rank >= 0 && !core->cancelled && !core->first.signalled) {
+        evidence->status = failure_exit_status(core->first.status);
+        evidence->node = core->first.node;
+        evidence->unanimous = core->unanimous;
+    }
+    for (long n = 0; n < core->step.node_count; n++) {
+        const struct core_node *node = &core->nodes[n];
+        evidence->cancelled |= is_cancelled_at(core, node, status);
+        if (node->state != NODE_SILENT)
+            continue;
+        strlist_add(&evidence->silent, node->status.name);
+        evidence->fence_seconds =
+            fmax(evidence->fence_seconds, node->last_heard + core->settings.fence.passed - now);
+    }
+    for (size_t i = 0; i < core->findings.count; i++)
+        if (core->findings.items[i]->exclude.count)
+            findings_append(&evidence->hardware, core->findings.items[i]);
 }

@@ -19,6 +19,7 @@ enum node_state {
 enum event_kind {
     EVENT_TIME,
     EVENT_ALARM, /* a task has failed before its node passed the check */
+    EVENT_CHECK_FAILED,
     EVENT_NODE_STATUS,
     EVENT_NODE_LOST,
     EVENT_STEP_ENDED,
@@ -35,28 +36,36 @@ struct event {
 
 /* Each comes once at most, and they are carried out in this order. */
 enum action {
-    ACTION_ASK = 1 << 0,          /* every node for its status */
-    ACTION_NAME_FAILURE = 1 << 1, /* `first` is final */
-    ACTION_SUM_UP = 1 << 2,       /* all tasks have ended, or their grace has */
-    ACTION_END_FOR_DEAD = 1 << 3, /* say that the step is ended because of `dead` */
-    ACTION_TERMINATE = 1 << 4,    /* SIGTERM for all tasks */
-    ACTION_KILL = 1 << 5,         /* cancel the step */
+    ACTION_ASK = 1 << 0,             /* every node for its status */
+    ACTION_NAME_FAILURE = 1 << 1,    /* `first` is final */
+    ACTION_SUM_UP = 1 << 2,          /* all tasks have ended, or their grace has */
+    ACTION_END_FOR_DEAD = 1 << 3,    /* say that the step is ended because of `dead` */
+    ACTION_TERMINATE = 1 << 4,       /* have the agents send their tasks SIGTERM */
+    ACTION_KILL = 1 << 5,            /* and SIGKILL */
+    ACTION_SLURM_TERMINATE = 1 << 6, /* SIGTERM through Slurm, where agents cannot serve */
+    ACTION_SLURM_CANCEL = 1 << 7,
+    ACTION_LEAVE = 1 << 8, /* srun is waiting for a node that is dead: go on without it */
 };
 
 struct core_settings {
     const char *host; /* the supervisor's, for messages */
     double grace, kill_wait;
     bool ends_step; /* after a failure and its grace */
-    bool restarts;
-    bool refuses; /* a launcher that is sure to hang; otherwise it only warns */
+    bool restarts;  /* the step may start again */
+    bool recovers;  /* so it may after a failed check, on a spare */
+    struct fence fence;
+    double slurm_wait; /* from a failure until Slurm itself ends the step; -1 if it does not */
+    bool refuses;      /* a launcher that is sure to hang; otherwise it only warns */
 };
 
 struct core_node {
     enum node_state state;
     struct node_status status;
     double moving_since;
-    bool stalled; /* it was lost since its agent hangs */
-    double due;   /* of the finding about its loss; 0 if there is to be none */
+    double last_heard;  /* if it is silent */
+    double interrupted; /* since when its tasks are being ended from outside; or 0 */
+    bool stalled;       /* it was lost since its agent hangs */
+    double due;         /* of the finding about its loss; 0 if there is to be none */
 };
 
 struct first_failure {
@@ -65,6 +74,7 @@ struct first_failure {
     int status; /* as from wait() */
     double time;
     bool of_ddp_run;
+    bool signalled; /* it came after a signal to the whole step */
 };
 
 struct core {
@@ -72,7 +82,7 @@ struct core {
     struct step_facts step; /* from the first status; until then there are no nodes */
     struct core_node *nodes;
     double started, noticed; /* the first status came, and the first failure */
-    double terminate_time, kill_time;
+    double terminate_time, kill_time, leave_time;
     unsigned done; /* actions */
     bool told_of_idle_gpus, has_new_launchers;
 
@@ -83,7 +93,8 @@ struct core {
     bool refused;   /* a launcher */
     bool expired;   /* the grace */
     struct findings findings;
-    struct strlist dead; /* nodes that are silent, or have lost a GPU */
+    struct strlist dead; /* the nodes for which it ends the step: silent, or with a lost GPU */
+    bool unanimous;
 };
 
 struct core core_create(struct core_settings settings);
@@ -97,3 +108,8 @@ bool core_awaits_nodes(const struct core *core, bool unheard_too);
 
 /* Returns the actions that are due. */
 unsigned core_advance(struct core *core, const struct event *event);
+
+/* What is known for a restart, once srun has ended with `status`. It sets all but the verdict and
+ * the cause, and borrows from the core all but `silent`, and the array in `hardware`. */
+void core_give_evidence(const struct core *core, int status, double now,
+                        struct step_evidence *evidence);

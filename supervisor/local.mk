@@ -1,8 +1,10 @@
 noinst_LTLIBRARIES += supervisor/relaunch/librelaunch.la
 supervisor_relaunch_librelaunch_la_SOURCES = \
+	supervisor/relaunch/addresses.c \
+	supervisor/relaunch/before_script.c \
 	supervisor/relaunch/child.c \
 	supervisor/relaunch/command_line.c \
-	supervisor/relaunch/ending.c \
+	supervisor/relaunch/guard.c \
 	supervisor/relaunch/job.c \
 	supervisor/relaunch/nodes.c \
 	supervisor/relaunch/pool.c \
@@ -16,6 +18,7 @@ supervisor_relaunch_librelaunch_la_SOURCES = \
 noinst_LTLIBRARIES += supervisor/libsupervisor.la
 supervisor_libsupervisor_la_SOURCES = \
 	supervisor/core.c \
+	supervisor/decision.c \
 	supervisor/launchers.c \
 	supervisor/outcome.c \
 	supervisor/speech.c

@@ -63,6 +63,8 @@ static void take_verdict(struct step *step, struct step_verdict *verdict)
         return;
     step->evidence.verdict = *verdict;
     *verdict = (struct step_verdict){0};
+    if (step->evidence.verdict.status)
+        core_advance(&step->core, &(struct event){EVENT_CHECK_FAILED, .time = clock_awake()});
     /* The relauncher waits for the verdict of its own check, and not for that step's end. */
     if (step->request.origin.only_checks)
         leave_evidence(step);
@@ -71,6 +73,11 @@ static void take_verdict(struct step *step, struct step_verdict *verdict)
 static void tell_node(const struct step *step, int node, struct step_status status)
 {
     status.asks = step->core.done & ACTION_ASK;
+    status.fences = step->core.settings.restarts;
+    if (step->core.done & ACTION_TERMINATE)
+        status.signal = SIGTERM;
+    if ((step->core.done & ACTION_KILL) || (step->ended && status.fences))
+        status.signal = SIGKILL;
     connection_give(step->agents[node], wire_encode(&step_status_type, &status));
 }
 
@@ -88,7 +95,7 @@ static void take_status(struct step *step, struct connection *connection,
         if (!step->writer.path)
             step->writer.path = must_strdup(status->report);
     }
-    if (is_new && (step->core.done & ACTION_ASK))
+    if (is_new && (step->core.done || step->core.settings.restarts))
         tell_node(step, node, (struct step_status){0});
     core_advance(&step->core, &(struct event){EVENT_NODE_STATUS, now, .status = status});
 }
@@ -113,7 +120,7 @@ static void lose_agent(struct step *step, const struct hub_event *event, double 
 {
     struct event loss = {EVENT_NODE_LOST, now, .node = event->tag, .loss = NODE_UNWATCHED};
     if (event->end == END_SILENT)
-        loss.quiet = WATCH_SILENT_SECONDS;
+        loss.quiet = connection_quiet(event->connection);
     if (event->end == END_SILENT && !event->acknowledged)
         loss.loss = NODE_SILENT;
     step->agents[event->tag] = NULL;
@@ -182,16 +189,19 @@ static void decide(struct step *step, enum event_kind kind)
 {
     double now = clock_awake();
     unsigned actions = core_advance(&step->core, &(struct event){kind, .time = now});
-    for (int node = 0; (actions & ACTION_ASK) && node < step->core.step.node_count; node++)
+    bool tells = actions & (ACTION_ASK | ACTION_TERMINATE | ACTION_KILL);
+    for (int node = 0; tells && node < step->core.step.node_count; node++)
         tell_node(step, node, (struct step_status){0});
     step->writer.stale |=
         speech_tell(&step->speech, actions & ~(unsigned)ACTION_ASK, kind == EVENT_STEP_ENDED, now);
-    if (actions & ACTION_END_FOR_DEAD)
-        step->evidence.dead = hostlist_compress(&step->core.dead);
-    if (actions & ACTION_TERMINATE)
+    if (actions & ACTION_SLURM_TERMINATE)
         start_signalling(step, SIGTERM);
-    if (actions & ACTION_KILL)
+    if (actions & ACTION_SLURM_CANCEL)
         start_signalling(step, SIGKILL);
+    if (actions & ACTION_LEAVE) {
+        step->ended = true;
+        step->status = 128 + SIGKILL;
+    }
     step->next_decision = now + DECIDE_SECONDS;
 }
 
@@ -237,6 +247,19 @@ static void await_last_words(struct step *step)
     }
 }
 
+/* Slurm may give up a node, and end the step, before that node has been silent for long. */
+static void give_up_the_rest(struct step *step)
+{
+    for (int node = 0; node < step->core.step.node_count; node++) {
+        if (!step->agents[node] || step->core.nodes[node].status.running == 0)
+            continue;
+        tell_node(step, node, (struct step_status){0});
+        core_advance(&step->core, &(struct event){EVENT_NODE_LOST, clock_awake(), .node = node,
+                                                  .loss = NODE_SILENT,
+                                                  .quiet = connection_quiet(step->agents[node])});
+    }
+}
+
 static void conclude(struct step *step)
 {
     const struct core *core = &step->core;
@@ -247,10 +270,10 @@ static void conclude(struct step *step)
     while (keep_report(step, step->status) && clock_awake() < deadline)
         take_event(step, deadline);
 
-    /* Recovery takes a first failure for proof that the step was not cancelled. */
-    if (core->first.rank >= 0 && !core->cancelled && !failure_is_interrupt(core->first.status) &&
-        step->request.options.env != ENV_NONE)
-        step->evidence.first_failure = failure_exit_status(core->first.status);
+    if (core->settings.restarts)
+        give_up_the_rest(step);
+    core_give_evidence(core, step->status, clock_awake(), &step->evidence);
+    step->evidence.cause = speech_cause(&step->speech);
     if (core->refused)
         step->evidence.verdict.status = STATUS_REFUSED;
     output_await_within(BLOCKED_SECONDS);
@@ -261,6 +284,7 @@ static void conclude(struct step *step)
 static void open_step(struct step *step)
 {
     const struct request *request = &step->request;
+    struct fence fence = fence_of(&request->options);
     step->core = core_create((struct core_settings){
         .host = interfaces_host_name(),
         .grace = (double)options_grace(&request->options),
@@ -268,7 +292,10 @@ static void open_step(struct step *step)
         .ends_step = request->slurm.supervisor_ends,
         .refuses = *request->rendezvous.alarm_token && !request->origin.by_default &&
                    request->options.on_fail != ON_FAIL_WARN,
-        .restarts = request->options.restarts > 0 && !request->origin.by_ddp_run,
+        .restarts = request->options.restarts > 0 && *request->rendezvous.alarm_token,
+        .recovers = request->slurm.recovers,
+        .fence = fence,
+        .slurm_wait = (double)request->slurm.wait - 1,
     });
     step->speech = (struct speech){request, .core = &step->core};
     step->writer.step = &request->slurm;
@@ -277,8 +304,7 @@ static void open_step(struct step *step)
     process_raise_open_files();
     /* A node may have been well for up to a heartbeat after it was last heard. */
     step->hub =
-        step_hub_create(request->rendezvous.secret, WATCH_SILENT_SECONDS + WATCH_LOOK_SECONDS,
-                        REQUEST_MAX_NODES + SPARE_STRANGERS);
+        step_hub_create(request, fence.silence + fence.beat, REQUEST_MAX_NODES + SPARE_STRANGERS);
     hub_listen(step->hub, SUPERVISOR_LISTENER_FD, TAG_NEWCOMER);
     hub_watch(step->hub, SUPERVISOR_CHANNEL_FD, TAG_CHANNEL);
     if (request->slurm.supervisor_ends)
@@ -305,7 +331,7 @@ int main(int argc, char **argv)
         if (clock_awake() >= step.next_decision)
             decide(&step, EVENT_TIME);
         keep_report(&step, -1);
-        take_event(&step, step.next_decision);
+        take_event(&step, step.ended ? 0 : step.next_decision);
     }
     conclude(&step);
     _exit(EXIT_SUCCESS); /* a thread may have been left behind in a blocking call */

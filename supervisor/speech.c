@@ -94,10 +94,28 @@ bool speech_tell(struct speech *speech, unsigned actions, bool at_end, double no
         sum_up(speech);
     if (actions & ACTION_END_FOR_DEAD) {
         char *dead = hostlist_compress(&core->dead);
-        print_line("the step is ended because of %s, as --ddp-restarts is set", dead);
+        print_timed("the step is ended because of %s, as --ddp-restarts is set", dead);
         free(dead);
     }
     return prints || (actions & (ACTION_NAME_FAILURE | ACTION_END_FOR_DEAD));
+}
+
+char *speech_cause(const struct speech *speech)
+{
+    const struct core *core = speech->core;
+    if (core->first.rank < 0 && !core->dead.count)
+        return must_strdup("");
+    char *detail, *cause;
+    if (core->first.rank >= 0) {
+        detail = failure_describe(core->first.status);
+        cause = must_format("%s %ld on %s %s", noun_of(core), core->first.rank, core->first.node,
+                            detail);
+    } else {
+        detail = hostlist_compress(&core->dead);
+        cause = must_format("%s was cut off, or lost a GPU", detail);
+    }
+    free(detail);
+    return cause;
 }
 
 struct report_outcome speech_outcome(struct speech *speech, int status, double now)

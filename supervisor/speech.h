@@ -21,5 +21,8 @@ struct speech {
  * `at_end`. */
 bool speech_tell(struct speech *speech, unsigned actions, bool at_end, double now);
 
+/* A new string: what ended the step, as far as that was seen; or "". */
+NEVER_NULL char *speech_cause(const struct speech *speech);
+
 /* The outcome so far, which borrows from the core. `status` counts if nothing has failed. */
 struct report_outcome speech_outcome(struct speech *speech, int status, double now);

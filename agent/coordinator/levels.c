@@ -4,6 +4,7 @@
 #include "checks/driver.h"
 #include "checks/remainder.h"
 #include "common/findings/print.h"
+#include "common/launch/recovery.h"
 
 #include <stdlib.h>
 
@@ -194,6 +195,7 @@ struct checked_scope levels_run(struct connections *connections, struct bridge *
         .network = &network,
         .gpus = &gpus,
         .head = node_table->task->request.layout.node_name,
+        .before_script = task_env(node_table->task, BEFORE_SCRIPT_VARIABLE),
         .findings = &report->findings,
         .software = &report->software,
     };

@@ -205,7 +205,8 @@ bool task_checks_gpus(const struct task *task)
 
 bool task_is_watched(const struct task *task)
 {
-    return task->checks && task->request.origin.watched;
+    const struct request *request = &task->request;
+    return request->origin.watched && (task->checks || request->options.restarts > 0);
 }
 
 bool task_orders_gpus(const struct task *task)

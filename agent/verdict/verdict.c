@@ -173,7 +173,7 @@ static void tell_supervisor(const struct task *task, const struct verdict *verdi
         .gpus = verdict->report.gpus_checked > 0,
         .findings = {errors, choose_errors(&verdict->report.findings, errors)},
     };
-    uplink_send_verdict(&task->request.rendezvous, &told);
+    uplink_send_verdict(&task->request, &told);
     free(culprits);
 }
 

@@ -5,6 +5,7 @@
  * that has not been reaped from /proc. */
 #include "agent/watch/endings.h"
 
+#include "common/base/clock.h"
 #include "common/base/debug.h"
 #include "common/base/proc.h"
 #include "common/base/process.h"
@@ -12,8 +13,11 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <sys/socket.h>
 #include <unistd.h>
+
+#define KILL_SPREADS_SECONDS 0.05
 
 void endings_open(struct endings *endings, const struct node *node, struct hub *hub, int tag)
 {
@@ -76,6 +80,10 @@ void endings_update(struct endings *endings, double now)
         end->status = zombie.exit_status;
         end->known = zombie.exit_status != 0;
     }
+    /* A SIGKILL for the whole step must reach this process too before it tells of a failure. */
+    for (size_t id = 0; id < endings->node->task_count; id++)
+        if (failure_exit_status(endings->ends[id].status) == 128 + SIGKILL)
+            clock_sleep(endings->ends[id].time + KILL_SPREADS_SECONDS - clock_awake());
 }
 
 void endings_describe(const struct endings *endings, double now, struct node_status *status)

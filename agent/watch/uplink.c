@@ -20,10 +20,34 @@ static struct connection *dial(const struct request_rendezvous *rendezvous, stru
     return hub_dial(hub, &address, tag);
 }
 
+static void hang_up(struct uplink *uplink)
+{
+    connection_close(uplink->connection);
+    uplink->connection = NULL;
+    uplink->open = false;
+}
+
+static void test_contact(struct uplink *uplink, double now)
+{
+    if (!uplink->connection)
+        return;
+    if (net_is_acknowledged(connection_fd(uplink->connection)))
+        uplink->contact = now;
+    else if (uplink->open ? now > uplink->contact + 2 * uplink->fence.beat
+                          : now > uplink->dial_time + uplink->fence.redial)
+        hang_up(uplink);
+}
+
 void uplink_keep(struct uplink *uplink, double now)
 {
-    if (!uplink->connection && now >= uplink->dial_time)
-        uplink->connection = dial(uplink->rendezvous, uplink->hub, uplink->tag);
+    if (uplink->heard.fences)
+        test_contact(uplink, now);
+    else
+        uplink->contact = now;
+    if (uplink->connection || now < uplink->dial_time)
+        return;
+    uplink->connection = dial(uplink->rendezvous, uplink->hub, uplink->tag);
+    uplink->dial_time = now;
 }
 
 bool uplink_event(struct uplink *uplink, const struct hub_event *event, double now)
@@ -34,10 +58,12 @@ bool uplink_event(struct uplink *uplink, const struct hub_event *event, double n
         return true;
     }
     if (event->kind == HUB_LOST) {
-        uplink->connection = NULL;
-        uplink->open = false;
+        /* A supervisor that has ended in our sight starts nothing again without this node. */
+        if (uplink->open && event->end == END_CLOSED)
+            uplink->heard.fences = false;
+        hang_up(uplink);
         uplink->pause = fmin(fmax(2 * uplink->pause, FIRST_PAUSE), LONGEST_PAUSE);
-        uplink->dial_time = now + uplink->pause;
+        uplink->dial_time = now + (uplink->heard.fences ? uplink->fence.redial : uplink->pause);
         return false;
     }
     struct step_status before = uplink->heard;
@@ -58,11 +84,10 @@ bool uplink_send(const struct uplink *uplink, const struct node_status *status)
     return true;
 }
 
-void uplink_send_verdict(const struct request_rendezvous *rendezvous,
-                         const struct step_verdict *verdict)
+void uplink_send_verdict(const struct request *request, const struct step_verdict *verdict)
 {
-    struct hub *hub = step_hub_create(rendezvous->secret, VERDICT_SECONDS, 0);
-    struct connection *connection = dial(rendezvous, hub, 0);
+    struct hub *hub = step_hub_create(request, VERDICT_SECONDS, 0);
+    struct connection *connection = dial(&request->rendezvous, hub, 0);
     struct agent_message message = {*verdict, .status.node = -1};
     for (double deadline = clock_awake() + VERDICT_SECONDS;
          connection && clock_awake() < deadline;) {

@@ -2,12 +2,14 @@
 #include "agent/watch/watch.h"
 
 #include "agent/watch/sampling.h"
+#include "agent/watch/signals.h"
 #include "agent/watch/uplink.h"
 #include "common/base/clock.h"
 #include "common/base/debug.h"
 #include "common/findings/report_name.h"
 
 #include <math.h>
+#include <signal.h>
 
 #define LEAVE_SECONDS 1 /* for its last words */
 
@@ -19,16 +21,21 @@ struct watch {
     struct endings endings;
     struct sampling sampling;
     struct uplink uplink;
+    struct termination termination;
     struct node_status status;
-    bool unsent; /* the supervisor lacks this status */
+    struct findings sent_events; /* which a connection that is cut may have lost */
+    double kill_time;            /* of a node that is fenced */
+    bool unsent;                 /* the supervisor lacks this status */
 };
 
 static void open_watch(struct watch *watch, const struct node *node)
 {
     const struct request *request = &node->request;
     /* A supervisor that is silent may only be stopped, and this connection is its evidence. */
-    struct hub *hub = step_hub_create(request->rendezvous.secret, HUGE_VAL, 0);
-    *watch = (struct watch){node, hub, .uplink = {&request->rendezvous, hub, .tag = TAG_UPLINK}};
+    struct hub *hub = step_hub_create(request, HUGE_VAL, 0);
+    *watch = (struct watch){
+        node, hub,
+        .uplink = {&request->rendezvous, hub, TAG_UPLINK, .fence = fence_of(&request->options)}};
     watch->status = (struct node_status){
         (int)request->layout.node,        node->name,    node->plan.step, .gpus = node->gpu_count,
         .cpus = request->grant.node_cpus, .moving = true};
@@ -38,18 +45,35 @@ static void open_watch(struct watch *watch, const struct node *node)
     sampling_open(&watch->sampling, node);
 }
 
+static void end_tasks_when_due(struct watch *watch, double now)
+{
+    const struct uplink *uplink = &watch->uplink;
+    if (!watch->status.fenced && uplink->heard.fences &&
+        now >= uplink->contact + uplink->fence.own_term) {
+        watch->status.fenced = true;
+        watch->kill_time = uplink->contact + uplink->fence.own_kill;
+    }
+    if (watch->status.fenced || uplink->heard.signal)
+        signals_end_tasks(&watch->termination, &watch->endings, SIGTERM);
+    if ((watch->status.fenced && now >= watch->kill_time) || uplink->heard.signal == SIGKILL)
+        signals_end_tasks(&watch->termination, &watch->endings, SIGKILL);
+}
+
 static void look(struct watch *watch)
 {
     struct node_status *status = &watch->status, before = *status;
     double now = clock_awake();
     endings_describe(&watch->endings, now, status);
-    watch->unsent |= status->running != before.running || status->first.rank != before.first.rank;
+    status->signalled = signals_ask_to_end(now);
+    watch->unsent |= status->running != before.running || status->first.rank != before.first.rank ||
+                     status->signalled != before.signalled;
     watch->unsent |= sampling_look(&watch->sampling, &watch->endings, now, status);
     status->answered = watch->uplink.heard.asks;
 
     uplink_keep(&watch->uplink, now);
+    end_tasks_when_due(watch, now);
     if (watch->unsent && uplink_send(&watch->uplink, status)) {
-        findings_clear(&status->events);
+        findings_move(&watch->sent_events, &status->events);
         watch->unsent = false;
     }
 }
@@ -58,6 +82,8 @@ static void take_event(struct watch *watch, double deadline)
 {
     sampling_wake(&watch->sampling, watch->hub);
     struct hub_event event = hub_next(watch->hub, deadline);
+    if (event.kind == HUB_OPENED)
+        findings_move(&watch->status.events, &watch->sent_events);
     if (event.kind == HUB_READABLE)
         endings_update(&watch->endings, clock_awake());
     else if (event.kind != HUB_IDLE)
@@ -79,6 +105,8 @@ static bool has_last_words(const struct watch *watch)
 static void leave(struct watch *watch)
 {
     const struct request_slurm *step = &watch->node->request.slurm;
+    if (watch->termination.sent)
+        signals_end_tasks(&watch->termination, &watch->endings, SIGKILL);
     sampling_close(&watch->sampling);
     watch->uplink.dial_time = 0;
     look(watch);

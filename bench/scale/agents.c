@@ -59,8 +59,8 @@ static bool connect_agents(void)
 {
     agents = must_calloc((size_t)nodes, sizeof(*agents));
     for (long node = 0; node < nodes; node++) {
-        agents[node] = (struct uplink){&step.rendezvous,
-                                       .hub = step_hub_create(step.rendezvous.secret, HUGE_VAL, 0)};
+        agents[node] =
+            (struct uplink){&step.rendezvous, .hub = step_hub_create(&step, HUGE_VAL, 0)};
         hub_set_beat(agents[node].hub, WATCH_LOOK_SECONDS / 2.0); /* so once in each of its turns */
         uplink_keep(&agents[node], clock_awake());
     }

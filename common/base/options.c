@@ -14,8 +14,10 @@
 static const struct {
     const char *name;
     long seconds;
-} phases[PHASE_COUNT] = {
-    [PHASE_ARRIVAL] = {"arrival", 600}, [PHASE_LINK] = {"link", 5}, [PHASE_GPU] = {"gpu", 180}};
+} phases[PHASE_COUNT] = {[PHASE_ARRIVAL] = {"arrival", 600},
+                         [PHASE_LINK] = {"link", 5},
+                         [PHASE_GPU] = {"gpu", 180},
+                         [PHASE_OUTAGE] = {"outage", 60}};
 
 static const struct option_names names[OPTION_COUNT] = {
     [OPTION_DDP] = {"ddp", "SLURM_DDP", "default", "on|off",
@@ -31,9 +33,10 @@ static const struct option_names names[OPTION_COUNT] = {
     [OPTION_ON_FAIL] = {"ddp-on-fail", "SLURM_DDP_ON_FAIL", "on_fail", "abort|warn|requeue",
                         "After a failed check: exit 75, run all the same, or requeue the batch "
                         "job without the bad nodes."},
-    [OPTION_TIMEOUT] = {"ddp-timeout", "SLURM_DDP_TIMEOUT", "timeout", "[PHASE:]SECONDS,...",
-                        "How long to wait for tasks, a stalled link and the GPUs; by default "
-                        "arrival:600,link:5,gpu:180. A bare number sets all three."},
+    [OPTION_TIMEOUT] =
+        {"ddp-timeout", "SLURM_DDP_TIMEOUT", "timeout", "[PHASE:]SECONDS,...",
+         "How long to wait for tasks, a stalled link, the GPUs and a node that is cut off; by "
+         "default arrival:600,link:5,gpu:180,outage:60. A bare number sets the first three."},
     [OPTION_REPORT] = {"ddp-report", "SLURM_DDP_REPORT", "report", "FILE",
                        "Write a JSON report; the name takes the patterns of --output, such as %j."},
     [OPTION_EXPLAIN] = {"ddp-explain", "SLURM_DDP_EXPLAIN", "explain", NULL,
@@ -46,9 +49,9 @@ static const struct option_names names[OPTION_COUNT] = {
                       "How long the other ranks may go on after one has failed; by default 60."},
     [OPTION_SPARES] = {"ddp-spares", "SLURM_DDP_SPARES", "spares", "N",
                        "Keep N of the job's nodes standing by, to take the place of bad ones."},
-    [OPTION_RESTARTS] = {"ddp-restarts", "SLURM_DDP_RESTARTS", "restarts", "N",
-                         "Start the step again on a spare, up to N times, when it fails because of "
-                         "a node."},
+    [OPTION_RESTARTS] =
+        {"ddp-restarts", "SLURM_DDP_RESTARTS", "restarts", "N",
+         "Start a failed step again, up to N times, with a spare in place of a bad node."},
     [OPTION_POSTMORTEM] = {"ddp-postmortem", "SLURM_DDP_POSTMORTEM", "postmortem", "auto|on|off",
                            "Check the nodes after a failed step; auto does so in a batch job, if "
                            "the step ran for over a minute."},
@@ -210,7 +213,7 @@ static bool parse_timeout(char *entry, long seconds[PHASE_COUNT + 1])
            text_to_long(entry, 1, LONGEST_TIMEOUT, &seconds[phase]);
 }
 
-/* A bare number is for the phases that the list does not name. */
+/* A bare number is for the phases of the check that the list does not name. */
 static bool parse_timeouts(const char *value, long timeout[PHASE_COUNT])
 {
     char copy[OPTION_MAX_VALUE + 1], *rest = copy;
@@ -219,9 +222,12 @@ static bool parse_timeouts(const char *value, long timeout[PHASE_COUNT])
     while (rest)
         if (!parse_timeout(strsep(&rest, ","), seconds))
             return false;
-    for (enum phase phase = 0; phase < PHASE_COUNT; phase++)
-        if (seconds[phase] || seconds[PHASE_COUNT])
-            timeout[phase] = seconds[phase] ? seconds[phase] : seconds[PHASE_COUNT];
+    for (enum phase phase = 0; phase < PHASE_COUNT; phase++) {
+        if (seconds[phase])
+            timeout[phase] = seconds[phase];
+        else if (seconds[PHASE_COUNT] && phase != PHASE_OUTAGE)
+            timeout[phase] = seconds[PHASE_COUNT];
+    }
     return true;
 }
 
@@ -430,7 +436,8 @@ struct timeouts options_timeouts(const struct options *options)
     double link = (double)one_timeout(options, PHASE_LINK);
     /* A heartbeat may be a second old when the trouble starts. */
     return (struct timeouts){(double)one_timeout(options, PHASE_ARRIVAL),
-                             (double)one_timeout(options, PHASE_GPU), link, link + 1};
+                             (double)one_timeout(options, PHASE_GPU), link, link + 1,
+                             (double)one_timeout(options, PHASE_OUTAGE)};
 }
 
 const char *options_phase_name(enum phase phase)
@@ -458,6 +465,8 @@ double options_floor(const struct options *options, const char *partition)
 
 bool options_watch(const struct options *options, bool asked)
 {
+    if (options->restarts > 0)
+        return true;
     return *options->text[OPTION_WATCH] ? options->watch : asked;
 }
 

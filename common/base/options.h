@@ -52,7 +52,7 @@ enum env_mode { ENV_AUTO, ENV_RANKS, ENV_NODE, ENV_TORCHRUN, ENV_NONE };
 enum fail_mode { ON_FAIL_ABORT, ON_FAIL_WARN, ON_FAIL_REQUEUE };
 enum bootstrap_mode { BOOTSTRAP_AUTO, BOOTSTRAP_PMIX, BOOTSTRAP_DIRECT };
 enum postmortem_mode { POSTMORTEM_AUTO, POSTMORTEM_ON, POSTMORTEM_OFF };
-enum phase { PHASE_ARRIVAL, PHASE_LINK, PHASE_GPU, PHASE_COUNT };
+enum phase { PHASE_ARRIVAL, PHASE_LINK, PHASE_GPU, PHASE_OUTAGE, PHASE_COUNT };
 
 struct port_range {
     int first, last;
@@ -101,6 +101,7 @@ struct timeouts {
     double gpu;     /* for one phase of the GPU checks */
     double link;    /* for a link that makes no progress */
     double silence; /* for an agent that has stopped answering */
+    double outage;  /* for a node that is cut off while the program runs, before a restart */
 };
 
 struct timeouts options_timeouts(const struct options *options);
@@ -113,7 +114,8 @@ bool options_extend(struct options *options, enum phase phase);
 /* The site's floor for that partition, in GB/s, or 0. `partition` may be NULL. */
 double options_floor(const struct options *options, const char *partition);
 
-/* Whether the step gets an agent. Unless that is set, only a step that `asked` for --ddp does. */
+/* Whether the agents stay. Restarts need them. Unless it is set, they stay only if the step `asked`
+ * for --ddp. */
 bool options_watch(const struct options *options, bool asked);
 
 /* --ddp-grace in seconds, within the site's max_timeout. */

@@ -10,6 +10,7 @@
 #include <libgen.h>
 #include <limits.h>
 #include <poll.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -104,7 +105,11 @@ static pid_t make_child(const struct process_spec *spec, int report)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     /* posix_spawn can set no deadline, death signal or limit. */
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-    pid_t parent = getpid(), pid = spec->exec_seconds > 0 ? vfork() : fork();
+    pid_t parent = spec->sibling ? getppid() : getpid(), pid;
+    if (spec->sibling)
+        pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
+    else
+        pid = spec->exec_seconds > 0 ? vfork() : fork();
     if (pid == 0)
         become_child(spec, parent, report);
     /* NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */

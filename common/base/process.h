@@ -22,6 +22,7 @@ struct process_spec {
     size_t limit_count;
     bool ignore_sigterm;
     bool outlives; /* it is not killed when the thread that started it ends */
+    bool sibling;  /* it becomes a child of the caller's parent; only with `outlives` */
     /* If positive, the caller's memory is not copied, which is faster in a large process. But the
      * calling thread then stands still until the exec, so the child is killed after this long. */
     int exec_seconds;

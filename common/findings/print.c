@@ -5,6 +5,7 @@
 #include "common/findings/output.h"
 #include "common/findings/policy.h"
 #include "common/findings/print.h"
+#include "common/findings/report.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +25,17 @@ void print_line(const char *format, ...)
     char *line = must_format("ddp: %s\n", text);
     output_write(line);
     free(line);
+    free(text);
+}
+
+void print_timed(const char *format, ...)
+{
+    va_list args;
+    va_start(args, format);
+    char time[32], *text = must_vformat(format, args);
+    va_end(args);
+    report_time(time, 0);
+    print_line("%s (%s)", text, time);
     free(text);
 }
 

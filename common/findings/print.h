@@ -6,6 +6,9 @@
 /* Prints "ddp: " and the text, made printable. */
 void print_line(const char *format, ...) PRINTF_LIKE(1, 2);
 
+/* The same with the time at its end, for what is read hours later. */
+void print_timed(const char *format, ...) PRINTF_LIKE(1, 2);
+
 /* A new string of whole lines: warnings, then errors, a few of each kind, each with its cure, and
  * one --exclude= for them all. It leaves out what the policy does not show. */
 char *print_format_findings(const struct findings *findings);

@@ -44,9 +44,11 @@ static struct strlist agent_environment(const struct request *request)
 }
 
 /* Every message is a line for the log, but for an empty string, which asks to kill the agent. */
-static _Noreturn void be_parent(const struct process_spec *spec, int messages, link_log_fn *log)
+static _Noreturn void be_parent(const struct process_spec *spec, pid_t agent, int messages,
+                                link_log_fn *log)
 {
-    pid_t agent = process_start(spec);
+    if (agent <= 0)
+        agent = process_start(spec);
     close(spec->fds[AGENT_INBOX_FD]);
     close(spec->fds[AGENT_LOG_FD]);
     char text[LONGEST_LOG_LINE + 1];
@@ -68,20 +70,27 @@ static void start_agent(const char *agent, const struct request *request,
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) != 0)
         return;
+    struct strlist env = agent_environment(request);
+    struct process_spec spec = {
+        .argv = (char *const[]){(char *)agent, PACKAGE_VERSION, NULL},
+        .env = env.items,
+        .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, STDERR_FILENO, agents_inbox, ends[0]},
+        .fd_count = AGENT_FDS,
+        .outlives = true,
+        .exec_seconds = (int)options_timeouts(&request->options).arrival,
+    };
+    memcpy(&spec.fds[AGENT_FIRST_CLAIM_FD], sockets->claims, sizeof(sockets->claims));
+    spec.fds[AGENT_PMIX_HOLDER_FD] = sockets->pmix_holder;
+
+    /* To tell a cancel from a failure, the agent must get the signals that Slurm sends the step.
+     * proctrack/linuxproc sends them only to slurmstepd's descendants. */
+    spec.sibling = request->options.restarts > 0;
+    pid_t started = spec.sibling ? process_start(&spec) : 0;
+    spec.sibling = false;
     pid_t parent = fork();
-    if (parent == 0) {
-        struct process_spec spec = {
-            .argv = (char *const[]){(char *)agent, PACKAGE_VERSION, NULL},
-            .env = agent_environment(request).items,
-            .fds = {PROCESS_DEV_NULL, PROCESS_DEV_NULL, STDERR_FILENO, agents_inbox, ends[0]},
-            .fd_count = AGENT_FDS,
-            .outlives = true,
-            .exec_seconds = (int)options_timeouts(&request->options).arrival,
-        };
-        memcpy(&spec.fds[AGENT_FIRST_CLAIM_FD], sockets->claims, sizeof(sockets->claims));
-        spec.fds[AGENT_PMIX_HOLDER_FD] = sockets->pmix_holder;
-        be_parent(&spec, ends[1], log);
-    }
+    if (parent == 0)
+        be_parent(&spec, started, ends[1], log);
+    strlist_clear(&env);
     close(ends[1]);
     link->parent_fd = ends[0];
     link->parent_pid = parent > 0 ? parent : 0;

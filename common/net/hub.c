@@ -448,3 +448,8 @@ int connection_fd(const struct connection *connection)
 {
     return connection->fd;
 }
+
+double connection_quiet(const struct connection *connection)
+{
+    return clock_awake() - connection->heard;
+}

@@ -77,3 +77,6 @@ void connection_close(struct connection *connection);
 
 void connection_set_tag(struct connection *connection, int tag);
 int connection_fd(const struct connection *connection);
+
+/* For how many seconds nothing has come. */
+double connection_quiet(const struct connection *connection);

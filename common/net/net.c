@@ -170,6 +170,14 @@ bool net_acknowledged_within(int fd, double seconds)
     return info.tcpi_last_ack_recv <= seconds * 1000;
 }
 
+bool net_is_acknowledged(int fd)
+{
+    struct tcp_info info = {0};
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
+    /* A peer that is stopped has no room for more, and is then only probed. */
+    return info.tcpi_state == TCP_ESTABLISHED && info.tcpi_unacked == 0 && info.tcpi_probes < 2;
+}
+
 int net_reach(const char *numeric, int port, double seconds)
 {
     struct net_address address;

@@ -48,6 +48,9 @@ int net_connect_error(int fd);
 /* Whether the peer's kernel has acknowledged something in that time; true if that is unknown. */
 bool net_acknowledged_within(int fd, double seconds);
 
+/* Whether the connection stands, and the peer's kernel has acknowledged all that was sent. */
+bool net_is_acknowledged(int fd);
+
 /* Connects and closes again. Returns 0 or an errno value. */
 int net_reach(const char *numeric, int port, double seconds);
 

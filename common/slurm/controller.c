@@ -28,7 +28,7 @@ struct records controller_ask(double seconds, const char *question, ...)
     struct records records;
     wire_decode(&records_type, json, &records);
     if (!json) {
-        free((char *)records.error);
+        records.away = capture.status == CAPTURE_TIMED_OUT;
         records.error = text_make_printable(must_format("%s: %.300s", program, capture.output));
     }
     json_decref(json);

@@ -5,6 +5,7 @@
  *     nodes LIST
  *     config                the cluster's GRES types
  *     signal JOB STEP N     sends the step that signal; SIGKILL also ends srun's wait for it
+ *     cancel JOB
  *     could-start JOB LIST  whether a job like it could start without those nodes
  *     requeue JOB LIST      requeues it, to start without those nodes
  *

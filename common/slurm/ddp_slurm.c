@@ -10,6 +10,7 @@
 #include <slurm/slurm_errno.h>
 
 #include <errno.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -48,7 +49,12 @@ static void require(int result)
 {
     if (result == SLURM_SUCCESS)
         return;
-    answer.error = slurm_strerror(result == SLURM_ERROR ? errno : result);
+    int error = result == SLURM_ERROR ? errno : result;
+    answer.error = slurm_strerror(error);
+    answer.away = (error >= SLURMCTLD_COMMUNICATIONS_CONNECTION_ERROR &&
+                   error < ESLURM_INVALID_PARTITION_NAME) ||
+                  error == SLURM_PROTOCOL_SOCKET_IMPL_TIMEOUT ||
+                  error == SLURM_PROTOCOL_SOCKET_ZERO_BYTES_SENT || error == ESLURM_IN_STANDBY_MODE;
     finish();
 }
 
@@ -112,6 +118,7 @@ static void list_jobs(uint32_t number)
             .name = name_of(job),
             .state = state_of(job),
             .runs = strcmp(state_of(job), "RUNNING") == 0 && job->preempt_time == 0,
+            .node_failed = (job->job_state & JOB_STATE_BASE) == JOB_NODE_FAIL,
             .batch = job->batch_flag,
             .may_requeue = job->requeue,
             .restarts = job->restart_cnt,
@@ -160,15 +167,28 @@ static void list_steps(uint32_t job)
     }
 }
 
+/* PrivateData=nodes hides their records. Most sites have names that resolve, and one port. */
+static _Noreturn void guess_nodes(const struct strlist *names)
+{
+    slurm_conf_t *conf;
+    require(slurm_load_ctl_conf(0, &conf));
+    answer.nodes = must_calloc(names->count, sizeof(*answer.nodes));
+    for (char **name = names->items; *name; name++)
+        answer.nodes[answer.node_count++] =
+            (struct node_record){*name, *name, *name, (int)conf->slurmd_port, true};
+    finish();
+}
+
 static void list_nodes(const char *list)
 {
     struct strlist wanted = {0};
     node_info_msg_t *nodes = NULL;
     hostlist_expand(list, &wanted);
-    if (wanted.count == 1)
-        require(slurm_load_node_single(&nodes, wanted.items[0], SHOW_ALL));
-    else
-        require(slurm_load_node(0, &nodes, SHOW_ALL));
+    int result = wanted.count == 1 ? slurm_load_node_single(&nodes, wanted.items[0], SHOW_ALL)
+                                   : slurm_load_node(0, &nodes, SHOW_ALL);
+    if (result != SLURM_SUCCESS && errno == ESLURM_ACCESS_DENIED)
+        guess_nodes(&wanted);
+    require(result);
     answer.nodes = must_calloc(nodes->record_count, sizeof(*answer.nodes));
     for (uint32_t i = 0; i < nodes->record_count; i++) {
         const node_info_t *node = &nodes->node_array[i];
@@ -312,6 +332,8 @@ int main(int argc, char **argv)
         read_config();
     } else if (job && argc == 5 && strcmp(question, "signal") == 0) {
         signal_step(job, argv[3], argv[4]);
+    } else if (job && strcmp(question, "cancel") == 0) {
+        require(slurm_kill_job(JOB(job), SIGKILL, 0));
     } else if (job && argc == 4 && strcmp(question, "could-start") == 0) {
         test_start(job, argv[3]);
     } else if (job && argc == 4 && strcmp(question, "requeue") == 0) {

@@ -7,7 +7,8 @@ struct job_record {
     long id;
     const char *name; /* as squeue shows it: 123, 123_4 or 123+1 */
     const char *state;
-    bool runs; /* and is not being preempted or requeued */
+    bool runs;        /* and is not being preempted or requeued */
+    bool node_failed; /* and that has ended it */
     bool batch, may_requeue;
     long restarts, user;
     long het_leader, het_group; /* the leader is 0 unless the job is heterogeneous */
@@ -32,6 +33,7 @@ struct node_record {
 /* The answer to any question. It has the parts that were asked for. */
 struct records {
     const char *error; /* "" if the question was answered */
+    bool away;         /* the error is that slurmctld does not answer */
     struct job_record *jobs;
     size_t job_count;
     struct step_record *steps;
@@ -45,3 +47,6 @@ struct records {
 extern const struct wire_type records_type;
 
 void records_clear(struct records *records);
+
+/* Whether it is one of the steps that we start beside the user's. */
+bool step_is_ours(const struct step_record *step);

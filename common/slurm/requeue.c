@@ -6,6 +6,7 @@
 
 #include "common/base/hostlist.h"
 #include "common/base/text.h"
+#include "common/findings/output.h"
 #include "common/findings/print.h"
 #include "common/slurm/controller.h"
 
@@ -72,23 +73,26 @@ static void leave_reason(const char *path, const struct strlist *blamed, const c
     close(fd);
 }
 
-static void requeue(const char *number, const struct job_record *job, const struct strlist *blamed,
+static bool requeue(const char *number, const struct job_record *job, const struct strlist *blamed,
                     const char *cause, const char *exclusions)
 {
     char *path = reason_path(job);
     leave_reason(path, blamed, cause);
     print_line("  requeuing job %s with --exclude=%s", job->name, exclusions);
+    output_await(NULL);
     signal(SIGTERM, SIG_IGN); /* Slurm is about to end this step */
     struct records answer = controller_ask(CONTROLLER_SECONDS, "requeue", number, exclusions, NULL);
-    if (*answer.error) {
+    bool done = !*answer.error;
+    if (!done) {
         print_line("  requeuing failed: %.200s", answer.error);
         unlink(path);
     }
     records_clear(&answer);
     free(path);
+    return done;
 }
 
-void requeue_job(const char *job, const struct strlist *blamed, const char *cause)
+bool requeue_job(const char *job, const struct strlist *blamed, const char *cause)
 {
     struct records found = controller_job(job), trial = {0};
     char *exclusions = NULL;
@@ -102,11 +106,24 @@ void requeue_job(const char *job, const struct strlist *blamed, const char *caus
     }
     if (objection)
         print_line("  not requeuing the job: %s", objection);
-    else
-        requeue(job, found.jobs, blamed, cause, exclusions);
+    bool done = !objection && requeue(job, found.jobs, blamed, cause, exclusions);
     free(exclusions);
     records_clear(&trial);
     records_clear(&found);
+    return done;
+}
+
+void requeue_without_batch_host(const char *number, const struct job_record *job)
+{
+    struct strlist host = {0};
+    strlist_add(&host, job->batch_host);
+    if (job->may_requeue) {
+        requeue(number, job, &host, "the batch host was lost", job->excluded);
+    } else {
+        struct records answer = controller_ask(CONTROLLER_SECONDS, "cancel", number, NULL);
+        records_clear(&answer);
+    }
+    strlist_clear(&host);
 }
 
 void requeue_tell_reason(const char *job, bool first_step)

@@ -11,7 +11,10 @@ const char *requeue_decide(const struct job_record *job, const struct strlist *b
                            char **exclusions);
 
 /* Requeues the job if that is allowed and it could start again. Prints what it does, or why not. */
-void requeue_job(const char *job, const struct strlist *blamed, const char *cause);
+bool requeue_job(const char *job, const struct strlist *blamed, const char *cause);
+
+/* What Slurm does for a job without --no-kill: requeues it if it allows that, or else ends it. */
+void requeue_without_batch_host(const char *number, const struct job_record *job);
 
 /* In a job that has been restarted: says why, once. If the reason is lost, only its `first_step`
  * speaks, and names the nodes that are left out. */

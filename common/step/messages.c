@@ -1,6 +1,7 @@
 /* messages.c - the messages between agents and the supervisor, as JSON. */
 #include "common/step/messages.h"
 
+#include <math.h>
 #include <signal.h>
 #include <sys/wait.h>
 
@@ -47,7 +48,7 @@ WIRE_TYPE(node_status_type, WIRE(node, UNSET), WIRE(name), WIRE_NESTED(step, ste
           WIRE(report), WIRE(gpus), WIRE(cpus),
           WIRE_NESTED_ARRAY(launchers, launcher_count, seen_launcher_type), WIRE(running),
           WIRE(ended), WIRE_NESTED(first, failure_type), WIRE(failed), WIRE(alike), WIRE(answered),
-          WIRE(leaving), WIRE_NESTED(stalls, findings_if_any_type),
+          WIRE(leaving), WIRE(signalled), WIRE(fenced), WIRE_NESTED(stalls, findings_if_any_type),
           WIRE_NESTED(idle_gpus, findings_if_any_type), WIRE(moving), WIRE(uses_gpus),
           WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu));
 #undef WIRE_OWNER
@@ -58,21 +59,41 @@ WIRE_TYPE(agent_message_type, WIRE_NESTED(verdict, step_verdict_type),
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct step_status
-WIRE_TYPE(step_status_type, WIRE(asks), WIRE(writes_outcome), WIRE(has_outcome),
-          WIRE_NESTED(outcome, report_outcome_type));
+WIRE_TYPE(step_status_type, WIRE(asks), WIRE(fences), WIRE(signal), WIRE(writes_outcome),
+          WIRE(has_outcome), WIRE_NESTED(outcome, report_outcome_type));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct step_evidence
-WIRE_TYPE(step_evidence_type, WIRE_NESTED(verdict, step_verdict_type), WIRE(first_failure),
-          WIRE(dead));
+WIRE_TYPE(step_evidence_type, WIRE_NESTED(verdict, step_verdict_type), WIRE(watched),
+          WIRE(cancelled), WIRE(ended_by_us), WIRE(status), WIRE(node), WIRE(cause), WIRE(seconds),
+          WIRE(unanimous), WIRE(silent), WIRE(fence_seconds),
+          WIRE_NESTED(hardware, findings_if_any_type));
 #undef WIRE_OWNER
 
-struct hub *step_hub_create(const char *secret, double silence, size_t max_strangers)
+struct fence fence_of(const struct options *options)
 {
-    struct key step = key_from_secret(secret);
+    if (options->restarts == 0)
+        return (struct fence){WATCH_LOOK_SECONDS, .silence = WATCH_SILENT_SECONDS};
+    double outage = options_timeouts(options).outage;
+    double beat = fmin(fmax(outage / 12, 0.5), WATCH_LOOK_SECONDS);
+    return (struct fence){
+        .beat = beat,
+        .silence = fmin(outage, WATCH_SILENT_SECONDS),
+        .redial = 0.4 * beat,
+        .own_term = outage + 0.8 * beat,
+        .own_kill = outage + 2.4 * beat,
+        .end = outage + 2 * beat,
+        .kill_wait = 2 * beat,
+        .passed = outage + 4 * beat + 1,
+    };
+}
+
+struct hub *step_hub_create(const struct request *request, double silence, size_t max_strangers)
+{
+    struct key step = key_from_secret(request->rendezvous.secret);
     struct key key = key_derive(&step, "supervisor " PACKAGE_VERSION);
     struct hub *hub = hub_create(&key, silence, max_strangers);
-    hub_set_beat(hub, WATCH_LOOK_SECONDS);
+    hub_set_beat(hub, fence_of(&request->options).beat);
     return hub;
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "common/findings/report.h"
+#include "common/launch/request.h"
 #include "common/net/hub.h"
 #include "common/step/launcher_rules.h"
 
@@ -17,6 +18,20 @@ enum {
     WATCH_IDLE_SECONDS = 120,
     WATCH_LOOK_SECONDS = 5, /* between looks at the tasks, and between heartbeats */
 };
+
+/* With restarts, a node that is cut off ends its own tasks, and the restart waits for that. Each
+ * side counts from its own last contact, and the agent's may be a heartbeat later. In seconds. */
+struct fence {
+    double beat;
+    double silence;            /* after which the supervisor tells of the node */
+    double redial;             /* the agent's, since TCP's own retries soon come minutes apart */
+    double own_term, own_kill; /* the agent signals its tasks */
+    double end;                /* the supervisor ends the step */
+    double kill_wait;          /* the others then have this long */
+    double passed;             /* the node's tasks are gone */
+};
+
+struct fence fence_of(const struct options *options);
 
 struct step_verdict {
     bool given;
@@ -61,6 +76,8 @@ struct node_status {
     int failed, alike; /* the latter with the status of the first */
     bool answered;     /* it has heard the supervisor's question */
     bool leaving;
+    bool signalled; /* by Slurm, which has sent that signal to the whole step */
+    bool fenced;    /* it is ending its tasks, as it was cut off */
 
     /* These count only against a contrast, and are repeated while they last. */
     struct findings stalls;    /* that some rank is `moving` */
@@ -82,7 +99,9 @@ struct agent_message {
 
 /* From the supervisor. */
 struct step_status {
-    bool asks; /* for a status from every node, to see which still run */
+    bool asks;   /* for a status from every node, to see which still run */
+    bool fences; /* it would start the step again without a node that is cut off */
+    int signal;  /* for the node's tasks, or 0 */
     /* The report may lie where only rank 0's node can write. Before it leaves, that node's agent
      * waits for one of these two. */
     bool writes_outcome; /* the supervisor can, itself */
@@ -93,15 +112,24 @@ struct step_status {
 /* What the supervisor leaves for recovery. */
 struct step_evidence {
     struct step_verdict verdict;
-    int first_failure; /* its exit status; 0 if no task has failed by itself */
-    const char *dead;  /* the host list for which the supervisor has ended the step, or "" */
+    bool watched;             /* some agent has told of running tasks */
+    bool cancelled;           /* by a signal from outside, or by Slurm for a node that it gave up */
+    bool ended_by_us;         /* for a silent node or a lost GPU, and not after a failure */
+    int status;               /* of the first failure; 0 if no task has failed by itself */
+    const char *node;         /* where that was */
+    const char *cause;        /* that failure, or why we ended the step; or "" */
+    double seconds;           /* from the program's start to that */
+    bool unanimous;           /* all tasks have exited with that status by themselves */
+    struct strlist silent;    /* nodes that did not answer at the end */
+    double fence_seconds;     /* until their tasks are gone */
+    struct findings hardware; /* first-hand evidence against nodes */
 };
 
 extern const struct wire_type step_verdict_type, step_facts_type, seen_launcher_type,
     node_status_type, agent_message_type, step_status_type, step_evidence_type;
 
 /* For either end. Releases that differ have different keys, and so never connect. */
-struct hub *step_hub_create(const char *secret, double silence, size_t max_strangers);
+struct hub *step_hub_create(const struct request *request, double silence, size_t max_strangers);
 
 /* What a shell would give for that status of wait(). */
 int failure_exit_status(int status);

@@ -12,26 +12,23 @@
 
 static const int held[] = {SIGINT, SIGQUIT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2};
 
-static void mask_signals(int how)
+void child_hold_signals(void)
 {
     sigset_t set;
     sigemptyset(&set);
     for (size_t i = 0; i < COUNT_OF(held); i++)
         sigaddset(&set, held[i]);
     sigaddset(&set, SIGPIPE);
-    sigprocmask(how, &set, NULL);
-}
-
-void child_hold_signals(void)
-{
-    mask_signals(SIG_BLOCK);
     alarm(0); /* srun --wait sets one */
     signal(SIGCHLD, SIG_DFL);
+    sigprocmask(SIG_SETMASK, &set, NULL);
 }
 
 void child_release_signals(void)
 {
-    mask_signals(SIG_UNBLOCK);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
 int child_pending_signal(void)
@@ -63,12 +60,19 @@ bool child_await_input(pid_t child, int fd, double deadline)
     }
 }
 
-/* If srun is killed, a child of its own cancels the step. */
-void child_end(pid_t child, double seconds)
+bool child_pause(double deadline)
 {
-    if (process_wait(child, child_pending_signal() ? 0 : seconds, NULL))
-        return;
+    child_await_input(0, -1, deadline);
+    return !child_pending_signal();
+}
+
+int child_end(pid_t child, double seconds)
+{
+    int status = 0;
+    if (process_wait(child, child_pending_signal() ? 0 : seconds, &status))
+        return status;
     kill(child, SIGTERM);
     if (!process_wait(child, CANCEL_SECONDS, NULL))
         process_kill(child, CANCEL_SECONDS);
+    return 0;
 }

@@ -16,5 +16,9 @@ int child_pending_signal(void);
  * and at the clock_awake() deadline. */
 bool child_await_input(pid_t child, int fd, double deadline);
 
-/* Gives an srun that long to end by itself, and then has it cancel its step. */
-void child_end(pid_t child, double seconds);
+/* Waits until that deadline. False after a signal. */
+bool child_pause(double deadline);
+
+/* Gives an srun that long to end by itself, and returns its status as from wait(). Otherwise has it
+ * cancel its step, and returns 0. */
+int child_end(pid_t child, double seconds);

@@ -4,13 +4,10 @@
 #include "common/launch/srun_args.h"
 #include "supervisor/relaunch/command_line.h"
 
-#include <ctype.h>
-#include <regex.h>
 #include <stdlib.h>
 #include <string.h>
 
-/* Where srun's flags end: at the program, or at the "--" before it. */
-static size_t end_of_flags(const struct strlist *words)
+size_t command_line_end_of_flags(const struct strlist *words)
 {
     char *const *command = srun_args_scan(words->items).command;
     size_t end = command ? (size_t)(command - words->items) : words->count;
@@ -28,7 +25,7 @@ static void remove_words(struct strlist *words, size_t first, size_t count)
 
 void command_line_add(struct strlist *words, const char *format, ...)
 {
-    size_t end = end_of_flags(words);
+    size_t end = command_line_end_of_flags(words);
     strlist_add(words, "");
     free(words->items[words->count - 1]);
     memmove(words->items + end + 1, words->items + end, (words->count - 1 - end) * sizeof(char *));
@@ -66,7 +63,7 @@ void command_line_only_check(struct strlist *words, bool as_script)
     if (command)
         strlist_add_all(&runtime,
                         &(struct strlist){(char **)command, env_command_read(command, NULL)});
-    size_t end = end_of_flags(words);
+    size_t end = command_line_end_of_flags(words);
     remove_words(words, end, words->count - end);
     for (size_t at = 1; at < words->count; at++) {
         for (size_t i = 0; i < COUNT_OF(harmful); i++) {
@@ -96,41 +93,4 @@ long command_line_node_count(const struct strlist *words, char *const *env, long
     else if (count < 1 || (*rest && *rest != '-'))
         count = working;
     return text_to_long(tasks, 1, count, &most) ? most : count;
-}
-
-const char *command_line_find_host(const char *text, const char *host)
-{
-    for (const char *at = text; *host && (at = strstr(at, host)); at++) {
-        bool joined = at > text && (isalnum((unsigned char)at[-1]) || strchr("-._", at[-1]));
-        if (!joined && !isalnum((unsigned char)at[strlen(host)]))
-            return at;
-    }
-    return NULL;
-}
-
-static bool matches(const char *text, const char *pattern)
-{
-    regex_t compiled;
-    if (regcomp(&compiled, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
-        return false;
-    bool found = regexec(&compiled, text, 0, NULL, 0) == 0;
-    regfree(&compiled);
-    return found;
-}
-
-/* A node's name may also be part of a path or a test, which a spare does not disturb. */
-bool command_line_dials(const struct strlist *words, const char *host)
-{
-    size_t end = end_of_flags(words);
-    char *line = strlist_join(&(struct strlist){words->items + end, words->count - end}, " ");
-    bool dials = false;
-    for (const char *at = line; !dials && (at = command_line_find_host(at, host));) {
-        char *before = must_format("%.*s", (int)(at - line), line);
-        at += strlen(host);
-        dials = matches(before, "(addr|address|endpoint|[-_]ip|master|://)[= ]?[\"']?$") ||
-                matches(at, "^[-.a-z0-9]*:[0-9]{4}");
-        free(before);
-    }
-    free(line);
-    return dials;
 }

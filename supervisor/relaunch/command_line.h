@@ -16,8 +16,5 @@ void command_line_only_check(struct strlist *words, bool as_script);
 /* How many nodes the step takes of a job's `working`; more if it asks for more. */
 long command_line_node_count(const struct strlist *words, char *const *env, long working);
 
-/* Where `text` has the host's name or address as a whole word, or NULL. */
-const char *command_line_find_host(const char *text, const char *host);
-
-/* Whether the program is given that host as a place to connect to, as in --master_addr=n1. */
-bool command_line_dials(const struct strlist *words, const char *host);
+/* Where srun's flags end: at the program, or at the "--" before it. */
+size_t command_line_end_of_flags(const struct strlist *words);

@@ -2,6 +2,7 @@
 #include "common/base/hostlist.h"
 #include "supervisor/relaunch/pool.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,7 +25,10 @@ void pool_clear(struct pool *pool)
     strlist_clear(&pool->working);
     strlist_clear(&pool->spares);
     strlist_clear(&pool->bad);
-    strlist_clear(&pool->heirs);
+    strlist_clear(&pool->dead);
+    strlist_clear(&pool->entries);
+    strlist_clear(&pool->out);
+    strlist_clear(&pool->replacements);
 }
 
 static char *take(struct strlist *list, size_t at)
@@ -34,8 +38,10 @@ static char *take(struct strlist *list, size_t at)
     return item;
 }
 
-bool pool_drop(struct pool *pool, const char *node)
+bool pool_drop(struct pool *pool, const char *entry)
 {
+    char node[HOSTLIST_MAX_NAME + 1];
+    snprintf(node, sizeof(node), "%.*s", (int)strcspn(entry, ":"), entry);
     long place = strlist_find(&pool->working, node), spare = strlist_find(&pool->spares, node);
     bool is_working = place >= 0;
     if (!is_working && spare < 0)
@@ -43,29 +49,34 @@ bool pool_drop(struct pool *pool, const char *node)
     if (is_working && pool->spares.count == 0)
         return false;
 
-    strlist_add(&pool->bad, node);
+    strlist_add(&pool->entries, entry);
+    strlist_add(&pool->out, node);
+    if (!strstr(entry, POOL_SUSPECT))
+        strlist_add(&pool->bad, node);
+    if (strstr(entry, POOL_DEAD))
+        strlist_add(&pool->dead, node);
     if (is_working) {
-        strlist_add(&pool->heirs, pool->spares.items[0]);
+        strlist_add(&pool->replacements, pool->spares.items[0]);
         free(pool->working.items[place]);
         pool->working.items[place] = take(&pool->spares, 0);
     } else {
-        strlist_add(&pool->heirs, "");
+        strlist_add(&pool->replacements, "");
         free(take(&pool->spares, (size_t)spare));
     }
     return true;
 }
 
-void pool_drop_all(struct pool *pool, const struct strlist *nodes)
+void pool_drop_all(struct pool *pool, const struct strlist *entries)
 {
-    for (size_t i = 0; i < nodes->count; i++)
-        pool_drop(pool, nodes->items[i]);
+    for (size_t i = 0; i < entries->count; i++)
+        pool_drop(pool, entries->items[i]);
 }
 
-const char *pool_heir(const struct pool *pool, const char *node)
+const char *pool_replacement(const struct pool *pool, const char *node)
 {
-    for (size_t i = 0; i < pool->bad.count; i++)
-        if (*pool->heirs.items[i] && strcmp(pool->bad.items[i], node) == 0)
-            node = pool->heirs.items[i];
+    for (size_t i = 0; i < pool->out.count; i++)
+        if (*pool->replacements.items[i] && strcmp(pool->out.items[i], node) == 0)
+            node = pool->replacements.items[i];
     return node;
 }
 

@@ -1,15 +1,21 @@
 /* pool.h - which of a job's nodes work, stand by or are bad. Pure functions.
  *
- * It all follows from the list of bad nodes, so every srun that has the list has the same view. */
+ * It all follows from the list of the nodes that were dropped, so every srun that has the list has
+ * the same view. An entry is the name of a bad node, perhaps with one of the marks below. */
 #pragma once
 
 #include "common/base/strlist.h"
+
+#define POOL_DEAD ":dead"
+#define POOL_SUSPECT ":suspect" /* it is not known to be bad */
 
 struct pool {
     struct strlist all;     /* as the job began, with the spares last */
     struct strlist working; /* a spare takes the very place of the node that it replaces */
     struct strlist spares;
-    struct strlist bad, heirs; /* in the order of failure; a bad spare's heir is "" */
+    struct strlist entries;           /* in the order of failure */
+    struct strlist out, replacements; /* for each entry; a spare's replacement is "" */
+    struct strlist bad, dead;
 };
 
 /* From JOB_NODES_VARIABLE. False if it is malformed; clear the pool in either case. */
@@ -18,12 +24,12 @@ void pool_clear(struct pool *pool);
 
 /* Takes a node out, and gives its place to the first spare. False if it needs one and none is left.
  * A node that is out already, or was never in, changes nothing. */
-bool pool_drop(struct pool *pool, const char *node);
+bool pool_drop(struct pool *pool, const char *entry);
 
-void pool_drop_all(struct pool *pool, const struct strlist *nodes);
+void pool_drop_all(struct pool *pool, const struct strlist *entries);
 
 /* The node that now does this one's work; itself if it was never replaced. */
-const char *pool_heir(const struct pool *pool, const char *node);
+const char *pool_replacement(const struct pool *pool, const char *node);
 
 /* Appends the `count` of `nodes` that `busy` lists least often. Idle nodes go in order, as with
  * Slurm; among equally busy ones the choice starts at `seed`. */

@@ -1,4 +1,4 @@
-/* postmortem.c - check the nodes of a step that has ended. */
+/* postmortem.c - check nodes afresh: those of a step that has ended, or of a job that begins. */
 #include "common/base/clock.h"
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
@@ -11,12 +11,16 @@
 #include "supervisor/relaunch/nodes.h"
 #include "supervisor/relaunch/postmortem.h"
 
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define RESOURCE_SECONDS 30 /* another step may have taken them meanwhile */
 #define EXIT_SECONDS 10
+#define FAILED_EXIT_SECONDS 3 /* it may be waiting for a dead node */
+#define SILENT_SECONDS 2      /* for a node that has long been silent */
+#define PATIENCE 1.5          /* times the longest outage */
 #define GPU_PHASES 6
 
 enum { WITNESSES = 2, VERDICT_FD = 3, MOST_OUTPUT = 1 << 20 };
@@ -33,42 +37,70 @@ static void blame(struct findings *findings, const struct strlist *nodes, const 
     free(list);
 }
 
-/* Unless another host answers, it may be this one that is cut off. */
-static void find_unanswering(const struct srun *srun, const struct job *job,
-                             const struct strlist *nodes, const char *silent, struct strlist *dead)
+/* A node whose agent answered to the end is alive, even if its slurmd is stopped or restarting.
+ * That is waited for, since no step can start without it. */
+static void call_patiently(const struct srun *srun, struct roll *roll, const struct strlist *silent)
 {
-    struct strlist called = {0}, others = {0}, suspects = {0};
+    struct strlist missing = {0}, answered = {0};
+    strlist_add_all(&missing, &roll->dead);
+    strlist_add_all(&missing, &roll->mute);
+    nodes_without(&missing, silent, &answered);
+    struct roll again = nodes_call(&answered, PATIENCE * srun->timeouts.outage);
+    strlist_clear(&roll->dead);
+    nodes_within(&missing, silent, &roll->dead);
+    strlist_add_all(&roll->dead, &again.dead);
+    strlist_add_all(&roll->dead, &again.mute);
+    roll->witnesses += again.witnesses;
+    roll_clear(&again);
+    strlist_clear(&missing);
+    strlist_clear(&answered);
+}
+
+/* Unless another host answers, it may be this one that is cut off; it then returns false. */
+static bool find_unanswering(const struct srun *srun, const struct job *job,
+                             const struct strlist *nodes, const struct step_evidence *evidence,
+                             struct strlist *dead)
+{
+    struct strlist called = {0}, others = {0}, missing = {0};
     nodes_within(nodes, &job->nodes, &called);
     nodes_without(&job->nodes, nodes, &others);
     for (size_t i = 0; i < others.count && i < WITNESSES; i++)
         strlist_add(&called, others.items[others.count - 1 - i]);
-    struct roll roll = nodes_call(&called, srun->timeouts.silence);
-    hostlist_expand(silent ? silent : "", &suspects);
-    nodes_within(&roll.mute, &suspects, &roll.dead);
-    if (roll.witnesses > 0)
-        nodes_within(nodes, &roll.dead, dead);
+    struct roll roll =
+        nodes_call(&called, evidence->watched ? SILENT_SECONDS : srun->timeouts.silence);
+    /* A witness that is dead is not waited for. */
+    strlist_add_all(&others, &evidence->silent);
+    if (evidence->watched)
+        call_patiently(srun, &roll, &others);
+    nodes_within(nodes, &roll.dead, &missing);
+    bool has_contrast = roll.witnesses > 0 || missing.count == 0;
+    if (has_contrast)
+        strlist_add_all(dead, &missing);
     roll_clear(&roll);
     strlist_clear(&called);
     strlist_clear(&others);
-    strlist_clear(&suspects);
+    strlist_clear(&missing);
+    return has_contrast;
 }
 
-struct step_verdict postmortem_seek_dead(const struct srun *srun, const struct job *job,
-                                         const struct strlist *nodes, const char *silent)
+struct examination postmortem_seek_dead(const struct srun *srun, const struct job *job,
+                                        const struct strlist *nodes,
+                                        const struct step_evidence *evidence)
 {
-    struct step_verdict verdict = {0};
+    struct examination found = {0};
     struct strlist given_up = {0}, dead = {0};
     nodes_without(nodes, &job->nodes, &given_up);
-    blame(&verdict.findings, &given_up, "Slurm has given it up");
-    find_unanswering(srun, job, nodes, silent, &dead);
-    blame(&verdict.findings, &dead, "its slurmd does not answer, while other nodes' do");
-    strlist_add_all(&dead, &given_up);
-    if (dead.count)
-        verdict = (struct step_verdict){true, STATUS_FAULT, .blamed = hostlist_compress(&dead),
-                                        .findings = verdict.findings};
+    blame(&found.verdict.findings, &given_up, "Slurm has given it up");
+    found.alone = !find_unanswering(srun, job, nodes, evidence, &dead);
+    blame(&found.verdict.findings, &dead, "its slurmd does not answer, while other nodes' do");
+    found.given_up = given_up.count > 0;
+    found.dead = found.verdict.given = found.verdict.findings.count > 0;
+    found.verdict.status = found.dead ? STATUS_FAULT : 0;
+    if (found.alone)
+        found.trouble = must_strdup("none of the others answers this host");
     strlist_clear(&given_up);
     strlist_clear(&dead);
-    return verdict;
+    return found;
 }
 
 /* The report must not replace that of the step itself. */
@@ -102,6 +134,7 @@ static struct srun checking_srun(const struct srun *srun, const struct job *job,
     command_line_add(&check.words, "--immediate=%d", RESOURCE_SECONDS);
     command_line_add(&check.words, "--ddp=on");
     command_line_add(&check.words, "--ddp-watch=off");
+    command_line_add(&check.words, "--ddp-restarts=0");
     command_line_add(&check.words, "--ddp-on-fail=abort");
     if (options->check == CHECKS_OFF)
         command_line_add(&check.words, "--ddp-check=auto");
@@ -109,6 +142,8 @@ static struct srun checking_srun(const struct srun *srun, const struct job *job,
 
     strlist_add_all(&check.env, &srun->env);
     env_set(&check.env, RELAUNCH_NODES, "");
+    if (job_has_stale_step(srun, job))
+        env_set(&check.env, "SLURM_OVERLAP", "1");
     strlist_addf(&check.env, RELAUNCH_CHECK "=%d", VERDICT_FD);
     return check;
 }
@@ -126,8 +161,8 @@ static char *last_line(int fd)
     return line;
 }
 
-struct step_verdict postmortem_check(const struct srun *srun, const struct job *job,
-                                     const struct strlist *nodes, bool partial, char **trouble)
+static struct examination run_check(const struct srun *srun, const struct job *job,
+                                    const struct strlist *nodes, bool partial)
 {
     struct srun check = checking_srun(srun, job, nodes, partial);
     free(check.words.items[0]);
@@ -149,15 +184,45 @@ struct step_verdict postmortem_check(const struct srun *srun, const struct job *
         evidence = srun_read_evidence(ends[0]);
     else
         close(ends[0]);
-    struct step_verdict verdict = evidence.verdict;
+    struct examination found = {.verdict = evidence.verdict};
     evidence.verdict = (struct step_verdict){0};
     wire_clear(&step_evidence_type, &evidence);
-    if (child > 0)
-        child_end(child, EXIT_SECONDS);
-    if (!verdict.given)
-        *trouble = last_line(output);
+    int status = child > 0 ? failure_exit_status(child_end(
+                                 child, found.verdict.status ? FAILED_EXIT_SECONDS : EXIT_SECONDS))
+                           : 0;
+    if (!found.verdict.given) {
+        found.trouble = last_line(output);
+        found.cancelled = status == 128 + SIGKILL || status == 128 + SIGTERM;
+    }
     close(output);
     strlist_clear(&check.words);
     strlist_clear(&check.env);
-    return verdict;
+    return found;
+}
+
+void examination_clear(struct examination *examination)
+{
+    wire_clear(&step_verdict_type, &examination->verdict);
+    free(examination->trouble);
+    *examination = (struct examination){0};
+}
+
+struct examination postmortem_examine(const struct srun *srun, struct job *job,
+                                      const struct strlist *nodes,
+                                      const struct step_evidence *evidence)
+{
+    struct examination found = postmortem_seek_dead(srun, job, nodes, evidence);
+    if (found.dead || found.alone || child_pending_signal())
+        return found;
+    found = run_check(srun, job, nodes, !evidence->verdict.complete);
+    if (found.verdict.given && (!found.verdict.status || found.verdict.findings.count == 0))
+        return found;
+
+    /* A node may also die during the check, which may then blame nobody, or be killed for it. */
+    job_load(job, srun);
+    struct examination dead = {0};
+    if (job->runs && !(found.verdict.given && *found.verdict.blamed))
+        dead = postmortem_seek_dead(srun, job, nodes, &(struct step_evidence){0});
+    examination_clear(dead.dead ? &found : &dead);
+    return dead.dead ? dead : found;
 }

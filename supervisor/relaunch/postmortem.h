@@ -1,17 +1,27 @@
-/* postmortem.h - check the nodes of a step that has ended. */
+/* postmortem.h - check nodes afresh: those of a step that has ended, or of a job that begins. */
 #pragma once
 
-#include "common/step/messages.h"
 #include "supervisor/relaunch/job.h"
 
-/* A verdict against those of `nodes` that are dead, which is not `given` if none is. A node whose
- * slurmd merely does not answer is dead only if it is on the host list `silent`, which may be NULL.
- */
-struct step_verdict postmortem_seek_dead(const struct srun *srun, const struct job *job,
-                                         const struct strlist *nodes, const char *silent);
+/* Starts zeroed. */
+struct examination {
+    struct step_verdict verdict; /* not `given` if the nodes could not be checked */
+    char *trouble;               /* and why */
+    bool dead;                   /* those that it blames are */
+    bool given_up;               /* by Slurm */
+    bool alone;                  /* no other node answers, so it may be this host that is cut off */
+    bool cancelled;              /* the step that checks was */
+};
 
-/* The verdict of a new step on `nodes` that only checks. It is not `given` if none came; `trouble`
- * is then a new string with what that srun said last. `partial`: the step's own check was not
- * complete. */
-struct step_verdict postmortem_check(const struct srun *srun, const struct job *job,
-                                     const struct strlist *nodes, bool partial, char **trouble);
+/* Looks for dead nodes among `nodes`. If there are none, runs a step there that only checks.
+ * `evidence` is of the step that has ended, or zeroed. */
+struct examination postmortem_examine(const struct srun *srun, struct job *job,
+                                      const struct strlist *nodes,
+                                      const struct step_evidence *evidence);
+
+/* Only the first of those. */
+struct examination postmortem_seek_dead(const struct srun *srun, const struct job *job,
+                                        const struct strlist *nodes,
+                                        const struct step_evidence *evidence);
+
+void examination_clear(struct examination *examination);

@@ -1,266 +1,402 @@
-/* recover.c - what the relauncher does when a step has failed. ending.h decides. */
+/* recover.c - what the relauncher does when a step has ended: gather, decide, act, and sum up.
+ *
+ * supervisor/decision.h decides. */
+#include "supervisor/relaunch/recover.h"
+#include "common/base/clock.h"
 #include "common/base/debug.h"
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
-#include "common/base/text.h"
 #include "common/findings/print.h"
 #include "common/launch/handover.h"
-#include "common/launch/recovery.h"
-#include "common/slurm/requeue.h"
 #include "supervisor/relaunch/child.h"
-#include "supervisor/relaunch/ending.h"
+#include "supervisor/relaunch/command_line.h"
 #include "supervisor/relaunch/postmortem.h"
-#include "supervisor/relaunch/recover.h"
 #include "supervisor/relaunch/spares.h"
 #include "supervisor/relaunch/start.h"
 
 #include <stdlib.h>
+#include <string.h>
+
+#define LONG_STEP_SECONDS 60
+#define RECHECK_SECONDS 3
+/* Without a spare, a fault of the network may heal. In multiples of the longest outage. */
+#define LINK_PATIENCE 1.5
+#define NODE_PATIENCE 15 /* Slurm usually gives the node up before */
 
 struct recovery {
     struct srun *srun;
-    const struct options *options;
     struct step_evidence evidence;
+    struct situation situation;
     struct job job;
     struct strlist nodes; /* the step's */
     bool started;         /* the program */
+    bool owns_job;        /* srun made the allocation itself, so another attempt gets a new one */
+    double fence_end;
+    struct examination fresh;
+    const struct step_verdict *verdict; /* the fresh one, or else that of the launch */
+    struct strlist blamed;
+    char *no_spare; /* why none can serve */
 };
 
-/* The tasks that Slurm ends after a failure have statuses of their own, which hide the cause. */
-static int status_of(const struct step_evidence *evidence, int slurms)
+/* The tasks that are ended after a failure have statuses of their own, which hide the cause. */
+static int status_of(const struct recovery *recovery, bool failed)
 {
+    const struct step_evidence *evidence = &recovery->evidence;
     if (evidence->verdict.status)
         return evidence->verdict.status;
-    if (evidence->first_failure)
-        return evidence->first_failure;
-    return *evidence->dead ? STATUS_FAULT : slurms;
+    if (evidence->status && recovery->srun->options.env != ENV_NONE)
+        return evidence->status;
+    if (evidence->ended_by_us || (failed && recovery->srun->status == 0))
+        return STATUS_FAULT;
+    return recovery->srun->status;
 }
 
-static enum launch_result launch_result(const struct recovery *recovery)
-{
-    const struct step_verdict *verdict = &recovery->evidence.verdict;
-    if (verdict->status)
-        return LAUNCH_STOPPED;
-    if (!recovery->started)
-        return LAUNCH_UNHEARD;
-    return verdict->given && !verdict->checked ? LAUNCH_UNCHECKED : LAUNCH_PASSED;
-}
-
-/* As if slurmctld had nothing against any sequel. */
-static struct ending describe(const struct recovery *recovery)
+/* Whether anything can follow a failure, as far as that is known without asking Slurm. */
+static bool is_wanted(const struct recovery *recovery)
 {
     const struct srun *srun = recovery->srun;
     const struct step_evidence *evidence = &recovery->evidence;
-    bool asked = !(srun->facts & FACT_BY_DEFAULT);
-    return (struct ending){
-        .status = srun->status,
-        .launch = launch_result(recovery),
-        .first_failure = evidence->first_failure,
-        .ended_for_fault = *evidence->dead,
-        .only_slurm_knows =
-            !options_watch(recovery->options, asked) && (srun->facts & FACT_KILL_ON_BAD_EXIT),
-        .seconds = srun->seconds,
-        .time_limit = ending_time_limit(
-            srun->args.time ? srun->args.time : env_get(srun->env.items, "SLURM_TIMELIMIT")),
-        .asked = asked,
-        .has_spares = env_get(srun->env.items, JOB_NODES_VARIABLE) && !srun->last,
-        .restarts = recovery->options->restarts,
-        .postmortem = recovery->options->postmortem,
-        .job_runs = srun->facts & FACT_INSIDE_JOB,
-        .batch = true,
-        .node_lost = true,
-    };
+    if (srun->status == 0 && evidence->watched && !evidence->ended_by_us && !evidence->silent.count)
+        return false;
+    if (srun->options.restarts > 0)
+        return true;
+    if (recovery->owns_job || !recovery->nodes.count)
+        return false;
+    if (!recovery->started)
+        return srun_has_spares(srun) && !srun->last;
+    if (evidence->verdict.given && !evidence->verdict.checked)
+        return false;
+    if (srun->options.postmortem != POSTMORTEM_AUTO)
+        return srun->options.postmortem == POSTMORTEM_ON;
+    return !(srun->facts & FACT_BY_DEFAULT) && evidence->seconds > LONG_STEP_SECONDS;
 }
 
-/* slurmctld is asked only if its answer can matter. */
-static enum sequel decide(struct recovery *recovery)
-{
-    struct ending ending = describe(recovery);
-    if (!recovery->nodes.count || ending_decide(&ending) == SEQUEL_NONE)
-        return SEQUEL_NONE;
-    struct strlist lost = {0};
-    job_load(&recovery->job, recovery->srun);
-    nodes_without(&recovery->nodes, &recovery->job.nodes, &lost);
-    ending.job_runs = recovery->job.runs && !child_pending_signal();
-    ending.batch = recovery->job.batch;
-    ending.node_lost = lost.count > 0;
-    strlist_clear(&lost);
-    return ending_decide(&ending);
-}
-
-/* A check during which the job began to end says nothing about its nodes. */
+/* False if the job has begun to end, or a signal has come. */
 static bool may_go_on(struct recovery *recovery)
 {
     if (!child_pending_signal())
         job_load(&recovery->job, recovery->srun);
-    return recovery->job.runs && !child_pending_signal();
+    recovery->situation.stopped |=
+        child_pending_signal() || !(recovery->job.runs || recovery->owns_job);
+    return !recovery->situation.stopped;
 }
 
-static char *find_objection(struct recovery *recovery, const struct strlist *blamed,
-                            const char *cause)
+static bool has_failed(struct recovery *recovery)
 {
-    struct srun *srun = recovery->srun;
-    if (!recovery->job.pool.all.count)
-        return must_strdup("the job has none; submit it with --ddp-spares");
-    if (recovery->started && srun->starts >= recovery->options->restarts)
-        return must_format("the step has been restarted %ld time%s, which is all that "
-                           "--ddp-restarts allows",
-                           srun->starts, text_plural(srun->starts));
-    for (size_t i = 0; i < blamed->count; i++) {
-        const char *need = start_needs_node(srun, blamed->items[i]);
+    const struct step_evidence *evidence = &recovery->evidence;
+    const struct options *options = &recovery->srun->options;
+    if (!is_wanted(recovery) || !may_go_on(recovery))
+        return false;
+    if (recovery->started && !options->restarts && options->postmortem == POSTMORTEM_AUTO &&
+        !recovery->job.batch)
+        return false;
+    /* A node whose tasks had ended well before it was lost has done its work. */
+    struct strlist lost = {0};
+    bool all_done = recovery->srun->status == 0 && evidence->watched;
+    nodes_without(all_done ? &evidence->silent : &recovery->nodes, &recovery->job.nodes, &lost);
+    recovery->situation.node_lost = recovery->owns_job ? recovery->job.node_failed : lost.count > 0;
+    strlist_clear(&lost);
+    return decision_has_failed(&recovery->situation);
+}
+
+static char *find_objection(const struct recovery *recovery, const struct strlist *nodes)
+{
+    for (size_t i = 0; i < nodes->count; i++) {
+        const char *need = start_needs_node(recovery->srun, nodes->items[i]);
         if (need)
             return must_strdup(need);
     }
-    return spares_take(srun, &recovery->job, blamed, cause);
+    return recovery->owns_job ? NULL : spares_lack(recovery->srun, &recovery->job, nodes);
 }
 
-static void apply_on_fail(struct recovery *recovery, const struct step_verdict *verdict,
-                          const struct strlist *blamed)
+static void weigh_evidence(struct recovery *recovery)
 {
-    enum fail_mode mode = recovery->options->on_fail;
-    bool has_dead =
-        verdict->findings.count && finding_is(verdict->findings.items[0], FINDING_NODE_DEAD);
-    if (mode == ON_FAIL_REQUEUE && verdict->status == STATUS_FAULT) {
-        strlist_add_all(&recovery->srun->bad, blamed);
-        requeue_job(recovery->srun->job, blamed->count ? &recovery->srun->bad : blamed,
-                    print_cause(&verdict->findings));
-    } else if (mode == ON_FAIL_WARN && !recovery->started && !has_dead) {
-        print_line("  starting the step again on the same nodes, because of --ddp-on-fail=warn");
-        recovery->srun->last = true;
-        start_again(recovery->srun, &recovery->job);
+    const struct step_evidence *evidence = &recovery->evidence;
+    struct strlist all = {0}, suspect = {0};
+    if (recovery->verdict->status == STATUS_FAULT) {
+        print_blamed_nodes(&recovery->verdict->findings, &all);
+        hostlist_expand(recovery->verdict->blamed ? recovery->verdict->blamed : "", &all);
+    }
+    for (size_t i = 0; i < evidence->hardware.count; i++)
+        strlist_add_all(&all, &evidence->hardware.items[i]->exclude);
+    strlist_clear(&recovery->blamed);
+    nodes_within(&recovery->nodes, &all, &recovery->blamed);
+
+    /* A new job has no spare for a mere suspect. */
+    if (*evidence->node && !recovery->owns_job &&
+        strcmp(evidence->node, recovery->srun->history.node) == 0)
+        strlist_add(&suspect, evidence->node);
+    const struct strlist *needy = recovery->blamed.count ? &recovery->blamed : &suspect;
+    free(recovery->no_spare);
+    recovery->no_spare = needy->count ? find_objection(recovery, needy) : NULL;
+    recovery->situation.blamed = recovery->blamed.count > 0;
+    recovery->situation.spares_serve = needy->count && !recovery->no_spare;
+    /* Two nodes that Slurm still reaches are a contrast to the one that cannot. */
+    recovery->situation.host_lost =
+        recovery->fresh.alone && recovery->job.batch && recovery->job.nodes.count > 2;
+    strlist_clear(&all);
+    strlist_clear(&suspect);
+}
+
+static void examine(struct recovery *recovery)
+{
+    examination_clear(&recovery->fresh);
+    recovery->fresh =
+        postmortem_examine(recovery->srun, &recovery->job, &recovery->nodes, &recovery->evidence);
+    recovery->situation.stopped |= recovery->fresh.cancelled;
+    recovery->verdict = &recovery->fresh.verdict;
+}
+
+/* A launch has just been checked. But if it missed a node, that may be dead. */
+static void examine_launch(struct recovery *recovery)
+{
+    const struct step_verdict *verdict = &recovery->evidence.verdict;
+    if (!verdict->given && recovery->srun->status == STATUS_FAULT) {
+        examine(recovery);
+    } else if (verdict->status != STATUS_REFUSED) {
+        recovery->fresh = postmortem_seek_dead(recovery->srun, &recovery->job, &recovery->nodes,
+                                               &recovery->evidence);
+        if (recovery->fresh.dead || recovery->fresh.alone)
+            recovery->verdict = &recovery->fresh.verdict;
     }
 }
 
-/* Returns only if the step cannot start again. */
-static void replace(struct recovery *recovery, const struct step_verdict *verdict)
+/* How long to wait for the fault to heal; 0 if it will not, or something better can be done. */
+static double patience(const struct recovery *recovery)
+{
+    const struct examination *fresh = &recovery->fresh;
+    const struct findings *findings = &recovery->verdict->findings;
+    const struct srun *srun = recovery->srun;
+    bool is_hardware = recovery->evidence.hardware.count > 0;
+    for (size_t i = 0; i < findings->count; i++)
+        is_hardware |= findings->items[i]->gpus.count > 0;
+    if (srun->history.restarts >= srun->options.restarts || is_hardware || fresh->given_up ||
+        (recovery->situation.blamed && recovery->situation.spares_serve))
+        return 0;
+    if (recovery->situation.host_lost)
+        return recovery->evidence.silent.count ? 0 : LINK_PATIENCE * srun->timeouts.outage;
+    if (fresh->dead || fresh->alone)
+        return NODE_PATIENCE * srun->timeouts.outage;
+    return recovery->verdict->status == STATUS_FAULT ? LINK_PATIENCE * srun->timeouts.outage : 0;
+}
+
+static void await_healing(struct recovery *recovery)
+{
+    double start = clock_awake();
+    if (patience(recovery) > 0)
+        print_timed("the nodes fail the check; waiting up to %.0f s for that to heal",
+                    patience(recovery));
+    while (clock_awake() < start + patience(recovery) &&
+           child_pause(clock_awake() + RECHECK_SECONDS) && may_go_on(recovery)) {
+        examine(recovery);
+        weigh_evidence(recovery);
+    }
+}
+
+/* A new string. */
+static char *describe_cause(const struct recovery *recovery)
+{
+    const struct step_evidence *evidence = &recovery->evidence;
+    const struct findings *fresh = &recovery->verdict->findings,
+                          *launch = &evidence->verdict.findings;
+    const char *fault = print_cause(fresh);
+    if (!*fault && evidence->hardware.count)
+        fault = evidence->hardware.items[0]->message;
+    if (!*fault && (fresh->count || launch->count))
+        fault = (fresh->count ? fresh : launch)->items[0]->message;
+    if (*fault && evidence->status)
+        return must_format("%s; %s", evidence->cause, fault);
+    if (*fault || *evidence->cause)
+        return must_strdup(*fault ? fault : evidence->cause);
+    return must_format("srun ended with status %d", recovery->srun->status);
+}
+
+static void print_answer(const struct recovery *recovery, const char *cause)
+{
+    const struct step_verdict *verdict = recovery->verdict;
+    char *blamed = hostlist_compress(&recovery->blamed);
+    if (*blamed)
+        print_timed("postmortem: the culprit is %s: %s", blamed, cause);
+    else if (!verdict->given)
+        print_timed("postmortem: %s; the nodes could not be checked: %s", cause,
+                    recovery->fresh.trouble);
+    else if (verdict->status)
+        print_timed("postmortem: the check fails now, but no one node is to blame: %s", cause);
+    else if (verdict->complete)
+        print_timed("postmortem: %s pass now, after %s",
+                    verdict->gpus ? "GPUs and links" : "the nodes and links", cause);
+    else
+        print_timed("postmortem: not all could be checked, but the rest passes now, after %s",
+                    cause);
+    free(blamed);
+}
+
+static void gather(struct recovery *recovery)
+{
+    recovery->verdict = &recovery->evidence.verdict;
+    if (recovery->owns_job) {
+        weigh_evidence(recovery);
+        return;
+    }
+    if (recovery->started) {
+        char *list = hostlist_compress(&recovery->nodes);
+        print_timed("the step has failed; checking %.300s", list);
+        free(list);
+        examine(recovery);
+    } else {
+        examine_launch(recovery);
+    }
+    weigh_evidence(recovery);
+    await_healing(recovery);
+}
+
+/* The new job also leaves out what the user did. */
+static void exclude_from_new_job(struct recovery *recovery)
 {
     struct srun *srun = recovery->srun;
-    struct strlist blamed = {0};
-    hostlist_expand(verdict->status == STATUS_FAULT ? verdict->blamed : "", &blamed);
-    char *why_not =
-        blamed.count ? find_objection(recovery, &blamed, print_cause(&verdict->findings)) : NULL;
-    if (blamed.count && !why_not) {
-        size_t left = recovery->job.pool.spares.count;
-        print_line("  starting the step again; the job has %zu spare%s left", left,
-                   text_plural((long)left));
-        srun->starts += recovery->started;
-        start_again(srun, &recovery->job);
-    }
-    if (why_not && !child_pending_signal()) {
-        print_line("error: no spare can take the place of %s: %s", verdict->blamed, why_not);
-        print_line("  submit the job again with --exclude=%s", verdict->blamed);
-    }
-    if (!child_pending_signal())
-        apply_on_fail(recovery, verdict, &blamed);
-    free(why_not);
-    strlist_clear(&blamed);
-}
-
-static struct step_verdict seek_dead(const struct recovery *recovery)
-{
-    return postmortem_seek_dead(recovery->srun, &recovery->job, &recovery->nodes,
-                                recovery->evidence.dead);
-}
-
-/* A node may also die during the check, which then blames nobody. */
-static struct step_verdict examine(struct recovery *recovery, char **trouble)
-{
-    struct step_verdict verdict = seek_dead(recovery);
-    if (verdict.given || child_pending_signal())
-        return verdict;
-    verdict = postmortem_check(recovery->srun, &recovery->job, &recovery->nodes,
-                               !recovery->evidence.verdict.complete, trouble);
-    if ((verdict.given && (!verdict.status || *verdict.blamed)) || !may_go_on(recovery))
-        return verdict;
-    struct step_verdict dead = seek_dead(recovery);
-    if (dead.given)
-        wire_clear(&step_verdict_type, &verdict);
-    return dead.given ? dead : verdict;
-}
-
-static void print_answer(const struct step_verdict *verdict, const char *trouble)
-{
-    if (!verdict->given)
-        print_line("postmortem: the nodes could not be checked: %s", trouble);
-    else if (verdict->status == STATUS_FAULT && *verdict->blamed)
-        print_line("postmortem: the culprit is %s", verdict->blamed);
-    else if (verdict->status)
-        print_line("postmortem: the check fails now, but no one node is to blame");
-    else if (verdict->complete)
-        print_line("postmortem: %s pass now, so the cause is probably in the program",
-                   verdict->gpus ? "GPUs and links" : "the nodes and links");
-    else
-        print_line("postmortem: not all could be checked, but the rest passes now, so the cause is "
-                   "probably in the program");
-}
-
-static void run_postmortem(struct recovery *recovery)
-{
-    char *trouble = NULL, *list = hostlist_compress(&recovery->nodes);
-    bool restarts = recovery->options->restarts > 0;
-    print_line("the step has failed; checking %.300s", list);
-    struct step_verdict verdict = examine(recovery, &trouble);
-    if (may_go_on(recovery)) {
-        print_expects_spare = restarts;
-        print_findings(&verdict.findings);
-        print_answer(&verdict, trouble);
-        if (restarts && verdict.status == STATUS_FAULT && *verdict.blamed)
-            replace(recovery, &verdict);
-    }
-    wire_clear(&step_verdict_type, &verdict);
-    free(trouble);
+    hostlist_expand(srun->args.exclude ? srun->args.exclude : "", &recovery->blamed);
+    char *list = hostlist_compress(&recovery->blamed);
+    command_line_add(&srun->words, "--exclude=%s", list);
+    print_line("  the new job leaves out %s", list);
     free(list);
 }
 
-/* For a launch without a verdict that blames a node. */
-static void inquire(struct recovery *recovery, enum sequel sequel)
+/* False if no spare could be had after all. */
+static bool take_spares(struct recovery *recovery, enum next_action action, const char *cause)
 {
-    char *trouble = NULL;
-    struct step_verdict verdict =
-        sequel == SEQUEL_REPEAT_CHECK ? examine(recovery, &trouble) : seek_dead(recovery);
-    if (verdict.status && may_go_on(recovery)) {
-        recovery->srun->status = verdict.status;
-        print_expects_spare = true;
-        print_findings(&verdict.findings);
-        replace(recovery, &verdict);
-    } else if (sequel == SEQUEL_REPLACE && may_go_on(recovery)) {
-        replace(recovery, &recovery->evidence.verdict);
+    struct srun *srun = recovery->srun;
+    if (action == NEXT_REPLACE && recovery->owns_job) {
+        exclude_from_new_job(recovery);
+    } else if (action == NEXT_REPLACE) {
+        recovery->no_spare = spares_take(srun, &recovery->job, &recovery->blamed,
+                                         recovery->fresh.dead ? POOL_DEAD : "", cause);
+    } else if (action == NEXT_REPLACE_SUSPECT) {
+        char *node = (char *)recovery->evidence.node;
+        free(spares_take(srun, &recovery->job, &(struct strlist){&node, 1}, POOL_SUSPECT,
+                         "it has failed first twice in a row, though it passes the check"));
     }
-    wire_clear(&step_verdict_type, &verdict);
-    free(trouble);
+    return action != NEXT_REPLACE || !recovery->no_spare;
+}
+
+/* Returns only if the step must not start again, with the reason. */
+static const char *restart(struct recovery *recovery, enum next_action action, const char *cause)
+{
+    struct srun *srun = recovery->srun;
+    if (srun->input_lost)
+        return "its standard input was too large to keep; read it from a file";
+    if (!take_spares(recovery, action, cause))
+        return "no spare can serve";
+    if (clock_awake() < recovery->fence_end - RECHECK_SECONDS)
+        print_timed("waiting %.0f s, until the tasks on a node that may only be cut off have ended",
+                    recovery->fence_end - clock_awake());
+    if (!child_pause(recovery->fence_end) || !may_go_on(recovery))
+        return "it was cancelled";
+
+    srun->history = decision_remember(&recovery->situation, action);
+    srun->history.cause = cause;
+    srun->starts += recovery->started;
+    srun->last = !srun_has_spares(srun) && srun->options.on_fail == ON_FAIL_WARN;
+    size_t spares = recovery->job.pool.spares.count;
+    long restarts = srun->options.restarts - srun->history.restarts;
+    print_timed(
+        "  starting the step again; the job has %zu spare%s left, and the step %ld restart%s",
+        spares, text_plural((long)spares), restarts, text_plural(restarts));
+    start_again(srun, &recovery->job);
+}
+
+static void give_up(struct recovery *recovery, const char *cause)
+{
+    struct srun *srun = recovery->srun;
+    enum fail_mode mode = srun->options.on_fail;
+    if (recovery->blamed.count && recovery->no_spare)
+        spares_tell_lack(&recovery->job, &recovery->blamed, recovery->no_spare);
+    if (mode == ON_FAIL_REQUEUE &&
+        (recovery->blamed.count || recovery->verdict->status == STATUS_FAULT)) {
+        spares_requeue_without(srun, &recovery->job, &recovery->blamed, cause);
+    } else if (mode == ON_FAIL_WARN && !recovery->started && !recovery->fresh.dead && !srun->last &&
+               !srun->input_lost) {
+        print_line("  starting the step again on the same nodes, because of --ddp-on-fail=warn");
+        srun->last = true;
+        start_again(srun, &recovery->job);
+    }
+}
+
+/* Returns why the step does not start again. */
+static const char *act(struct recovery *recovery, const char *cause)
+{
+    struct decision decision = decision_make(&recovery->situation);
+    debug_log("the decision is action %d", (int)decision.action);
+    if (decision.action == NEXT_NOTHING)
+        return "it was cancelled";
+    if (decision.action == NEXT_REQUEUE) {
+        struct strlist host = {&recovery->job.batch_host, 1};
+        spares_requeue_without(recovery->srun, &recovery->job, &host,
+                               "the batch host was cut off from the other nodes");
+        return "the batch host is cut off from the other nodes";
+    }
+    const char *why =
+        decision.action == NEXT_STOP ? decision.why : restart(recovery, decision.action, cause);
+    if (!recovery->situation.stopped && !child_pending_signal())
+        give_up(recovery, cause);
+    return why;
+}
+
+/* `why` it is not started again is NULL if it did not fail. */
+static void sum_up(const struct recovery *recovery, const char *cause, const char *why)
+{
+    const struct srun *srun = recovery->srun;
+    long attempts = srun->starts + recovery->started, spares = srun->history.spares;
+    char *counts = must_format("%ld attempt%s, with %ld spare%s used", attempts,
+                               text_plural(attempts), spares, text_plural(spares));
+    if (why)
+        print_timed("summary: the step failed after %s: %s; it is not started again, as %s", counts,
+                    cause, why);
+    else
+        print_timed("summary: the step %s after %s; the last failure: %s",
+                    srun->status ? "was cancelled" : "finished", counts, cause);
+    free(counts);
 }
 
 int recover(struct srun *srun)
 {
     static struct recovery recovery;
     const struct step_evidence *evidence = &recovery.evidence;
-    recovery.srun = srun;
-    recovery.options = &srun->options;
-    recovery.evidence = srun_read_evidence(srun->evidence);
-    recovery.started = evidence->verdict.given ? evidence->verdict.status == 0
-                                               : evidence->first_failure || *evidence->dead;
+    recovery = (struct recovery){srun, srun_read_evidence(srun->evidence),
+                                 .owns_job = !(srun->facts & FACT_INSIDE_JOB)};
+    recovery.started = decision_program_started(evidence);
+    recovery.fence_end = clock_awake() + evidence->fence_seconds;
+    recovery.situation = (struct situation){
+        evidence, &srun->history, srun->status, srun->options.restarts,
+        .only_slurm_knows = !evidence->watched && (srun->facts & FACT_KILL_ON_BAD_EXIT)};
     if (evidence->verdict.given)
         hostlist_expand(evidence->verdict.nodes, &recovery.nodes);
     else
         strlist_add_all(&recovery.nodes, &srun->nodes);
+    if (srun->history.first_step < 0)
+        srun->history.first_step = srun->step;
 
-    static const char *const sequels[] = {[SEQUEL_NONE] = "nothing",
-                                          [SEQUEL_REPLACE] = "a spare",
-                                          [SEQUEL_SEEK_DEAD] = "a search for dead nodes",
-                                          [SEQUEL_REPEAT_CHECK] = "the check, once more",
-                                          [SEQUEL_POSTMORTEM] = "a postmortem"};
-    enum sequel sequel = decide(&recovery);
-    debug_log("srun ended with status %d after %ld s; next comes %s", srun->status, srun->seconds,
-              sequels[sequel]);
-    srun->status = status_of(evidence, srun->status);
-    if (sequel == SEQUEL_POSTMORTEM) {
-        /* Slurm counts the tasks of a node that it gives up as done. */
-        srun->status = srun->status ? srun->status : STATUS_FAULT;
-        run_postmortem(&recovery);
-    } else if (sequel == SEQUEL_REPLACE &&
-               (*evidence->verdict.blamed || srun->status != STATUS_FAULT)) {
-        replace(&recovery, &evidence->verdict);
-    } else if (sequel != SEQUEL_NONE) {
-        inquire(&recovery, sequel);
+    bool failed = has_failed(&recovery);
+    debug_log("srun ended with status %d; recovery %s", srun->status,
+              failed ? "follows" : "has nothing to do");
+    srun->status = status_of(&recovery, failed);
+    if (!failed) {
+        if (*srun->history.cause)
+            sum_up(&recovery, srun->history.cause, NULL);
+        return srun->status;
     }
+
+    gather(&recovery);
+    char *cause = describe_cause(&recovery);
+    if (may_go_on(&recovery) && recovery.verdict != &evidence->verdict) {
+        print_expects_spare = srun->options.restarts > 0 || !recovery.started;
+        print_findings(&recovery.verdict->findings);
+        if (recovery.started)
+            print_answer(&recovery, cause);
+        else if (recovery.verdict->status)
+            srun->status = recovery.verdict->status;
+    }
+    const char *why = act(&recovery, cause);
+    sum_up(&recovery, cause, why);
+    free(cause);
     return srun->status;
 }

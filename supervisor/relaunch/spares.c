@@ -4,21 +4,24 @@
 #include "common/base/hostlist.h"
 #include "common/base/text.h"
 #include "common/findings/print.h"
+#include "common/slurm/requeue.h"
 #include "supervisor/relaunch/nodes.h"
 #include "supervisor/relaunch/store.h"
 
 #include <stdint.h>
 #include <stdlib.h>
 
-/* Adds to `dead` those among the next `count` spares that are, until that many are alive. */
-static void find_live_spares(const struct srun *srun, const struct job *job, size_t count,
-                             struct strlist *dead, struct strlist *live)
+/* Adds to `dead` those among the next `count` of the `spares` that are, until that many are alive.
+ */
+static void find_live_spares(const struct srun *srun, const struct job *job,
+                             const struct strlist *spares, size_t count, struct strlist *dead,
+                             struct strlist *live)
 {
-    nodes_without(&job->pool.spares, &job->nodes, dead);
+    nodes_without(spares, &job->nodes, dead);
     for (size_t before = SIZE_MAX; before != dead->count;) {
         before = dead->count;
         strlist_clear(live);
-        nodes_without(&job->pool.spares, dead, live);
+        nodes_without(spares, dead, live);
         if (live->count < count)
             return;
         struct roll roll = nodes_call(&(struct strlist){live->items, count}, srun->timeouts.link);
@@ -38,61 +41,138 @@ static char *shortage(size_t live, const struct strlist *dead)
     return text;
 }
 
-/* Returns why there are not enough live spares, as a new string; or NULL. */
-static char *take_live_spares(const struct srun *srun, struct job *job,
-                              const struct strlist *blamed)
+/* Returns as spares_lack() does, and appends the dead spares that it has come across. */
+static char *count_spares(const struct srun *srun, const struct job *job,
+                          const struct strlist *nodes, struct strlist *dead)
 {
-    struct strlist needy = {0}, dead = {0}, live = {0};
-    char *why_not = NULL;
-    nodes_within(&job->pool.working, blamed, &needy);
-    find_live_spares(srun, job, needy.count, &dead, &live);
-    if (live.count < needy.count) {
-        why_not = shortage(live.count, &dead);
-    } else {
-        pool_drop_all(&job->pool, &dead);
-        pool_drop_all(&job->pool, &needy);
-    }
+    if (!job->pool.all.count)
+        return must_strdup("the job has none; submit it with --ddp-spares");
+    struct strlist needy = {0}, spares = {0}, live = {0};
+    nodes_within(&job->pool.working, nodes, &needy);
+    nodes_without(&job->pool.spares, nodes, &spares);
+    find_live_spares(srun, job, &spares, needy.count, dead, &live);
+    char *why_not = live.count < needy.count ? shortage(live.count, dead) : NULL;
     strlist_clear(&needy);
-    strlist_clear(&dead);
+    strlist_clear(&spares);
     strlist_clear(&live);
     return why_not;
 }
 
-static void announce(const struct pool *pool, const struct strlist *blamed, const char *cause)
+char *spares_lack(const struct srun *srun, const struct job *job, const struct strlist *nodes)
 {
-    struct strlist heirs = {0};
-    for (size_t i = 0; i < blamed->count; i++)
-        strlist_add(&heirs, pool_heir(pool, blamed->items[i]));
-    char *spares = hostlist_compress(&heirs), *nodes = hostlist_compress(blamed);
-    print_line("the spare%s %s take%s the place of %s: %s", text_plural((long)heirs.count), spares,
-               heirs.count == 1 ? "s" : "", nodes, cause);
-    free(spares);
-    free(nodes);
-    strlist_clear(&heirs);
+    struct strlist dead = {0};
+    char *why_not = count_spares(srun, job, nodes, &dead);
+    strlist_clear(&dead);
+    return why_not;
 }
 
-char *spares_take(struct srun *srun, struct job *job, const struct strlist *blamed,
+static void drop_marked(struct pool *pool, const struct strlist *nodes, const char *mark)
+{
+    for (size_t i = 0; i < nodes->count; i++) {
+        char *entry = must_format("%s%s", nodes->items[i], mark);
+        pool_drop(pool, entry);
+        free(entry);
+    }
+}
+
+/* Spares go first, so that none of them takes a place. */
+static char *drop_nodes(const struct srun *srun, struct job *job, const struct strlist *nodes,
+                        const char *mark)
+{
+    struct strlist dead = {0}, spares = {0};
+    char *why_not = count_spares(srun, job, nodes, &dead);
+    if (!why_not) {
+        nodes_within(nodes, &job->pool.spares, &spares);
+        drop_marked(&job->pool, &dead, POOL_DEAD);
+        drop_marked(&job->pool, &spares, mark);
+        drop_marked(&job->pool, nodes, mark);
+    }
+    strlist_clear(&dead);
+    strlist_clear(&spares);
+    return why_not;
+}
+
+static void announce(struct srun *srun, const struct job *job, const struct strlist *nodes,
+                     const char *cause)
+{
+    const struct pool *pool = &job->pool;
+    struct strlist replaced = {0}, replacements = {0}, spares = {0};
+    for (size_t i = 0; i < nodes->count; i++) {
+        const char *replacement = pool_replacement(pool, nodes->items[i]);
+        bool was_spare = replacement == nodes->items[i];
+        strlist_add(was_spare ? &spares : &replaced, nodes->items[i]);
+        if (!was_spare)
+            strlist_add(&replacements, replacement);
+    }
+    char *new = hostlist_compress(&replacements), *old = hostlist_compress(&replaced),
+         *lost = hostlist_compress(&spares);
+    long count = (long)replaced.count;
+    if (spares.count)
+        print_timed("warning: %s cannot serve as a spare; the job has %zu left", lost,
+                    pool->spares.count);
+    if (count)
+        print_timed("the spare%s %s take%s the place of %s: %s", text_plural(count), new,
+                    count == 1 ? "s" : "", old, cause);
+    /* The check before the script is a step too, and so is a batch job's guard. */
+    if (count && srun->history.first_step > 1 + job->batch)
+        print_line("  the job's earlier steps did not run on %s, so what they left on a node's own "
+                   "disk is not there",
+                   new);
+    srun->history.spares += count;
+    free(new);
+    free(old);
+    free(lost);
+    strlist_clear(&replaced);
+    strlist_clear(&replacements);
+    strlist_clear(&spares);
+}
+
+char *spares_take(struct srun *srun, struct job *job, const struct strlist *nodes, const char *mark,
                   const char *cause)
 {
     /* Another srun may have taken spares since the job was loaded. */
     struct store store;
     struct strlist stored = {0};
     bool locked = store_lock(&store, srun, job->batch_host, &stored);
-    strlist_add_all(&stored, &srun->bad);
-    strlist_clear(&srun->bad);
-    srun->bad = stored;
+    strlist_add_all(&stored, &srun->dropped);
+    strlist_clear(&srun->dropped);
+    srun->dropped = stored;
     job_load(job, srun);
-
     char *why_not =
-        job->runs ? take_live_spares(srun, job, blamed) : must_strdup("the job is ending");
-    store_unlock(&store, locked && !why_not ? &job->pool.bad : NULL);
-    strlist_clear(&srun->bad);
-    strlist_add_all(&srun->bad, &job->pool.bad);
+        job->runs ? drop_nodes(srun, job, nodes, mark) : must_strdup("the job is ending");
+    store_unlock(&store, locked && !why_not ? &job->pool.entries : NULL);
+    strlist_clear(&srun->dropped);
+    strlist_add_all(&srun->dropped, &job->pool.entries);
     if (why_not)
         return why_not;
     if (!locked)
-        print_line("warning: this host cannot note the bad node for the job, so its other "
-                   "steps will not know of it");
-    announce(&job->pool, blamed, cause);
+        print_line("warning: this host cannot note the bad node for the job, so its other steps "
+                   "will not know of it");
+    announce(srun, job, nodes, cause);
     return NULL;
+}
+
+void spares_tell_lack(const struct job *job, const struct strlist *nodes, const char *why)
+{
+    struct strlist all = {0};
+    strlist_add_all(&all, &job->pool.bad);
+    strlist_add_all(&all, nodes);
+    char *list = hostlist_compress(nodes), *bad = hostlist_compress(&all);
+    print_timed("error: no spare can take the place of %s: %s", list, why);
+    print_line("  submit the job again with --exclude=%s", bad);
+    free(list);
+    free(bad);
+    strlist_clear(&all);
+}
+
+bool spares_requeue_without(const struct srun *srun, const struct job *job,
+                            const struct strlist *nodes, const char *cause)
+{
+    struct strlist all = {0};
+    if (nodes->count)
+        strlist_add_all(&all, &job->pool.bad);
+    strlist_add_all(&all, nodes);
+    bool done = requeue_job(srun->job, &all, cause);
+    strlist_clear(&all);
+    return done;
 }

@@ -45,22 +45,32 @@ bool srun_init(struct srun *srun, char **argv)
     for (; *argv; argv++)
         strlist_add(&srun->words, *argv);
     for (char **entry = environ; *entry; entry++)
-        if (!text_after(*entry, HANDOVER_PREFIX))
+        if (!text_after(*entry, HANDOVER_PREFIX) || text_after(*entry, RELAUNCH_INPUT "="))
             strlist_add(&srun->env, *entry);
     srun->job = srun->args.job_id ? srun->args.job_id : text_in("SLURM_JOB_ID");
+    if (getenv(RELAUNCH_JOB))
+        srun->job = getenv(RELAUNCH_JOB);
+    json_t *history = json_loads(text_in(RELAUNCH_HISTORY), 0, NULL);
+    wire_decode(&history_type, history, &srun->history);
+    json_decref(history);
+    srun->input_lost = getenv(RELAUNCH_INPUT_LOST);
     read_options(&srun->options);
     srun->timeouts = options_timeouts(&srun->options);
     hostlist_expand(text_in(RELAUNCH_NODES), &srun->nodes);
-    strlist_split(&srun->bad, getenv(BAD_NODES_VARIABLE), ",");
+    strlist_split(&srun->dropped, getenv(BAD_NODES_VARIABLE), ",");
     srun->starts = env_number(environ, RELAUNCH_STARTS, INT_MAX, 0);
     srun->last = getenv(RELAUNCH_LAST);
     srun->status = (int)env_number(environ, RELAUNCH_STATUS, INT_MAX, 0);
     srun->step = env_number(environ, RELAUNCH_STEP, INT_MAX,
                             env_number(environ, RELAUNCH_EARLIER, INT_MAX, -1));
-    srun->seconds = env_number(environ, RELAUNCH_SECONDS, INT_MAX, 0);
     srun->facts = (unsigned)env_number(environ, HANDOVER_FACTS, INT_MAX, 0);
     srun->evidence = (int)env_number(environ, RELAUNCH_EVIDENCE, INT_MAX, -1);
     return true;
+}
+
+bool srun_has_spares(const struct srun *srun)
+{
+    return env_get(srun->env.items, JOB_NODES_VARIABLE);
 }
 
 struct step_evidence srun_read_evidence(int fd)
@@ -87,15 +97,45 @@ void srun_confine(struct srun *srun, const struct strlist *nodes, const struct s
     strlist_clear(&others);
 }
 
+/* It gets only the variables that lead srun to the cluster: the rest are the job's requests. */
+struct srun srun_beside(const struct srun *srun, const struct strlist *nodes, const char *name)
+{
+    static const char *const kept[] = {"SLURM_CONF", "SLURM_WORKING_CLUSTER=", "SLURM_JWT=", "LD_"};
+    struct srun step = {0};
+    strlist_add(&step.env, "PATH=/usr/bin:/bin");
+    for (size_t i = 0; i < srun->env.count; i++)
+        for (size_t k = 0; k < COUNT_OF(kept); k++)
+            if (text_after(srun->env.items[i], kept[k]))
+                strlist_add(&step.env, srun->env.items[i]);
+
+    char *list = hostlist_compress(nodes);
+    strlist_add(&step.words, srun->path);
+    strlist_addf(&step.words, "--jobid=%s", srun->job);
+    strlist_addf(&step.words, "--job-name=%s", name);
+    strlist_addf(&step.words, "--nodelist=%s", list);
+    strlist_addf(&step.words, "--nodes=%zu", nodes->count);
+    strlist_addf(&step.words, "--ntasks=%zu", nodes->count);
+    strlist_split(&step.words, "--overlap --gres=none --mpi=none --ddp=off --chdir=/", " ");
+    free(list);
+    return step;
+}
+
 void srun_exec(struct srun *srun)
 {
-    char *nodes = hostlist_compress(&srun->nodes), *bad = strlist_join(&srun->bad, ",");
+    char *nodes = hostlist_compress(&srun->nodes), *bad = strlist_join(&srun->dropped, ",");
     strlist_addf(&srun->env, RELAUNCH_NODES "=%s", nodes);
     env_set(&srun->env, BAD_NODES_VARIABLE, *bad ? bad : NULL);
     strlist_addf(&srun->env, RELAUNCH_STARTS "=%ld", srun->starts);
     if (srun->last)
         env_set(&srun->env, RELAUNCH_LAST, "1");
+    if (srun->history.restarts > 0 && srun->history.restarts >= srun->options.restarts)
+        env_set(&srun->env, RELAUNCH_FINAL, "1");
     if (srun->step >= 0) {
+        json_t *history = wire_encode(&history_type, &srun->history);
+        char *text = json_dumps(history, JSON_COMPACT);
+        env_set(&srun->env, RELAUNCH_HISTORY, text);
+        free(text);
+        json_decref(history);
         strlist_addf(&srun->env, RELAUNCH_EARLIER "=%ld", srun->step);
         command_line_add(&srun->words, "--open-mode=append");
     }

@@ -8,6 +8,7 @@
 #include "common/findings/output.h"
 #include "common/findings/print.h"
 #include "common/launch/recovery.h"
+#include "supervisor/relaunch/addresses.h"
 #include "supervisor/relaunch/child.h"
 #include "supervisor/relaunch/command_line.h"
 #include "supervisor/relaunch/nodes.h"
@@ -18,8 +19,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
-
-#define BAD_NODE_SECONDS 1
 
 static bool has_node_file(const struct srun *srun)
 {
@@ -43,60 +42,7 @@ const char *start_needs_node(const struct srun *srun, const char *node)
         return "the step takes its nodes from a file; use --nodes and --relative in its place";
     if (lists(srun->args.nodelist, node))
         return "the step asks for it with --nodelist; use --nodes and --relative in its place";
-    struct strlist aliases = {0};
-    bool dials = false;
-    nodes_aliases(node, &aliases);
-    for (size_t i = 0; i < aliases.count; i++)
-        dials |= command_line_dials(&srun->words, aliases.items[i]);
-    strlist_clear(&aliases);
-    return dials ? "the command line names it as an address; leave that out, or have each task "
-                   "read $MASTER_ADDR"
-                 : NULL;
-}
-
-/* A script reads its node list once, so the MASTER_ADDR that it exports may be a bad node's. */
-static void move_master(struct srun *srun, const struct pool *pool)
-{
-    struct strlist ordered = {0}, old = {0}, new = {0};
-    const char *master = env_get(srun->env.items, "MASTER_ADDR");
-    nodes_within(&pool->all, &srun->nodes, &ordered);
-    for (size_t i = 0; master && ordered.count && i < pool->bad.count; i++) {
-        strlist_clear(&old);
-        if (!strlist_has(&srun->nodes, pool->bad.items[i]))
-            nodes_aliases(pool->bad.items[i], &old);
-        size_t kind = 0;
-        while (kind < old.count && command_line_find_host(master, old.items[kind]) != master)
-            kind++;
-        if (kind == old.count)
-            continue;
-        nodes_aliases(ordered.items[0], &new);
-        char *moved = must_format("%s%s", new.items[kind < new.count ? kind : new.count - 1],
-                                  master + strlen(old.items[kind]));
-        env_set(&srun->env, "MASTER_ADDR", moved);
-        free(moved);
-        master = NULL;
-    }
-    strlist_clear(&ordered);
-    strlist_clear(&old);
-    strlist_clear(&new);
-}
-
-/* A step that was on a dead node keeps its CPUs and GPUs on all its nodes, until Slurm gives that
- * node up. */
-static bool dead_step_lingers(const struct srun *srun, const struct job *job)
-{
-    struct strlist kept = {0}, busy = {0}, suspects = {0};
-    nodes_within(&job->pool.bad, &job->nodes, &kept);
-    if (kept.count)
-        job_busy_nodes(srun, &busy);
-    nodes_within(&kept, &busy, &suspects);
-    struct roll roll = nodes_call(&suspects, BAD_NODE_SECONDS);
-    bool lingers = roll.dead.count || roll.mute.count;
-    roll_clear(&roll);
-    strlist_clear(&kept);
-    strlist_clear(&busy);
-    strlist_clear(&suspects);
-    return lingers;
+    return NULL;
 }
 
 /* The job as the tasks see it has the working nodes, and any other that the step was made to use.
@@ -104,9 +50,9 @@ static bool dead_step_lingers(const struct srun *srun, const struct job *job)
 static void show_nodes(struct srun *srun, const struct pool *pool)
 {
     struct strlist nodes = {0}, displaced = {0};
-    for (size_t i = 0; i < pool->bad.count; i++)
-        if (strlist_has(&srun->nodes, pool->bad.items[i]))
-            strlist_add(&displaced, pool_heir(pool, pool->bad.items[i]));
+    for (size_t i = 0; i < pool->out.count; i++)
+        if (strlist_has(&srun->nodes, pool->out.items[i]))
+            strlist_add(&displaced, pool_replacement(pool, pool->out.items[i]));
     nodes_without(&pool->working, &displaced, &nodes);
     strlist_add_all(&nodes, &srun->nodes);
     char *list = hostlist_compress(&nodes);
@@ -117,16 +63,24 @@ static void show_nodes(struct srun *srun, const struct pool *pool)
     strlist_clear(&displaced);
 }
 
+/* Only --overlap lets a step have what a stale one holds. Slurm then no longer keeps the steps'
+ * GPUs apart, so each takes `count` whole nodes. As a variable it does not clash with --exclusive.
+ */
+static void overlap_stale_step(struct srun *srun, const struct job *job, size_t count)
+{
+    bool has_gpus = job->has_gpus && !(srun->args.gres && strcmp(srun->args.gres, "none") == 0);
+    if (has_gpus && !srun->args.overlap && !env_get(srun->env.items, "SLURM_OVERLAP"))
+        store_reserve_nodes(srun, &job->pool.all, &srun->nodes, count);
+    env_set(&srun->env, "SLURM_OVERLAP", "1");
+}
+
 static _Noreturn void start(struct srun *srun, const struct job *job)
 {
     if (srun->nodes.count) {
         srun_confine(srun, &srun->nodes, &job->pool.all);
         show_nodes(srun, &job->pool);
-        move_master(srun, &job->pool);
+        addresses_move(srun, &job->pool);
     }
-    /* As a variable it does not clash with the user's --exclusive. */
-    if (dead_step_lingers(srun, job))
-        env_set(&srun->env, "SLURM_OVERLAP", "1");
     if (child_pending_signal())
         output_exit(srun->status ? srun->status : 128 + child_pending_signal());
     srun_exec(srun);
@@ -135,12 +89,14 @@ static _Noreturn void start(struct srun *srun, const struct job *job)
 void start_again(struct srun *srun, const struct job *job)
 {
     for (size_t i = 0; i < srun->nodes.count; i++) {
-        const char *node = srun->nodes.items[i], *heir = pool_heir(&job->pool, node);
-        if (heir != node && !start_needs_node(srun, node)) {
+        const char *node = srun->nodes.items[i], *spare = pool_replacement(&job->pool, node);
+        if (spare != node && !start_needs_node(srun, node)) {
             free(srun->nodes.items[i]);
-            srun->nodes.items[i] = must_strdup(heir);
+            srun->nodes.items[i] = must_strdup(spare);
         }
     }
+    if (job_has_stale_step(srun, job))
+        overlap_stale_step(srun, job, srun->nodes.count);
     start(srun, job);
 }
 
@@ -148,8 +104,9 @@ static void replace_given_up(struct srun *srun, struct job *job)
 {
     struct strlist lost = {0};
     nodes_without(&job->pool.working, &job->nodes, &lost);
-    char *why_not =
-        job->runs && lost.count ? spares_take(srun, job, &lost, "Slurm has found it dead") : NULL;
+    char *why_not = job->runs && lost.count
+                        ? spares_take(srun, job, &lost, POOL_DEAD, "Slurm has found it dead")
+                        : NULL;
     if (why_not) {
         char *list = hostlist_compress(&lost);
         print_line("warning: %s is dead, and no spare can take its place: %s", list, why_not);
@@ -165,11 +122,11 @@ int start_refused(struct srun *srun)
     struct strlist lost = {0};
     job_load(&job, srun);
     nodes_without(&srun->nodes, &job.nodes, &lost);
-    bool cured = job.runs && lost.count;
+    bool cured = job.runs && (lost.count || job.waited);
     if (cured)
         replace_given_up(srun, &job);
     for (size_t i = 0; cured && i < lost.count; i++)
-        cured = pool_heir(&job.pool, lost.items[i]) != lost.items[i] &&
+        cured = pool_replacement(&job.pool, lost.items[i]) != lost.items[i] &&
                 !start_needs_node(srun, lost.items[i]);
     strlist_clear(&lost);
     if (cured)
@@ -183,12 +140,12 @@ static void list_candidates(const struct srun *srun, const struct job *job, stru
     const struct pool *pool = &job->pool;
     struct strlist places = {0}, unusable = {0};
     strlist_add_all(&places, &pool->working);
-    for (size_t i = 0; i < pool->bad.count; i++) {
-        const char *bad = pool->bad.items[i], *need = start_needs_node(srun, bad);
-        if (need)
+    for (size_t i = 0; i < pool->out.count; i++) {
+        const char *bad = pool->out.items[i], *need = start_needs_node(srun, bad);
+        if (need && strlist_has(&pool->bad, bad))
             print_line("warning: %s was found bad, and cannot be left out: %s", bad, need);
         for (size_t k = 0; need && k < places.count; k++) {
-            if (strcmp(places.items[k], pool_heir(pool, bad)) == 0) {
+            if (strcmp(places.items[k], pool_replacement(pool, bad)) == 0) {
                 free(places.items[k]);
                 places.items[k] = must_strdup(bad);
             }
@@ -202,14 +159,17 @@ static void list_candidates(const struct srun *srun, const struct job *job, stru
     strlist_clear(&unusable);
 }
 
-static void choose_nodes(struct srun *srun, const struct strlist *candidates, size_t count)
+static void choose_nodes(struct srun *srun, const struct job *job, const struct strlist *candidates,
+                         size_t count)
 {
     struct strlist others = {0};
     long first;
+    bool is_stale = job_has_stale_step(srun, job);
     if (srun->args.nodelist) {
         hostlist_expand(srun->args.nodelist, &others);
         strlist_add_all(&srun->nodes, &others);
         nodes_without(candidates, &others, &srun->nodes);
+        count = srun->nodes.count;
     } else if (text_to_long(srun->args.relative, 0, (long)(candidates->count - count), &first)) {
         strlist_add_all(&srun->nodes, &(struct strlist){candidates->items + first, count});
     } else if (srun->args.relative) {
@@ -217,6 +177,8 @@ static void choose_nodes(struct srun *srun, const struct strlist *candidates, si
                    "spares",
                    srun->args.relative, candidates->count);
         output_exit(STATUS_REFUSED);
+    } else if (is_stale) {
+        strlist_add_all(&srun->nodes, candidates);
     } else {
         if (count < candidates->count) {
             strlist_addf(&srun->env, RELAUNCH_TURN "=%d", store_take_turn(srun));
@@ -224,6 +186,8 @@ static void choose_nodes(struct srun *srun, const struct strlist *candidates, si
         }
         pool_choose(candidates, &others, count, (size_t)getpid(), &srun->nodes);
     }
+    if (is_stale)
+        overlap_stale_step(srun, job, count);
     strlist_clear(&others);
 }
 
@@ -234,7 +198,7 @@ void start_first(struct srun *srun)
     job_load(&job, srun);
     replace_given_up(srun, &job);
     if (!job.pool.all.count || has_node_file(srun))
-        start(srun, &job);
+        start_again(srun, &job);
     list_candidates(srun, &job, &candidates);
     long usable = (long)candidates.count;
     long count = command_line_node_count(&srun->words, srun->env.items, usable);
@@ -245,7 +209,7 @@ void start_first(struct srun *srun)
                    "--nodes");
         output_exit(job.nodes.count < job.pool.all.count ? STATUS_FAULT : STATUS_REFUSED);
     }
-    choose_nodes(srun, &candidates, (size_t)count);
+    choose_nodes(srun, &job, &candidates, (size_t)count);
     strlist_clear(&candidates);
     start(srun, &job);
 }

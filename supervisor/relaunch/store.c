@@ -18,6 +18,7 @@
 #define LOCK_SECONDS 60
 #define UNLOCK_SECONDS 5
 #define TURN_SECONDS 3 /* the srun ahead may be waiting for resources */
+#define RESERVE_SECONDS 0.3
 #define RETRY_SECONDS 0.02
 
 enum { MOST_BYTES = 1 << 20 };
@@ -59,25 +60,12 @@ void store_read(const struct srun *srun, struct strlist *bad)
     close(fd);
 }
 
-/* The step prints the list, and holds the lock until its input ends. It gets only
- * the variables that lead srun to the cluster: the rest are the job's requests. */
+/* The step prints the list, and holds the lock until its input ends. */
 static void start_step(struct store *store, const struct srun *srun, const char *batch_host)
 {
-    static const char *const kept[] = {"SLURM_CONF", "SLURM_WORKING_CLUSTER=", "SLURM_JWT=", "LD_"};
-    struct strlist words = {0}, env = {0};
-    strlist_add(&env, "PATH=/usr/bin:/bin");
-    for (size_t i = 0; i < srun->env.count; i++)
-        for (size_t k = 0; k < COUNT_OF(kept); k++)
-            if (text_after(srun->env.items[i], kept[k]))
-                strlist_add(&env, srun->env.items[i]);
-
-    strlist_add(&words, srun->path);
-    strlist_addf(&words, "--jobid=%s", srun->job);
-    strlist_addf(&words, "--nodelist=%s", batch_host);
-    strlist_split(&words,
-                  "--nodes=1 --ntasks=1 --overlap --gres=none --mpi=none --ddp=off --chdir=/ "
-                  "--job-name=ddp-spare sh -ec",
-                  " ");
+    struct srun step = srun_beside(srun, &(struct strlist){(char **)&batch_host, 1}, "ddp-spare");
+    struct strlist words = step.words, env = step.env;
+    strlist_split(&words, "sh -ec", " ");
     strlist_add(&words, "exec 3<\"$0\"; flock 3; echo \"$(cat <&3)\"; "
                         "! read -r list || echo \"$list\" 1<>\"$0\"");
     strlist_add(&words, store_path(srun));
@@ -140,13 +128,39 @@ void store_unlock(const struct store *store, const struct strlist *bad)
     close(store->fd);
 }
 
-/* This kind of lock is independent of flock()'s. */
+/* These locks are independent of flock()'s. Byte 0 is for the turn, and then there is one for each
+ * node. */
+static bool lock_byte(int fd, long byte)
+{
+    return fcntl(fd, F_OFD_SETLK, &(struct flock){F_WRLCK, .l_start = byte, .l_len = 1}) == 0;
+}
+
 int store_take_turn(const struct srun *srun)
 {
     int fd = open_here(srun, 0);
-    struct flock turn = {.l_type = F_WRLCK};
     double deadline = clock_awake() + TURN_SECONDS;
-    while (fd >= 0 && fcntl(fd, F_OFD_SETLK, &turn) != 0 && clock_awake() < deadline)
+    while (fd >= 0 && !lock_byte(fd, 0) && clock_awake() < deadline)
         clock_sleep(RETRY_SECONDS);
     return fd;
+}
+
+void store_reserve_nodes(const struct srun *srun, const struct strlist *all, struct strlist *nodes,
+                         size_t count)
+{
+    int fd = open_here(srun, 0);
+    if (fd < 0)
+        return;
+    struct strlist reserved = {0};
+    do {
+        for (size_t i = 0; i < nodes->count && reserved.count < count; i++)
+            if (lock_byte(fd, 1 + strlist_find(all, nodes->items[i])))
+                strlist_add(&reserved, nodes->items[i]);
+        if (reserved.count >= count) {
+            strlist_clear(nodes);
+            *nodes = reserved;
+            return;
+        }
+        strlist_clear(&reserved);
+        fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+    } while (child_pause(clock_awake() + RESERVE_SECONDS));
 }

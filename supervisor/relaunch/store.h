@@ -1,4 +1,4 @@
-/* store.h - the one place where a job keeps its bad nodes, in the order of their failure.
+/* store.h - the one place where a job keeps the nodes that it has dropped, as pool.h has them.
  *
  * It is a file in memory that the job's script or shell holds, so it ends with the job. An srun on
  * that host opens it through /proc. One on another host goes through a step on the batch host. */
@@ -26,3 +26,9 @@ void store_unlock(const struct store *store, const struct strlist *bad);
 /* Waits a moment for other sruns on this host that are choosing nodes. Returns a descriptor that
  * holds the turn and survives an exec, or -1. */
 int store_take_turn(const struct srun *srun);
+
+/* Waits until `count` of the `nodes` have no other step that came this way, and leaves just those
+ * in the list. They stay reserved until srun ends. On another host than the file's it does nothing.
+ */
+void store_reserve_nodes(const struct srun *srun, const struct strlist *all, struct strlist *nodes,
+                         size_t count);

@@ -170,5 +170,5 @@ EOF
         srun --ddp=on --ddp-postmortem=on apptainer exec good sh -c 'echo $SLURMD_NODENAME; exit 3'
     assert_equal "$status $output" '3 n2'
     assert_matches "$stderr" '^ddp: the spare n2 takes the place of n1: '
-    assert_matches "$stderr" '^ddp: postmortem: GPUs and links pass now'
+    assert_matches "$stderr" '^ddp: postmortem: GPUs and links pass now, after '
 }

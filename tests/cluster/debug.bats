@@ -55,7 +55,7 @@ assert_logged() {
     assert_logged n1 ddp-coordinator 'finding gpu_hung: '
     in_job -N3 --ddp-spares=1 --no-kill --gres=gpu:1 --ddp-debug=on <<<'DDP_SIM_FAULTS=flip_kernel@n2 srun true'
     assert_status 0
-    assert_logged login ddp-relaunch 'srun ended with status 75 .* next comes a spare'
+    assert_logged login ddp-relaunch 'srun ended with status 75; recovery follows'
     assert_logged login ddp-relaunch '.*/ddp-slurm job ended with status 0'
     assert_logged login ddp-relaunch 'starting .*srun on n\[1,3\], without the bad nodes \[n2\]'
 }

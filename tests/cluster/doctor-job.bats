@@ -111,7 +111,7 @@ END
     assert_named 75 'n2 cannot reach .* on n1'
     assert_matches "$output" '^0-1 +n\[1-2\] +asleep'
     assert_equal "$(<"$CLUSTER_HOME/job.out")" "$before"
-    only_the_jobs_steps() { [[ $(on_cluster squeue -hs -o %i | xargs) == "$JOB.0 $JOB.batch" ]]; }
+    only_the_jobs_steps() { [[ $(on_cluster squeue -hs -o %j | sort | xargs) == 'batch ddp-guard idle' ]]; }
     wait_for 20 only_the_jobs_steps
 }
 

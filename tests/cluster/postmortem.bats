@@ -23,25 +23,25 @@ srun -N2 -n2 -r1 -o output --ddp-report=report.json --task-prolog="$HOME/prolog"
     sh -c 'echo n3 | tee bad-gpu; exit 7'
 SCRIPT
     assert_status 7
-    assert_matches "$stderr" '^ddp: the step has failed; checking n\[2-3\]$'
+    assert_matches "$stderr" '^ddp: the step has failed; checking n\[2-3\] \(20.*Z\)$'
     assert_matches "$stderr" '^ddp: error: GPU .* on n3: '
-    assert_matches "$stderr" '^ddp: postmortem: the culprit is n3$'
+    assert_matches "$stderr" '^ddp: postmortem: the culprit is n3: rank . on n. exited with status 7; GPU '
     assert_count "$(<"$CLUSTER_HOME/output")" '^n3$' 2
     assert_report .step 0
     assert_json "$CLUSTER_HOME/report.json.1" .verdict fail
     assert_clean
 }
 
-@test "a program that exits 1, or 75 like a failed check, blames nobody and is not restarted" {
-    in_job "${EAGER[@]}" <<'SCRIPT'
+@test "a program that exits 1, or 75 like a failed check, blames nobody" {
+    in_job -N3 --ddp-spares=1 --ddp-postmortem=on "${JOB[@]}" <<'SCRIPT'
 for code in 1 75; do
     srun sh -c "$WHERE; exit $code"
     echo $?
 done
 SCRIPT
     assert_lines n1:0 n2:0 1 n1:0 n2:0 75
-    assert_count "$stderr" '^ddp: postmortem: GPUs and links pass now, so the cause is probably in the program$' 2
-    refute_matches "$stderr" '^ddp: .*(spare|error)'
+    assert_count "$stderr" '^ddp: postmortem: GPUs and links pass now, after rank . on n. exited with status (1|75) ' 2
+    refute_matches "$stderr" '^ddp: (.*the spare|error)'
 }
 
 @test "by default no postmortem follows a short step, and none follows one that succeeds" {
@@ -84,6 +84,32 @@ cancel_job() { on_cluster scancel "$(cut -d. -f1 "$CLUSTER_HOME/running.0")"; }
     ends_quietly cancel_job
 }
 
+# Rank 1 fails, and rank 0 is in its grace when the cancel comes. It answers SIGTERM with status 1.
+ends_in_grace() {
+    spawn_job "${EAGER[@]}" <<'SCRIPT'
+srun sh -c "$WHERE"'; echo $SLURM_JOB_ID.$SLURM_STEP_ID >running.$SLURM_PROCID
+    test $SLURM_PROCID = 0 || exit 1; trap "exit 1" TERM; sleep 600 & wait' &
+echo $! >pid
+wait $!
+SCRIPT
+    wait_for 60 grep -q 'failed first' "$SPAWNED_LOG"
+    "$@"
+    await_spawned
+    assert_failed
+    assert_count "$output" '^n.:' 2
+    assert_nothing_follows
+}
+
+@test "a cancel during the grace starts nothing again" {
+    ends_in_grace signal_srun TERM
+    ends_in_grace signal_srun INT INT
+    ends_in_grace cancel_step
+    ends_in_grace cancel_step --ctld --signal=TERM
+    in_job "${EAGER[@]}" <<<'timeout 4 srun sh -c "$WHERE; test \$SLURM_PROCID = 0 || exit 1; sleep 600"'
+    assert_status 124
+    assert_count "$output" '^n.:' 2
+}
+
 @test "a signal ends a postmortem, with the program's status" {
     spawn_job "${EAGER[@]}" <<'SCRIPT'
 printf '#!/bin/sh\ntest ! -e go || { echo >running.$SLURM_PROCID; sleep 600; }\n' >slow
@@ -96,13 +122,13 @@ SCRIPT
     signal_srun TERM
     await_spawned
     assert_status 4
-    refute_matches "$output" '^ddp: .*(postmortem|spare)'
+    refute_matches "$output" '^ddp: .*(postmortem|the spare|again;)'
     assert_clean
 }
 
 @test "an option that can do nothing says so" {
-    launch srun --ddp=on --ddp-restarts=1 true
-    assert_matches "$stderr" '^ddp: warning: --ddp-restarts can start nothing again without a spare$'
+    launch srun --ddp-restarts=1 true : true
+    assert_matches "$stderr" '^ddp: warning: --ddp-restarts cannot start this step again$'
     launch srun --ddp=on --ddp-postmortem=on false
     assert_status 1
     assert_matches "$stderr" '^ddp: warning: there can be no postmortem'

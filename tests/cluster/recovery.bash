@@ -57,3 +57,28 @@ write_prolog() {
 test ! -s bad-gpu || echo "export DDP_SIM_FAULTS=flip_kernel@$(cat bad-gpu)"
 SCRIPT
 }
+
+give_up() {
+    cluster root login scontrol update "NodeName=$1" State=DOWN Reason=test
+}
+
+# cut_off NODE - from all other hosts.
+cut_off() {
+    local host
+    for host in login $(cluster root login sinfo -hN -o %N); do
+        [[ $host == "$1" ]] || cluster fault cut "$1" "$host"
+    done
+}
+
+# submit_job SBATCH_ARG... <<'EOF' - as spawn_job does, with sbatch. Sets JOB_ID, and LOG to its output.
+submit_job() {
+    job_script
+    JOB_ID=$(on_cluster env "$STAND_INS" sbatch --parsable -o job-%j.log "$@" job.sh)
+    LOG=$CLUSTER_HOME/job-$JOB_ID.log
+}
+
+# await_log REGEX - and sets $output to that log.
+await_log() {
+    wait_for "${DDP_TIMEOUT:-120}" grep -Eqs "$1" "$LOG" || fail "it printed: $(<"$LOG")" || return
+    output=$(<"$LOG")
+}

@@ -14,11 +14,7 @@ setup() { require_stand_ins; }
 teardown_file() { stop_cluster; }
 teardown() { reset_step_cluster; }
 
-JOB=(--no-kill --gres=gpu:1 --ntasks-per-node=1 --ddp-timeout=link:2)
-
-give_up() {
-    cluster root login scontrol update "NodeName=$1" State=DOWN Reason=test
-}
+JOB=(--no-kill --gres=gpu:1 --ntasks-per-node=1 '--ddp-timeout=link:2,outage:6')
 
 @test "a node that is dead at launch is replaced, whether or not Slurm knows, and a dead spare is passed over" {
     spawn_job -N5 --ddp-spares=3 "${JOB[@]}" <<'SCRIPT'
@@ -112,5 +108,5 @@ SCRIPT
     assert_status 3
     assert_equal "$(sort <<<"$output" | xargs)" 'n1:0 n1:1 n2:0 n3:0 n3:1 n4:1'
     assert_takes_over n4 n2 GPU
-    assert_matches "$stderr" '^ddp: error: no spare can take the place of n3: .*--ddp-restarts allows$'
+    assert_matches "$stderr" '^ddp: summary: the step failed after 2 attempts, with 1 spare used: rank 1 on n3 exited with status 3; GPU .*--ddp-restarts allows '
 }

@@ -39,6 +39,11 @@ SCRIPT
         assert_lines '4 2(x2) 2' n1:0 n1:0 n3:0 n3:0
         assert_takes_over n3 n2 GPU
     done
+    printf '#!/bin/sh\n#SBATCH --ddp-spares=1 --nodes 4 --ntasks=3 --no-kill\nsrun hostname\n' | write_script three.sh
+    run_batch three.sh
+    assert_lines n1 n2 n3
+    launch salloc -Q -N4 --ntasks=3 --ddp-spares=1 --no-kill srun hostname
+    assert_lines n1 n2 n3
     run_batch -N2 -n2 --ntasks-per-node=2 --ddp-spares=1 --no-kill --wrap='printenv SLURM_NTASKS'
     assert_lines 2
     launch salloc -Q -N3 -n4 --gpus=2 --ddp-spares=1 --no-kill ./job.sh
@@ -60,7 +65,7 @@ SCRIPT
     refute_contains "$stderr$(<"$CLUSTER_HOME/errors")" --exclude
     assert_count "$(<"$CLUSTER_HOME/errors")" '^ddp: (error|ok): ' 2
     assert_report '[.verdict, [.nodes[].name]]' '["pass",["n2","n3","n4"]]'
-    assert_json "$CLUSTER_HOME/report.json.0" .verdict fail
+    assert_json "$CLUSTER_HOME"/report.json.[12] .verdict fail
     refute_contains "$(on_cluster scontrol show job "$JOB_ID")" Comment=
     assert_clean
 }
@@ -102,7 +107,8 @@ SCRIPT
     assert_lines n1:0 n4:0 75 n1:0 n4:0
     assert_takes_over n3 n2 GPU
     assert_takes_over n4 n3 GPU
-    assert_count "$stderr" '^ddp: error: no spare can take the place of n4: the job has none left$' 2
+    assert_count "$stderr" '^ddp: error: no spare can take the place of n4: the job has none left ' 2
+    assert_count "$stderr" '^ddp:   submit the job again with --exclude=n\[2-4\]$' 2
 }
 
 @test "two bad nodes at once take two spares, or none if there is only one" {
@@ -112,20 +118,18 @@ SCRIPT
     assert_matches "$stderr" '^ddp: the spares n\[4-5\] take the place of n\[1,3\]: '
     launch "$STAND_INS" "$faults" salloc -Q -N4 --ddp-spares=1 "${JOB[@]}" srun true
     assert_status 75
-    assert_matches "$stderr" '^ddp: error: no spare can take the place of n\[1,3\]: the job has only 1 left$'
+    assert_matches "$stderr" '^ddp: error: no spare can take the place of n\[1,3\]: the job has only 1 left '
 }
 
-@test "a command line that names the bad node keeps its spare unused" {
+@test "a step that asks for the bad node keeps its spare unused" {
     in_job -N3 --ddp-spares=1 "${JOB[@]}" <<'SCRIPT'
 export DDP_SIM_FAULTS=flip_kernel@n1
 srun -w n1 true; echo $?
-srun true --rdzv_endpoint=n1:29500; echo $?
 srun sh -c "$WHERE" /data/n1/
 srun -N3 -n3 true; echo $?
 SCRIPT
-    assert_lines 75 75 n2:0 n3:0 78
+    assert_lines 75 n2:0 n3:0 78
     assert_matches "$stderr" '^ddp: error: no spare can take the place of n1: .* with --nodelist'
-    assert_matches "$stderr" '^ddp: error: no spare can take the place of n1: .* as an address'
     assert_matches "$stderr" '^ddp: error: the step asks for 3 nodes, and the job has 2'
 }
 

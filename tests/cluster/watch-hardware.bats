@@ -18,17 +18,13 @@ has_sampler() {
     [[ $(cluster ps "$1") == *ddp-nvml* ]]
 }
 
-@test "hardware events only warn, but under --ddp-restarts a lost GPU or a dead node ends the step" {
+@test "hardware events only warn, but under --ddp-restarts a lost GPU ends the step" {
     cluster root n2 sh -ec "mount -t tmpfs none /sys/class; mkdir -p $PORT; cd $PORT
         echo '4: ACTIVE' >state; echo '5: LinkUp' >phys_state; echo InfiniBand >link_layer
         : >/tmp/kmsg; ln -s /tmp/kmsg /dev/kmsg"
     cluster plugin-args fatal=gpu_xid
-    idle dead 2 -w n3,n4 --ddp-restarts=1 --ddp-postmortem=off
-    idle failed 3 -w n1,n3,n4 --ddp-restarts=1 --ddp-postmortem=off --ddp-grace=1
-    cluster fault power-off n4
-    order failed 1 'exit 3'
     idle events 2 -w n1,n2 --gres=gpu:1 --ddp-ignore=nccl_on_sockets
-    idle lost 1 -w n3 --gres=gpu:1 --ddp-restarts=1 --ddp-postmortem=off
+    idle lost 1 -w n3 --gres=gpu:1 --ddp-restarts=1
     wait_for 60 has_sampler n2
     pci=$(jq -r '.ranks[1].gpu_pci' "$CLUSTER_HOME/events.json")
 
@@ -53,14 +49,6 @@ has_sampler() {
     assert_status 75
     assert_contains "$output" 'ddp: the step is ended because of n3'
     assert_outcome lost '[.status, .findings[].kind]' '[75,"gpu_lost"]'
-    conclude dead
-    assert_status 75
-    assert_contains "$output" 'ddp: the step is ended because of n4'
-    assert_outcome dead '[.status, .findings[].kind]' '[75,"silent_node"]'
-    # A short grace must not end the watchers before they have found the dead node.
-    conclude failed
-    assert_failed
-    assert_outcome failed '[.status, .findings[].kind]' '[3,"silent_node"]'
 }
 
 @test "the guess about idle GPUs comes after a short run, and at the start where it is fatal or unwatched" {

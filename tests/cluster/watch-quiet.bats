@@ -17,7 +17,7 @@ teardown() { reset_step_cluster; }
     idle suspended 2 -w n1,n2
     idle stalled 2 -w n1,n2
     idle stopped 2 -w n1,n2
-    idle hung 2 -w n1,n2 --ddp-restarts=1 --ddp-postmortem=off
+    idle hung 2 -w n1,n2 --ddp-restarts=1
     idle dead 2 -w n2,n3
     idle headless 3 -w n4,n5,n6
     begin local ddp-run -n 2 ./idler local
@@ -55,7 +55,7 @@ teardown() { reset_step_cluster; }
     for step in hung local stopped; do
         finish "$step"
         assert_status 0
-        assert_count "$(remarks "$output" | grep -v 'without a spare')" warning 1
+        assert_count "$(remarks "$output")" warning 1
     done
     assert_outcome stopped '[.status, (.findings[] | .kind, .severity, .nodes[])]' \
         '[0,"stopped_rank","warning","n2"]'

@@ -1,13 +1,17 @@
 #!/usr/bin/env bats
 # The first failure, the grace of the other ranks, and what is left of both without a supervisor or an agent.
 #
+# Under the name watch-cgroup.bats, it runs with proctrack/cgroup.
 # A step with --ddp-grace=3600 that ends at all has not waited for its grace.
 # shellcheck disable=SC2016,SC2154 # The tasks expand these, and "run" sets stderr.
 
 load watch
 
 setup_file() {
-    start_cluster --nodes 3
+    local tracking=()
+    [[ $BATS_TEST_FILENAME != *-cgroup.bats ]] ||
+        tracking=(--constrain-devices --conf ProctrackType=proctrack/cgroup)
+    start_cluster --nodes 3 "${tracking[@]}"
     write_idler
 }
 teardown_file() { stop_cluster; }

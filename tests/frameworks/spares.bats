@@ -36,14 +36,14 @@ script_has_ended() {
     assert_world "$output" n1 n2
     undisturbed=$(grep -o 'weights.*' <<<"$output")
 
-    submit "$BAD_BATCH_HOST" "${SMALL[@]}" --ddp-grace=5 spares.sbatch --pause=0.3
+    submit "$BAD_BATCH_HOST" "${SMALL[@]}" --ddp-grace=5 --ddp-timeout=outage:10 spares.sbatch --pause=0.3
     wait_for "$DDP_TIMEOUT" test -e "$CLUSTER_HOME/checkpoint-$JOB_ID.pt"
     cluster fault power-off n2
     wait_for "$DDP_TIMEOUT" script_has_ended || fail "$(<"$CLUSTER_HOME/slurm-$JOB_ID.out")"
     cluster fault heal
     await_job
     assert_matches "$output" '^ddp: the spare n3 takes the place of n1: GPU '
-    assert_matches "$output" '^ddp: the spare n4 takes the place of n2: n2 is dead: its slurmd '
+    assert_matches "$output" '^ddp: the spare n4 takes the place of n2: .*n2 is dead: its slurmd '
     assert_matches "$output" '^resuming at step (5|10|15|20|25)$'
     assert_world "$output" n3 n4
     assert_equal "$(grep -o 'weights.*' <<<"$output")" "$undisturbed"
@@ -77,6 +77,7 @@ on_a_spare() {
         --wrap='LD_LIBRARY_PATH=/mnt/sim DDP_SIM_FAULTS=flip_kernel@n1,flip_kernel@n2 srun hostname'
     assert_equal "$status $output" '0 n3'
     assert_matches "$stderr" '^ddp: +requeuing job [0-9]+ with --exclude=n\[1-2\]$'
+    assert_matches "$stderr" '^ddp: this job was requeued to leave out n\[1-2\]: GPU '
 }
 
 STUBBORN='trap "" TERM; srun "$@" sh -c "trap \"exit 1\" TERM; touch running.$SLURM_JOB_ID; sleep 600 & wait"'

@@ -31,6 +31,7 @@ UNIT_TESTS = \
 	tests/unit/test_place_properties \
 	tests/unit/test_ports \
 	tests/unit/test_process \
+	tests/unit/test_recovery \
 	tests/unit/test_relaunch \
 	tests/unit/test_request \
 	tests/unit/test_node_table \

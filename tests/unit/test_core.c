@@ -19,7 +19,11 @@ static void add_findings(const struct findings *findings, struct strlist *out)
 
 static struct core create(void)
 {
-    return core_create((struct core_settings){"login", GRACE, KILL_WAIT, .ends_step = true});
+    static struct options options;
+    options_init(&options);
+    options.restarts = 1;
+    return core_create((struct core_settings){"login", GRACE, KILL_WAIT, .ends_step = true,
+                                              .fence = fence_of(&options), .slurm_wait = -1});
 }
 
 /* One node with one task. `what` is silent, closed, runs, answers, done, halted, paused, uses,
@@ -91,10 +95,12 @@ static struct strlist play(const char *script)
         strlist_addf(&result, "%s=%d", core.first.node, failure_exit_status(core.first.status));
     if (core.done & ACTION_SUM_UP)
         strlist_add(&result, core.expired ? "expired" : "over");
-    if (core.done & ACTION_TERMINATE)
+    if (core.done & (ACTION_TERMINATE | ACTION_SLURM_TERMINATE))
         strlist_add(&result, "term");
-    if (core.done & ACTION_KILL)
+    if (core.done & (ACTION_KILL | ACTION_SLURM_CANCEL))
         strlist_add(&result, "kill");
+    if (core.done & ACTION_LEAVE)
+        strlist_add(&result, "leave");
     add_findings(&core.findings, &result);
     for (size_t i = 0; i < core.dead.count; i++)
         strlist_addf(&result, "dead:%s", core.dead.items[i]);
@@ -122,15 +128,13 @@ static void the_core_names_what_stands_out(void **state)
         {"0:exit1 1:exit1 2", "n0=1"},
         {"0:exit1 1:exit1 3", "n0=1 over"},
         {RUNNING "2:closed 0:exit1 1:exit1 110", "n0=1"},
-        {RUNNING "2:silent 0:exit1 1:exit1 100", "n0=1 over silent_node@n2 dead:n2"},
-        {RUNNING "restarts 1:exit1-59 101 0:answers 139", "n1=1"},
-        {RUNNING "restarts 1:exit1-59 101 0:answers 140", "n1=1 expired term"},
-        {RUNNING "restarts 1:exit1-59 101 0:answers 2:answers 102", "n1=1 expired term"},
+        {RUNNING "2:silent 0:exit1 1:exit1 100", "n0=1 over silent_node@n2"},
+        {RUNNING "restarts 0:kill9 1:kill9 2:kill9 100", "n0=137 over"},
         /* Signals */
         {RUNNING "0:kill9 1:kill9 2:kill9 100", "cancelled over"},
         {RUNNING "0:kill9 1:kill9 100 2:answers 104", "n0=137"},
         {RUNNING "0:kill9 1:kill9 120", ""},
-        {RUNNING "0:kill9 1:kill9 130 2:silent 131", "cancelled over silent_node@n2 dead:n2"},
+        {RUNNING "0:kill9 1:kill9 130 2:silent 131", "cancelled over silent_node@n2"},
         {RUNNING "0:kill9 1:kill9 103 2:kill9 104", "cancelled over"},
         {RUNNING "0:kill9 1:closed 2:closed 104", "cancelled"},
         {RUNNING "0:kill9 1:kill9 2:done 102", "n0=137 over"},
@@ -143,16 +147,21 @@ static void the_core_names_what_stands_out(void **state)
         /* Ending the step */
         {RUNNING "1:exit3 160 189", "n1=3 expired term"},
         {RUNNING "1:exit3 160 190", "n1=3 expired term kill"},
-        {RUNNING "1:exit3 160 0:kill15 2:silent 161",
-         "n1=3 expired term kill silent_node@n2 dead:n2"},
+        {RUNNING "1:exit3 160 0:kill15 2:silent 161", "n1=3 expired term kill silent_node@n2"},
         {RUNNING "alone 1:exit3 1000", "n1=3 expired"},
         {RUNNING "1:exit3 ended", "n1=3 over"},
-        {RUNNING "restarts 2:silent 101 0:kill9 1:kill9 ended", "kill silent_node@n2 dead:n2"},
+        /* Node 2 was last heard at 70 */
+        {RUNNING "restarts 2:silent 139", "silent_node@n2"},
+        {RUNNING "restarts 2:silent 139 2:runs 1000", "silent_node@n2"},
+        {RUNNING "restarts 2:silent 140 149", "term silent_node@n2 dead:n2"},
+        {RUNNING "restarts 2:silent 140 0:kill15 1:kill15 141 142",
+         "term leave silent_node@n2 dead:n2"},
+        {RUNNING "restarts 2:silent 140 150 152 153", "term kill leave silent_node@n2 dead:n2"},
         {"alarm 2", ""},
         {"alarm 3", "term"},
         {"alone alarm 1000", ""},
         /* Silence */
-        {RUNNING "1:silent 100.5 2:silent 101 200", "silent_node@n1,n2 dead:n1 dead:n2"},
+        {RUNNING "1:silent 100.5 2:silent 101 200", "silent_node@n1,n2"},
         {RUNNING "1:closed 129", ""},
         {RUNNING "1:closed 130 200", "lost_watcher@n1"},
         {RUNNING "1:done 1:closed 200", ""},
@@ -172,6 +181,8 @@ static void the_core_names_what_stands_out(void **state)
     }
 }
 
+#define TERMINATES (ACTION_TERMINATE | ACTION_SLURM_TERMINATE)
+
 /* What has truly happened in one random order. */
 struct history {
     bool ended[NODES], failed, silent;
@@ -184,13 +195,13 @@ static void check_actions(const struct core *core, unsigned actions, unsigned be
     assert_int_equal(actions & before, 0);
     if (actions & ACTION_NAME_FAILURE)
         assert_true(history->failed);
-    if (actions & ACTION_TERMINATE)
+    if ((actions & TERMINATES) && !(core->done & ACTION_END_FOR_DEAD))
         assert_true(core->settings.ends_step && history->failed &&
                     now >= history->first_failure + GRACE);
     if (actions & ACTION_END_FOR_DEAD)
         assert_true(core->settings.restarts && history->silent);
-    if (actions & ACTION_KILL)
-        assert_true(core->done & (ACTION_TERMINATE | ACTION_END_FOR_DEAD));
+    if (actions & (ACTION_KILL | ACTION_SLURM_CANCEL))
+        assert_true(core->done & TERMINATES);
     assert_true(history->silent || core->dead.count == 0);
 }
 
@@ -232,7 +243,7 @@ static void no_order_of_events_ends_a_step_without_cause_or_leaves_a_failed_one(
         for (int later = 1; later <= 4; later++)
             at(&core, EVENT_TIME, now + later * GRACE);
         if (history.failed && core.settings.ends_step)
-            assert_true(core.done & ACTION_KILL);
+            assert_true(core.done & (ACTION_KILL | ACTION_SLURM_CANCEL));
         core_destroy(&core);
     }
 }

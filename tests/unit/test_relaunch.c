@@ -1,6 +1,6 @@
-/* test_relaunch.c - the relauncher's decisions, and the notes that it goes by. */
+/* test_relaunch.c - how the relauncher chooses nodes, and changes srun's command line. */
 #include "supervisor/relaunch/command_line.h"
-#include "supervisor/relaunch/ending.h"
+#include "supervisor/relaunch/addresses.h"
 #include "supervisor/relaunch/pool.h"
 #include "tests/unit/table.h"
 
@@ -8,10 +8,14 @@ static void spares_take_the_places_of_bad_nodes_in_turn(void **state)
 {
     (void)state;
     static const char *const rows[][2] = {
-        /* bad nodes; the working ones, the spares, and the heir of n2 */
-        {"", "n1 n2 n3 | n4 n5 | n2"},      {"n2", "n1 n4 n3 | n5 | n4"},
-        {"n2 n2 x9", "n1 n4 n3 | n5 | n4"}, {"n2 n4", "n1 n5 n3 |  | n5"},
-        {"n4 n2", "n1 n5 n3 |  | n5"},      {"n3 n1 n2", "n5 n2 n4 |  | n2"},
+        /* bad nodes; the working ones, the spares, and what replaces n2 */
+        {"", "n1 n2 n3 | n4 n5 | n2"},
+        {"n2", "n1 n4 n3 | n5 | n4"},
+        {"n2:suspect n4:dead", "n1 n5 n3 |  | n5"},
+        {"n2 n2 x9", "n1 n4 n3 | n5 | n4"},
+        {"n2 n4", "n1 n5 n3 |  | n5"},
+        {"n4 n2", "n1 n5 n3 |  | n5"},
+        {"n3 n1 n2", "n5 n2 n4 |  | n2"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct pool pool;
@@ -20,7 +24,8 @@ static void spares_take_the_places_of_bad_nodes_in_turn(void **state)
         for (size_t k = 0; k < bad.count; k++)
             assert_int_equal(pool_drop(&pool, bad.items[k]), k < 2 || bad.items[k][0] == 'x');
         char *working = strlist_join(&pool.working, " "), *spares = strlist_join(&pool.spares, " ");
-        assert_row(rows[i][0], must_format("%s | %s | %s", working, spares, pool_heir(&pool, "n2")),
+        assert_row(rows[i][0],
+                   must_format("%s | %s | %s", working, spares, pool_replacement(&pool, "n2")),
                    rows[i][1]);
         free(working);
         free(spares);
@@ -42,62 +47,6 @@ static void a_small_step_gets_the_least_busy_nodes(void **state)
         strlist_clear(&busy);
     }
     strlist_clear(&nodes);
-}
-
-#define RUNNING .job_runs = true, .asked = true
-#define EAGER RUNNING, .launch = LAUNCH_PASSED, .restarts = 1, .has_spares = true
-#define FAILED RUNNING, .launch = LAUNCH_PASSED, .status = 1
-
-static void only_a_failure_has_a_sequel(void **state)
-{
-    (void)state;
-    static const struct {
-        struct ending ending;
-        enum sequel sequel;
-    } rows[] = {
-        {{EAGER, .status = 1}, SEQUEL_POSTMORTEM},
-        {{EAGER, .status = 75}, SEQUEL_POSTMORTEM},
-        {{EAGER, .status = 134}, SEQUEL_POSTMORTEM},
-        {{EAGER, .status = 0}, SEQUEL_NONE},
-        {{EAGER, .status = 0, .node_lost = true}, SEQUEL_POSTMORTEM},
-        {{EAGER, .status = 130}, SEQUEL_NONE},
-        {{EAGER, .status = 137}, SEQUEL_NONE},
-        {{EAGER, .status = 138}, SEQUEL_NONE},
-        {{EAGER, .status = 143}, SEQUEL_NONE},
-        {{EAGER, .status = 137, .first_failure = 137}, SEQUEL_POSTMORTEM},
-        {{EAGER, .status = 143, .first_failure = 1}, SEQUEL_POSTMORTEM},
-        {{EAGER, .status = 138, .first_failure = 138}, SEQUEL_NONE},
-        {{EAGER, .status = 137, .ended_for_fault = true}, SEQUEL_POSTMORTEM},
-        {{EAGER, .status = 137, .only_slurm_knows = true}, SEQUEL_NONE},
-        {{EAGER, .status = 143, .only_slurm_knows = true}, SEQUEL_POSTMORTEM},
-        {{EAGER, .status = 1, .seconds = 60, .time_limit = 60}, SEQUEL_NONE},
-        {{.launch = LAUNCH_PASSED, .restarts = 1, .status = 1, .first_failure = 1}, SEQUEL_NONE},
-        {{FAILED, .batch = true, .seconds = 61}, SEQUEL_POSTMORTEM},
-        {{FAILED, .batch = true, .seconds = 59}, SEQUEL_NONE},
-        {{FAILED, .seconds = 61}, SEQUEL_NONE},
-        {{FAILED, .batch = true, .seconds = 61, .postmortem = POSTMORTEM_OFF}, SEQUEL_NONE},
-        {{FAILED, .postmortem = POSTMORTEM_ON}, SEQUEL_POSTMORTEM},
-        {{.job_runs = true, .launch = LAUNCH_PASSED, .status = 1, .batch = true, .seconds = 61},
-         SEQUEL_NONE},
-        {{RUNNING, .launch = LAUNCH_UNCHECKED, .status = 1, .restarts = 1}, SEQUEL_NONE},
-        {{RUNNING, .launch = LAUNCH_STOPPED, .status = 75, .restarts = 1}, SEQUEL_NONE},
-        {{RUNNING, .launch = LAUNCH_STOPPED, .status = 137, .has_spares = true}, SEQUEL_REPLACE},
-        {{RUNNING, .status = 75, .has_spares = true}, SEQUEL_REPEAT_CHECK},
-        {{RUNNING, .status = 137, .has_spares = true}, SEQUEL_SEEK_DEAD},
-    };
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        if (ending_decide(&rows[i].ending) != rows[i].sequel)
-            fail_msg("row %zu gives %d", i, ending_decide(&rows[i].ending));
-}
-
-static void a_time_limit_is_read_in_all_its_forms(void **state)
-{
-    (void)state;
-    static const char *const rows[][2] = {
-        {"2", "120"},       {"2:03", "123"},         {"1:02:03", "3723"}, {"1-2", "93600"},
-        {"1-2:3", "93780"}, {"1-02:03:04", "93784"}, {"UNLIMITED", "0"},  {"", "0"}};
-    for (size_t i = 0; i < COUNT_OF(rows); i++)
-        assert_row(rows[i][0], must_format("%ld", ending_time_limit(rows[i][0])), rows[i][1]);
 }
 
 static void flags_are_changed_and_the_program_is_not(void **state)
@@ -146,21 +95,25 @@ static void a_step_takes_as_many_nodes_as_with_slurm(void **state)
 static void an_address_is_told_from_a_mere_mention(void **state)
 {
     (void)state;
-    static const char *const rows[][2] = {
-        {"srun a --master_addr=n1", "dials"},
-        {"srun a --master-addr n1-ib", "dials"},
-        {"srun sh -c a~--main_process_ip~n1~b", "dials"},
-        {"srun a --url tcp://n1", "dials"},
-        {"srun a n1.cluster:29500", "dials"},
-        {"srun a --master_addr=n10", "no"},
-        {"srun a -n1 /data/n1/x FAULT=flip@n1:0", "no"},
-        {"srun -x n1 -o n1:2024 a", "no"},
+    /* The word before, the text, and what becomes of it when n1 is n2 and 10.0.0.1 is 10.0.0.2. */
+    static const char *const rows[][3] = {
+        {"a", "--master_addr=n1", "--master_addr=n2"},
+        {"--master-addr", "n1-ib", "n2-ib"},
+        {"-c", "a --main_process_ip n1 --out runs/n1/", "a --main_process_ip n2 --out runs/n1/"},
+        {"--url", "tcp://n1", "tcp://n2"},
+        {"a", "n1.cluster:29500", "n2.cluster:29500"},
+        {"-c", "a --rdzv_endpoint \"n1\":$PORT", "a --rdzv_endpoint \"n2\":$PORT"},
+        {"", "MASTER_ADDR=n1", "MASTER_ADDR=n2"},
+        {"", "head_node=n1", "head_node=n2"},
+        {"", "LAUNCH=a --x 10.0.0.1 runs/10.0.0.1/", "LAUNCH=a --x 10.0.0.2 runs/10.0.0.1/"},
+        {"a", "--master_addr=n10 --ip 10.0.0.11 110.0.0.1", ""},
+        {"a", "-n1 /data/n1/x FAULT=flip@n1:0 --skip n1 --name=n1 n1:/data", ""},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct strlist words = words_of(rows[i][0]);
-        assert_row(rows[i][0], must_strdup(command_line_dials(&words, "n1") ? "dials" : "no"),
-                   rows[i][1]);
-        strlist_clear(&words);
+        char *moved = addresses_replace(rows[i][0], rows[i][1], "n1", "n2");
+        if (!moved)
+            moved = addresses_replace(rows[i][0], rows[i][1], "10.0.0.1", "10.0.0.2");
+        assert_row(rows[i][1], moved ? moved : must_strdup(""), rows[i][2]);
     }
 }
 
@@ -169,8 +122,6 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(spares_take_the_places_of_bad_nodes_in_turn),
         cmocka_unit_test(a_small_step_gets_the_least_busy_nodes),
-        cmocka_unit_test(only_a_failure_has_a_sequel),
-        cmocka_unit_test(a_time_limit_is_read_in_all_its_forms),
         cmocka_unit_test(flags_are_changed_and_the_program_is_not),
         cmocka_unit_test(a_step_takes_as_many_nodes_as_with_slurm),
         cmocka_unit_test(an_address_is_told_from_a_mere_mention),

@@ -84,7 +84,7 @@ static int find_step(const char *job, const char *wanted, double deadline, struc
     struct records found = controller_ask(deadline - clock_awake(), "steps", target->job, NULL);
     for (size_t i = 0; i < found.step_count; i++) {
         const struct step_record *step = &found.steps[i];
-        bool is_users = strcmp(step->name, OWN_STEP_NAME) != 0 && strcmp(step->id, "extern") != 0;
+        bool is_users = !step_is_ours(step) && strcmp(step->id, "extern") != 0;
         if (is_users && (!wanted || strcmp(wanted, step->id) == 0))
             consider_step(job, step, target);
     }

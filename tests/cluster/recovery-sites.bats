@@ -1,0 +1,65 @@
+#!/usr/bin/env bats
+# recovery-sites.bats - recovery and ddp-doctor job where Slurm hides things, or its controller is away.
+#
+# shellcheck disable=SC2016,SC2154 # The cluster's shells expand these; "run" sets stderr.
+
+load recovery
+
+teardown() { stop_cluster; }
+
+JOB=(-N3 --no-kill --ddp-spares=1 --ddp-restarts=1 --ntasks-per-node=1 '--ddp-timeout=link:2,outage:6')
+
+# recovers_at_site CLUSTER_OPTION...
+recovers_at_site() {
+    start_cluster --nodes 3 --gpus 1 --conf MessageTimeout=10 "$@"
+    write_long_program
+    submit_job "${JOB[@]}" <<<'srun ./long.sh && srun hostname; echo "status $?"'
+    wait_for 60 tasks_run 2
+    run on_cluster ddp-doctor job --timeout=60 "$JOB_ID"
+    assert_status 0
+    assert_equal "${lines[0]}" "step $(<"$CLUSTER_HOME/running.0") (long.sh): 2 tasks on n[1-2]"
+    cluster fault power-off n2
+    await_log '^status'
+    assert_matches "$output" '^status 0$'
+    assert_count "$output" '^n[13](:1)?$' 4
+}
+
+@test "under PrivateData=nodes,jobs" {
+    recovers_at_site --conf PrivateData=nodes,jobs
+}
+
+@test "under enable_stepmgr" {
+    require_slurm 24.05
+    recovers_at_site --conf SlurmctldParameters=enable_stepmgr --conf PrologFlags=Contain \
+        --constrain-devices --conf ProctrackType=proctrack/cgroup
+}
+
+@test "under proctrack/cgroup and KillOnBadExit" {
+    recovers_at_site --constrain-devices --conf ProctrackType=proctrack/cgroup --conf KillOnBadExit=1
+}
+
+@test "a step that fails while slurmctld is away starts again when it is back" {
+    start_cluster --nodes 3 --gpus 1 --conf MessageTimeout=4
+    submit_job "${JOB[@]}" --ddp-grace=0 <<'SCRIPT'
+srun sh -c "$WHERE"'; test $DDP_RESTART_COUNT = 1 && exit; echo >running.$SLURM_PROCID
+    until [ -e go ] && [ $SLURM_PROCID = 1 ]; do sleep 0.1; done; exit 1'
+echo "status $?"
+SCRIPT
+    wait_for 60 tasks_run 2
+    controller=$(cluster root login cat /run/slurmctld.pid)
+    cluster root login kill -STOP "$controller"
+    touch "$CLUSTER_HOME/go"
+    await_log 'waiting up to an hour for slurmctld'
+    cluster root login kill -CONT "$controller"
+    await_log '^status'
+    assert_matches "$output" '^status 0$'
+    assert_count "$output" '^n[12]:1$' 2
+}
+
+@test "spares are refused with --segment" {
+    require_slurm 24.05
+    start_cluster --nodes 3
+    launch sbatch -N3 --segment=1 --ddp-spares=1 --wrap=true
+    assert_status 78
+    assert_contains "$stderr" 'out of their segments'
+}
