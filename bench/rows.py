@@ -5,6 +5,7 @@ import json
 import re
 import statistics
 import subprocess
+import time
 from collections.abc import Iterator
 from functools import partial
 
@@ -172,6 +173,40 @@ srun date +'ran %s.%N'
     yield Row("Of that, beyond the two checks", beyond, None, "s", most=3)
 
 
+def recovery(repeats: int) -> Iterator[Row]:
+    """With Slurm's default timeouts, and a program that ignores SIGTERM."""
+    script = """#!/bin/sh
+#SBATCH -N5 --ntasks-per-node=8 --ddp-spares=1 --ddp-restarts=1 --no-kill --output=log
+srun sh -c 'test $DDP_RESTART_COUNT = 0 || exec date +"again %s.%N"
+    trap "" TERM; touch running.$RANK; until [ -e crash ]; do sleep 0.2; done; exit 1'
+"""
+
+    def until_again(fault: str) -> float:
+        with cluster(5, more=("--conf", "KillWait=30", "--conf", "MessageTimeout=10")) as where:
+            (where.home / "job.sh").write_text(script)
+            where.run("sbatch job.sh")
+            while len(list(where.home.glob("running.*"))) < 32:
+                time.sleep(0.1)
+            start = time.time()
+            if fault == "crash":
+                (where.home / "crash").touch()
+            else:
+                where.control("fault", fault, "n2")
+            while time.time() < start + 400:
+                starts = re.findall(r"^again ([0-9.]+)$", (where.home / "log").read_text(), re.M)
+                if len(starts) == 32:
+                    return max(map(float, starts)) - start
+                time.sleep(0.2)
+            raise SystemExit((where.home / "log").read_text())
+
+    crash = statistics.median(until_again("crash") for _ in range(repeats))
+    yield Row(
+        "From a crash of all 4 x 8 ranks to the program's new start", crash, None, "s", most=5
+    )
+    power = until_again("power-off")
+    yield Row("From a node's power loss to that, once", power, None, "s", most=90)
+
+
 def nodes(repeats: int) -> Iterator[Row]:
     with cluster(64) as where:
         plain_16, ours_16, plain_64, ours_64 = medians(
@@ -187,21 +222,13 @@ def nodes(repeats: int) -> Iterator[Row]:
 
 
 def memory(repeats: int) -> Iterator[Row]:
-    # The helper and its children are the only children that the task's process has had.
-    code = "import resource; print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    command = [
-        "srun",
-        *LAYOUT.split(),
-        "--ddp=on",
-        "--ddp-check=full",
-        "/usr/bin/python3",
-        "-c",
-        code,
-    ]
+    command = ["srun", *LAYOUT.split(), "--ddp=on", "--ddp-check=full", "sh", "-c"]
+    command.append("grep VmHWM /proc/$(pgrep -x ddp-agent -g 0)/status")
     with cluster(4) as where:
-        peak = max(int(kib) for _ in range(repeats) for kib in where.run(command).stdout.split())
+        lines = [line for _ in range(repeats) for line in where.run(command).stdout.splitlines()]
+    peak = max(int(line.split()[1]) for line in lines)
     yield Row(
-        "Peak memory of any helper, 4 x 8, `--ddp-check=full`", peak / 1024, None, "MiB", most=32
+        "Peak memory of any agent, 4 x 8, `--ddp-check=full`", peak / 1024, None, "MiB", most=32
     )
 
 
@@ -209,24 +236,24 @@ def scale(repeats: int) -> Iterator[Row]:
     results: dict[int, list[dict[str, float]]] = {200: [], 2048: []}
     with cluster(1, plugin=False) as where:
         for _ in range(repeats):
-            for leaders, runs in results.items():
-                run = where.run(f"/mnt/build/bench/scale/ddp-bench-scale {leaders} report.json")
+            for count, runs in results.items():
+                run = where.run(f"/mnt/build/bench/scale/ddp-bench-scale {count} report.json")
                 runs.append(json.loads(run.stdout))
                 assert runs[-1]["status"] == 0, run.stderr
 
-    def median(leaders: int, figure: str) -> float:
-        return statistics.median(run[figure] for run in results[leaders])
+    def median(count: int, figure: str) -> float:
+        return statistics.median(run[figure] for run in results[count])
 
     yield Row(
-        "Verdict for 2,048 simulated leaders of 8", median(2048, "seconds"), None, "s", most=2
+        "Verdict for 2,048 simulated agents of 8", median(2048, "seconds"), None, "s", most=0.75
     )
     yield Row("Peak memory of rank 0 there", median(2048, "peak_mib"), None, "MiB", most=64)
     for what, figure, unit, factor in (
         ("time", "seconds", "ms", 1000),
         ("memory", "peak_mib", "KiB", 1024),
     ):
-        large, small = (median(leaders, figure) * factor / leaders for leaders in (2048, 200))
-        yield Row(f"Its {what} for each leader; against 200 leaders", large, small, unit, most=1.5)
+        large, small = (median(count, figure) * factor / count for count in (2048, 200))
+        yield Row(f"Its {what} for each agent; against 200 agents", large, small, unit, most=1.5)
 
 
 def gpu(_repeats: int) -> Iterator[Row]:
@@ -245,6 +272,7 @@ GROUPS = {
         faults,
         nccl_faults,
         spares,
+        recovery,
         nodes,
         memory,
         scale,

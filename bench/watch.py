@@ -62,8 +62,7 @@ def watch(repeats: int) -> Iterator[Row]:
     yield from beside_a_step()
     yield from start_and_end(repeats, "`proctrack/linuxproc`", 4, ())
     try:
-        # The nodes of a test cluster share one cgroup tree.
-        yield from start_and_end(repeats, "`proctrack/cgroup`", 1, CGROUPS)
+        yield from start_and_end(repeats, "`proctrack/cgroup`", 4, CGROUPS)
     except subprocess.CalledProcessError as error:
         if error.returncode != EXIT_UNSUPPORTED:
             raise

@@ -1,6 +1,6 @@
 /* scale.c - rank 0's real control and diagnosis code against simulated agents, over loopback.
  *
- *     ddp-bench-scale LEADERS REPORT [BAD_NODE]
+ *     ddp-bench-scale AGENTS REPORT [BAD_NODE]
  *
  * Prints the verdict's status, the seconds until every agent had it, and rank 0's CPU time and
  * peak memory, as JSON. Rank 0 is a process of its own, and starts with 1,024 open files. */
@@ -74,7 +74,7 @@ int main(int argc, char **argv)
         (argc == 4 && !text_to_long(argv[3], 0, agents - 1, &bad_node)) || sodium_init() < 0 ||
         !describe_step(&task, agents, argv[2]) ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, channel) < 0) {
-        fprintf(stderr, "usage: ddp-bench-scale LEADERS REPORT [BAD_NODE]\n");
+        fprintf(stderr, "usage: ddp-bench-scale AGENTS REPORT [BAD_NODE]\n");
         return EXIT_FAILURE;
     }
     double start = clock_now();

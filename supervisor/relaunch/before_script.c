@@ -85,10 +85,12 @@ int before_script_run(struct srun *srun)
     job_load(&job, srun);
     if (!job.runs)
         return 0;
+    if (job.batch)
+        guard_start(srun, &job);
     bool enough = srun->options.check == CHECKS_OFF || check_nodes(srun, &job);
     if (!enough && srun->options.on_fail != ON_FAIL_WARN)
         return STATUS_FAULT;
-    if (job.batch)
+    if (job.batch && job.pool.dead.count) /* the first may have had that node */
         guard_start(srun, &job);
     char *list = hostlist_compress(&job.pool.working);
     dprintf(STDOUT_FILENO, "%s", list);

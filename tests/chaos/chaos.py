@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from faults import CANCELS, CRASHES, HEALING, LASTING, LOSSES, OUTAGE, Cluster, Fault, inject
@@ -86,7 +86,8 @@ def choose(seed: int) -> Job:
 
 class Run:
     def __init__(self, build: Path, job: Job, ours: bool) -> None:
-        self.job, self.over, self.at_cancel = job, False, None
+        self.job, self.over, self.at_cancel, self.state = job, False, None, ""
+        self.met = [each for each in job.faults if each.kind == "gpu-at-start"]
         self.nodes = job.working + len(job.faults) * ours
         options = ["--gpus", "1", "--owner", str(os.getpid()), "--prefix", f"{build}/prefix"]
         options += ["--sim", f"{build}/tests/sim/lib", *SITES[job.site]]
@@ -122,7 +123,8 @@ class Run:
         while not self.over and not self.has_come(fault.after):
             time.sleep(0.1)
         time.sleep(fault.delay)
-        if not self.over:
+        if not self.over and fault not in self.met:
+            self.met.append(fault)
             inject(self.cluster, fault)
         if not self.over and fault.kind in CANCELS:
             self.at_cancel = self.cluster.read("log").count("starting the step again")
@@ -136,7 +138,9 @@ class Run:
             time.sleep(0.3)
             self.over = bool(self.cluster.read("status"))
             if time.monotonic() > asked + 4:
-                state = self.cluster("root", "login", "squeue", "-ho%T", "-tall").strip()
+                state = self.state = self.cluster(
+                    "root", "login", "squeue", "-ho%T", "-tall"
+                ).strip()
                 asked = time.monotonic()
                 ran = asked if state in ("RUNNING", "") else ran
                 ended = state in ("CANCELLED", "FAILED", "NODE_FAIL", "COMPLETED")
@@ -150,7 +154,9 @@ class Run:
 
 def blamed_nodes(log: str) -> set[str]:
     nodes = r"(n\d|n\[[-,\d]+\])"
-    before = rf"(?:the place of|culprit is|leave out) {nodes}|--exclude={nodes}|{nodes} cannot serve"
+    before = (
+        rf"(?:the place of|culprit is|leave out) {nodes}|--exclude={nodes}|{nodes} cannot serve"
+    )
     lists = "".join("".join(found) for found in re.findall(before, log))
     ranges = re.findall(r"(\d)(?:-(\d))?", lists)
     return {f"n{n}" for low, high in ranges for n in range(int(low), int(high or low) + 1)}
@@ -161,6 +167,7 @@ def judge(build: Path, job: Job) -> tuple[list[str], list[str]]:
     run = Run(build, job, ours=True)
     wrong = [] if run.await_end(HANG_SECONDS) else ["hung"]
     (build / "chaos-logs" / f"{job.seed}.log").write_text(run.log)
+    planned, job = job, replace(job, faults=list(run.met))  # a fault's moment may never come
     if len(run.order) != len(set(run.order)):
         wrong.append("ran twice at once")
     guilty = {each.node for each in job.faults if each.kind in [*LASTING, *LOSSES, "short-outage"]}
@@ -171,15 +178,17 @@ def judge(build: Path, job: Job) -> tuple[list[str], list[str]]:
 
     facts = ["finished"] * run.finished + ["PyTorch"] * job.torch
     facts += ["had two faults"] * (len(job.faults) > 1) + ["cancelled"] * job.has(CANCELS)
+    facts += ["met no fault"] * (not job.faults)
     facts += ["lost the batch host"] * job.has(LOSSES, "n1")
     facts += ["restarted"] * (len(run.order) > 1) + ["took a spare"] * ("the spare" in run.log)
     facts += ["requeued"] * ("was requeued" in run.log)
     if run.finished or job.has(CANCELS):
         return wrong, facts
     facts.append("did not finish")
-    if len(job.faults) == 1 and not job.has(LOSSES, "n1"):
+    facts += ["ended in the queue"] * (run.state == "PENDING")
+    if len(job.faults) <= 1 and not job.has(LOSSES, "n1"):
         wrong.append("did not outlive one fault")
-    control = Run(build, job, ours=False)
+    control = Run(build, planned, ours=False)
     control.await_end(CONTROL_SECONDS)
     return wrong + ["finishes without our options"] * control.finished, facts
 
