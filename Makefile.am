@@ -50,7 +50,11 @@ LAYERS = \
 # These need only the C library, so the plugin and the starter can use them.
 LIBC_LAYERS = common/launch/liblaunch.la common/base/libbase.la
 SYSTEM_LIBS = $(HWLOC_LIBS) $(JANSSON_LIBS) $(SODIUM_LIBS) -lm
-PRODUCT_LIBS = $(LAYERS) $(SYSTEM_LIBS)
+# libtool takes a second to link a program with that many libraries, so they are joined once.
+noinst_LTLIBRARIES += libproduct.la
+libproduct_la_SOURCES =
+libproduct_la_LIBADD = $(LAYERS)
+PRODUCT_LIBS = libproduct.la $(SYSTEM_LIBS)
 UNIT_LIBS = $(PRODUCT_LIBS) $(CMOCKA_LIBS)
 # For a program that names none, as most unit tests do.
 LDADD = $(UNIT_LIBS)

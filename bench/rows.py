@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from functools import partial
 
 from harness import BUILD, SOURCE, Cluster, Row, cluster, medians, milliseconds
-
 from watch import watch
 
 LAYOUT = "-N4 --ntasks-per-node=8"

@@ -1,4 +1,4 @@
-"""What watching costs: the agent beside a step, at its start and end, and the supervisor of many."""
+"""What watching costs: the agent beside a step, its start and end, and a supervisor of many."""
 
 import json
 import statistics

@@ -181,13 +181,22 @@ bool relaunch_only_checks(void)
     return given(RELAUNCH_CHECK);
 }
 
+/* A step on just one named node is usually a chore, such as finding that node's address. */
+static bool names_several_nodes(const struct srun_args *args)
+{
+    return args->nodefile || getenv("SLURM_HOSTFILE") ||
+           (args->nodelist && strpbrk(args->nodelist, ",[/"));
+}
+
 void relaunch_confirm(const struct settings *settings, const struct srun_args *args,
                       bool inside_job)
 {
     static bool warned;
     const struct options *options = &settings->options;
     bool has_spares = given(JOB_NODES_VARIABLE);
-    srun.keeps_input = !args->input;
+    const char *input = args->input ? args->input : getenv("SLURM_STDINMODE");
+    srun.keeps_input =
+        !input || strcasecmp(input, "all") == 0 || !input[strspn(input, "0123456789")];
     if ((options->restarts || has_spares) && !srun.inherited.count)
         list_descriptors(&srun.inherited);
     if (args->own[OPTION_SPARES] && options->spares && !has_spares)
@@ -199,8 +208,8 @@ void relaunch_confirm(const struct settings *settings, const struct srun_args *a
     if (options->restarts && (args->heterogeneous || args->async))
         fprintf(stderr, "ddp: warning: --ddp-restarts cannot start this step again\n"
                         "ddp:   leave out --async, or make it a step of one component\n");
-    else if (options->restarts && has_spares && (args->nodefile || getenv("SLURM_HOSTFILE")))
-        fprintf(stderr, "ddp: warning: no spare can serve a step that takes its nodes from a file\n"
+    else if (options->restarts && has_spares && names_several_nodes(args))
+        fprintf(stderr, "ddp: warning: no spare can serve a step that names its nodes\n"
                         "ddp:   choose them with --nodes and --relative\n");
     else if (args->own[OPTION_POSTMORTEM] && options->postmortem == POSTMORTEM_ON && !inside_job)
         fprintf(stderr, "ddp: warning: there can be no postmortem, as this job ends with its step\n"
@@ -251,10 +260,7 @@ void relaunch_supervise(struct supervisor supervisor, struct request *step, bool
 {
     may_recover &= !relaunch_only_checks();
     step->slurm.recovers = may_recover && (step->options.restarts || given(RELAUNCH_NODES));
-    /* The last attempt is not ended for a silent node, which may yet come back. */
-    char unused[OPTION_ERROR_SIZE];
-    if (!may_recover || given(RELAUNCH_FINAL))
-        options_set(&step->options, OPTION_RESTARTS, "0", "", unused);
+    step->slurm.restarts = may_recover && step->options.restarts && !given(RELAUNCH_FINAL);
     tell_tasks(FOR_TASK RESTART_COUNT_VARIABLE, given(RELAUNCH_STARTS));
     tell_tasks(FOR_TASK EARLIER_STEP_VARIABLE, given(RELAUNCH_EARLIER));
     if (!supervisor.port)

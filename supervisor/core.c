@@ -356,15 +356,12 @@ static bool await_silent_nodes(struct core *core, double now)
     return awaits;
 }
 
-/* The agents need no controller for this, and their signals are not mistaken for a cancel. */
-static unsigned end_for_restart(struct core *core, const struct tally *tally, double now)
+/* The agents need no controller for this, and their signals are not mistaken for a cancel.
+ * `awaits`: a silent node may yet come back. */
+static unsigned end_for_restart(struct core *core, const struct tally *tally, bool awaits,
+                                double now)
 {
-    bool awaits = await_silent_nodes(core, now);
     unsigned actions = 0;
-    if (core->dead.count && !(core->done & ENDING)) {
-        actions |= ACTION_END_FOR_DEAD;
-        core->terminate_time = now;
-    }
     if (now < core->terminate_time)
         return 0;
     if (!(core->done & ENDING)) {
@@ -383,6 +380,21 @@ static unsigned end_for_restart(struct core *core, const struct tally *tally, do
     return is_overdue && !tally->silent ? actions | ACTION_SLURM_CANCEL : actions;
 }
 
+static unsigned end_step(struct core *core, const struct tally *tally, double now)
+{
+    const struct core_settings *settings = &core->settings;
+    bool awaits = settings->restarts && await_silent_nodes(core, now);
+    unsigned actions = 0;
+    if (core->dead.count && (settings->restarts || settings->ends_for_gpu) &&
+        !(core->done & ENDING)) {
+        actions |= ACTION_END_FOR_DEAD;
+        core->terminate_time = now;
+    }
+    actions |= settings->restarts ? end_for_restart(core, tally, awaits, now)
+                                  : end_through_slurm(core, tally, now);
+    return now >= core->leave_time ? actions | ACTION_LEAVE : actions;
+}
+
 static unsigned decide(struct core *core, double now, bool over)
 {
     struct tally tally = count(core, now);
@@ -395,10 +407,7 @@ static unsigned decide(struct core *core, double now, bool over)
     compare_nodes(core, &tally);
     if (!over) {
         judge_launchers(core, now);
-        actions |=
-            (core->settings.restarts ? end_for_restart : end_through_slurm)(core, &tally, now);
-        if (now >= core->leave_time)
-            actions |= ACTION_LEAVE;
+        actions |= end_step(core, &tally, now);
     }
     actions &= ~core->done;
     core->done |= actions;
@@ -454,7 +463,7 @@ void core_give_evidence(const struct core *core, int status, double now,
         evidence->node = core->first.node;
         evidence->unanimous = core->unanimous;
     }
-    for (long n = 0; n < core->step.node_count; n++) {
+    for (long n = 0; evidence->watched && n < core->step.node_count; n++) {
         const struct core_node *node = &core->nodes[n];
         evidence->cancelled |= is_cancelled_at(core, node, status);
         if (node->state != NODE_SILENT)

@@ -55,6 +55,7 @@ struct core_settings {
     bool recovers;  /* so it may after a failed check, on a spare */
     struct fence fence;
     double slurm_wait; /* from a failure until Slurm itself ends the step; -1 if it does not */
+    bool ends_for_gpu; /* one that is lost, even in the last attempt */
     bool refuses;      /* a launcher that is sure to hang; otherwise it only warns */
 };
 

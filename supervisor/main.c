@@ -292,7 +292,8 @@ static void open_step(struct step *step)
         .ends_step = request->slurm.supervisor_ends,
         .refuses = *request->rendezvous.alarm_token && !request->origin.by_default &&
                    request->options.on_fail != ON_FAIL_WARN,
-        .restarts = request->options.restarts > 0 && *request->rendezvous.alarm_token,
+        .restarts = request->slurm.restarts,
+        .ends_for_gpu = request->options.restarts > 0 && request->slurm.recovers,
         .recovers = request->slurm.recovers,
         .fence = fence,
         .slurm_wait = (double)request->slurm.wait - 1,

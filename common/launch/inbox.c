@@ -41,8 +41,8 @@ void inbox_tell_end(int inbox, int local_id, int status)
 
 bool inbox_has_passed(int inbox)
 {
-    /* The first call may only report that the agent has gone. */
-    return peek(inbox) == PASSED || peek(inbox) == PASSED;
+    peek(inbox); /* which may only report that the agent has gone */
+    return peek(inbox) == PASSED;
 }
 
 int inbox_claim(int inbox)

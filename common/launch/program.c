@@ -81,6 +81,8 @@ static void note_python(struct program *program, const char *text)
 
 static void scan_python(struct scan *scan, char *const *argv)
 {
+    if (!*argv)
+        return;
     for (char *const *word = argv; *word; word++)
         note_python(&scan->program, *word);
     char *text = read_file(scan, *argv), *module = must_format("%s.py", *argv);
@@ -147,7 +149,7 @@ static void scan_statement(struct scan *scan, const char *statement, const char 
     while (*word && note_assignment(scan, *word) && !strstr(*word, "=torchrun"))
         word++;
     if (*word && strstr(*word, "=torchrun")) { /* which is run, with more flags, elsewhere */
-        strcpy(*word, "torchrun");
+        memcpy(*word, "torchrun", sizeof("torchrun"));
         scan->has_hidden_flags = true;
     }
     if (*word)

@@ -61,6 +61,7 @@ static const struct field {
     FIELD(slurm, check_cache_path, TEXT),
     FIELD(slurm, kill_on_bad_exit, FLAG),
     FIELD(slurm, supervisor_ends, FLAG),
+    FIELD(slurm, restarts, FLAG),
     FIELD(slurm, recovers, FLAG),
     FIELD(slurm, wait, NUMBER),
     FIELD(slurm, kill_wait, NUMBER),

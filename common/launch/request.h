@@ -84,6 +84,7 @@ struct request_slurm {
     const char *check_cache_path; /* where the job's steps note a passed check; "" for no reuse */
     bool kill_on_bad_exit;
     bool supervisor_ends; /* a failure ends the step through the supervisor, after the grace */
+    bool restarts;        /* the step may start again, and this is not its last attempt */
     bool recovers;        /* the relauncher follows a failed check */
     long wait; /* one more than the seconds from a failure until Slurm ends the step; 0 for never */
     long kill_wait; /* the site's seconds from SIGTERM to SIGKILL */

@@ -109,9 +109,9 @@ void addresses_move(struct srun *srun, const struct pool *pool)
     nodes_within(&pool->all, &srun->nodes, &ordered);
     for (size_t i = 0; ordered.count && i < pool->out.count; i++) {
         const char *node = pool->out.items[i], *first = ordered.items[0];
-        if (!*pool->replacements.items[i] || strlist_has(&ordered, node))
-            continue;
         const char *spare = pool_replacement(pool, node);
+        if (strlist_has(&ordered, node) || !strlist_has(&ordered, spare))
+            continue;
         bool was_first = strlist_find(&pool->all, node) < strlist_find(&pool->all, first);
         move_node(srun, node, was_first ? first : spare);
     }

@@ -54,6 +54,13 @@ static void ask_controller(const char *number)
     records_clear(&found);
 }
 
+/* So that the job's derived exit code stays the user's. */
+static void end_well(int number)
+{
+    (void)number;
+    _exit(EXIT_SUCCESS);
+}
+
 /* slurmctld is left in peace while the step's own srun, on the batch host, takes connections. */
 void guard_run(void)
 {
@@ -62,7 +69,7 @@ void guard_run(void)
     if (!job || !host)
         exit(EXIT_FAILURE);
     process_ignore_signals();
-    signal(SIGTERM, SIG_DFL);
+    signal(SIGTERM, end_well);
     for (double due = clock_awake() + ASK_SECONDS;;) {
         clock_sleep(CALL_SECONDS * (1 + (double)env_number(environ, "SLURM_PROCID", GUARDS, 0)));
         if (net_reach(host, port, CALL_SECONDS) == 0 && clock_awake() < due)

@@ -62,18 +62,21 @@ void job_load(struct job *job, const struct srun *srun)
     strlist_clear(&bad);
 }
 
-static bool is_users(const struct step_record *step)
+static bool holds_resources(const struct step_record *step)
 {
-    return isdigit((unsigned char)*step->id) && !step_is_ours(step);
+    return isdigit((unsigned char)*step->id) &&
+           (!step_is_ours(step) || strcmp(step->name, "ddp-check") == 0);
 }
 
-void job_busy_nodes(const struct srun *srun, struct strlist *nodes)
+bool job_busy_nodes(const struct srun *srun, struct strlist *nodes)
 {
     struct records found = controller_ask(CONTROLLER_SECONDS, "steps", srun->job, NULL);
     for (size_t i = 0; i < found.step_count; i++)
-        if (is_users(&found.steps[i]))
+        if (holds_resources(&found.steps[i]))
             hostlist_expand(found.steps[i].nodes, nodes);
+    bool answered = !*found.error;
     records_clear(&found);
+    return answered;
 }
 
 static bool lists_step(const struct srun *srun)
@@ -81,7 +84,8 @@ static bool lists_step(const struct srun *srun)
     struct records found = controller_ask(CONTROLLER_SECONDS, "steps", srun->job, NULL);
     bool listed = false;
     for (size_t i = 0; i < found.step_count; i++)
-        listed |= is_users(&found.steps[i]) && strtol(found.steps[i].id, NULL, 10) == srun->step;
+        listed |=
+            holds_resources(&found.steps[i]) && strtol(found.steps[i].id, NULL, 10) == srun->step;
     records_clear(&found);
     return listed;
 }
@@ -91,10 +95,9 @@ bool job_has_stale_step(const struct srun *srun, const struct job *job)
     struct strlist dead = {0}, busy = {0}, held = {0};
     nodes_without(&job->pool.all, &job->nodes, &dead);
     strlist_add_all(&dead, &job->pool.dead);
-    if (dead.count)
-        job_busy_nodes(srun, &busy);
+    bool unknown = dead.count && !job_busy_nodes(srun, &busy);
     nodes_within(&dead, &busy, &held);
-    bool stale = held.count > 0;
+    bool stale = held.count > 0 || unknown;
     double deadline = clock_awake() + COMPLETION_SECONDS;
     while (!stale && job->runs && srun->step >= 0 && lists_step(srun) &&
            child_pause(clock_awake() + 0.2))

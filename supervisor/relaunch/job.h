@@ -21,8 +21,9 @@ struct job {
 void job_load(struct job *job, const struct srun *srun);
 void job_clear(struct job *job);
 
-/* Appends the nodes of each step that srun has started and Slurm still counts. */
-void job_busy_nodes(const struct srun *srun, struct strlist *nodes);
+/* Appends the nodes of each step that srun has started and Slurm still counts. False if it does not
+ * say. */
+bool job_busy_nodes(const struct srun *srun, struct strlist *nodes);
 
 /* Whether Slurm still counts a step that has ended. One that had a node which then died keeps its
  * CPUs and GPUs on all its nodes, perhaps for as long as the job runs. */

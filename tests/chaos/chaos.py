@@ -91,7 +91,7 @@ class Run:
         self.nodes = job.working + len(job.faults) * ours
         options = ["--gpus", "1", "--owner", str(os.getpid()), "--prefix", f"{build}/prefix"]
         options += ["--sim", f"{build}/tests/sim/lib", *SITES[job.site]]
-        # With a longer MessageTimeout than its default, Slurm drains nodes that wait for a dead one.
+        # With a longer MessageTimeout than usual, Slurm drains nodes that wait for a dead one.
         options += ["--conf", "MessageTimeout=10", "--conf", "SlurmdTimeout=60"]
         self.cluster = Cluster(f"chaos-{os.getpid()}-{job.seed}", self.nodes + 1, options)
         self.submit(ours)

@@ -135,7 +135,7 @@ EOF
         launch srun -Q --ddp=on -n2 apptainer exec $words
         assert_failed
         assert_status "$plain"
-        refute_contains "$stderr" 'ddp: error'
+        refute_contains "$(grep -v '^ddp: error: cannot run ' <<<"$stderr")" 'ddp: error'
     done
     assert_clean
 }

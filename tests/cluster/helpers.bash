@@ -176,11 +176,12 @@ write_script() {
 
 # wait_for SECONDS CMD... - repeats CMD until it succeeds; fails at the deadline.
 wait_for() {
-    local limit=$1 deadline=$((SECONDS + $1))
+    local limit=$1 deadline=$((SECONDS + $1)) tries=0
     shift
     until "$@"; do
         ((SECONDS <= deadline)) || fail "still false after $limit s: $*" || return
-        sleep 0.1
+        # Each try costs processor time, so a long wait looks less often.
+        sleep "0.$((++tries < 20 ? 1 + tries / 4 : 6))"
     done
 }
 

@@ -2,7 +2,7 @@
 # outages.bats - nodes that are cut off or lose power while the program runs.
 #
 # The longest outage is set to 6 s here. The long tests keep the default of a minute.
-# shellcheck disable=SC2016,SC2154 # The cluster's shells expand these; "run" sets stderr.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # The cluster's shells expand these; "run" sets stderr.
 
 load recovery
 

@@ -3,7 +3,7 @@
 #
 # Under the name watch-cgroup.bats, it runs with proctrack/cgroup.
 # A step with --ddp-grace=3600 that ends at all has not waited for its grace.
-# shellcheck disable=SC2016,SC2154 # The tasks expand these, and "run" sets stderr.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # The tasks expand these, and "run" sets stderr.
 
 load watch
 

@@ -87,9 +87,9 @@ calls_no_shell() {
     assert_equal "$(grep -Ev '^(plugin_(name|type|version)|spank_plugin_version|slurm_spank_[a-z_]+)$' <<<"$exports")" ''
 }
 
-@test "the plugin links only libc, loads nothing and starts no thread" {
+@test "the plugin links only libc, and loads nothing" {
     needed=$(readelf --dynamic "$PLUGIN" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p')
     assert_contains "$needed" libc.so
     assert_equal "$(grep -Ev '^(libc|libdl|libpthread|ld-linux[^.]*)\.so' <<<"$needed")" ''
-    refute_matches "$(imports "$PLUGIN")" '^(PMIx_|hwloc_|cu[A-Z]|cuda|nccl|nvml|dlm?open|pthread_create)'
+    refute_matches "$(imports "$PLUGIN")" '^(PMIx_|hwloc_|cu[A-Z]|cuda|nccl|nvml|dlm?open)'
 }

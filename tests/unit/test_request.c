@@ -79,11 +79,11 @@ static void a_request_that_does_not_add_up_is_refused(void **state)
         "node_count=16385|",
         "world_size=1048577|",
         "ranks=1|",
-        "head_port=65536|",
+        "coordinator_port=65536|",
         "option=check=x|",
         "|",
     };
-    assert_true(decodes("rank=1|node=1|local_id=1023|head_port=65535|"));
+    assert_true(decodes("rank=1|node=1|local_id=1023|coordinator_port=65535|"));
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         if (decodes(bad[i]))
             fail_msg("%s was taken", bad[i]);
