@@ -105,7 +105,8 @@ static pid_t make_child(const struct process_spec *spec, int report)
     pthread_sigmask(SIG_SETMASK, &all, &before);
     /* posix_spawn can set no deadline, death signal or limit. */
     /* NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork) */
-    pid_t parent = spec->sibling ? getppid() : getpid(), pid;
+    volatile pid_t parent = spec->sibling ? getppid() : getpid(); /* it lives across vfork() */
+    pid_t pid;
     if (spec->sibling)
         pid = (pid_t)syscall(SYS_clone, CLONE_PARENT | SIGCHLD, 0, 0, 0, 0);
     else
