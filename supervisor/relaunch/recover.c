@@ -296,6 +296,8 @@ static const char *restart(struct recovery *recovery, enum next_action action, c
     srun->history.cause = cause;
     srun->starts += recovery->started;
     srun->last = !srun_has_spares(srun) && srun->options.on_fail == ON_FAIL_WARN;
+    if (!srun_has_spares(srun) && !recovery->owns_job && recovery->nodes.count)
+        srun_confine(srun, &recovery->nodes, &recovery->job.nodes);
     size_t spares = recovery->job.pool.spares.count;
     long restarts = srun->options.restarts - srun->history.restarts;
     print_timed(

@@ -52,6 +52,7 @@ is_fenced() {
     wait_for 60 tasks_run 2
     cut_off n2
     await_log '^status'
+    give_up n2
     assert_matches "$output" '^status 0$'
     assert_takes_over n3 n2 'n2 is dead'
     assert_equal "$(uniq "$CLUSTER_HOME/writes" | xargs)" '0 1'

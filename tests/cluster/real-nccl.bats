@@ -84,6 +84,7 @@ kill_everywhere() {
         xargs "$CLUSTER_COMMAND" root "$CLUSTER" login kill -KILL || true
 }
 
+# bats test_tags=long
 @test "ten jobs in a row pass all five levels on 2 x 4 GPUs, and leave /dev/shm as it was" {
     use_release 2.28.9
     local jobs=()

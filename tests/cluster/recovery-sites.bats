@@ -49,7 +49,8 @@ SCRIPT
     controller=$(cluster root login cat /run/slurmctld.pid)
     cluster root login kill -STOP "$controller"
     touch "$CLUSTER_HOME/go"
-    await_log 'waiting up to an hour for slurmctld'
+    await_log 'the step is ended'
+    sleep 15 # several times MessageTimeout
     cluster root login kill -CONT "$controller"
     await_log '^status'
     assert_matches "$output" '^status 0$'

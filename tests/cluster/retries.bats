@@ -24,7 +24,7 @@ SPARE=(-N3 --no-kill --ddp-spares=1 --ddp-restarts=2 --ddp-grace=0 --gres=gpu:1 
 
 @test "--ddp-restarts alone outlives a rank that fails once or is killed, also under -K" {
     in_job -N2 --ddp-restarts=2 --ddp-grace=0 <<'SCRIPT'
-srun ./once 'exit 1' && srun ./once 'kill -KILL $$' && srun -K ./once 'kill -KILL $$' && srun -N1 -n1 ./once 'kill -KILL $$'
+srun ./once 'exit 1' && srun ./once 'kill -KILL $$' && srun -K ./once 'kill -KILL $$' && srun -N1 -n1 -r0 ./once 'kill -KILL $$'
 SCRIPT
     assert_lines n{1,2}:{0,1} n{1,2}:{0,1} n{1,2}:{0,1} n1:0 n1:1
     assert_matches "$stderr" '^ddp: postmortem: the nodes and links pass now, after rank 1 on n2 exited with status 1 \(20.*Z\)$'
@@ -88,7 +88,7 @@ SCRIPT
 @test "a node that fails first in two long attempts gives way to the spare, and is not called bad" {
     DDP_TIMEOUT=200 in_job "${SPARE[@]}" <<'SCRIPT'
 srun sh -c "$WHERE"'; test $DDP_RESTART_COUNT = 2 && exit; test $SLURMD_NODENAME = n2 || sleep 600; sleep 61; exit 1'
-DDP_SIM_FAULTS=flip_kernel@n1 srun true
+DDP_SIM_FAULTS=flip_kernel@n1 srun --ddp-check=full true
 SCRIPT
     assert_equal "$(sort <<<"$output" | xargs)" 'n1:0 n1:1 n1:2 n2:0 n2:1 n3:2'
     assert_takes_over n3 n2 'failed first twice in a row'

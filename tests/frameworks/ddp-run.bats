@@ -71,6 +71,7 @@ in_a_batch_script() {
 @test "Lightning on two machines" { on_two_machines train_lightning.py; }
 # bats test_tags=long
 @test "Lightning in a step" { in_a_step train_lightning.py; }
+# bats test_tags=long
 @test "Lightning in a batch script" { in_a_batch_script train_lightning.py; }
 
 # bats test_tags=long

@@ -33,6 +33,7 @@ teardown() { reset_cluster; }
     assert_only_ok "$stderr"
 }
 
+# bats test_tags=long
 @test "in the batch step Lightning starts its own workers, on checked GPUs" {
     write_script alone.sbatch <<'END'
 #!/bin/bash

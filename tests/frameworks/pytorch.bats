@@ -36,6 +36,7 @@ teardown() { reset_cluster; }
     assert_contains "$output" "environment variable RANK expected, but not set"
 }
 
+# bats test_tags=long
 @test "one task that holds two GPUs is told both cures, and a task for each is a world of two" {
     run with_gpus srun --ddp=on --gres=gpu:2 --cpus-per-task=2 python train.py
     assert_matches "$output" '^ddp: warning: the one task on n1 holds 2 GPUs'

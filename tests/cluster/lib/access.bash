@@ -11,9 +11,10 @@ namespaces_of() {
 # run_as USER HOST CMD... - does not return.
 run_as() {
     (($# >= 3)) || die "a command is missing; see cluster --help"
-    local user=$1 ns path=$SYSTEM_PATH home=/root
+    local user=$1 pid ns path=$SYSTEM_PATH home=/root
     host_number "$2" >/dev/null
-    ns=$(namespaces_of "$2")
+    read -r pid <"$DIR/hosts/$2/pid"
+    ns=/proc/$INIT/root/proc/$pid/ns
     shift 2
     if [[ $user != root ]]; then
         path=$USER_PATH
