@@ -40,7 +40,7 @@ static struct {
     struct rlimit open_files;
     pid_t pid;
     struct supervisor supervisor;
-    struct strlist inherited; /* descriptors */
+    struct strlist inherited; /* descriptors, which the next attempt gets too */
     bool has_step, may_recover, even_after_success, keeps_input;
     pthread_mutex_t leaving; /* it is never unlocked */
 } srun = {.leaving = PTHREAD_MUTEX_INITIALIZER};
@@ -232,6 +232,23 @@ static void tell_tasks(const char *name, const char *value)
         setenv(name, value, 1);
 }
 
+/* slurmctld tells of a step's lost node on one of these ports, also minutes after srun has gone.
+ * The next attempt would choose the same ports, since it has the same process ID, and take that
+ * news for its own. */
+static void keep_ports(void)
+{
+    struct strlist open = {0};
+    list_descriptors(&open);
+    for (size_t i = 0; i < open.count; i++) {
+        int fd = (int)strtol(basename(open.items[i]), NULL, 10), listens = 0;
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof(listens)});
+        if (listens && !strlist_has(&srun.inherited, open.items[i]))
+            strlist_addf(&srun.inherited, "/proc/self/fd/%d",
+                         fcntl(fd, F_DUPFD, STDERR_FILENO + 1));
+    }
+    strlist_clear(&open);
+}
+
 static void hand_over_at_exit(const struct request *step)
 {
     const struct options *options = &step->options;
@@ -245,8 +262,10 @@ static void hand_over_at_exit(const struct request *step)
     srun.may_recover = true;
     if (step->slurm.recovers && srun.keeps_input)
         input_keep(&srun.env);
-    if (step->slurm.recovers)
+    if (step->slurm.recovers) {
+        keep_ports();
         relaunch_start_thread(await_evidence);
+    }
 
     /* A spare comes first, and the relauncher applies --ddp-on-fail when none can help. */
     char name[64];

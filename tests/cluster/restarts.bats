@@ -73,7 +73,7 @@ SCRIPT
 @test "under the user's --wait, a dead node is replaced before Slurm knows of it" {
     spawn_job -N3 --ddp-spares=1 --ddp-restarts=1 "${JOB[@]}" <<'SCRIPT'
 srun --wait=3 sh -c "$WHERE"'
-    test $DDP_RESTART_COUNT = 0 || exit 0
+    test $DDP_RESTART_COUNT = 0 || { until [ -e pid ]; do sleep 0.1; done; exit 0; }
     echo >running.$SLURM_PROCID
     until [ -e go ]; do sleep 0.1; done
     exit 1'
@@ -83,9 +83,12 @@ SCRIPT
     touch "$CLUSTER_HOME/go"
     wait_for 100 grep -qx n3:1 "$SPAWNED_LOG"
     give_up n2
+    wait_for 60 grep -q '^salloc: .*Node failure' "$SPAWNED_LOG"
+    touch "$CLUSTER_HOME/pid"
     await_spawned
     assert_status 0
     assert_takes_over n3 n2 'n2 is dead: its slurmd does not answer'
+    refute_matches "$output" '^srun: .*Node failure'
 }
 
 @test "a lost node's tasks do not count as done" {
