@@ -106,8 +106,11 @@ assert_ended_without_blame() {
     job=$(on_cluster squeue -h -o %i)
     cluster root login scontrol suspend "$job"
     sleep 12
-    let_late_tasks_come
     cluster root login scontrol resume "$job"
+    # Slurm has not stopped the late task, and may take seconds to wake the others.
+    all_are_awake() { ! cluster root login pgrep --runstates=T --uid=tester; }
+    wait_for 30 all_are_awake
+    let_late_tasks_come
     await_spawned
     assert_status 0
     assert_count "$output" '^ran$' 6

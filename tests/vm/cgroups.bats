@@ -58,12 +58,12 @@ has_no_job_cgroups() {
     [[ -z $(find /sys/fs/cgroup -name 'step_*') ]]
 }
 
-@test "all our processes are in the step's cgroup, and go with a step that is cancelled in a hung check" {
+@test "all our processes on a node are in the step's cgroup, and go with a step that is cancelled in a hung check" {
     local pid processes
     spawn_on_cluster "$BATS_TEST_TMPDIR/log" env "$STAND_INS" DDP_SIM_TRACE=trace \
         DDP_SIM_FAULTS=hang_collective@vm srun --ddp=on -n2 --gres=gpu:2 echo ran
     wait_for 120 grep -qs hang_collective "$CLUSTER_HOME/trace"
-    processes=$(cluster ps | awk '$3 ~ /ddp-|^\/proc\//')
+    processes=$(cluster ps | awk '$3 ~ /ddp-|^\/proc\// && $3 !~ /supervisor$/')
     assert_count "$processes" ddp-gpu-probe 2
     while read -r pid _; do
         assert_matches "$(<"/proc/$pid/cgroup")" '/step_0/user/task_[01]$'

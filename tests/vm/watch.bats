@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The watcher and the postmortem under systemd, with cgroup v2 and proctrack/cgroup.
+# Watching and the postmortem under systemd, with cgroup v2 and proctrack/cgroup.
 #
 # shellcheck disable=SC2016,SC2154 # Quoted commands expand in the job; "run" sets stderr.
 
@@ -13,7 +13,7 @@ setup_file() {
 teardown_file() { stop_cluster; }
 teardown() { reset_step_cluster; }
 
-@test "the watcher is in the step's cgroup, outlives rank 0, and goes with the step" {
+@test "the agent is in the step's cgroup, outlives rank 0, and goes with the step" {
     idle well 2
     assert_matches "$(<"/proc/$(watchers)/cgroup")" '/step_0/user/task_0$'
     order well 0 'exit 0'
