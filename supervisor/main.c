@@ -119,9 +119,12 @@ static void hear_agent(struct step *step, const struct hub_event *event, double 
 static void lose_agent(struct step *step, const struct hub_event *event, double now)
 {
     struct event loss = {EVENT_NODE_LOST, now, .node = event->tag, .loss = NODE_UNWATCHED};
-    if (event->end == END_SILENT)
+    bool was_cut =
+        !event->acknowledged &&
+        (event->end == END_SILENT || (event->end == END_CLOSED && step->core.settings.restarts));
+    if (was_cut || event->end == END_SILENT)
         loss.quiet = connection_quiet(event->connection);
-    if (event->end == END_SILENT && !event->acknowledged)
+    if (was_cut)
         loss.loss = NODE_SILENT;
     step->agents[event->tag] = NULL;
     core_advance(&step->core, &loss);

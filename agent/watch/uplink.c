@@ -27,6 +27,15 @@ static void hang_up(struct uplink *uplink)
     uplink->open = false;
 }
 
+/* With a reset, which is lost in the outage. A close would arrive after it, as if we had been
+ * killed. */
+static void give_up_connection(struct uplink *uplink)
+{
+    setsockopt(connection_fd(uplink->connection), SOL_SOCKET, SO_LINGER, &(struct linger){1, 0},
+               sizeof(struct linger));
+    hang_up(uplink);
+}
+
 static void test_contact(struct uplink *uplink, double now)
 {
     if (!uplink->connection)
@@ -35,7 +44,7 @@ static void test_contact(struct uplink *uplink, double now)
         uplink->contact = now;
     else if (uplink->open ? now > uplink->contact + 2 * uplink->fence.beat
                           : now > uplink->dial_time + uplink->fence.redial)
-        hang_up(uplink);
+        give_up_connection(uplink);
 }
 
 void uplink_keep(struct uplink *uplink, double now)

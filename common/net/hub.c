@@ -240,7 +240,10 @@ static void receive(struct connection *connection)
         text_append(&connection->session.input, chunk, (size_t)got);
         enqueue(connection);
     } else if (got == 0 || errno != EAGAIN) {
-        end_connection(connection, END_CLOSED, got ? errno : ECONNRESET);
+        int error = got ? errno : ECONNRESET;
+        connection->acknowledged =
+            got == 0 || net_acknowledged_within(connection->fd, 2 * connection->hub->beat);
+        end_connection(connection, END_CLOSED, error);
     }
 }
 

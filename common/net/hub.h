@@ -33,7 +33,7 @@ struct hub_event {
     json_t *message;
     enum connection_end end;
     int error;
-    bool acknowledged; /* with END_SILENT: the peer's kernel still answers */
+    bool acknowledged; /* with END_SILENT or END_CLOSED: the peer's kernel answered to the end */
 };
 
 /* A connection whose peer is not heard for `silence` seconds is lost; heartbeats keep idle ones

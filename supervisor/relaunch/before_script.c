@@ -25,7 +25,8 @@ static void describe_check(struct srun *srun)
     strlist_add(&env, BEFORE_SCRIPT_VARIABLE "=1");
     strlist_clear(&srun->env);
     srun->env = env;
-    strlist_split(&srun->words, "sh -c true", " ");
+    /* So it holds nothing, even if a fault leaves it in Slurm's books. */
+    strlist_split(&srun->words, "--overlap sh -c true", " ");
 }
 
 /* False if there are too few spares. What fails on all nodes alike is left to the script's steps.

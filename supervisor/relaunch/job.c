@@ -79,13 +79,15 @@ bool job_busy_nodes(const struct srun *srun, struct strlist *nodes)
     return answered;
 }
 
+/* That of this srun, or one that has checked its nodes. */
 static bool lists_step(const struct srun *srun)
 {
     struct records found = controller_ask(CONTROLLER_SECONDS, "steps", srun->job, NULL);
     bool listed = false;
     for (size_t i = 0; i < found.step_count; i++)
         listed |=
-            holds_resources(&found.steps[i]) && strtol(found.steps[i].id, NULL, 10) == srun->step;
+            holds_resources(&found.steps[i]) &&
+            (step_is_ours(&found.steps[i]) || strtol(found.steps[i].id, NULL, 10) == srun->step);
     records_clear(&found);
     return listed;
 }

@@ -11,6 +11,7 @@
 #include "supervisor/relaunch/nodes.h"
 #include "supervisor/relaunch/postmortem.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -141,10 +142,8 @@ static struct srun checking_srun(const struct srun *srun, const struct job *job,
     add_report(&check.words, options->text[OPTION_REPORT]);
 
     strlist_add_all(&check.env, &srun->env);
-    env_set(&check.env, RELAUNCH_NODES, "");
     if (job_has_stale_step(srun, job))
         env_set(&check.env, "SLURM_OVERLAP", "1");
-    strlist_addf(&check.env, RELAUNCH_CHECK "=%d", VERDICT_FD);
     return check;
 }
 
@@ -161,10 +160,11 @@ static char *last_line(int fd)
     return line;
 }
 
-static struct examination run_check(const struct srun *srun, const struct job *job,
-                                    const struct strlist *nodes, bool partial)
+/* Clears `check`. */
+static struct examination run_check(const struct srun *srun, struct srun check)
 {
-    struct srun check = checking_srun(srun, job, nodes, partial);
+    env_set(&check.env, RELAUNCH_NODES, "");
+    strlist_addf(&check.env, RELAUNCH_CHECK "=%d", VERDICT_FD);
     free(check.words.items[0]);
     check.words.items[0] = must_strdup(srun->path);
 
@@ -207,6 +207,26 @@ void examination_clear(struct examination *examination)
     *examination = (struct examination){0};
 }
 
+/* An outage can make Slurm lose a launch, and the nodes that got it then wait long for the others.
+ * A node may also be late for a good reason, such as a prolog. So only a second try has the full
+ * time. */
+static struct examination check_twice_if_late(const struct srun *srun, const struct job *job,
+                                              const struct strlist *nodes, bool partial)
+{
+    struct srun check = checking_srun(srun, job, nodes, partial);
+    const struct timeouts *timeouts = &srun->timeouts;
+    command_line_add(&check.words, "--ddp-timeout=arrival:%.0f,link:%.0f,gpu:%.0f",
+                     fmin(timeouts->arrival, 2 * timeouts->outage), timeouts->link, timeouts->gpu);
+    struct examination found = run_check(srun, check);
+    bool was_late = false;
+    for (size_t i = 0; i < found.verdict.findings.count; i++)
+        was_late |= finding_is(found.verdict.findings.items[i], FINDING_MISSING_TASK);
+    if (!was_late || child_pending_signal())
+        return found;
+    examination_clear(&found);
+    return run_check(srun, checking_srun(srun, job, nodes, partial));
+}
+
 struct examination postmortem_examine(const struct srun *srun, struct job *job,
                                       const struct strlist *nodes,
                                       const struct step_evidence *evidence)
@@ -214,7 +234,7 @@ struct examination postmortem_examine(const struct srun *srun, struct job *job,
     struct examination found = postmortem_seek_dead(srun, job, nodes, evidence);
     if (found.dead || found.alone || child_pending_signal())
         return found;
-    found = run_check(srun, job, nodes, !evidence->verdict.complete);
+    found = check_twice_if_late(srun, job, nodes, !evidence->verdict.complete);
     if (found.verdict.given && (!found.verdict.status || found.verdict.findings.count == 0))
         return found;
 
@@ -225,4 +245,20 @@ struct examination postmortem_examine(const struct srun *srun, struct job *job,
         dead = postmortem_seek_dead(srun, job, nodes, &(struct step_evidence){0});
     examination_clear(dead.dead ? &found : &dead);
     return dead.dead ? dead : found;
+}
+
+struct examination postmortem_compare(const struct srun *srun, const struct strlist *nodes,
+                                      const char *third)
+{
+    struct strlist all = {0};
+    strlist_add_all(&all, nodes);
+    strlist_add(&all, third);
+    struct srun check = srun_beside(srun, &all, "ddp-check");
+    strlist_split(&check.words,
+                  "--ddp=on --ddp-check=host --ddp-watch=off --ddp-restarts=0 --ddp-on-fail=abort",
+                  " ");
+    strlist_addf(&check.words, "--ddp-timeout=link:%.0f", srun->timeouts.link);
+    strlist_add(&check.words, "true");
+    strlist_clear(&all);
+    return run_check(srun, check);
 }

@@ -24,4 +24,9 @@ struct examination postmortem_seek_dead(const struct srun *srun, const struct jo
                                         const struct strlist *nodes,
                                         const struct step_evidence *evidence);
 
+/* Checks the host network of those nodes and a third, which tells which end of a link is at fault.
+ */
+struct examination postmortem_compare(const struct srun *srun, const struct strlist *nodes,
+                                      const char *third);
+
 void examination_clear(struct examination *examination);

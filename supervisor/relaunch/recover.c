@@ -161,6 +161,26 @@ static void examine_launch(struct recovery *recovery)
     }
 }
 
+/* With only two nodes, a bad link fits either end. */
+static void compare_with_spare(struct recovery *recovery)
+{
+    const struct strlist *spares = &recovery->job.pool.spares;
+    if (recovery->verdict->status != STATUS_FAULT || recovery->blamed.count ||
+        recovery->nodes.count != 2 || !spares->count)
+        return;
+    struct examination wider =
+        postmortem_compare(recovery->srun, &recovery->nodes, spares->items[0]);
+    recovery->situation.stopped |= wider.cancelled;
+    if (wider.verdict.status != STATUS_FAULT || !*wider.verdict.blamed) {
+        examination_clear(&wider);
+        return;
+    }
+    examination_clear(&recovery->fresh);
+    recovery->fresh = wider;
+    recovery->verdict = &recovery->fresh.verdict;
+    weigh_evidence(recovery);
+}
+
 /* How long to wait for the fault to heal; 0 if it will not, or something better can be done. */
 static double patience(const struct recovery *recovery)
 {
@@ -247,6 +267,7 @@ static void gather(struct recovery *recovery)
         examine_launch(recovery);
     }
     weigh_evidence(recovery);
+    compare_with_spare(recovery);
     await_healing(recovery);
 }
 

@@ -11,6 +11,8 @@
 #include <stdint.h>
 #include <stdlib.h>
 
+#define CALL_SECONDS 1
+
 /* Adds to `dead` those among the next `count` of the `spares` that are, until that many are alive.
  */
 static void find_live_spares(const struct srun *srun, const struct job *job,
@@ -66,10 +68,12 @@ char *spares_lack(const struct srun *srun, const struct job *job, const struct s
     return why_not;
 }
 
-static void drop_marked(struct pool *pool, const struct strlist *nodes, const char *mark)
+static void drop_marked(struct pool *pool, const struct strlist *nodes, const struct strlist *dead,
+                        const char *mark)
 {
     for (size_t i = 0; i < nodes->count; i++) {
-        char *entry = must_format("%s%s", nodes->items[i], mark);
+        char *entry = must_format("%s%s", nodes->items[i],
+                                  strlist_has(dead, nodes->items[i]) ? POOL_DEAD : mark);
         pool_drop(pool, entry);
         free(entry);
     }
@@ -83,9 +87,13 @@ static char *drop_nodes(const struct srun *srun, struct job *job, const struct s
     char *why_not = count_spares(srun, job, nodes, &dead);
     if (!why_not) {
         nodes_within(nodes, &job->pool.spares, &spares);
-        drop_marked(&job->pool, &dead, POOL_DEAD);
-        drop_marked(&job->pool, &spares, mark);
-        drop_marked(&job->pool, nodes, mark);
+        drop_marked(&job->pool, &dead, &dead, mark);
+        /* A node that a check has blamed may have died in it. */
+        struct roll roll = nodes_call(*mark ? &(struct strlist){0} : nodes, CALL_SECONDS);
+        strlist_add_all(&roll.dead, &roll.mute);
+        drop_marked(&job->pool, &spares, &roll.dead, mark);
+        drop_marked(&job->pool, nodes, &roll.dead, mark);
+        roll_clear(&roll);
     }
     strlist_clear(&dead);
     strlist_clear(&spares);

@@ -106,7 +106,7 @@ class Run:
         flags = f"-N{self.nodes} --ntasks-per-node=1 --gres=gpu:1 --no-kill --requeue"
         if ours:
             flags += f" --ddp-spares={len(job.faults)} --ddp-restarts=3 --ddp-grace=2"
-            flags += f" --ddp-timeout=outage:{OUTAGE}"
+            flags += f" --ddp-timeout=outage:{OUTAGE},arrival:{10 * OUTAGE}"
         variables = ["LD_LIBRARY_PATH=/mnt/sim", "DDP_SIM_FAULTS=" + "".join(bad)]
         flags += " --open-mode=append --output=log job"
         self.cluster("run", "env", *variables, "sbatch", *flags.split(), check=True)
@@ -147,7 +147,8 @@ class Run:
                 self.over |= ended or asked > ran + PENDING_SECONDS
         ended, self.over = self.over, True
         self.log, self.order = self.cluster.read("log"), self.attempts()
-        self.finished = self.cluster.read("status") == "0\n"
+        self.status = self.cluster.read("status").strip()
+        self.finished = self.status == "0"
         self.cluster("stop")
         return ended
 
@@ -185,7 +186,7 @@ def judge(build: Path, job: Job) -> tuple[list[str], list[str]]:
     if run.finished or job.has(CANCELS):
         return wrong, facts
     facts.append("did not finish")
-    facts += ["ended in the queue"] * (run.state == "PENDING")
+    facts += [f"ended as {run.state}"] * (not run.status)
     if len(job.faults) <= 1 and not job.has(LOSSES, "n1"):
         wrong.append("did not outlive one fault")
     control = Run(build, planned, ours=False)

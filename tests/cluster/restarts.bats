@@ -113,3 +113,16 @@ SCRIPT
     assert_takes_over n4 n2 GPU
     assert_matches "$stderr" '^ddp: summary: the step failed after 2 attempts, with 1 spare used: rank 1 on n3 exited with status 3; GPU .*--ddp-restarts allows '
 }
+
+@test "a spare tells which of two nodes has the bad link, and takes its place" {
+    spawn_job -N3 --ddp-spares=1 --ddp-restarts=1 "${JOB[@]}" <<'SCRIPT'
+srun sh -c "$WHERE"'; test $DDP_RESTART_COUNT = 1 && exit
+    echo >running.$SLURM_PROCID; until [ -e go ]; do sleep 0.1; done; exit 1'
+SCRIPT
+    wait_for 60 tasks_run 2
+    cluster fault drop-large n2
+    touch "$CLUSTER_HOME/go"
+    await_spawned
+    assert_status 0
+    assert_takes_over n3 n2 'large packets'
+}
