@@ -22,7 +22,7 @@ from faults import CANCELS, CRASHES, HEALING, LASTING, LOSSES, OUTAGE, Cluster, 
 
 SHAPES = ["tasks", "head-ip", "own-host", "accelerate", "bash-c"]
 TORCH_EVERY = 12
-HANG_SECONDS, CONTROL_SECONDS, PENDING_SECONDS = 420, 90, 60
+HANG_SECONDS, CONTROL_SECONDS, PENDING_SECONDS = 330, 60, 60
 CGROUPS = ["--constrain-devices", "--conf", "ProctrackType=proctrack/cgroup"]
 SITES = {
     "plain": [],
