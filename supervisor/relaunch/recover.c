@@ -51,12 +51,19 @@ static int status_of(const struct recovery *recovery, bool failed)
     return recovery->srun->status;
 }
 
+/* srun exits with 0 if it gives up on a step that slurmctld does not answer for. */
+static bool has_ended_well(const struct recovery *recovery)
+{
+    const struct step_evidence *evidence = &recovery->evidence;
+    return recovery->srun->status == 0 && evidence->watched && !evidence->status;
+}
+
 /* Whether anything can follow a failure, as far as that is known without asking Slurm. */
 static bool is_wanted(const struct recovery *recovery)
 {
     const struct srun *srun = recovery->srun;
     const struct step_evidence *evidence = &recovery->evidence;
-    if (srun->status == 0 && evidence->watched && !evidence->ended_by_us && !evidence->silent.count)
+    if (has_ended_well(recovery) && !evidence->ended_by_us && !evidence->silent.count)
         return false;
     if (srun->options.restarts > 0)
         return true;
@@ -92,8 +99,8 @@ static bool has_failed(struct recovery *recovery)
         return false;
     /* A node whose tasks had ended well before it was lost has done its work. */
     struct strlist lost = {0};
-    bool all_done = recovery->srun->status == 0 && evidence->watched;
-    nodes_without(all_done ? &evidence->silent : &recovery->nodes, &recovery->job.nodes, &lost);
+    nodes_without(has_ended_well(recovery) ? &evidence->silent : &recovery->nodes,
+                  &recovery->job.nodes, &lost);
     recovery->situation.node_lost = recovery->owns_job ? recovery->job.node_failed : lost.count > 0;
     strlist_clear(&lost);
     return decision_has_failed(&recovery->situation);

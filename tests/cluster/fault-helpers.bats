@@ -108,7 +108,7 @@ assert_ended_without_blame() {
     sleep 12
     cluster root login scontrol resume "$job"
     # Slurm has not stopped the late task, and may take seconds to wake the others.
-    all_are_awake() { ! cluster root login pgrep --runstates=T --uid=tester; }
+    all_are_awake() { ! cluster root login pgrep --runstates=T --uid=tester >/dev/null; }
     wait_for 30 all_are_awake
     let_late_tasks_come
     await_spawned
