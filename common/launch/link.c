@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -49,6 +50,9 @@ static _Noreturn void be_parent(const struct process_spec *spec, pid_t agent, in
 {
     if (agent <= 0)
         agent = process_start(spec);
+    /* Slurm's handlers would end the read, and proctrack/linuxproc resumes no orphaned agent. */
+    signal(SIGTSTP, SIG_IGN);
+    signal(SIGCONT, SIG_IGN);
     close(spec->fds[AGENT_INBOX_FD]);
     close(spec->fds[AGENT_LOG_FD]);
     char text[LONGEST_LOG_LINE + 1];
