@@ -22,6 +22,8 @@
 /* Slurm kills the agent right after the node's last task, or under --kill-on-bad-exit after the
  * first that fails. */
 #define LAST_WORDS_PAUSE_SECONDS 0.25
+/* proctrack/cgroup sleeps for a second if it still finds the agent then. */
+#define LEAVE_PAUSE_SECONDS 0.01
 
 const char *const step_gpu_variables[GPU_VARIABLES] = {
     "CUDA_VISIBLE_DEVICES", "SLURM_STEP_GPUS",    "SLURM_GPUS_ON_NODE",
@@ -151,9 +153,8 @@ static void note_first_failure(spank_t spank, int status)
 static bool agent_has_last_words(bool failed)
 {
     const struct options *options = &step.settings.options;
-    return options_watch(options, step.settings.asked) && inbox_has_passed(step.sockets.inbox) &&
-           (failed || options->restarts || *step.gpus[GPU_IDS] || *options->text[OPTION_REPORT] ||
-            step.batch);
+    return failed || options->restarts || *step.gpus[GPU_IDS] || *options->text[OPTION_REPORT] ||
+           step.batch;
 }
 
 void step_task_ended(spank_t spank)
@@ -178,6 +179,7 @@ void step_task_ended(spank_t spank)
     if (status != 0 && !failed)
         note_first_failure(spank, status);
     failed |= status != 0;
-    if (last && agent_has_last_words(failed))
-        clock_sleep(LAST_WORDS_PAUSE_SECONDS);
+    bool watched = options_watch(&step.settings.options, step.settings.asked);
+    if (last && watched && inbox_has_passed(step.sockets.inbox))
+        clock_sleep(agent_has_last_words(failed) ? LAST_WORDS_PAUSE_SECONDS : LEAVE_PAUSE_SECONDS);
 }
