@@ -38,6 +38,7 @@ dist-hook:
 LAYERS = \
 	tools/doctor/job/libjob.la tools/doctor/libdoctor.la tools/run/librun.la \
 	supervisor/relaunch/librelaunch.la supervisor/libsupervisor.la \
+	supervisor/detectors/libdetectors.la \
 	agent/coordinator/libcoordinator.la agent/node/libnode.la agent/verdict/libverdict.la \
 	agent/watch/libwatch.la agent/task/libtask.la agent/protocol/libprotocol.la \
 	checks/libchecks.la checks/gpu/libgpu_levels.la checks/host/libhost.la \

@@ -34,14 +34,19 @@ agent_node_libnode_la_SOURCES = \
 
 noinst_LTLIBRARIES += agent/watch/libwatch.la
 agent_watch_libwatch_la_SOURCES = \
+	agent/watch/closer.c \
 	agent/watch/endings.c \
 	agent/watch/first_step.c \
 	agent/watch/hardware.c \
 	agent/watch/idle_gpus.c \
+	agent/watch/members.c \
 	agent/watch/observer.c \
+	agent/watch/ranks.c \
 	agent/watch/sampling.c \
 	agent/watch/signals.c \
+	agent/watch/stacks.c \
 	agent/watch/stalls.c \
+	agent/watch/taps.c \
 	agent/watch/uplink.c \
 	agent/watch/watch.c
 

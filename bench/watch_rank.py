@@ -1,9 +1,11 @@
-"""watch_rank.py SECONDS - a rank that idles with many threads and children, as a trainer has them.
+"""watch_rank.py SECONDS idle|enqueue - a rank with many threads and children, as a trainer has.
 
+With "enqueue" it tells the tap of twenty collectives a second, as NCCL would.
 The first on each node then prints, as JSON, what the node's agent and its child have used
 since the rank began.
 """
 
+import ctypes
 import json
 import os
 import subprocess
@@ -22,7 +24,25 @@ def cpu_seconds(pid: int) -> float:
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def enqueue() -> None:
+    table = ctypes.cast(
+        ctypes.CDLL(os.environ["NCCL_PROFILER_PLUGIN"]).ncclProfiler_v4,
+        ctypes.POINTER(ctypes.c_void_p),
+    )
+    word, comm = ctypes.c_long, ctypes.c_void_p()
+    init, start = (ctypes.CFUNCTYPE(word, *[word] * n)(table[at]) for at, n in ((1, 8), (2, 3)))
+    unused = word()
+    place = (2, int(os.environ["WORLD_SIZE"]), int(os.environ["RANK"]))
+    init(ctypes.addressof(comm), ctypes.addressof(unused), 0, 1, *place, 0)
+    event = (word * 12)(2)
+    while True:
+        time.sleep(0.05)
+        start(comm.value, ctypes.addressof(unused), ctypes.addressof(event))
+
+
 seconds = float(sys.argv[1])
+if sys.argv[2] == "enqueue":
+    threading.Thread(target=enqueue, daemon=True).start()
 for_the_check = {"ddp-agent": cpu_seconds(find("ddp-agent")), "ddp-nvml": 0.0}
 for _ in range(32):
     threading.Thread(target=time.sleep, args=(seconds,), daemon=True).start()

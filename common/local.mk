@@ -48,7 +48,8 @@ common_net_libnet_la_SOURCES = \
 	common/net/key.c \
 	common/net/net.c \
 	common/net/ports.c \
-	common/net/session.c
+	common/net/session.c \
+	common/net/sockets.c
 
 noinst_LTLIBRARIES += common/findings/libfindings.la
 common_findings_libfindings_la_SOURCES = \
@@ -71,7 +72,8 @@ common_slurm_libask_slurm_la_SOURCES = \
 noinst_LTLIBRARIES += common/step/libstep.la
 common_step_libstep_la_SOURCES = \
 	common/step/launcher_rules.c \
-	common/step/messages.c
+	common/step/messages.c \
+	common/step/sight.c
 
 if HAVE_SLURM
 pkglibexec_PROGRAMS += common/slurm/ddp-slurm

@@ -41,3 +41,14 @@ gpu_ddp_nvml_SOURCES = gpu/cuda/nvml_sampler.c
 gpu_ddp_nvml_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 gpu_ddp_nvml_LDADD = $(PROBE_LIBS)
 endif
+
+# The tap is a "program", so that it gets its exact name without libtool. It is linked with no C
+# library, and so asks for no version of one: a container may have an older glibc. For the same
+# reason it has no sanitizers.
+pkglibexec_PROGRAMS += gpu/tap/libddp-tap.so
+gpu_tap_libddp_tap_so_SOURCES = gpu/tap/entry.c gpu/tap/tap.c
+gpu_tap_libddp_tap_so_CFLAGS = $(filter-out -fsanitize% -fno-sanitize%,$(AM_CFLAGS)) -fPIC \
+	-fvisibility=hidden
+gpu_tap_libddp_tap_so_LDADD = -lgcc
+gpu_tap_libddp_tap_so_LINK = $(CC) $(CFLAGS) $(DDP_LDFLAGS) $(LDFLAGS) -shared -nostdlib \
+	-Wl,-z,nodelete -o $@

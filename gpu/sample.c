@@ -3,7 +3,7 @@
 
 #define WIRE_OWNER struct sampled_gpu
 static WIRE_TYPE(sampled_gpu_type, WIRE(pci), WIRE(uuid), WIRE(lost), WIRE(recovery),
-                 WIRE(ecc_errors), WIRE(use, .unset = -1), WIRE(pids_known),
+                 WIRE(ecc_errors), WIRE(use, .unset = -1), WIRE(spins), WIRE(pids_known),
                  WIRE_ARRAY(pids, pid_count), WIRE_ARRAY(xids, xid_count));
 #undef WIRE_OWNER
 

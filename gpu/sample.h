@@ -20,6 +20,7 @@ struct sampled_gpu {
     enum recovery recovery;
     int ecc_errors;  /* uncorrected, since the driver was loaded */
     int use;         /* the percentage of the last moment in which a kernel ran; -1 if unknown */
+    bool spins;      /* one ran all the time, and left the memory alone */
     bool pids_known; /* not under MIG, for one */
     int *pids;       /* its compute processes, anybody's; under MPS, the server */
     size_t pid_count;

@@ -2,6 +2,7 @@
  *
  * It goes by descriptor, so that a container needs nothing of ours. */
 #include "common/launch/starter.h"
+#include "gpu/tap/page.h"
 #include "spank_plugin/front.h"
 #include "spank_plugin/host.h"
 
@@ -22,7 +23,17 @@ static bool may_be_multi_prog(char *const *argv)
            strpbrk(argv[1], " \t");
 }
 
-int front_open_starter(const struct launch *launch)
+/* -1 if it is not installed. */
+static int open_beside_agent(const struct launch *launch, const char *name)
+{
+    const char *agent = launch->agent;
+    char *path = must_format("%.*s/%s", (int)(strrchr(agent, '/') - agent), agent, name);
+    int fd = access(path, X_OK) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
+    free(path);
+    return fd;
+}
+
+struct front front_open(const struct launch *launch)
 {
     char *const *argv = launch->request->argv.items, *const *env = launch->request->env.items;
     /* Slurm completes a name that ends in a slash, for --bcast, and hands a program to an OCI
@@ -30,12 +41,9 @@ int front_open_starter(const struct launch *launch)
     if (!argv || !*argv[0] || argv[0][strlen(argv[0]) - 1] == '/' || strlen(argv[0]) >= PATH_MAX ||
         env_get(env, "SLURM_CONTAINER") || env_get(env, "SLURM_SELINUX_CONTEXT") ||
         (!CAN_PREPEND && may_be_multi_prog(argv)))
-        return -1;
-    char *path = must_format("%.*s/ddp-starter", (int)(strrchr(launch->agent, '/') - launch->agent),
-                             launch->agent);
-    int fd = access(path, X_OK) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
-    free(path);
-    return fd;
+        return (struct front){-1, -1};
+    return (struct front){open_beside_agent(launch, "ddp-starter"),
+                          open_beside_agent(launch, TAP_LIBRARY)};
 }
 
 static int write_request(const struct launch *launch)
@@ -89,13 +97,15 @@ static void replace_program(spank_t spank, char *path)
 #endif
 }
 
-bool front_insert(spank_t spank, int starter, const struct launch *launch)
+bool front_insert(spank_t spank, struct front front, const struct launch *launch)
 {
-    if (access(STARTER_PATH, X_OK) != 0)
+    if (front.starter < 0 || access(STARTER_PATH, X_OK) != 0)
         return false;
+    if (front.tap < 0) /* a place must not stay empty, and this is no library */
+        front.tap = open("/dev/null", O_RDONLY | O_CLOEXEC);
     const struct agent_link *link = &launch->link;
-    int fds[STARTER_FDS] = {starter, write_request(launch), link->fd,
-                            link->parent_pid ? link->parent_fd : starter};
+    int fds[STARTER_FDS] = {front.starter, write_request(launch), link->fd,
+                            link->parent_pid ? link->parent_fd : front.starter, front.tap};
     int first = line_up(fds);
     if (first >= 0)
         replace_program(spank, must_format(STARTER_PATH "%d", first));

@@ -5,9 +5,14 @@
 
 #include <slurm/spank.h>
 
-/* Opens the starter in the agent's folder. -1 if it is missing, or this task cannot have one. */
-int front_open_starter(const struct launch *launch);
+/* Files of the agent's folder, each -1 if it is missing. */
+struct front {
+    int starter; /* also if this task cannot have one */
+    int tap;
+};
+
+struct front front_open(const struct launch *launch);
 
 /* Leaves the launch, whose agent is waiting, to that starter. False if nothing was changed, and
  * the hook must finish the launch itself. */
-bool front_insert(spank_t spank, int starter, const struct launch *launch);
+bool front_insert(spank_t spank, struct front front, const struct launch *launch);

@@ -258,7 +258,7 @@ static void hand_over_at_exit(const struct request *step)
         if (text_after(*entry, HANDOVER_PREFIX))
             strlist_add(&srun.env, *entry);
     /* srun also exits with 0 when Slurm gives up the last node that still had tasks. */
-    srun.even_after_success = options->restarts || given(RELAUNCH_HISTORY);
+    srun.even_after_success = step->slurm.recovers || options->hang;
     srun.may_recover = true;
     if (step->slurm.recovers && srun.keeps_input)
         input_keep(&srun.env);

@@ -134,13 +134,16 @@ void settings_resolve(struct settings *settings, char *const *env,
     }
     settings->asked = settings->given[OPTION_DDP];
     bool wants_recovery = (settings->given[OPTION_SPARES] && settings->options.spares) ||
-                          (settings->given[OPTION_RESTARTS] && settings->options.restarts);
+                          (settings->given[OPTION_RESTARTS] && settings->options.restarts) ||
+                          (settings->given[OPTION_HANG] && settings->options.hang);
     if (!settings->asked && wants_recovery)
         settings->asked = settings->options.on = true;
-    /* A site's default must not start a step again that knows nothing of the plugin. */
+    /* A site's default must not end a step, or start it again, that knows nothing of the plugin. */
     char unused[OPTION_ERROR_SIZE];
     if (!settings->asked && settings->options.restarts)
         options_set(&settings->options, OPTION_RESTARTS, "0", "", unused);
+    if (!settings->asked && settings->options.hang)
+        options_set(&settings->options, OPTION_HANG, "0", "", unused);
 }
 
 bool settings_active(const struct settings *settings)

@@ -385,6 +385,8 @@ static void start_supervisor(spank_t spank)
                    .watched = is_watched()},
         .slurm = {must_format("%u", job_id), must_format("%u", step_id),
                   .supervisor_ends = srun.facts & FACT_SUPERVISOR_ENDS, .wait = slurms_wait(),
+                  .any_nodes =
+                      !srun.args.nodelist && !srun.args.nodefile && !getenv("SLURM_HOSTFILE"),
                   .kill_wait = srun.cluster.kill_wait},
     };
     relaunch_supervise(srun.supervisor, &step, !is_heterogeneous());

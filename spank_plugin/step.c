@@ -153,8 +153,8 @@ static void note_first_failure(spank_t spank, int status)
 static bool agent_has_last_words(bool failed)
 {
     const struct options *options = &step.settings.options;
-    return failed || options->restarts || *step.gpus[GPU_IDS] || *options->text[OPTION_REPORT] ||
-           step.batch;
+    return failed || options->restarts || options->hang || *step.gpus[GPU_IDS] ||
+           *options->text[OPTION_REPORT] || step.batch;
 }
 
 void step_task_ended(spank_t spank)

@@ -199,11 +199,12 @@ static void run_check(spank_t spank, const struct step *step)
     struct launch launch = {agent, &request,
                             link_open(agent, &request, &step->sockets, log_finding),
                             .log = log_finding};
-    int starter =
-        launch.link.error || (step->facts & FACT_DEBUGGED) ? -1 : front_open_starter(&launch);
+    struct front front = {-1, -1};
+    if (!launch.link.error && !(step->facts & FACT_DEBUGGED))
+        front = front_open(&launch);
     if (host_leave())
         request.origin.container = must_format("%s.%s", request.slurm.job, request.slurm.step);
-    if (starter >= 0 && front_insert(spank, starter, &launch)) {
+    if (front_insert(spank, front, &launch)) {
         debug_log("the starter goes in front of the program, after Slurm's prologs and plugins");
     } else {
         debug_log("there can be no starter, so the check runs now");

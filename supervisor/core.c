@@ -18,6 +18,7 @@
 #define REFUSED_KILL_SECONDS 2 /* a launcher that only waits has nothing to save */
 #define CANCEL_SECONDS 2       /* for the step to end after the agents' SIGKILL */
 #define FAILED_CHECK_SECONDS 4 /* for it to end after a failed check */
+#define GRACE_PAUSE_SECONDS 30 /* in which no rank works, before a longer grace ends */
 #define MOST_FINDINGS 256
 
 /* The failures that follow these are our own doing. */
@@ -39,8 +40,11 @@ struct core core_create(struct core_settings settings)
 
 void core_destroy(struct core *core)
 {
-    for (long n = 0; n < core->step.node_count; n++)
+    for (long n = 0; n < core->step.node_count; n++) {
         wire_clear(&node_status_type, &core->nodes[n].status);
+        wire_clear(&node_sight_type, &core->nodes[n].sight);
+    }
+    progress_clear(&core->progress);
     free(core->nodes);
     free((char *)core->first.node);
     findings_clear(&core->findings);
@@ -109,6 +113,18 @@ static void give_up_on(struct core *core, const char *node)
         strlist_add(&core->dead, node);
 }
 
+static void take_sight(struct core *core, struct core_node *node, struct node_sight *sight,
+                       double now)
+{
+    if (sight->question == 0 && sight->rank_count == 0)
+        return;
+    wire_clear(&node_sight_type, &node->sight);
+    node->sight = *sight;
+    *sight = (struct node_sight){0};
+    if (node->sight.arrivals.count && node->sight.question == core->progress.question.number)
+        clock_offset_narrow(&node->offset, &node->sight.arrivals, core->progress.asked, now);
+}
+
 static void hear_node(struct core *core, struct node_status *status, double now)
 {
     if (!core->nodes) {
@@ -128,6 +144,11 @@ static void hear_node(struct core *core, struct node_status *status, double now)
     core->has_new_launchers |= status->launcher_count > 0;
     note_failure(core, status, now);
     accept_findings(core, &status->events);
+    take_sight(core, node, &status->sight, now);
+    if (status->restart && core->settings.recovers && !core->reason && core->first.rank < 0) {
+        core->reason = REASON_ASKED;
+        memcpy(core->without, status->without, sizeof(core->without));
+    }
 
     wire_clear(&node_status_type, &node->status);
     node->status = *status;
@@ -241,8 +262,10 @@ static unsigned judge_failure(struct core *core, const struct tally *tally, doub
         actions |= ACTION_NAME_FAILURE;
     }
     /* A rank of ddp-run's has its grace from ddp-run, whose own end then counts as the failure. */
-    bool grace_is_over =
-        settled && tally->failed > 0 && now >= core->first.time + core->settings.grace;
+    double worked = core->progress.worked - core->first.time;
+    core->grace = fmax(core->settings.grace,
+                       fmin(worked + GRACE_PAUSE_SECONDS, core->settings.longest_grace));
+    bool grace_is_over = settled && tally->failed > 0 && now >= core->first.time + core->grace;
     if (ended || grace_is_over)
         actions |= ACTION_SUM_UP;
     if (grace_is_over && !(core->done & ACTION_SUM_UP))
@@ -385,9 +408,12 @@ static unsigned end_step(struct core *core, const struct tally *tally, double no
     const struct core_settings *settings = &core->settings;
     bool awaits = settings->restarts && await_silent_nodes(core, now);
     unsigned actions = 0;
-    if (core->dead.count && (settings->restarts || settings->ends_for_gpu) &&
-        !(core->done & ENDING)) {
-        actions |= ACTION_END_FOR_DEAD;
+    if (!core->reason && core->dead.count && (settings->restarts || settings->ends_for_gpu))
+        core->reason = REASON_DEAD;
+    if (!core->reason && core->progress.hang)
+        core->reason = REASON_HANG;
+    if (core->reason && !(core->done & ENDING)) {
+        actions |= ACTION_ANNOUNCE_END;
         core->terminate_time = now;
     }
     actions |= settings->restarts ? end_for_restart(core, tally, awaits, now)
@@ -405,13 +431,16 @@ static unsigned decide(struct core *core, double now, bool over)
     excuse_suspension(core);
     name_lost_nodes(core, NODE_UNWATCHED, now);
     compare_nodes(core, &tally);
+    struct findings found = {0};
+    bool asks = core->nodes && !(core->done & ENDING) && progress_advance(core, now, over, &found);
+    accept_findings(core, &found);
     if (!over) {
         judge_launchers(core, now);
         actions |= end_step(core, &tally, now);
     }
     actions &= ~core->done;
     core->done |= actions;
-    return actions;
+    return asks ? actions | ACTION_QUESTION : actions;
 }
 
 unsigned core_advance(struct core *core, const struct event *event)
@@ -456,7 +485,8 @@ void core_give_evidence(const struct core *core, int status, double now,
 {
     evidence->watched = core->nodes != NULL;
     evidence->cancelled = core->cancelled;
-    evidence->ended_by_us = core->done & ACTION_END_FOR_DEAD;
+    evidence->ended_by_us = core->done & ACTION_ANNOUNCE_END ? core->reason : REASON_NONE;
+    evidence->node = core->without;
     evidence->seconds = (core->first.rank >= 0 ? core->first.time : now) - core->started;
     if (core->first.rank >= 0 && !core->cancelled && !core->first.signalled) {
         evidence->status = failure_exit_status(core->first.status);

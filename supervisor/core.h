@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/step/messages.h"
+#include "supervisor/progress.h"
 
 enum node_state {
     NODE_UNHEARD,
@@ -34,17 +35,18 @@ struct event {
     double quiet; /* for how long nothing has come from it */
 };
 
-/* Each comes once at most, and they are carried out in this order. */
+/* Each but the last comes once at most, and they are carried out in this order. */
 enum action {
     ACTION_ASK = 1 << 0,             /* every node for its status */
     ACTION_NAME_FAILURE = 1 << 1,    /* `first` is final */
     ACTION_SUM_UP = 1 << 2,          /* all tasks have ended, or their grace has */
-    ACTION_END_FOR_DEAD = 1 << 3,    /* say that the step is ended because of `dead` */
+    ACTION_ANNOUNCE_END = 1 << 3,    /* say that the step is ended, for `reason` */
     ACTION_TERMINATE = 1 << 4,       /* have the agents send their tasks SIGTERM */
     ACTION_KILL = 1 << 5,            /* and SIGKILL */
     ACTION_SLURM_TERMINATE = 1 << 6, /* SIGTERM through Slurm, where agents cannot serve */
     ACTION_SLURM_CANCEL = 1 << 7,
-    ACTION_LEAVE = 1 << 8, /* srun is waiting for a node that is dead: go on without it */
+    ACTION_LEAVE = 1 << 8,    /* srun is waiting for a node that is dead: go on without it */
+    ACTION_QUESTION = 1 << 9, /* send every node the question of `progress` */
 };
 
 struct core_settings {
@@ -54,14 +56,19 @@ struct core_settings {
     bool restarts;  /* the step may start again */
     bool recovers;  /* so it may after a failed check, on a spare */
     struct fence fence;
-    double slurm_wait; /* from a failure until Slurm itself ends the step; -1 if it does not */
-    bool ends_for_gpu; /* one that is lost, even in the last attempt */
-    bool refuses;      /* a launcher that is sure to hang; otherwise it only warns */
+    double slurm_wait;    /* from a failure until Slurm itself ends the step; -1 if it does not */
+    bool ends_for_gpu;    /* one that is lost, even in the last attempt */
+    bool refuses;         /* a launcher that is sure to hang; otherwise it only warns */
+    double longest_grace; /* while ranks still work */
+    double hang;          /* --ddp-hang, or 0 */
+    const char *job;
 };
 
 struct core_node {
     enum node_state state;
     struct node_status status;
+    struct node_sight sight; /* the latest */
+    struct clock_offset offset;
     double moving_since;
     double last_heard;  /* if it is silent */
     double interrupted; /* since when its tasks are being ended from outside; or 0 */
@@ -93,6 +100,10 @@ struct core {
     bool cancelled; /* a signal from outside has ended the tasks, so none failed first */
     bool refused;   /* a launcher */
     bool expired;   /* the grace */
+    double grace;   /* as long as it has been */
+    struct progress progress;
+    enum end_reason reason;
+    char without[64]; /* for REASON_ASKED */
     struct findings findings;
     struct strlist dead; /* the nodes for which it ends the step: silent, or with a lost GPU */
     bool unanimous;

@@ -41,6 +41,11 @@ bool decision_has_failed(const struct situation *situation)
     return situation->status != 0 && !is_sent_signal(situation->status - BY_SIGNAL);
 }
 
+bool decision_was_asked(const struct situation *situation)
+{
+    return situation->evidence->ended_by_us == REASON_ASKED && !situation->node_lost;
+}
+
 static bool is_brief(const struct situation *situation)
 {
     const struct step_evidence *evidence = situation->evidence;
@@ -61,6 +66,8 @@ struct decision decision_make(const struct situation *situation)
         return (struct decision){.action = NEXT_NOTHING};
     if (evidence->verdict.status == STATUS_REFUSED)
         return stop("the launch cannot work as it is");
+    if (decision_was_asked(situation))
+        return (struct decision){.action = *evidence->node ? NEXT_REPLACE_SUSPECT : NEXT_AGAIN};
     if (situation->host_lost)
         return (struct decision){.action = NEXT_REQUEUE};
     if (situation->blamed && situation->spares_serve &&
@@ -86,7 +93,8 @@ struct decision decision_make(const struct situation *situation)
 struct history decision_remember(const struct situation *situation, enum next_action action)
 {
     struct history history = *situation->history;
-    if (action == NEXT_REPLACE && !decision_program_started(situation->evidence))
+    if (decision_was_asked(situation) ||
+        (action == NEXT_REPLACE && !decision_program_started(situation->evidence)))
         return history;
     history.restarts++;
     history.brief = is_brief(situation);

@@ -49,6 +49,9 @@ bool decision_program_started(const struct step_evidence *evidence);
 /* Whether the step has failed, and was not cancelled. This needs no fresh check. */
 bool decision_has_failed(const struct situation *situation);
 
+/* Whether the user has asked for the restart. That needs none either, and is not counted. */
+bool decision_was_asked(const struct situation *situation);
+
 struct decision decision_make(const struct situation *situation);
 
 /* The history that the next attempt gets. It borrows from the situation. */

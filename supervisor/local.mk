@@ -15,12 +15,23 @@ supervisor_relaunch_librelaunch_la_SOURCES = \
 	supervisor/relaunch/start.c \
 	supervisor/relaunch/store.c
 
+noinst_LTLIBRARIES += supervisor/detectors/libdetectors.la
+supervisor_detectors_libdetectors_la_SOURCES = \
+	supervisor/detectors/comms.c \
+	supervisor/detectors/group.c \
+	supervisor/detectors/laggards.c \
+	supervisor/detectors/mismatch.c \
+	supervisor/detectors/processes.c \
+	supervisor/detectors/scene.c \
+	supervisor/detectors/slow.c
+
 noinst_LTLIBRARIES += supervisor/libsupervisor.la
 supervisor_libsupervisor_la_SOURCES = \
 	supervisor/core.c \
 	supervisor/decision.c \
 	supervisor/launchers.c \
 	supervisor/outcome.c \
+	supervisor/progress.c \
 	supervisor/speech.c
 
 pkglibexec_PROGRAMS += supervisor/ddp-supervisor supervisor/ddp-relaunch

@@ -10,10 +10,12 @@
 #include "common/findings/output.h"
 #include "common/findings/policy.h"
 #include "common/findings/print.h"
+#include "common/launch/recovery.h"
 #include "common/launch/supervisor.h"
 #include "common/net/interfaces.h"
 #include "common/slurm/controller.h"
 #include "supervisor/outcome.h"
+#include "supervisor/relaunch/pool.h"
 #include "supervisor/speech.h"
 
 #include <signal.h>
@@ -43,6 +45,7 @@ struct step {
     int report_node; /* rank 0's, while it has yet to hear who writes the outcome; else -1 */
     struct step_evidence evidence;
     double next_decision;
+    bool has_spare;
     bool ended;
     int status; /* srun's, once it has ended */
 };
@@ -72,6 +75,9 @@ static void take_verdict(struct step *step, struct step_verdict *verdict)
 
 static void tell_node(const struct step *step, int node, struct step_status status)
 {
+    status.question = step->core.progress.question;
+    status.recovers = step->core.settings.recovers;
+    status.has_spare = step->has_spare;
     status.asks = step->core.done & ACTION_ASK;
     status.fences = step->core.settings.restarts;
     if (step->core.done & ACTION_TERMINATE)
@@ -95,7 +101,7 @@ static void take_status(struct step *step, struct connection *connection,
         if (!step->writer.path)
             step->writer.path = must_strdup(status->report);
     }
-    if (is_new && (step->core.done || step->core.settings.restarts))
+    if (is_new && (step->core.done || step->core.settings.recovers || step->core.progress.is_open))
         tell_node(step, node, (struct step_status){0});
     core_advance(&step->core, &(struct event){EVENT_NODE_STATUS, now, .status = status});
 }
@@ -192,11 +198,12 @@ static void decide(struct step *step, enum event_kind kind)
 {
     double now = clock_awake();
     unsigned actions = core_advance(&step->core, &(struct event){kind, .time = now});
-    bool tells = actions & (ACTION_ASK | ACTION_TERMINATE | ACTION_KILL);
+    bool tells = actions & (ACTION_ASK | ACTION_QUESTION | ACTION_TERMINATE | ACTION_KILL);
     for (int node = 0; tells && node < step->core.step.node_count; node++)
         tell_node(step, node, (struct step_status){0});
     step->writer.stale |=
-        speech_tell(&step->speech, actions & ~(unsigned)ACTION_ASK, kind == EVENT_STEP_ENDED, now);
+        speech_tell(&step->speech, actions & ~(unsigned)(ACTION_ASK | ACTION_QUESTION),
+                    kind == EVENT_STEP_ENDED, now);
     if (actions & ACTION_SLURM_TERMINATE)
         start_signalling(step, SIGTERM);
     if (actions & ACTION_SLURM_CANCEL)
@@ -284,6 +291,20 @@ static void conclude(struct step *step)
         leave_evidence(step);
 }
 
+/* When srun started. */
+static bool job_had_spare(void)
+{
+    struct pool pool;
+    struct strlist dropped = {0};
+    bool has_pool = pool_init(&pool, getenv(JOB_NODES_VARIABLE));
+    strlist_split(&dropped, getenv(BAD_NODES_VARIABLE), ",");
+    pool_drop_all(&pool, &dropped);
+    bool has_spare = has_pool && pool.spares.count > 0;
+    strlist_clear(&dropped);
+    pool_clear(&pool);
+    return has_spare;
+}
+
 static void open_step(struct step *step)
 {
     const struct request *request = &step->request;
@@ -291,6 +312,9 @@ static void open_step(struct step *step)
     step->core = core_create((struct core_settings){
         .host = interfaces_host_name(),
         .grace = (double)options_grace(&request->options),
+        .longest_grace = (double)options_longest_grace(&request->options),
+        .hang = (double)request->options.hang,
+        .job = request->slurm.job,
         .kill_wait = (double)request->slurm.kill_wait,
         .ends_step = request->slurm.supervisor_ends,
         .refuses = *request->rendezvous.alarm_token && !request->origin.by_default &&
@@ -304,6 +328,7 @@ static void open_step(struct step *step)
     step->speech = (struct speech){request, .core = &step->core};
     step->writer.step = &request->slurm;
     step->report_node = -1;
+    step->has_spare = request->slurm.any_nodes && job_had_spare();
 
     process_raise_open_files();
     /* A node may have been well for up to a heartbeat after it was last heard. */

@@ -53,7 +53,10 @@ static void print_first_failure(struct speech *speech, double now)
                        failure->node, how, failure->time);
     finding->severity = SEVERITY_WARNING;
     if (waits)
-        finding_complete_cure(finding, "%.0f", core->settings.grace);
+        finding_complete_cure(finding, "%.0f s to finish%s", core->settings.grace,
+                              core->settings.longest_grace > core->settings.grace
+                                  ? ", and longer while they write or compute"
+                                  : "");
     if (!core->first.of_ddp_run)
         print_findings(&found);
     speech->failure_shown = policy_shows(finding);
@@ -69,11 +72,24 @@ static void sum_up(const struct speech *speech)
     const char *noun = noun_of(core);
     long later = core->failed - 1;
     if (core->expired)
-        print_line("the step is ended, %.0f s after the failure of %s %ld on %s",
-                   core->settings.grace, noun, core->first.rank, core->first.node);
+        print_line("the step is ended, %.0f s after the failure of %s %ld on %s", core->grace, noun,
+                   core->first.rank, core->first.node);
     else if (core->failed > speech->failed_at_first && !core->first.of_ddp_run)
         print_line("%ld more %s%s failed after %s %ld on %s, so read what that one printed first",
                    later, noun, text_plural(later), noun, core->first.rank, core->first.node);
+}
+
+static void announce_end(const struct core *core)
+{
+    char *dead = hostlist_compress(&core->dead);
+    if (core->reason == REASON_DEAD)
+        print_timed("the step is ended because of %s, as --ddp-restarts is set", dead);
+    else if (core->reason == REASON_HANG)
+        print_timed("the step is ended, as it has made no progress for %.0f s",
+                    core->settings.hang);
+    else
+        print_timed("the step is ended, as ddp-doctor restart has asked");
+    free(dead);
 }
 
 bool speech_tell(struct speech *speech, unsigned actions, bool at_end, double now)
@@ -90,19 +106,20 @@ bool speech_tell(struct speech *speech, unsigned actions, bool at_end, double no
     if ((actions & ACTION_NAME_FAILURE) && speaks_of_failures(speech))
         print_first_failure(speech, now);
     if ((actions & ACTION_SUM_UP) && speech->failure_shown && core->settings.ends_step &&
-        !(core->done & ACTION_END_FOR_DEAD))
+        !(core->done & ACTION_ANNOUNCE_END))
         sum_up(speech);
-    if (actions & ACTION_END_FOR_DEAD) {
-        char *dead = hostlist_compress(&core->dead);
-        print_timed("the step is ended because of %s, as --ddp-restarts is set", dead);
-        free(dead);
-    }
-    return prints || (actions & (ACTION_NAME_FAILURE | ACTION_END_FOR_DEAD));
+    if (actions & ACTION_ANNOUNCE_END)
+        announce_end(core);
+    return prints || (actions & (ACTION_NAME_FAILURE | ACTION_ANNOUNCE_END));
 }
 
 char *speech_cause(const struct speech *speech)
 {
     const struct core *core = speech->core;
+    if (core->reason == REASON_HANG)
+        return must_format("it hung: %s", core->progress.hang);
+    if (core->reason == REASON_ASKED)
+        return must_strdup("ddp-doctor restart has ended it");
     if (core->first.rank < 0 && !core->dead.count)
         return must_strdup("");
     char *detail, *cause;
@@ -122,11 +139,13 @@ struct report_outcome speech_outcome(struct speech *speech, int status, double n
 {
     const struct core *core = speech->core;
     struct report_outcome outcome = {status, .first_failure.rank = -1, .findings = core->findings};
-    if (core->first.rank >= 0)
+    if (core->reason == REASON_HANG)
+        outcome.status = STATUS_HANG;
+    else if (core->first.rank >= 0)
         outcome.status = failure_exit_status(core->first.status);
     else if (core->refused)
         outcome.status = STATUS_REFUSED;
-    else if (core->done & ACTION_END_FOR_DEAD)
+    else if (core->done & ACTION_ANNOUNCE_END)
         outcome.status = STATUS_FAULT;
     if (core->first.rank >= 0 && !(core->cancelled && core->step.task_count > 1))
         outcome.first_failure = *describe_failure(speech, now);

@@ -21,14 +21,13 @@ tools_doctor_libdoctor_la_CPPFLAGS = $(AM_CPPFLAGS) -DDDP_LIB_DIR='"$(libdir)"'
 
 noinst_LTLIBRARIES += tools/doctor/job/libjob.la
 tools_doctor_job_libjob_la_SOURCES = \
-	tools/doctor/job/group.c \
 	tools/doctor/job/job.c \
 	tools/doctor/job/judge.c \
 	tools/doctor/job/on_node.c \
-	tools/doctor/job/ranks.c \
+	tools/doctor/job/own_step.c \
 	tools/doctor/job/ras.c \
+	tools/doctor/job/restart.c \
 	tools/doctor/job/seen.c \
-	tools/doctor/job/stacks.c \
 	tools/doctor/job/target.c \
 	tools/doctor/job/visit.c
 
@@ -38,6 +37,7 @@ tools_run_librun_la_SOURCES = \
 	tools/run/complain.c \
 	tools/run/descendants.c \
 	tools/run/front.c \
+	tools/run/grace.c \
 	tools/run/keeper.c \
 	tools/run/labels.c \
 	tools/run/meeting.c \

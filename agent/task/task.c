@@ -206,7 +206,8 @@ bool task_checks_gpus(const struct task *task)
 bool task_is_watched(const struct task *task)
 {
     const struct request *request = &task->request;
-    return request->origin.watched && (task->checks || request->options.restarts > 0);
+    return request->origin.watched &&
+           (task->checks || request->options.restarts > 0 || request->options.hang > 0);
 }
 
 bool task_orders_gpus(const struct task *task)

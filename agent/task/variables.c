@@ -2,7 +2,9 @@
 #include "agent/task/other_gpus.h"
 #include "agent/task/variables.h"
 #include "common/base/hostlist.h"
+#include "common/base/process.h"
 #include "common/net/ports.h"
+#include "gpu/tap/page.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -118,6 +120,18 @@ static void put_pet(const struct task *task, const struct plan *plan, struct str
     put_number_unless_set(task, set, "PET_NPROC_PER_NODE", gpus > 0 ? gpus : 1);
 }
 
+/* The tap itself stands aside for a profiler that is chosen in any other way. */
+static void put_tap(const struct task *task, struct strlist *set)
+{
+    const struct request *request = &task->request;
+    if (!task_is_watched(task) || request->origin.by_default)
+        return;
+    char *installed = process_installed(NULL, TAP_LIBRARY);
+    put_unless_set(task, set, TAP_VARIABLE,
+                   *request->starter.tap ? request->starter.tap : installed);
+    free(installed);
+}
+
 /* Lists what we changed, so a value of the user's that we kept stays the user's. */
 static void put_marker(const struct task *task, struct strlist *set)
 {
@@ -156,6 +170,7 @@ void variables_decide(const struct task *task, const struct plan *plan, struct s
         put_binding(task, binding, set);
     if (groups & VARS_PET)
         put_pet(task, plan, set);
+    put_tap(task, set);
     put_marker(task, set);
 
     /* Not in the marker: Slurm gives every step a list of its own. */

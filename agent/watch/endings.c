@@ -24,8 +24,6 @@ void endings_open(struct endings *endings, const struct node *node, struct hub *
     *endings =
         (struct endings){node, hub, .ends = must_calloc(node->task_count, sizeof(*endings->ends))};
     hub_watch(hub, AGENT_INBOX_FD, tag);
-    if (endings->node->notes >= 0)
-        hub_watch(hub, endings->node->notes, tag);
     for (size_t id = 0; id < node->task_count; id++)
         if ((endings->ends[id].pidfd = process_open_fd(node->tasks[id].pid)) >= 0)
             hub_watch(hub, endings->ends[id].pidfd, tag);
@@ -61,14 +59,16 @@ static void read_notes(struct endings *endings, double now)
     }
 }
 
-void endings_update(struct endings *endings, double now)
+void endings_note_inner(struct endings *endings, const struct agent_note *note, double now)
 {
-    struct inner_failure inner;
-    if (endings->node->notes >= 0 && mailbox_receive(endings->node->notes, &inner, sizeof(inner)) &&
-        inner.rank >= 0 && !endings->inner.status) {
-        endings->inner = inner;
+    if (note->rank >= 0 && !endings->inner.status) {
+        endings->inner = *note;
         endings->inner_time = now;
     }
+}
+
+void endings_update(struct endings *endings, double now)
+{
     read_notes(endings, now);
     for (size_t id = 0; id < endings->node->task_count; id++) {
         struct task_end *end = &endings->ends[id];
@@ -101,7 +101,7 @@ void endings_describe(const struct endings *endings, double now, struct node_sta
         status->alike += ends[id].status == first->status;
     status->running = endings->parent_gone ? 0 : (int)node->task_count - status->ended;
 
-    const struct inner_failure *inner = &endings->inner;
+    const struct agent_note *inner = &endings->inner;
     status->first = (struct failure){.rank = -1};
     if (inner->status)
         status->first =

@@ -14,14 +14,16 @@ struct task_end {
 struct endings {
     const struct node *node;
     struct hub *hub;
-    struct task_end *ends; /* by local id */
-    struct inner_failure inner;
+    struct task_end *ends;   /* by local id */
+    struct agent_note inner; /* the first NOTE_FAILURE */
     double inner_time;
     bool parent_gone;
 };
 
 /* The hub's events for them have that tag. */
 void endings_open(struct endings *endings, const struct node *node, struct hub *hub, int tag);
+
+void endings_note_inner(struct endings *endings, const struct agent_note *note, double now);
 
 /* Takes in what has happened. */
 void endings_update(struct endings *endings, double now);

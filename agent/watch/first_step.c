@@ -19,7 +19,7 @@
 static bool step_has_started(const struct node *node, enum script_kind script)
 {
     struct step_start start;
-    while (mailbox_receive(node->notes, &start, sizeof(start)))
+    while (mailbox_receive(node->notes, &start, sizeof(start), &(struct mailbox_sender){0}))
         if (!start.utility || script != SCRIPT_UTILITY_STEPS)
             return true;
     return false;

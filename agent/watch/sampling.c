@@ -1,11 +1,15 @@
 /* sampling.c - what an agent looks at from time to time. */
 #include "agent/watch/sampling.h"
 
+#include "common/base/clock.h"
+
 #include <math.h>
 
-#define FIRST_LOOK_SECONDS 0.5 /* the pauses then double, up to WATCH_LOOK_SECONDS */
-#define LISTING_SECONDS 60     /* at most, between searches for all threads' children */
-#define IDLE_LASTS_SECONDS 30  /* ranks do not come to their GPUs all at once */
+#define FIRST_LOOK_SECONDS 0.5 /* the pauses then double, up to watch_look_seconds() */
+#define FRESH_SECONDS 1        /* an answer rests on a look that is no older */
+#define CLOSER_SECONDS 8
+#define LISTING_SECONDS 60    /* at most, between searches for all threads' children */
+#define IDLE_LASTS_SECONDS 30 /* ranks do not come to their GPUs all at once */
 
 void sampling_open(struct sampling *sampling, const struct node *node)
 {
@@ -18,7 +22,8 @@ void sampling_open(struct sampling *sampling, const struct node *node)
 }
 
 /* A program starts most of its processes early, so they are sought more often then. */
-static void look_at_tasks(struct sampling *sampling, const struct endings *endings, double now)
+static void look_at_tasks(struct sampling *sampling, const struct endings *endings, double now,
+                          struct node_status *status)
 {
     const struct node *node = sampling->node;
     bool list = now >= sampling->next_listing;
@@ -36,6 +41,11 @@ static void look_at_tasks(struct sampling *sampling, const struct endings *endin
             proc_list_extend(&view->processes);
         stalls_follow(view, now);
     }
+    ranks_look(&sampling->ranks, sampling->views, node->task_count, &sampling->hardware.sample,
+               now);
+    status->pulse = sampling->ranks.pulse;
+    findings_clear(&status->stalls);
+    status->moving = stalls_describe(sampling->views, node, now, &status->stalls);
 }
 
 static void guess(struct sampling *sampling, struct node_status *status)
@@ -78,6 +88,7 @@ static bool has_changed(struct sampling *sampling, const struct node_status *sta
 {
     struct node_status standing = {.stalls = status->stalls,
                                    .idle_gpus = status->idle_gpus,
+                                   .pulse = status->pulse,
                                    .moving = status->moving,
                                    .uses_gpus = status->uses_gpus};
     json_t *json = wire_encode(&node_status_type, &standing);
@@ -101,10 +112,9 @@ bool sampling_look(struct sampling *sampling, const struct endings *endings, dou
 {
     bool due = now >= sampling->next_look;
     if (due) {
-        sampling->next_look = now + fmin(now - sampling->node->started, WATCH_LOOK_SECONDS);
-        look_at_tasks(sampling, endings, now);
-        findings_clear(&status->stalls);
-        status->moving = stalls_describe(sampling->views, sampling->node, now, &status->stalls);
+        double hang = (double)sampling->node->request.options.hang;
+        sampling->next_look = now + fmin(now - sampling->node->started, watch_look_seconds(hang));
+        look_at_tasks(sampling, endings, now, status);
     }
     if (due && now >= sampling->node->started + WATCH_LOOK_SECONDS / 2.0)
         hardware_look(&sampling->hardware, now, status);
@@ -118,6 +128,31 @@ bool sampling_look(struct sampling *sampling, const struct endings *endings, dou
         guess(sampling, status);
     bool may_differ = due || sampled || status->events.count;
     return (may_differ && has_changed(sampling, status)) || observed;
+}
+
+void sampling_answer(struct sampling *sampling, const struct endings *endings,
+                     const struct question *question, struct node_status *status)
+{
+    struct ranks *ranks = &sampling->ranks;
+    struct node_sight *sight = &status->sight;
+    wire_clear(&node_sight_type, sight);
+    sight->question = question->number;
+    bool describes = question->ranks || status->running == 0 ||
+                     (ranks->pulse != PULSE_COLLECTIVES && !ranks_have_enqueued(ranks));
+    if (!describes) {
+        ranks_describe_arrivals(ranks, sight);
+        return;
+    }
+    double now = clock_awake();
+    if (status->ended || now >= ranks->looked + FRESH_SECONDS)
+        look_at_tasks(sampling, endings, now, status);
+    if (question->closer)
+        closer_start(&sampling->closer, ranks, now + CLOSER_SECONDS);
+    closer_collect(&sampling->closer, ranks);
+    ranks_describe(ranks, sight);
+    closer_describe(&sampling->closer, ranks, sight);
+    if (status->running > 0)
+        ranks_describe_arrivals(ranks, sight);
 }
 
 bool sampling_are_busy(const struct sampling *sampling)

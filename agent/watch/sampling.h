@@ -1,6 +1,7 @@
 /* sampling.h - what an agent looks at from time to time: the tasks' processes, and the hardware. */
 #pragma once
 
+#include "agent/watch/closer.h"
 #include "agent/watch/endings.h"
 #include "agent/watch/hardware.h"
 #include "agent/watch/idle_gpus.h"
@@ -11,6 +12,8 @@ struct sampling {
     const struct node *node;
     struct task_view *views; /* by local id */
     struct observer observer;
+    struct ranks ranks;
+    struct closer closer;
     struct hardware hardware;
     double next_look, next_listing;
     enum idle_kind idle_gpus;
@@ -25,6 +28,10 @@ void sampling_open(struct sampling *sampling, const struct node *node);
 /* Does what is due. True if that has changed the status. */
 bool sampling_look(struct sampling *sampling, const struct endings *endings, double now,
                    struct node_status *status);
+
+/* Sets the status's sight. */
+void sampling_answer(struct sampling *sampling, const struct endings *endings,
+                     const struct question *question, struct node_status *status);
 
 /* Whether it is still looking at the GPUs, after a task has ended. */
 bool sampling_are_busy(const struct sampling *sampling);

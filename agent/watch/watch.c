@@ -10,6 +10,7 @@
 
 #include <math.h>
 #include <signal.h>
+#include <stdio.h>
 
 #define LEAVE_SECONDS 1 /* for its last words */
 
@@ -25,6 +26,7 @@ struct watch {
     struct node_status status;
     struct findings sent_events; /* which a connection that is cut may have lost */
     double kill_time;            /* of a node that is fenced */
+    long answered;               /* the last question */
     bool unsent;                 /* the supervisor lacks this status */
 };
 
@@ -36,12 +38,18 @@ static void open_watch(struct watch *watch, const struct node *node)
     *watch = (struct watch){
         node, hub,
         .uplink = {&request->rendezvous, hub, TAG_UPLINK, .fence = fence_of(&request->options)}};
-    watch->status = (struct node_status){
-        (int)request->layout.node,        node->name,    node->plan.step, .gpus = node->gpu_count,
-        .cpus = request->grant.node_cpus, .moving = true};
+    watch->status = (struct node_status){(int)request->layout.node,
+                                         node->name,
+                                         node->plan.step,
+                                         .gpus = node->gpu_count,
+                                         .cpus = request->grant.node_cpus,
+                                         .moving = true,
+                                         .running = (int)node->task_count};
     if (request->layout.rank == 0)
         watch->status.report = report_path(request);
     endings_open(&watch->endings, node, hub, TAG_ENDINGS);
+    if (node->notes >= 0)
+        hub_watch(hub, node->notes, TAG_ENDINGS);
     sampling_open(&watch->sampling, node);
 }
 
@@ -69,13 +77,46 @@ static void look(struct watch *watch)
                      status->signalled != before.signalled;
     watch->unsent |= sampling_look(&watch->sampling, &watch->endings, now, status);
     status->answered = watch->uplink.heard.asks;
+    const struct question *question = &watch->uplink.heard.question;
+    if (question->number != watch->answered || (status->running == 0 && before.running > 0)) {
+        sampling_answer(&watch->sampling, &watch->endings, question, status);
+        watch->answered = question->number;
+        watch->unsent = true;
+    }
 
     uplink_keep(&watch->uplink, now);
     end_tasks_when_due(watch, now);
     if (watch->unsent && uplink_send(&watch->uplink, status)) {
         findings_move(&watch->sent_events, &status->events);
+        if (status->running > 0)
+            wire_clear(&node_sight_type, &status->sight);
         watch->unsent = false;
     }
+}
+
+static unsigned char accept_restart(struct watch *watch, const char *without)
+{
+    const struct step_status *heard = &watch->uplink.heard;
+    if (!heard->recovers)
+        return RESTART_NOT_KEPT;
+    if (*without && !heard->has_spare)
+        return RESTART_NO_SPARE;
+    watch->status.restart = watch->unsent = true;
+    snprintf(watch->status.without, sizeof(watch->status.without), "%s", without);
+    return RESTART_BEGUN;
+}
+
+static void read_note(struct watch *watch)
+{
+    struct agent_note note;
+    struct mailbox_sender sender;
+    if (!mailbox_receive(watch->node->notes, &note, sizeof(note), &sender))
+        return;
+    note.node[sizeof(note.node) - 1] = '\0';
+    if (note.kind == NOTE_RESTART)
+        mailbox_answer(watch->node->notes, &sender, accept_restart(watch, note.node));
+    else
+        endings_note_inner(&watch->endings, &note, clock_awake());
 }
 
 static void take_event(struct watch *watch, double deadline)
@@ -84,10 +125,12 @@ static void take_event(struct watch *watch, double deadline)
     struct hub_event event = hub_next(watch->hub, deadline);
     if (event.kind == HUB_OPENED)
         findings_move(&watch->status.events, &watch->sent_events);
-    if (event.kind == HUB_READABLE)
+    if (event.kind == HUB_READABLE) {
+        read_note(watch); /* first, as ddp-run sends its note before it ends */
         endings_update(&watch->endings, clock_awake());
-    else if (event.kind != HUB_IDLE)
+    } else if (event.kind != HUB_IDLE) {
         watch->unsent |= uplink_event(&watch->uplink, &event, clock_awake());
+    }
 }
 
 /* A node on which all went well need not even have connected. */
@@ -99,7 +142,8 @@ static bool has_last_words(const struct watch *watch)
         return false;
     if (status->report && !heard->writes_outcome && !heard->has_outcome)
         return true;
-    return watch->unsent && (status->first.rank >= 0 || status->events.count > 0);
+    return watch->unsent && (status->first.rank >= 0 || status->events.count > 0 ||
+                             watch->node->request.options.hang > 0);
 }
 
 static void leave(struct watch *watch)

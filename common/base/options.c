@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #define LONGEST_TIMEOUT 86400
+#define GRACE_BEFORE_RESTART 600
 #define EXTENSION 4 /* enough for one more try to settle whether time was lacking */
 #define WHOLE_SECONDS "a whole number of seconds from 1 to 86400"
 #define QUOTES "\"'"
@@ -46,12 +47,16 @@ static const struct option_names names[OPTION_COUNT] = {
     [OPTION_WATCH] = {"ddp-watch", "SLURM_DDP_WATCH", "watch", "on|off",
                       "Watch the running step, and name the rank or node that fails first."},
     [OPTION_GRACE] = {"ddp-grace", "SLURM_DDP_GRACE", "grace", "SECONDS",
-                      "How long the other ranks may go on after one has failed; by default 60."},
+                      "How long the other ranks may go on after one has failed; by default 60, and "
+                      "longer while they write or compute."},
     [OPTION_SPARES] = {"ddp-spares", "SLURM_DDP_SPARES", "spares", "N",
                        "Keep N of the job's nodes standing by, to take the place of bad ones."},
     [OPTION_RESTARTS] =
         {"ddp-restarts", "SLURM_DDP_RESTARTS", "restarts", "N",
          "Start a failed step again, up to N times, with a spare in place of a bad node."},
+    [OPTION_HANG] = {"ddp-hang", "SLURM_DDP_HANG", "hang", "SECONDS",
+                     "End a step that has made no progress for so long, with status 124. Without "
+                     "it, a hang is only reported."},
     [OPTION_POSTMORTEM] = {"ddp-postmortem", "SLURM_DDP_POSTMORTEM", "postmortem", "auto|on|off",
                            "Check the nodes after a failed step; auto does so in a batch job, if "
                            "the step ran for over a minute."},
@@ -255,7 +260,9 @@ static const char *parse(struct options *options, enum option_id id, const char 
     case OPTION_WATCH:
         return parse_switch(value, &options->watch) ? NULL : "on|off";
     case OPTION_GRACE:
-        return text_to_long(value, 0, LONGEST_TIMEOUT, &options->grace)
+    case OPTION_HANG:
+        return text_to_long(value, 0, LONGEST_TIMEOUT,
+                            id == OPTION_GRACE ? &options->grace : &options->hang)
                    ? NULL
                    : "a whole number of seconds from 0 to 86400";
     case OPTION_SPARES:
@@ -465,7 +472,7 @@ double options_floor(const struct options *options, const char *partition)
 
 bool options_watch(const struct options *options, bool asked)
 {
-    if (options->restarts > 0)
+    if (options->restarts > 0 || options->hang > 0)
         return true;
     return *options->text[OPTION_WATCH] ? options->watch : asked;
 }
@@ -479,4 +486,11 @@ long options_grace(const struct options *options)
 {
     bool capped = options->max_timeout && options->max_timeout < options->grace;
     return capped ? options->max_timeout : options->grace;
+}
+
+long options_longest_grace(const struct options *options)
+{
+    if (*options->text[OPTION_GRACE])
+        return options_grace(options);
+    return capped(options, options->restarts ? GRACE_BEFORE_RESTART : LONGEST_TIMEOUT);
 }

@@ -20,6 +20,7 @@ enum option_id {
     OPTION_GRACE,
     OPTION_SPARES,
     OPTION_RESTARTS,
+    OPTION_HANG,
     OPTION_POSTMORTEM,
     OPTION_DEBUG,
     USER_OPTION_COUNT, /* the rest are the site's alone */
@@ -65,8 +66,8 @@ struct options {
     enum env_mode env;
     enum fail_mode on_fail;
     bool explain, debug;
-    bool watch; /* see options_watch() */
-    long grace; /* seconds */
+    bool watch;       /* see options_watch() */
+    long grace, hang; /* seconds; the latter is 0 for never */
     long spares, restarts;
     enum postmortem_mode postmortem;
     enum bootstrap_mode bootstrap;
@@ -114,12 +115,15 @@ bool options_extend(struct options *options, enum phase phase);
 /* The site's floor for that partition, in GB/s, or 0. `partition` may be NULL. */
 double options_floor(const struct options *options, const char *partition);
 
-/* Whether the agents stay. Restarts need them. Unless it is set, they stay only if the step `asked`
- * for --ddp. */
+/* Whether the agents stay. Restarts and --ddp-hang need them. Unless it is set, they stay only if
+ * the step `asked` for --ddp. */
 bool options_watch(const struct options *options, bool asked);
 
 /* --ddp-grace in seconds, within the site's max_timeout. */
 long options_grace(const struct options *options);
+
+/* How long the grace can become while ranks still work: no longer, if it was set. */
+long options_longest_grace(const struct options *options);
 
 /* Whether the GPU levels are wanted. */
 bool options_check_gpus(const struct options *options);

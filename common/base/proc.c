@@ -17,7 +17,7 @@ enum { MOST_PROCESSES = 4096, MOST_BYTES = 1 << 16, MOST_WORD_BYTES = 8 << 20 };
 enum {
     STAT_PARENT = 4,
     STAT_USER = 14,
-    STAT_SYSTEM = 15,
+    STAT_CHILDRENS_SYSTEM = 17,
     STAT_THREADS = 20,
     STAT_START = 22,
     STAT_EXIT = 52
@@ -43,14 +43,42 @@ static enum proc_state state_of(char letter, unsigned long long threads)
     return PROC_ALIVE;
 }
 
-long proc_count_sleeps(pid_t pid)
+/* `otherwise` if the text, which may be NULL, does not have the key. */
+static double number_after(const char *text, const char *key, double otherwise)
 {
-    static const char key[] = "\nvoluntary_ctxt_switches:";
+    const char *at = text ? strstr(text, key) : NULL;
+    return at ? (double)strtoull(at + strlen(key), NULL, 10) : otherwise;
+}
+
+static long count_sleeps(pid_t pid)
+{
     char *status = read_file(pid, "status");
-    const char *line = status ? strstr(status, key) : NULL;
-    long sleeps = line ? strtol(line + strlen(key), NULL, 10) : -1;
+    double sleeps = number_after(status, "\nvoluntary_ctxt_switches:", -1);
     free(status);
-    return sleeps;
+    return (long)sleeps;
+}
+
+struct proc_work proc_read_work(pid_t pid)
+{
+    char *io = read_file(pid, "io"), *schedule = read_file(pid, "schedstat"), *next = schedule;
+    struct proc_work work = {.read = number_after(io, "rchar:", 0),
+                             .written = number_after(io, "wchar:", 0),
+                             .stored = number_after(io, "\nwrite_bytes:", 0)};
+    if (schedule) { /* "RUNNING WAITING RUNS", the first two in nanoseconds */
+        work.runnable_seconds = (double)strtoull(next, &next, 10) / 1e9;
+        work.runnable_seconds += (double)strtoull(next, &next, 10) / 1e9;
+        work.runs = (double)strtoull(next, &next, 10);
+    }
+    free(io);
+    free(schedule);
+    return work;
+}
+
+void proc_read_wchan(pid_t pid, char *wchan, size_t size)
+{
+    char *text = read_file(pid, "wchan");
+    snprintf(wchan, size, "%s", text && strcmp(text, "0") != 0 ? text : "");
+    free(text);
 }
 
 struct proc proc_read(pid_t pid)
@@ -69,15 +97,15 @@ struct proc proc_read(pid_t pid)
         text_make_printable(proc.name);
         proc.parent = (pid_t)fields[STAT_PARENT];
         proc.state = state_of(end[strlen(") ")], fields[STAT_THREADS]);
-        proc.cpu_seconds =
-            (double)(fields[STAT_USER] + fields[STAT_SYSTEM]) / (double)sysconf(_SC_CLK_TCK);
+        for (size_t i = STAT_USER; i <= STAT_CHILDRENS_SYSTEM; i++)
+            proc.cpu_seconds += (double)fields[i] / (double)sysconf(_SC_CLK_TCK);
         proc.start = fields[STAT_START];
         if (proc.state == PROC_GONE)
             proc.exit_status = (int)fields[STAT_EXIT];
     }
     free(stat);
     if (proc.state == PROC_IN_KERNEL)
-        proc.sleeps = proc_count_sleeps(pid);
+        proc.sleeps = count_sleeps(pid);
     return proc;
 }
 
@@ -208,14 +236,6 @@ const struct proc *proc_list_worst(const struct proc_list *list)
         if (!worst || list->items[i].state > worst->state)
             worst = &list->items[i];
     return worst;
-}
-
-double proc_list_cpu_seconds(const struct proc_list *list)
-{
-    double seconds = 0;
-    for (size_t i = 0; i < list->count; i++)
-        seconds += list->items[i].cpu_seconds;
-    return seconds;
 }
 
 void proc_list_clear(struct proc_list *list)

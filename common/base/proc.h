@@ -20,7 +20,7 @@ struct proc {
     pid_t pid, parent;
     char name[16]; /* printable */
     enum proc_state state;
-    double cpu_seconds;       /* of all its threads */
+    double cpu_seconds;       /* of all its threads, and of the children that it has waited for */
     unsigned long long start; /* tells it from a later process with the same ID */
     int exit_status;          /* of a zombie, as from wait() */
     long sleeps;              /* only if PROC_IN_KERNEL: how often it has gone to sleep */
@@ -35,8 +35,17 @@ struct proc_list {
 /* One file is read, or two. */
 struct proc proc_read(pid_t pid);
 
-/* How often its main thread has gone to sleep; -1 if that is unknown. */
-long proc_count_sleeps(pid_t pid);
+/* Counters since its start; 0 where the kernel keeps none. */
+struct proc_work {
+    double runnable_seconds, runs; /* of its main thread */
+    double read, written;          /* bytes, of any file or pipe */
+    double stored;                 /* those of them that go to a disk or a file server */
+};
+
+struct proc_work proc_read_work(pid_t pid);
+
+/* The kernel's function in which its main thread sleeps, or "". */
+void proc_read_wchan(pid_t pid, char *wchan, size_t size);
 
 /* Appends the words of its "cmdline" or "environ". Unlike all else here, this waits for as long as
  * the process holds the lock on its memory. */
@@ -64,5 +73,4 @@ const struct proc *proc_list_find(const struct proc_list *list, pid_t pid);
 /* The first of those in the most remarkable state; NULL if the list is empty. */
 const struct proc *proc_list_worst(const struct proc_list *list);
 
-double proc_list_cpu_seconds(const struct proc_list *list);
 void proc_list_clear(struct proc_list *list);

@@ -75,14 +75,20 @@ bool worker_finish(struct worker *worker, void *result)
     return done;
 }
 
+void worker_wait(const struct worker *worker, double deadline)
+{
+    while (!worker->done && clock_awake() < deadline)
+        poll(&(struct pollfd){.fd = worker->fd, .events = POLLIN}, 1, clock_poll_ms(deadline));
+}
+
 bool worker_await(struct worker *worker, double seconds, const struct event_loop *loop,
                   void *result)
 {
-    for (double deadline = clock_awake() + seconds; !worker->done && clock_awake() < deadline;) {
-        if (!loop)
-            poll(&(struct pollfd){.fd = worker->fd, .events = POLLIN}, 1, clock_poll_ms(deadline));
-        else if (!loop->run(loop->context, worker->fd, deadline))
+    double deadline = clock_awake() + seconds;
+    if (!loop)
+        worker_wait(worker, deadline);
+    while (loop && !worker->done && clock_awake() < deadline)
+        if (!loop->run(loop->context, worker->fd, deadline))
             break;
-    }
     return worker_finish(worker, result);
 }

@@ -15,6 +15,9 @@ struct worker *worker_start(worker_fn *work, const void *data, size_t size);
 int worker_fd(const struct worker *worker);
 bool worker_done(const struct worker *worker);
 
+/* Until the work is done, or the clock_awake() deadline. */
+void worker_wait(const struct worker *worker, double deadline);
+
 /* Gives up the worker. If its work is done, copies its data to `result`, unless that is NULL, and
  * returns true. */
 bool worker_finish(struct worker *worker, void *result);

@@ -86,6 +86,7 @@ struct request_slurm {
     bool supervisor_ends; /* a failure ends the step through the supervisor, after the grace */
     bool restarts;        /* the step may start again, and this is not its last attempt */
     bool recovers;        /* the relauncher follows a failed check */
+    bool any_nodes;       /* the step does not name its nodes, so a spare can serve */
     long wait; /* one more than the seconds from a failure until Slurm ends the step; 0 for never */
     long kill_wait; /* the site's seconds from SIGTERM to SIGKILL */
 };
@@ -96,6 +97,7 @@ struct request_starter {
     const char *program;   /* the word that the starter took the place of; "" if it was put first */
     const char *agent;     /* its path */
     const char *host_root; /* the device and inode of the host's root folder */
+    const char *tap;       /* its path in the task's container; "" on the host */
     long parent_pid;       /* see link.h; 0 if this task did not start the agent */
 };
 

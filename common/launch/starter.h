@@ -3,7 +3,14 @@
 
 /* The starter runs as STARTER_PATH with some number. These descriptors follow from that one on. */
 #define STARTER_PATH "/proc/self/fd/"
-enum starter_fd { STARTER_SELF, STARTER_REQUEST, STARTER_LINK, STARTER_PARENT, STARTER_FDS };
+enum starter_fd {
+    STARTER_SELF,
+    STARTER_REQUEST,
+    STARTER_LINK,
+    STARTER_PARENT,
+    STARTER_TAP,
+    STARTER_FDS
+};
 
 /* The variables that a container's hooks or its clean environment must not decide. The request has
  * no environment yet, but for their values from before any container. */

@@ -50,7 +50,8 @@ WIRE_TYPE(node_status_type, WIRE(node, UNSET), WIRE(name), WIRE_NESTED(step, ste
           WIRE(ended), WIRE_NESTED(first, failure_type), WIRE(failed), WIRE(alike), WIRE(answered),
           WIRE(leaving), WIRE(signalled), WIRE(fenced), WIRE_NESTED(stalls, findings_if_any_type),
           WIRE_NESTED(idle_gpus, findings_if_any_type), WIRE(moving), WIRE(uses_gpus),
-          WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu));
+          WIRE_NESTED(events, findings_if_any_type), WIRE(lost_gpu), WIRE(pulse),
+          WIRE_NESTED(sight, node_sight_type), WIRE(restart), WIRE(without));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct agent_message
@@ -58,9 +59,14 @@ WIRE_TYPE(agent_message_type, WIRE_NESTED(verdict, step_verdict_type),
           WIRE_NESTED(status, node_status_type));
 #undef WIRE_OWNER
 
+#define WIRE_OWNER struct question
+static WIRE_TYPE(question_type, WIRE(number), WIRE(ranks), WIRE(closer));
+#undef WIRE_OWNER
+
 #define WIRE_OWNER struct step_status
-WIRE_TYPE(step_status_type, WIRE(asks), WIRE(fences), WIRE(signal), WIRE(writes_outcome),
-          WIRE(has_outcome), WIRE_NESTED(outcome, report_outcome_type));
+WIRE_TYPE(step_status_type, WIRE_NESTED(question, question_type), WIRE(recovers), WIRE(has_spare),
+          WIRE(asks), WIRE(fences), WIRE(signal), WIRE(writes_outcome), WIRE(has_outcome),
+          WIRE_NESTED(outcome, report_outcome_type));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct step_evidence
@@ -86,6 +92,11 @@ struct fence fence_of(const struct options *options)
         .kill_wait = 2 * beat,
         .passed = outage + 4 * beat + 1,
     };
+}
+
+double watch_look_seconds(double hang)
+{
+    return hang > 0 ? fmin(fmax(hang / 5, 1), WATCH_LOOK_SECONDS) : WATCH_LOOK_SECONDS;
 }
 
 struct hub *step_hub_create(const struct request *request, double silence, size_t max_strangers)

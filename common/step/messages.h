@@ -10,6 +10,7 @@
 #include "common/launch/request.h"
 #include "common/net/hub.h"
 #include "common/step/launcher_rules.h"
+#include "common/step/sight.h"
 
 enum {
     WATCH_SILENT_SECONDS = 30,
@@ -32,6 +33,9 @@ struct fence {
 };
 
 struct fence fence_of(const struct options *options);
+
+/* Between an agent's looks at its tasks, under that --ddp-hang. */
+double watch_look_seconds(double hang);
 
 struct step_verdict {
     bool given;
@@ -84,6 +88,11 @@ struct node_status {
     struct findings idle_gpus; /* that some node `uses_gpus` */
     bool moving, uses_gpus;
 
+    enum pulse pulse;
+    struct node_sight sight; /* only in answer to a question, and when its tasks have ended */
+    bool restart;            /* the user asks for one */
+    char without[64];        /* that node, or "" */
+
     struct seen_launcher *launchers;
     size_t launcher_count;
 
@@ -97,11 +106,20 @@ struct agent_message {
     struct node_status status;
 };
 
+/* For a sight of the node. */
+struct question {
+    long number; /* from 1 */
+    bool ranks;  /* describe them even if they enqueue collectives */
+    bool closer; /* start a closer look */
+};
+
 /* From the supervisor. */
 struct step_status {
-    bool asks;   /* for a status from every node, to see which still run */
-    bool fences; /* it would start the step again without a node that is cut off */
-    int signal;  /* for the node's tasks, or 0 */
+    struct question question;
+    bool recovers, has_spare; /* it can start the step again at the user's wish */
+    bool asks;                /* for a status from every node, to see which still run */
+    bool fences;              /* it would start the step again without a node that is cut off */
+    int signal;               /* for the node's tasks, or 0 */
     /* The report may lie where only rank 0's node can write. Before it leaves, that node's agent
      * waits for one of these two. */
     bool writes_outcome; /* the supervisor can, itself */
@@ -109,14 +127,22 @@ struct step_status {
     struct report_outcome outcome;
 };
 
+/* Why the supervisor ends a step in which no task has failed. */
+enum end_reason {
+    REASON_NONE,
+    REASON_DEAD, /* a node is silent, or has lost a GPU */
+    REASON_HANG,
+    REASON_ASKED, /* by ddp-doctor restart */
+};
+
 /* What the supervisor leaves for recovery. */
 struct step_evidence {
     struct step_verdict verdict;
-    bool watched;             /* some agent has told of running tasks */
-    bool cancelled;           /* by a signal from outside, or by Slurm for a node that it gave up */
-    bool ended_by_us;         /* for a silent node or a lost GPU, and not after a failure */
+    bool watched;   /* some agent has told of running tasks */
+    bool cancelled; /* by a signal from outside, or by Slurm for a node that it gave up */
+    enum end_reason ended_by_us;
     int status;               /* of the first failure; 0 if no task has failed by itself */
-    const char *node;         /* where that was */
+    const char *node;         /* where that was; or the one that the user wants left out */
     const char *cause;        /* that failure, or why we ended the step; or "" */
     double seconds;           /* from the program's start to that */
     bool unanimous;           /* all tasks have exited with that status by themselves */

@@ -110,8 +110,10 @@ static struct sampled_gpu sample_gpu(const struct gpu *gpu)
     if (!gpu->handle)
         return sample;
     nvml_facts_during(gpu->handle, &sample);
-    if (nvml.Use(gpu->handle, &use) == NVML_SUCCESS && use.gpu <= 100)
+    if (nvml.Use(gpu->handle, &use) == NVML_SUCCESS && use.gpu <= 100) {
         sample.use = (int)use.gpu;
+        sample.spins = use.gpu >= 99 && use.memory == 0;
+    }
     return sample;
 }
 

@@ -11,8 +11,10 @@
 #include "common/launch/launch.h"
 #include "common/launch/request.h"
 #include "common/launch/starter.h"
+#include "gpu/tap/page.h"
 #include "spank_plugin/starter/exec.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -83,6 +85,17 @@ static pid_t own_child(pid_t pid)
     return pid > 0 && waitid(P_PID, (id_t)pid, &unused, WEXITED | WNOHANG | WNOWAIT) == 0 ? pid : 0;
 }
 
+/* A container cannot see the installed tap. So the task keeps it open, and all that it starts load
+ * it from there. Returns the descriptor, or -1. */
+static int offer_tap(void)
+{
+    int fd =
+        request.origin.container ? fcntl((int)first_fd + STARTER_TAP, F_DUPFD, TAP_FD - 1) : -1;
+    if (fd >= 0)
+        request.starter.tap = must_format("/proc/%d/fd/%d", (int)getpid(), fd);
+    return fd;
+}
+
 static void check(bool in_image)
 {
     static struct reply reply;
@@ -93,6 +106,7 @@ static void check(bool in_image)
     while (environ[request.env.count])
         request.env.count++;
 
+    int tap = offer_tap();
     pid_t parent = (pid_t)request.starter.parent_pid;
     struct agent_link link = {(int)first_fd + STARTER_LINK,
                               parent ? (int)first_fd + STARTER_PARENT : -1,
@@ -105,6 +119,8 @@ static void check(bool in_image)
         unsetenv(reply.unset.items[i]);
     for (size_t i = 0; i < reply.set.count; i++)
         putenv(reply.set.items[i]);
+    if (!env_get(reply.set.items, TAP_VARIABLE))
+        close(tap);
 }
 
 int main(int argc, char **argv)

@@ -44,6 +44,8 @@ static int status_of(const struct recovery *recovery, bool failed)
     const struct step_evidence *evidence = &recovery->evidence;
     if (evidence->verdict.status)
         return evidence->verdict.status;
+    if (evidence->ended_by_us == REASON_HANG)
+        return STATUS_HANG;
     if (evidence->status && recovery->srun->options.env != ENV_NONE)
         return evidence->status;
     if (evidence->ended_by_us || (failed && recovery->srun->status == 0))
@@ -65,7 +67,7 @@ static bool is_wanted(const struct recovery *recovery)
     const struct step_evidence *evidence = &recovery->evidence;
     if (has_ended_well(recovery) && !evidence->ended_by_us && !evidence->silent.count)
         return false;
-    if (srun->options.restarts > 0)
+    if (srun->options.restarts > 0 || evidence->ended_by_us == REASON_ASKED)
         return true;
     if (recovery->owns_job || !recovery->nodes.count)
         return false;
@@ -261,6 +263,8 @@ static void print_answer(const struct recovery *recovery, const char *cause)
 static void gather(struct recovery *recovery)
 {
     recovery->verdict = &recovery->evidence.verdict;
+    if (decision_was_asked(&recovery->situation))
+        return;
     if (recovery->owns_job) {
         weigh_evidence(recovery);
         return;
@@ -300,8 +304,14 @@ static bool take_spares(struct recovery *recovery, enum next_action action, cons
                                          recovery->fresh.dead ? POOL_DEAD : "", cause);
     } else if (action == NEXT_REPLACE_SUSPECT) {
         char *node = (char *)recovery->evidence.node;
-        free(spares_take(srun, &recovery->job, &(struct strlist){&node, 1}, POOL_SUSPECT,
-                         "it has failed first twice in a row, though it passes the check"));
+        const char *why = decision_was_asked(&recovery->situation)
+                              ? "ddp-doctor restart has asked for that"
+                              : "it has failed first twice in a row, though it passes the check";
+        char *lack =
+            spares_take(srun, &recovery->job, &(struct strlist){&node, 1}, POOL_SUSPECT, why);
+        if (lack)
+            print_line("warning: no spare can take the place of %s: %s", node, lack);
+        free(lack);
     }
     return action != NEXT_REPLACE || !recovery->no_spare;
 }

@@ -14,6 +14,13 @@ echo $$ >"pid.$SLURM_PROCID"
 touch "ready.$SLURM_PROCID"
 exec sleep 999
 END
+    write_script wakes <<'END'
+#!/usr/bin/env python3
+import os, time
+open("ready." + os.environ["SLURM_PROCID"], "w").close()
+while True:
+    time.sleep(0.5)
+END
 }
 
 teardown_file() { stop_cluster; }
@@ -29,14 +36,14 @@ is_in_state() {
 
 @test "a healthy job blames nobody, and is left as it was, whatever the site's defaults" {
     cluster plugin-args "default=on on_fail=requeue postmortem=on min_busbw=9999"
-    submit -N3 --ntasks-per-node=2 --wrap 'srun --ddp=off ./idle'
+    submit -N3 --ntasks-per-node=2 --wrap 'srun --ddp=off ./wakes'
     await_files ready.{0..5}
     local before
     before=$(cluster ps | sort)
     run on_cluster env SLURM_DDP=on SLURM_NTASKS=1 SQUEUE_PARTITION=other ddp-doctor job --timeout=60 "$JOB"
     assert_status 0
-    assert_equal "${lines[0]}" "step $JOB.0 (idle): 6 tasks on n[1-3]"
-    assert_matches "$output" '^0-5 +n\[1-3\] +asleep +0% '
+    assert_equal "${lines[0]}" "step $JOB.0 (wakes): 6 tasks on n[1-3]"
+    assert_matches "$output" '^0-5 +n\[1-3\] +running +0% '
     assert_equal "${lines[-1]}" "ok: no rank stood out in 3 s, and the host links work"
     unchanged() { [[ $(cluster ps | sort) == "$before" ]]; }
     wait_for 20 unchanged
@@ -85,9 +92,9 @@ END
     doctor "$JOB"
     refused "$JOB stands for several jobs; name one, such as $JOB\+"
     doctor "$JOB+1"
-    assert_status 0
+    assert_named 1 'no progress was seen: ranks 1-2 on n\[2-3\] are all idle'
     assert_matches "$output" '^1-2 +n\[2-3\] +asleep'
-    assert_contains "$output" "the host links work"
+    refute_contains "$output" "not tested"
 }
 
 @test "a dead node is named, and the others are still looked at" {

@@ -1,6 +1,7 @@
 /* check_gpu.c - run the GPU levels on whatever GPUs this machine has.
  *
  * Usage: ddp-check-gpu [PROBE]. By default the probe is the ddp-gpu-probe next to this program. */
+#include "agent/watch/taps.h"
 #include "tests/gpu/local_step.h"
 
 #include <stdio.h>
@@ -61,6 +62,50 @@ static void check(struct score *score, const char *title, struct local_step step
     local_step_clear(&step);
 }
 
+/* The most collectives that either probe's tap has recorded, before some request. */
+static void read_tap(const struct local_step *step, const struct probe_call *call, pid_t probe)
+{
+    (void)call;
+    struct tap tap = tap_open(probe);
+    long *most = step->context;
+    for (size_t i = 0; tap.page && i < TAP_COMMS; i++)
+        if (tap.page->comms[i].hash && !tap.page->comms[i].graphed &&
+            (long)tap.page->comms[i].count > *most)
+            *most = (long)tap.page->comms[i].count;
+    tap_close(&tap);
+}
+
+/* The tap lies beside the probe, or in the build's folder below it. */
+static void check_tap(struct score *score, const char *probe)
+{
+    long collectives = 0;
+    struct local_step step = {probe, .nodes = 2, .gpus = 1, .gpus_per_task = 1};
+    step.timeout = TIMEOUT_SECONDS;
+    step.before_call = read_tap;
+    step.context = &collectives;
+    char *path = process_installed(probe, TAP_LIBRARY);
+    if (access(path, R_OK) != 0) {
+        free(path);
+        path = must_format("%.*stap/" TAP_LIBRARY, (int)(basename(probe) - probe), probe);
+    }
+    setenv(TAP_VARIABLE, path, 1);
+    puts("The first GPU as two nodes, with the tap");
+    local_step_run(&step);
+    unsetenv(TAP_VARIABLE);
+
+    struct check_result result = {.status = step.results[LEVEL_NCCL].status};
+    if (score->simulated && collectives == 0) {
+        result = (struct check_result){CHECK_SKIPPED, .reason = "the stand-in loads no profiler"};
+    } else if (result.status != CHECK_SKIPPED && collectives == 0) {
+        printf("  NCCL %s, which must be 2.24 or later, told %s of nothing\n",
+               step.software.nccl_version, path);
+        result.status = CHECK_FAIL;
+    }
+    show_level(score, "tap", &result);
+    local_step_clear(&step);
+    free(path);
+}
+
 static void check_all(struct score *score, const char *probe, size_t gpus)
 {
     check(score, "A task per GPU",
@@ -72,6 +117,7 @@ static void check_all(struct score *score, const char *probe, size_t gpus)
           (struct local_step){probe, .nodes = 1, .gpus = 2, .gpus_per_task = 1, .one_gpu = true});
     check(score, "The first GPU as two nodes",
           (struct local_step){probe, .nodes = 2, .gpus = 1, .gpus_per_task = 1});
+    check_tap(score, probe);
 }
 
 int main(int argc, char **argv)

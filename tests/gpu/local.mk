@@ -34,7 +34,7 @@ tests_gpu_test_surroundings_LDADD = tests/gpu/liblocal_step.la $(UNIT_LIBS)
 endif
 endif
 
-check-gpu: tests/gpu/ddp-check-gpu $(GPU_PROBE)
+check-gpu: tests/gpu/ddp-check-gpu $(GPU_PROBE) gpu/tap/libddp-tap.so
 	@tests/gpu/ddp-check-gpu $(GPU_PROBE) || test $$? = 77
 else
 check-gpu:

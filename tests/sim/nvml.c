@@ -241,6 +241,7 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 {
     TRY(check_device(device, use));
     *use = (nvmlUtilization_t){.gpu = (unsigned)events_last(device->gpu, "use", 0)};
+    use->memory = (unsigned)events_last(device->gpu, "memory_use", use->gpu / 2);
     return fault_on(FAULT_MIG, device->gpu) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
 

@@ -11,6 +11,7 @@ UNIT_TESTS = \
 	tests/unit/test_blame \
 	tests/unit/test_catalogue \
 	tests/unit/test_core \
+	tests/unit/test_detectors \
 	tests/unit/test_doctor_job \
 	tests/unit/test_driver \
 	tests/unit/test_exclusion \

@@ -195,10 +195,10 @@ static void check_actions(const struct core *core, unsigned actions, unsigned be
     assert_int_equal(actions & before, 0);
     if (actions & ACTION_NAME_FAILURE)
         assert_true(history->failed);
-    if ((actions & TERMINATES) && !(core->done & ACTION_END_FOR_DEAD))
+    if ((actions & TERMINATES) && !(core->done & ACTION_ANNOUNCE_END))
         assert_true(core->settings.ends_step && history->failed &&
                     now >= history->first_failure + GRACE);
-    if (actions & ACTION_END_FOR_DEAD)
+    if (actions & ACTION_ANNOUNCE_END)
         assert_true(core->settings.restarts && history->silent);
     if (actions & (ACTION_KILL | ACTION_SLURM_CANCEL))
         assert_true(core->done & TERMINATES);

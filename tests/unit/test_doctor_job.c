@@ -2,33 +2,37 @@
 #include "tests/unit/table.h"
 #include "tools/doctor/job/judge.h"
 #include "tools/doctor/job/ras.h"
-#include "tools/doctor/job/stacks.h"
+#include "agent/watch/stacks.h"
 
 #include <stdio.h>
 
 enum { MOST_RANKS = 8 };
 
-#define STACK(place, ...) .stack = {.known = true, .steady = true, .where = place, __VA_ARGS__}
+#define STACK(place, ...) .stack = {.steady = true, .where = place, __VA_ARGS__}
 #define ALL_REDUCE STACK("all_reduce", .in_collective = true)
+#define ASLEEP(place) .idle = 3, .blocked = 3, .connected = true, .wchan = place
+#define POLLS .idle = 3, .activity = ACTIVITY_POLLING
+#define SPINS .idle = 3, .blocked = 3, .activity = ACTIVITY_SPINNING
+#define COMPUTES .activity = ACTIVITY_COMPUTING
 
 /* A letter for each sort of rank; "-" is a task that has ended. */
 static struct seen_rank rank_of(char letter)
 {
     static const struct seen_rank sorts[] = {
-        ['c'] = {.gpu = -1, .wchan = "futex_wait", ALL_REDUCE},
-        ['l'] = {.gpu = -1, .woke = true, ALL_REDUCE}, /* in a loop, and mostly there */
-        ['p'] = {.gpu = 100, .cpu = 0.1, .woke = true, ALL_REDUCE},
-        ['b'] = {.gpu = -1, .wchan = "futex_wait", STACK("backward")},
-        ['i'] = {.gpu = 100, .cpu = 1, STACK("item")},
-        ['d'] = {.gpu = 0, .wchan = "pipe_read", STACK("load")},
-        ['z'] = {.gpu = -1, .wchan = "hrtimer_nanosleep", STACK("nap")},
-        ['m'] = {.gpu = -1, .cpu = 0.1, .woke = true, .stack.known = true},
-        ['f'] = {.gpu = -1, .wchan = "futex_wait"}, /* from here on, without a stack */
-        ['s'] = {.gpu = -1, .wchan = "hrtimer_nanosleep"},
-        ['W'] = {.gpu = -1, .cpu = 1, .woke = true},
-        ['w'] = {.gpu = -1, .cpu = 0.01, .woke = true},
-        ['G'] = {.gpu = 90, .cpu = 1, .woke = true},
-        ['g'] = {.gpu = 0, .cpu = 1, .woke = true},
+        ['c'] = {.gpu = -1, ASLEEP("futex_wait"), ALL_REDUCE},
+        ['l'] = {.gpu = -1, POLLS, ALL_REDUCE}, /* in a loop, and mostly there */
+        ['p'] = {.gpu = 100, .cpu = 0.1, SPINS, ALL_REDUCE},
+        ['b'] = {.gpu = -1, ASLEEP("futex_wait"), STACK("backward")},
+        ['i'] = {.gpu = 100, .cpu = 1, SPINS, STACK("item")},
+        ['d'] = {.gpu = 0, ASLEEP("pipe_read"), STACK("load")},
+        ['z'] = {.gpu = -1, ASLEEP("hrtimer_nanosleep"), STACK("nap")},
+        ['m'] = {.gpu = -1, .cpu = 0.1, COMPUTES, .stack.where = "train"},
+        ['f'] = {.gpu = -1, ASLEEP("futex_wait")}, /* from here on, without a stack */
+        ['s'] = {.gpu = -1, ASLEEP("hrtimer_nanosleep")},
+        ['W'] = {.gpu = -1, .cpu = 1, COMPUTES},
+        ['w'] = {.gpu = -1, .cpu = 0.01, POLLS},
+        ['G'] = {.gpu = 90, .cpu = 1, COMPUTES},
+        ['g'] = {.gpu = 0, .cpu = 1, COMPUTES},
         ['T'] = {.gpu = -1, .state = PROC_STOPPED},
         ['t'] = {.gpu = -1, .state = PROC_TRACED},
         ['D'] = {.gpu = -1, .state = PROC_IN_KERNEL, .wchan = "rpc_wait"},
@@ -41,7 +45,7 @@ static struct seen_rank rank_of(char letter)
 /* Rank r is process 7 of node nr, whose address is r. A "?" is a node that does not answer. */
 static char *judge(const char *letters, struct seen_lags lags)
 {
-    static int pid = 7;
+    const int pid = 7;
     struct seen_rank ranks[MOST_RANKS];
     struct seen_node nodes[MOST_RANKS];
     struct target target = {.tasks = (long)strlen(letters)};
@@ -54,14 +58,14 @@ static char *judge(const char *letters, struct seen_lags lags)
         }
         struct seen_node *node = &nodes[visit.node_count++];
         *node = (struct seen_node){target.nodes.items[r], "", .lags = lags};
-        strlist_addf(&node->addresses, "%ld", r);
+        strlist_addf(&node->sight.addresses, "%ld", r);
         if (letters[r] == '-')
             continue;
         ranks[r] = rank_of(letters[r]);
-        ranks[r].rank = r, ranks[r].pid = pid, ranks[r].pids = &pid, ranks[r].pid_count = 1;
+        ranks[r].rank = r, ranks[r].pid = pid;
         strcpy(ranks[r].name, "a");
-        node->ranks = &ranks[r], node->tasks = &ranks[r].rank;
-        node->rank_count = node->task_count = 1;
+        node->sight.ranks = &ranks[r], node->tasks = &ranks[r].rank;
+        node->sight.rank_count = node->task_count = 1;
     }
     struct judgement judgement = {0};
     struct text text = {0};
@@ -71,7 +75,7 @@ static char *judge(const char *letters, struct seen_lags lags)
                     judgement.findings.items[i]->message);
     judgement_clear(&judgement);
     for (size_t i = 0; i < visit.node_count; i++)
-        strlist_clear(&nodes[i].addresses);
+        strlist_clear(&nodes[i].sight.addresses);
     strlist_clear(&visit.silent);
     strlist_clear(&target.nodes);
     return text_take(&text);
@@ -80,8 +84,8 @@ static char *judge(const char *letters, struct seen_lags lags)
 static void healthy_steps_have_no_finding(void **state)
 {
     (void)state;
-    static const char *const rows[] = {"m",    "mmmm", "lllm", "llz",  "ssss", "ffff", "WWWW",
-                                       "GGGG", "wwws", "mmmz", "iiii", "fff",  "WW-W", "ss-s"};
+    static const char *const rows[] = {"m",    "mmmm", "lllm", "llz", "WWWW",
+                                       "GGGG", "wwws", "mmmz", "WW-W"};
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         assert_row(rows[i], judge(rows[i], (struct seen_lags){0}), "");
 }
@@ -90,22 +94,29 @@ static void the_rank_that_holds_up_the_others_is_named(void **state)
 {
     (void)state;
     static const char *const rows[][2] = {
-        {"cczc", "rank_elsewhere: rank 2 on n2 is in nap, while the other 3 wait in all_reduce"},
-        {"zc", "rank_elsewhere: rank 0 on n0 is in nap, while the other 1 waits in all_reduce"},
-        {"czzz",
-         "rank_elsewhere: ranks 1-3 on n[1-3] are in nap, while the other 1 waits in all_reduce"},
-        {"ccm", "rank_elsewhere: rank 2 on n2 is at work, while the other 2 wait in all_reduce"},
-        {"ppd", "rank_elsewhere: rank 2 on n2 is in load, while the other 2 wait in all_reduce"},
-        {"bz", "rank_elsewhere: rank 1 on n1 is in nap, while the other 1 waits in backward"},
-        {"diii", "rank_elsewhere: rank 0 on n0 is in load, while the other 3 wait in item"},
+        {"cczc",
+         "rank_elsewhere: rank 2 on n2 is idle in nap, while the other 3 wait in all_reduce"},
+        {"zc",
+         "rank_elsewhere: rank 0 on n0 is idle in nap, while the other 1 waits in all_reduce"},
+        {"czzz", "rank_elsewhere: ranks 1-3 on n[1-3] are idle in nap, while the other 1 waits in "
+                 "all_reduce"},
+        {"ccm",
+         "rank_elsewhere: rank 2 on n2 is busy in train, while the other 2 wait in all_reduce"},
+        {"ppd",
+         "rank_elsewhere: rank 2 on n2 is idle in load, while the other 2 wait in all_reduce"},
+        {"bz", "rank_elsewhere: rank 1 on n1 is idle in nap, while the other 1 waits in backward"},
+        {"diii", "rank_elsewhere: rank 0 on n0 is idle in load, while the other 3 wait in item"},
         {"fsc",
-         "rank_elsewhere: rank 1 on n1 is in the kernel's hrtimer_nanosleep, while the other "
+         "rank_elsewhere: rank 1 on n1 is idle in the kernel's hrtimer_nanosleep, while the other "
          "2 wait in the kernel's futex_wait"},
         {"cccc", "all_ranks_wait: all 4 ranks wait for a collective, in all_reduce"},
         {"WwWW", "rank_differs: rank 1 on n1 uses 1% of a CPU, while 3 others use 100%"},
         {"wWww", "rank_differs: rank 1 on n1 uses 100% of a CPU, while 3 others use 1%"},
         {"Gg", "rank_differs: rank 1 on n1 uses 0% of a GPU, while 1 other uses 90%"},
-        {"cc-c", "task_ended: task 2 of 4 has ended, while all the others wait"},
+        {"cc-c", "task_ended: rank 2 has ended, while the other 3 wait in all_reduce"},
+        {"ssss", "hang: no progress was seen: ranks 0-3 on n[0-3] are all idle in the kernel's "
+                 "hrtimer_nanosleep"},
+        {"iii", "hang: no progress was seen: ranks 0-2 on n[0-2] are all idle in item"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++)
         assert_row(rows[i][0], judge(rows[i][0], (struct seen_lags){0}), rows[i][1]);
@@ -159,7 +170,7 @@ static void nccl_names_the_rank_that_is_furthest_behind(void **state)
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct seen_lags lags = ras_parse(rows[i][0]);
         assert_true(lags.answered);
-        assert_row(rows[i][0], judge("iiiii", lags), rows[i][1]);
+        assert_row(rows[i][0], judge("GGGGG", lags), rows[i][1]);
         wire_clear(&seen_lags_type, &lags);
     }
     assert_false(ras_parse("SERVER PROTOCOL 2\nOK\nJob summary\n").answered);
@@ -171,28 +182,18 @@ static void nccl_names_the_rank_that_is_furthest_behind(void **state)
 static void a_stack_is_told_by_its_innermost_frame_and_the_programs_own(void **state)
 {
     (void)state;
-    struct seen_stack stack =
-        stack_parse("a warning\n[{\"thread_name\": \"MainThread\", \"frames\": [" FRAME(
-            "barrier", TORCH
-            "distr"
-            "ibute"
-            "d/"
-            "distr"
-            "ibute"
-            "d_"
-            "c10d."
-            "py") "," FRAME("wrapper", TORCH
-                            "distributed/c10d_logger.py") "," FRAME("\\u001bmain",
-                                                                    "/h/t.py") "]},"
-                                                                               "{\"frames\": "
-                                                                               "[" FRAME(
-                                                                                   "pin",
-                                                                                   "/h/t.py") "]}"
-                                                                                              "]");
-    assert_true(stack.known && stack.in_collective);
+    /* clang-format off */
+    struct seen_stack stack = stack_parse(
+        "a warning\n[{\"thread_name\": \"MainThread\", \"frames\": ["
+        FRAME("barrier", TORCH "distributed/distributed_c10d.py") ","
+        FRAME("wrapper", TORCH "distributed/c10d_logger.py") ","
+        FRAME("\\u001bmain", "/h/t.py") "]}, {\"frames\": [" FRAME("pin", "/h/t.py") "]}]");
+    /* clang-format on */
+    assert_true(stack.in_collective);
     assert_string_equal(stack.where, "barrier (distributed_c10d.py:5) < ?main (t.py:5)");
-    assert_false(stack_parse("Permission Denied: Try running again").known);
-    assert_false(stack_parse("[{\"frames\": 3}, [").known);
+    wire_clear(&seen_stack_type, &stack);
+    assert_null(stack_parse("Permission Denied: Try running again").where);
+    assert_null(stack_parse("[{\"frames\": 3}, [").where);
 }
 
 int main(void)

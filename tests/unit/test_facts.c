@@ -108,16 +108,16 @@ static void tells_one_long_sleep_in_the_kernel_from_two(void **state)
     end_process(pid);
 }
 
-static void counts_the_cpu_time_of_a_tree(void **state)
+static void keeps_the_cpu_time_of_a_process(void **state)
 {
     (void)state;
     struct proc_list tree = {0};
     pid_t pid = start(spin);
     proc_list_tree(&tree, pid);
-    AWAIT((proc_list_refresh(&tree), proc_list_cpu_seconds(&tree) >= 0.05));
+    AWAIT((proc_list_refresh(&tree), tree.items[0].cpu_seconds >= 0.05));
     end_process(pid);
     proc_list_refresh(&tree);
-    assert_true(tree.items[0].state == PROC_GONE && proc_list_cpu_seconds(&tree) >= 0.05);
+    assert_true(tree.items[0].state == PROC_GONE && tree.items[0].cpu_seconds >= 0.05);
     proc_list_clear(&tree);
 }
 
@@ -315,7 +315,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(finds_the_stopped_child_of_a_thread),
         cmocka_unit_test(tells_one_long_sleep_in_the_kernel_from_two),
-        cmocka_unit_test(counts_the_cpu_time_of_a_tree),
+        cmocka_unit_test(keeps_the_cpu_time_of_a_process),
         cmocka_unit_test(reads_xids_in_the_forms_that_drivers_log),
         cmocka_unit_test(gives_xids_nvidias_meanings),
         cmocka_unit_test(gives_each_xid_of_the_log_once),

@@ -243,7 +243,7 @@ static int run_attempt(struct model *model)
             run_node(model, n);
         unsigned actions =
             core_advance(&model->core, &(struct event){EVENT_TIME, .time = model->now});
-        if (actions & ACTION_END_FOR_DEAD)
+        if (actions & ACTION_ANNOUNCE_END)
             assert_true(model->long_outage);
         if (actions & (ACTION_SLURM_TERMINATE | ACTION_SLURM_CANCEL))
             signal_step(model, actions & ACTION_SLURM_CANCEL ? SIGKILL : SIGTERM);

@@ -4,6 +4,7 @@
 #include "tools/doctor/checks.h"
 
 #include "common/base/text.h"
+#include "gpu/tap/page.h"
 #include "spank_plugin/stamp.h"
 #include "tools/doctor/capture.h"
 #include "tools/doctor/command.h"
@@ -166,6 +167,7 @@ static void check_other_programs(const char *helpers, struct results *results)
         {"ddp-relaunch", "spares, restarts and post-mortem checks do not work"},
         {"ddp-slurm", "spares, restarts, post-mortem checks, requeueing and the grace do not work"},
         {"ddp-supervisor", "running steps are not watched, and get no grace, spares or restarts"},
+        {TAP_LIBRARY, "a hang is judged without NCCL's counts"},
 #ifdef HAVE_NVML
         {"ddp-nvml", "the GPUs of a running job cannot be read"},
 #endif

@@ -12,6 +12,7 @@ int doctor_checkup(int argc, char **argv); /* has no name: its first argument is
 int doctor_job(int argc, char **argv);
 int doctor_node(int argc, char **argv);
 int doctor_plan(int argc, char **argv);
+int doctor_restart(int argc, char **argv);
 int doctor_report(int argc, char **argv);
 
 /* Prints an error, made safe for a terminal, and returns STATUS_REFUSED. */

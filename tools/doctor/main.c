@@ -12,6 +12,7 @@ static const struct command {
     int (*run)(int argc, char **argv);
 } commands[] = {
     {"job", "say why a running job is stuck", doctor_job},
+    {"restart", "start a running step again, perhaps without one node", doctor_restart},
     {"node", "test this node's GPUs with no job, as a health check", doctor_node},
     {"report", "sum up reports by node, to find repeat offenders", doctor_report},
     {"plan", "show each rank's GPUs, CPUs, memory node and NIC", doctor_plan},

@@ -201,7 +201,8 @@ static void read_variables(struct options *options)
     if (step_bind && !*options->text[OPTION_BIND])
         set_option(options, OPTION_BIND, step_bind, "DDP_STEP_BIND");
     for (enum option_id id = OPTION_DDP + 1; id < USER_OPTION_COUNT; id++) {
-        if (id == OPTION_SPARES || id == OPTION_RESTARTS || id == OPTION_POSTMORTEM)
+        if (id == OPTION_SPARES || id == OPTION_RESTARTS || id == OPTION_HANG ||
+            id == OPTION_POSTMORTEM)
             continue; /* srun's alone */
         const struct option_names *names = option_names(id);
         char job_flag[96];

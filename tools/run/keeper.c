@@ -12,6 +12,7 @@
 #include "common/launch/mailbox.h"
 #include "common/step/messages.h"
 #include "tools/run/descendants.h"
+#include "tools/run/grace.h"
 #include "tools/run/keeper.h"
 #include "tools/run/labels.h"
 #include "tools/run/rank.h"
@@ -31,12 +32,13 @@
 #define SIGNAL_MOMENT 0.1  /* from the front to the keeper, of a signal that is sent to all */
 #define RELAY_SECONDS 1    /* and the other way, which needs the front to be scheduled */
 #define SETTLE_SECONDS 1   /* for ranks that are failing alike to print why, before SIGTERM */
+#define PAUSE_SECONDS 5    /* in which no rank works, before the grace ends */
 #define AGENT_SECONDS 8    /* for its last words, and its supervisor's */
 #define VERDICT_SECONDS 90 /* for a failed check to be told, reported and requeued */
 
 enum { AT_FRONT = 1, AT_KEEPER = 2 };
 
-struct rank {
+struct child {
     pid_t pid;             /* 0 once it has ended */
     volatile bool started; /* the check is over; set by the rank, in memory that both share */
 };
@@ -47,7 +49,7 @@ struct keeper {
     struct meeting *meeting;
     struct labels *labels;
     struct step_sockets sockets;
-    struct rank *ranks;
+    struct child *ranks;
     long running;
 
     struct {
@@ -61,6 +63,8 @@ struct keeper {
     double term_time, kill_time; /* when all descendants get those signals */
     bool terminated;             /* they have had the first */
     double notice_time;          /* when the user is told why they go on */
+    double grace_time;           /* when a grace that goes by the ranks' work began; or 0 */
+    struct grace grace;
 };
 
 static _Noreturn void become_rank(struct keeper *keeper, long local_id, pid_t parent)
@@ -109,7 +113,7 @@ static bool start_ranks(struct keeper *keeper)
 {
     const struct world *world = &keeper->run->world;
     pid_t self = getpid();
-    keeper->ranks = mmap(NULL, (size_t)world->local_count * sizeof(struct rank),
+    keeper->ranks = mmap(NULL, (size_t)world->local_count * sizeof(struct child),
                          PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (keeper->ranks == MAP_FAILED)
         return false;
@@ -209,10 +213,38 @@ static char *describe_failure(const struct keeper *keeper, long local_id, int st
 static void give_grace(struct keeper *keeper)
 {
     const struct options *options = &keeper->run->arguments.options;
-    long grace = options_watch(options, true) ? options->grace : 0;
+    long grace = options_watch(options, true) ? options_longest_grace(options) : 0;
     plan_end(keeper, fmax((double)grace, SETTLE_SECONDS));
+    if (grace > options->grace)
+        keeper->grace_time = clock_awake();
     if (grace > SETTLE_SECONDS)
         keeper->notice_time = clock_awake() + SETTLE_SECONDS;
+}
+
+/* In a job, the others have as long as srun would give them. */
+static long least_grace(const struct keeper *keeper)
+{
+    bool is_short = keeper->grace_time && keeper->run->slurm.place == SLURM_OUTSIDE;
+    return is_short ? PAUSE_SECONDS : keeper->run->arguments.options.grace;
+}
+
+static void end_grace_when_idle(struct keeper *keeper)
+{
+    if (!keeper->grace_time)
+        return;
+    size_t count = (size_t)keeper->run->world.local_count;
+    pid_t *pids = must_calloc(count, sizeof(*pids));
+    for (size_t id = 0; id < count; id++)
+        pids[id] = keeper->ranks[id].pid;
+    double now = clock_awake(), worked = grace_last_work(&keeper->grace, pids, count, now);
+    free(pids);
+    if (keeper->running > 0 &&
+        now < fmax(worked + PAUSE_SECONDS, keeper->grace_time + (double)least_grace(keeper)))
+        return;
+    keeper->grace_time = 0;
+    grace_end(&keeper->grace);
+    if (keeper->running > 0)
+        plan_end(keeper, 0);
 }
 
 static void tell_of_grace(struct keeper *keeper)
@@ -221,8 +253,9 @@ static void tell_of_grace(struct keeper *keeper)
         return;
     keeper->notice_time = HUGE_VAL;
     if (keeper->running > 0)
-        print_line("  the others have %ld s to finish; to change that, run with --grace=SECONDS",
-                   keeper->run->arguments.options.grace);
+        print_line("  the others have %ld s to finish%s; to change that, run with --grace=SECONDS",
+                   least_grace(keeper),
+                   keeper->grace_time ? ", and longer while they write or compute" : "");
 }
 
 /* Whether ddp-run got that signal too. Slurm signals children before their parents. */
@@ -241,8 +274,9 @@ static void tell_steps_agent(const struct keeper *keeper, long local_id, int sta
     const struct run *run = keeper->run;
     if (run->slurm.place == SLURM_CHECKED)
         mailbox_send(run->slurm.job, run->slurm.step,
-                     &(struct inner_failure){(int)(run->world.first_rank + local_id), status},
-                     sizeof(struct inner_failure));
+                     &(struct agent_note){NOTE_FAILURE, (int)(run->world.first_rank + local_id),
+                                          .status = status},
+                     sizeof(struct agent_note));
 }
 
 static void rank_failed(struct keeper *keeper, long local_id, int status)
@@ -338,6 +372,7 @@ static void watch(struct keeper *keeper)
     for (;;) {
         hear_other_machines(keeper);
         tell_of_grace(keeper);
+        end_grace_when_idle(keeper);
         if (keeper->abandoned || !reap(keeper, first) || clock_awake() >= keeper->kill_time)
             return;
         if (clock_awake() >= keeper->term_time && !keeper->terminated) {

@@ -23,8 +23,8 @@ static const char usage[] =
     "  --ras              also ask NCCL's status service which rank is behind. This can crash the\n"
     "                     job while it makes a communicator, in NCCL 2.24 to 2.29 at least\n"
     "  --json             print JSON, with what was seen of each rank\n\n"
-    "Exit status: 0 nothing stands out; 1 a rank does; 75 a node, link or GPU does;\n"
-    "78 the job could not be examined.\n";
+    "Exit status: 0 it makes progress; 1 it does not, or a rank stands out; 75 a node, link\n"
+    "or GPU does; 78 the job could not be examined.\n";
 
 static const char *state_of(const struct seen_rank *rank)
 {
@@ -34,7 +34,7 @@ static const char *state_of(const struct seen_rank *rank)
         return "traced";
     if (rank->state == PROC_IN_KERNEL)
         return "stuck";
-    if (rank->woke || !*rank->wchan)
+    if (rank->activity != ACTIVITY_ASLEEP)
         return "running";
     return "asleep";
 }
@@ -42,8 +42,8 @@ static const char *state_of(const struct seen_rank *rank)
 static bool look_alike(const struct seen_rank *one, const struct seen_rank *other, bool stacks)
 {
     return strcmp(state_of(one), state_of(other)) == 0 && rank_same_place(one, other, stacks) &&
-           (rank_cpu_use(one) == USE_IDLE) == (rank_cpu_use(other) == USE_IDLE) &&
-           (rank_gpu_use(one) == USE_IDLE) == (rank_gpu_use(other) == USE_IDLE);
+           (rank_use(one, false) == USE_IDLE) == (rank_use(other, false) == USE_IDLE) &&
+           (rank_use(one, true) == USE_IDLE) == (rank_use(other, true) == USE_IDLE);
 }
 
 static void add_row(const struct rank_group *group, bool stacks, struct strlist *cells)
@@ -71,20 +71,20 @@ static void print_ranks(const struct judgement *judgement)
     struct rank_group rows[MOST_ROWS] = {0};
     struct strlist cells = {0};
     size_t left_out = 0;
-    for (size_t i = 0; i < judgement->all.count; i++) {
+    for (size_t i = 0; i < judgement->scene.live.count; i++) {
         size_t row = 0;
-        while (
-            row < MOST_ROWS && rows[row].count > 0 &&
-            !look_alike(rows[row].items[0].seen, judgement->all.items[i].seen, judgement->stacks))
+        while (row < MOST_ROWS && rows[row].count > 0 &&
+               !look_alike(rows[row].items[0].seen, judgement->scene.live.items[i].seen,
+                           judgement->scene.stacks))
             row++;
         if (row < MOST_ROWS)
-            group_add(&rows[row], judgement->all.items[i]);
+            group_add(&rows[row], judgement->scene.live.items[i]);
         else
             left_out++;
     }
     strlist_split(&cells, "RANKS NODES STATE CPU GPU WHERE", " ");
     for (size_t row = 0; row < MOST_ROWS && rows[row].count > 0; row++) {
-        add_row(&rows[row], judgement->stacks, &cells);
+        add_row(&rows[row], judgement->scene.stacks, &cells);
         free(rows[row].items);
     }
     putchar('\n');
@@ -101,10 +101,10 @@ static void print_text(const struct target *target, const struct visit *visit,
     printf("step %s.%s (%s): %ld task%s on %s\n", target->job, target->step, target->name,
            target->tasks, text_plural(target->tasks), nodes);
     free(nodes);
-    if (judgement->all.count > 0)
+    if (judgement->scene.live.count > 0)
         print_ranks(judgement);
     putchar('\n');
-    if (judgement->findings.count == 0 && judgement->all.count > 0)
+    if (judgement->findings.count == 0 && judgement->scene.live.count > 0)
         printf("ok: no rank stood out in %d s%s\n", WATCH_SECONDS,
                visit->links_tested ? ", and the host links work" : "");
     doctor_print_findings(&judgement->findings, &judgement->notes);
@@ -114,15 +114,15 @@ static void print_json(const struct target *target, const struct visit *visit,
                        const struct judgement *judgement)
 {
     json_t *ranks = json_array();
-    for (size_t i = 0; i < judgement->all.count; i++) {
-        const struct placed_rank *rank = &judgement->all.items[i];
+    for (size_t i = 0; i < judgement->scene.live.count; i++) {
+        const struct placed_rank *rank = &judgement->scene.live.items[i];
         const struct seen_rank *seen = rank->seen;
         json_array_append_new(
             ranks, json_pack("{sI so si ss sf so so}", "rank", (json_int_t)seen->rank, "node",
-                             json_of_text(rank->node->name), "pid", seen->pid, "state",
-                             state_of(seen), "cpu_percent", 100 * seen->cpu, "gpu_percent",
+                             json_of_text(rank->node), "pid", seen->pid, "state", state_of(seen),
+                             "cpu_percent", 100 * seen->cpu, "gpu_percent",
                              seen->gpu < 0 ? json_null() : json_integer(seen->gpu), "where",
-                             json_of_text(rank_place(seen, judgement->stacks))));
+                             json_of_text(rank_place(seen, judgement->scene.stacks))));
     }
     doctor_print_json(json_pack("{ss ss sb so so so}", "job", target->job, "step", target->step,
                                 "links_tested", visit->links_tested, "findings",
@@ -172,7 +172,7 @@ static int examine_job(const char *wanted, double seconds, bool ras, bool json)
         (json ? print_json : print_text)(&target, &visit, &judgement);
         status = status_of(&judgement);
     }
-    if (status == 0 && judgement.all.count == 0)
+    if (status == 0 && judgement.scene.live.count == 0)
         status = doctor_refuse("no process of step %s.%s was found", target.job, target.step);
     judgement_clear(&judgement);
     visit_clear(&visit);

@@ -2,18 +2,60 @@
  *
  * When one rank stops, all the others soon wait, each in its own way. So first-hand facts come
  * first: dead nodes, cut links, lost GPUs, stopped ranks. Only if there are none are the ranks
- * compared, by the best evidence at hand: NCCL's counts, then stacks, then use. */
+ * compared, by the supervisor's own detectors, and last by their use of CPUs and GPUs. */
 #include "common/base/hostlist.h"
 #include "common/base/text.h"
+#include "common/launch/request.h"
 #include "tools/doctor/job/judge.h"
 
+#include <limits.h>
 #include <stdlib.h>
 
 enum { MOST_LAGS = 5, MOST_NOTES = 20 };
 
-static const char *verb(const struct rank_group *group, const char *one, const char *several)
+/* In percent. A rank that only waits still has threads that wake now and then. */
+enum { CPU_IDLE_BELOW = 3, CPU_BUSY_FROM = 25, GPU_IDLE_BELOW = 1, GPU_BUSY_FROM = 50 };
+
+static long percent(const struct seen_rank *rank, bool gpu)
 {
-    return group->count == 1 ? one : several;
+    if (gpu)
+        return rank->gpu;
+    if (rank->cpu > 0 && rank->cpu < 1e6)
+        return (long)(100 * rank->cpu);
+    return 0;
+}
+
+static enum use classify(long use, long idle_below, long busy_from)
+{
+    if (use < 0)
+        return USE_UNKNOWN;
+    if (use < idle_below)
+        return USE_IDLE;
+    if (use < busy_from)
+        return USE_SOME;
+    return USE_BUSY;
+}
+
+enum use rank_use(const struct seen_rank *rank, bool gpu)
+{
+    if (gpu)
+        return classify(percent(rank, true), GPU_IDLE_BELOW, GPU_BUSY_FROM);
+    return classify(percent(rank, false), CPU_IDLE_BELOW, CPU_BUSY_FROM);
+}
+
+char *group_use(const struct rank_group *group, bool gpu)
+{
+    long least = LONG_MAX, most = -1;
+    for (size_t i = 0; i < group->count; i++) {
+        long use = percent(group->items[i].seen, gpu);
+        least = use >= 0 && use < least ? use : least;
+        most = use > most ? use : most;
+    }
+    if (most < 0)
+        return must_strdup("-");
+    if (least == most)
+        return must_format("%ld%%", most);
+    return must_format("%ld-%ld%%", least, most);
 }
 
 /* The message is the group's name, and then the rest. Empties the group. */
@@ -27,8 +69,8 @@ static void name_ranks(struct judgement *out, enum finding_id id, struct rank_gr
     va_end(args);
     struct finding *finding = findings_raise(&out->findings, id, "%s %s", name, rest);
     for (size_t i = 0; i < group->count; i++)
-        if (!strlist_has(&finding->nodes, group->items[i].node->name))
-            strlist_add(&finding->nodes, group->items[i].node->name);
+        if (!strlist_has(&finding->nodes, group->items[i].node))
+            strlist_add(&finding->nodes, group->items[i].node);
     free(name);
     free(rest);
     free(group->items);
@@ -65,41 +107,42 @@ static void judge_state(struct judgement *out, enum proc_state state, enum findi
                         const char *words)
 {
     struct rank_group group = {0};
-    for (size_t i = 0; i < out->all.count; i++)
-        if (out->all.items[i].seen->state == state)
-            group_add(&group, out->all.items[i]);
+    for (size_t i = 0; i < out->scene.live.count; i++)
+        if (out->scene.live.items[i].seen->state == state)
+            group_add(&group, out->scene.live.items[i]);
     if (group.count == 0)
         return;
     const struct seen_rank *first = group.items[0].seen;
     bool where = state == PROC_IN_KERNEL && *first->wchan;
-    name_ranks(out, id, &group, "%s %s (%sprocess %d, %s%s%s)", verb(&group, "is", "are"), words,
-               verb(&group, "", "first: "), first->pid, first->name, where ? ", in " : "",
-               where ? first->wchan : "");
+    name_ranks(out, id, &group, "%s %s (%sprocess %d, %s%s%s)", group_verb(&group, "is", "are"),
+               words, group_verb(&group, "", "first: "), first->pid, first->name,
+               where ? ", in " : "", where ? first->wchan : "");
 }
 
 /* `member` is "PID ADDRESS". */
-static void add_member(const struct rank_group *all, const char *member, struct rank_group *group)
+static void add_member(const struct visit *visit, const char *member, struct rank_group *group)
 {
     char *address;
     long pid = strtol(member, &address, 10);
-    for (size_t i = 0; *address && i < all->count; i++)
-        for (size_t j = 0; j < all->items[i].seen->pid_count; j++)
-            if (all->items[i].seen->pids[j] == pid &&
-                (strlist_has(&all->items[i].node->addresses, address + 1) ||
-                 all->items[0].node == all->items[all->count - 1].node))
-                group_add(group, all->items[i]);
+    for (const struct seen_node *node = visit->nodes;
+         *address && node < visit->nodes + visit->node_count; node++) {
+        bool is_there = visit->node_count == 1 || strlist_has(&node->sight.addresses, address + 1);
+        for (size_t i = 0; is_there && i < node->sight.rank_count; i++)
+            if (node->sight.ranks[i].pid == pid)
+                group_add(group, (struct placed_rank){&node->sight.ranks[i], node->name});
+    }
 }
 
-static void judge_lag(struct judgement *out, const struct seen_lag *lag)
+static void judge_lag(const struct visit *visit, struct judgement *out, const struct seen_lag *lag)
 {
     struct rank_group group = {0};
     for (size_t i = 0; i < lag->members.count; i++)
-        add_member(&out->all, lag->members.items[i], &group);
+        add_member(visit, lag->members.items[i], &group);
     char *counts = must_format("%s count %ld, where others have %ld, in communicator %s",
                                lag->collective, lag->launched, lag->most, lag->communicator);
     if (group.count > 0)
         name_ranks(out, FINDING_RANK_BEHIND, &group, "%s behind, says NCCL: %s",
-                   verb(&group, "is", "are"), counts);
+                   group_verb(&group, "is", "are"), counts);
     else
         strlist_addf(&out->notes, "NCCL says that %ld rank%s behind, but not which: %s", lag->count,
                      lag->count == 1 ? " is" : "s are", counts);
@@ -111,94 +154,10 @@ static void judge_lags(const struct visit *visit, struct judgement *out)
     for (size_t i = 0; i < visit->node_count; i++) {
         const struct seen_lags *lags = &visit->nodes[i].lags;
         for (size_t j = 0; j < lags->count && j < MOST_LAGS; j++)
-            judge_lag(out, &lags->items[j]);
+            judge_lag(visit, out, &lags->items[j]);
         if (lags->count > 0)
             return;
     }
-}
-
-/* To be seen at one place says little, as a busy loop spends most of its time at one. A rank that
- * waits for NCCL spins, and so does its GPU. */
-static bool waits(const struct seen_rank *rank, bool stacks)
-{
-    bool spins = rank_gpu_use(rank) == USE_BUSY;
-    bool polls = stacks && rank->stack.in_collective && spins;
-    return *rank_place(rank, stacks) &&
-           (polls || (!rank->woke && (rank_cpu_use(rank) == USE_IDLE || spins)));
-}
-
-static bool all_wait(const struct rank_group *group, bool stacks)
-{
-    for (size_t i = 0; i < group->count; i++)
-        if (!waits(group->items[i].seen, stacks))
-            return false;
-    return group->count > 0;
-}
-
-enum sign { SIGN_COLLECTIVE, SIGN_NO_TIMER, SIGN_MAJORITY, SIGN_COUNT };
-
-/* If more than half the ranks stand at one place, this is one of them (Boyer and Moore's vote). */
-static const struct seen_rank *most_usual(const struct judgement *out)
-{
-    const struct seen_rank *candidate = out->all.items[0].seen;
-    for (size_t i = 0, votes = 0; i < out->all.count; i++) {
-        if (votes == 0)
-            candidate = out->all.items[i].seen;
-        votes =
-            rank_same_place(candidate, out->all.items[i].seen, out->stacks) ? votes + 1 : votes - 1;
-    }
-    return candidate;
-}
-
-/* Parts the ranks into those that may be waiting for others, by that sign, and the rest. */
-static void part_by(const struct judgement *out, enum sign sign, struct rank_group *waiting,
-                    struct rank_group *rest)
-{
-    const struct seen_rank *usual = most_usual(out);
-    for (size_t i = 0; i < out->all.count; i++) {
-        const struct seen_rank *rank = out->all.items[i].seen;
-        bool shows;
-        if (sign == SIGN_COLLECTIVE)
-            shows = out->stacks && rank->stack.steady && rank->stack.in_collective;
-        else if (sign == SIGN_NO_TIMER)
-            shows = !strstr(rank->wchan, "nanosleep");
-        else
-            shows = rank_same_place(rank, usual, out->stacks);
-        group_add(shows ? waiting : rest, out->all.items[i]);
-    }
-}
-
-static char *describe_place(const struct rank_group *group, bool stacks)
-{
-    const struct seen_rank *first = group->items[0].seen;
-    for (size_t i = 1; i < group->count; i++)
-        if (!rank_same_place(first, group->items[i].seen, stacks))
-            return must_strdup("at several places");
-    const char *place = rank_place(first, stacks);
-    const char *caller = strstr(place, " < "), *end = caller ? strstr(caller + 1, " < ") : NULL;
-    int length = (int)(end ? (size_t)(end - place) : strlen(place)); /* two frames say enough */
-    return *place ? must_format("in %s%.*s", stacks ? "" : "the kernel's ", length, place)
-                  : must_strdup("at work");
-}
-
-static bool judge_places(struct judgement *out, enum sign sign)
-{
-    struct rank_group waiting = {0}, rest = {0};
-    part_by(out, sign, &waiting, &rest);
-    bool enough = sign == SIGN_COLLECTIVE || waiting.count + (sign == SIGN_NO_TIMER) > rest.count;
-    bool found = rest.count > 0 && enough && all_wait(&waiting, out->stacks);
-    if (found) {
-        char *there = describe_place(&rest, out->stacks),
-             *here = describe_place(&waiting, out->stacks);
-        name_ranks(out, FINDING_RANK_ELSEWHERE, &rest, "%s %s, while the other %zu %s %s",
-                   verb(&rest, "is", "are"), there, waiting.count, verb(&waiting, "waits", "wait"),
-                   here);
-        free(there);
-        free(here);
-    }
-    free(waiting.items);
-    free(rest.items);
-    return found;
 }
 
 /* Names the fewer of the idle and the busy, if most ranks are of the other sort. Of two halves it
@@ -206,18 +165,17 @@ static bool judge_places(struct judgement *out, enum sign sign)
 static bool judge_use(struct judgement *out, bool gpu)
 {
     struct rank_group by_use[USE_BUSY + 1] = {0};
-    for (size_t i = 0; i < out->all.count; i++)
-        group_add(&by_use[(gpu ? rank_gpu_use : rank_cpu_use)(out->all.items[i].seen)],
-                  out->all.items[i]);
+    for (size_t i = 0; i < out->scene.live.count; i++)
+        group_add(&by_use[rank_use(out->scene.live.items[i].seen, gpu)], out->scene.live.items[i]);
     bool idle = by_use[USE_IDLE].count <= by_use[USE_BUSY].count;
     struct rank_group *few = &by_use[idle ? USE_IDLE : USE_BUSY];
     const struct rank_group *most = &by_use[idle ? USE_BUSY : USE_IDLE];
-    bool found = few->count > 0 && 2 * most->count >= out->all.count;
+    bool found = few->count > 0 && 2 * most->count >= out->scene.live.count;
     if (found) {
         char *theirs = group_use(few, gpu), *usual = group_use(most, gpu);
         name_ranks(out, FINDING_RANK_DIFFERS, few, "%s %s of a %s, while %zu other%s %s %s",
-                   verb(few, "uses", "use"), theirs, gpu ? "GPU" : "CPU", most->count,
-                   text_plural((long)most->count), verb(most, "uses", "use"), usual);
+                   group_verb(few, "uses", "use"), theirs, gpu ? "GPU" : "CPU", most->count,
+                   text_plural((long)most->count), group_verb(most, "uses", "use"), usual);
         free(theirs);
         free(usual);
     }
@@ -226,73 +184,62 @@ static bool judge_use(struct judgement *out, bool gpu)
     return found;
 }
 
-/* A new string: the tasks that no node has; NULL if there are none, or that cannot be told. */
-static char *find_ended_tasks(const struct target *target, const struct visit *visit, size_t *count)
+/* Adds the tasks that no node has, if that can be told. */
+static void find_ended_tasks(const struct target *target, const struct visit *visit,
+                             struct judgement *out)
 {
-    size_t size = target->tasks > 0 && target->tasks < 1 << 24 ? (size_t)target->tasks : 0;
-    long *tasks = must_calloc(size + 1, sizeof(*tasks));
-    bool known = visit->node_count == target->nodes.count;
+    size_t size =
+        target->tasks > 0 && target->tasks < REQUEST_MAX_RANKS ? (size_t)target->tasks : 0;
+    bool *runs = must_calloc(size + 1, sizeof(*runs));
+    bool known = !out->scene.partial;
     for (const struct seen_node *node = visit->nodes; node < visit->nodes + visit->node_count;
          node++) {
-        known &= !*node->error;
         for (size_t i = 0; i < node->task_count; i++) {
             known &= (size_t)node->tasks[i] < size; /* not in a heterogeneous step */
-            tasks[known ? (size_t)node->tasks[i] : size] = 1;
+            runs[known ? (size_t)node->tasks[i] : size] = true;
         }
     }
-    *count = 0;
-    for (size_t i = 0; known && i < size; i++)
-        if (!tasks[i])
-            tasks[(*count)++] = (long)i;
-    char *text = *count ? numbers_compress(tasks, *count) : NULL;
-    free(tasks);
-    return text;
+    struct node_sight *ended = &out->ended;
+    for (size_t i = 0; known && i < size; i++) {
+        if (runs[i])
+            continue;
+        ended->ranks = must_grow(ended->ranks, ended->rank_count, sizeof(*ended->ranks));
+        ended->ranks[ended->rank_count++] = (struct seen_rank){(long)i, .state = PROC_GONE};
+    }
+    scene_add(&out->scene, "", ended);
+    free(runs);
 }
 
-/* Independent tasks end when they like, and one that sleeps on a timer waits for no other. */
-static void judge_ended(const struct target *target, const struct visit *visit,
-                        struct judgement *out)
+static void raise_suspicion(const struct suspicion *suspicion, struct judgement *out)
 {
-    size_t count;
-    char *tasks = find_ended_tasks(target, visit, &count);
-    if (!tasks)
-        return;
-    char *text = must_format("task%s %s of %ld %s ended", text_plural((long)count), tasks,
-                             target->tasks, count == 1 ? "has" : "have");
-    if (all_wait(&out->all, out->stacks) && !strstr(out->all.items[0].seen->wchan, "nanosleep"))
-        findings_raise(&out->findings, FINDING_TASK_ENDED, "%s, while all the others wait", text);
-    else
-        strlist_add(&out->notes, text);
-    free(text);
-    free(tasks);
+    const char *label = "";
+    if (suspicion->id == FINDING_COLLECTIVE_MISMATCH)
+        label = "collective mismatch: ";
+    else if (suspicion->id == FINDING_STANDSTILL)
+        label = "no progress was seen: ";
+    strlist_add_all(
+        &findings_raise(&out->findings, suspicion->id, "%s%s", label, suspicion->message)->nodes,
+        &suspicion->nodes);
 }
 
-static void judge_standstill(struct judgement *out)
-{
-    for (size_t i = 0; i < out->all.count; i++)
-        if (!out->all.items[i].seen->stack.in_collective || out->all.items[i].seen->woke)
-            return;
-    if (!all_wait(&out->all, true))
-        return;
-    char *place = describe_place(&out->all, true);
-    findings_raise(&out->findings, FINDING_ALL_RANKS_WAIT,
-                   "all %zu ranks wait for a collective, %s", out->all.count, place);
-    free(place);
-}
-
+/* Ranks that enqueue collectives are at different counts all the time. */
 static void compare_ranks(const struct visit *visit, struct judgement *out)
 {
     judge_lags(visit, out);
-    bool found = out->findings.count > 0;
-    for (enum sign sign = 0; sign < SIGN_COUNT && !found; sign++)
-        found = judge_places(out, sign);
-    if (!found && !judge_use(out, true) && !judge_use(out, false))
-        judge_standstill(out);
+    struct suspicion suspicion = scene_judge(&out->scene);
+    bool is_proof = suspicion.message && suspicion.id == FINDING_COLLECTIVE_MISMATCH;
+    bool lasts = suspicion.message && suspicion.seconds > suspicion.unsure;
+    bool moves = scene_still(&out->scene) == 0;
+    if (is_proof || (lasts && !out->findings.count))
+        raise_suspicion(&suspicion, out);
+    else if (!out->findings.count && !moves && out->scene.live.count > 1 && !judge_use(out, true))
+        judge_use(out, false);
+    suspicion_clear(&suspicion);
 }
 
 static bool says(const struct seen_node *node, const char *note)
 {
-    return strcmp(node->error, note) == 0 || strlist_has(&node->notes, note);
+    return strcmp(node->error, note) == 0 || strlist_has(&node->sight.notes, note);
 }
 
 /* Each once, with the nodes that gave it. */
@@ -312,41 +259,40 @@ static void gather_note(const struct visit *visit, const char *note, struct strl
     strlist_clear(&nodes);
 }
 
-static void gather(const struct visit *visit, struct judgement *out)
+static void gather(const struct target *target, const struct visit *visit, struct judgement *out)
 {
     struct strlist done = {0};
-    out->stacks = true;
+    out->scene.partial = visit->node_count < target->nodes.count;
     for (const struct seen_node *node = visit->nodes; node < visit->nodes + visit->node_count;
          node++) {
         gather_note(visit, node->error, &done, out);
-        for (size_t i = 0; i < node->notes.count; i++)
-            gather_note(visit, node->notes.items[i], &done, out);
-        for (const struct seen_rank *rank = node->ranks; rank < node->ranks + node->rank_count;
-             rank++) {
-            if (rank->state == PROC_GONE)
-                continue;
-            group_add(&out->all, (struct placed_rank){rank, node});
-            out->stacks &= rank->stack.known || rank->state != PROC_ALIVE;
-        }
+        for (size_t i = 0; i < node->sight.notes.count; i++)
+            gather_note(visit, node->sight.notes.items[i], &done, out);
+        out->scene.partial |= *node->error != '\0';
+        scene_add(&out->scene, node->name, &node->sight);
     }
+    find_ended_tasks(target, visit, out);
     strlist_clear(&done);
 }
 
 void judge_step(const struct target *target, struct visit *visit, struct judgement *out)
 {
-    gather(visit, out);
+    gather(target, visit, out);
     judge_nodes(target, visit, out);
     judge_state(out, PROC_STOPPED, FINDING_RANK_STOPPED, "stopped by a signal");
     judge_state(out, PROC_TRACED, FINDING_RANK_TRACED, "held by a debugger");
     judge_state(out, PROC_IN_KERNEL, FINDING_RANK_IN_KERNEL, "stuck in the kernel");
-    judge_ended(target, visit, out);
-    if (out->findings.count == 0 && out->all.count > 1)
+    if (out->findings.count == 0)
         compare_ranks(visit, out);
+    if (out->ended.rank_count > 0)
+        strlist_addf(&out->notes, "%zu of the step's %ld tasks ha%s ended", out->ended.rank_count,
+                     target->tasks, out->ended.rank_count == 1 ? "s" : "ve");
 }
 
 void judgement_clear(struct judgement *judgement)
 {
     findings_clear(&judgement->findings);
     strlist_clear(&judgement->notes);
-    free(judgement->all.items);
+    scene_clear(&judgement->scene);
+    free(judgement->ended.ranks);
 }

@@ -13,10 +13,10 @@
 #include "common/base/clock.h"
 #include "common/base/text.h"
 #include "common/net/ras_port.h"
+#include "common/net/sockets.h"
 #include "tools/doctor/job/ras.h"
 
 #include <errno.h>
-#include <glob.h>
 #include <limits.h>
 #include <poll.h>
 #include <stdio.h>
@@ -25,72 +25,29 @@
 
 enum { MOST_BYTES = 16 << 20, MOST_LAGS = 64, MOST_MEMBERS = 64 };
 
-/* The fields of a line of /proc/net/tcp, split at spaces and colons. */
-enum { TCP_ADDRESS = 1, TCP_PORT = 2, TCP_STATE = 5, TCP_INODE = 13 };
-#define TCP_LISTENS "0A"
-
-static void list_sockets(pid_t pid, struct strlist *sockets)
+enum ras_owner ras_find(const struct members *members, char *const *env,
+                        struct net_address *address)
 {
-    char pattern[40];
-    glob_t fds = {0};
-    snprintf(pattern, sizeof(pattern), "/proc/%d/fd/*", (int)pid);
-    size_t count = glob(pattern, GLOB_NOSORT, NULL, &fds) == 0 ? fds.gl_pathc : 0;
-    for (size_t i = 0; i < count; i++) {
-        char target[40] = "";
-        if (readlink(fds.gl_pathv[i], target, sizeof(target) - 1) > 0 &&
-            text_after(target, "socket:["))
-            strlist_addf(sockets, "%lu", strtoul(target + strlen("socket:["), NULL, 10));
-    }
-    globfree(&fds);
-}
-
-/* The kernel prints an address as words in the host's byte order. One of zeros is this host too. */
-static struct net_address address_of(const char *hex, int port)
-{
-    struct net_address address;
-    bool v4 = strlen(hex) == 8;
-    net_parse(v4 ? "127.0.0.1" : "::1", port, &address);
-    char *bytes = v4 ? (char *)&address.v4.sin_addr : (char *)&address.v6.sin6_addr;
-    for (size_t i = 0; hex[strspn(hex, "0")] && i < 4 && i < strlen(hex) / 8; i++) {
-        char digits[9];
-        snprintf(digits, sizeof(digits), "%.8s", hex + 8 * i);
-        uint32_t word = (uint32_t)strtoul(digits, NULL, 16);
-        memcpy(bytes + i * sizeof(word), &word, sizeof(word));
-    }
-    return address;
-}
-
-enum ras_owner ras_find(const struct local_ranks *ranks, struct net_address *address)
-{
-    static const char *const tables[] = {"/proc/net/tcp", "/proc/net/tcp6"};
-    struct strlist ours = {0}, lines = {0};
-    int port = ras_port(ranks->count ? ranks->items[0].env.items : NULL);
-    for (size_t i = 0; i < ranks->count; i++)
-        for (size_t j = 0; j < ranks->items[i].procs.count; j++)
-            list_sockets(ranks->items[i].procs.items[j].pid, &ours);
-    for (size_t i = 0; i < COUNT_OF(tables); i++) {
-        char *table = text_read_file(tables[i], MOST_BYTES);
-        strlist_split(&lines, table, "\n");
-        free(table);
-    }
+    struct strlist ours = {0};
+    struct tcp_sockets all = sockets_read_tcp();
+    int port = ras_port(env);
+    for (size_t i = 0; i < members->count; i++)
+        sockets_list(members->items[i].proc.pid, &ours);
     bool found = false, foreign = false;
-    for (size_t i = 0; i < lines.count; i++) {
-        struct strlist fields = {0};
-        strlist_split(&fields, lines.items[i], " :");
-        if (fields.count > TCP_INODE && strcmp(fields.items[TCP_STATE], TCP_LISTENS) == 0 &&
-            strtol(fields.items[TCP_PORT], NULL, 16) == port) {
-            *(strlist_has(&ours, fields.items[TCP_INODE]) ? &found : &foreign) = true;
-            *address = address_of(fields.items[TCP_ADDRESS], port);
-        }
-        strlist_clear(&fields);
+    for (const struct tcp_socket *tcp = all.items; tcp < all.items + all.count; tcp++) {
+        if (!tcp->listens || tcp->port != port)
+            continue;
+        if (strlist_has(&ours, tcp->inode))
+            found = true;
+        else
+            foreign = true;
+        net_parse(tcp->address, port, address); /* Linux takes one of zeros for this host */
     }
     strlist_clear(&ours);
-    strlist_clear(&lines);
+    free(all.items);
     if (!found)
         return RAS_ABSENT;
-    if (foreign)
-        return RAS_SHARED;
-    return RAS_OURS;
+    return foreign ? RAS_SHARED : RAS_OURS;
 }
 
 /* What follows `part` in `line`, or NULL. */

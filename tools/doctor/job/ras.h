@@ -2,13 +2,15 @@
 #pragma once
 
 #include "common/net/net.h"
-#include "tools/doctor/job/ranks.h"
+#include "agent/watch/members.h"
+#include "tools/doctor/job/seen.h"
 
 enum ras_owner { RAS_ABSENT, RAS_SHARED, RAS_OURS };
 
 /* Every NCCL process of a user listens on the same port, and any of them may get a connection. So
  * the address is given only if all that listen there are these ranks. */
-enum ras_owner ras_find(const struct local_ranks *ranks, struct net_address *address);
+enum ras_owner ras_find(const struct members *members, char *const *env,
+                        struct net_address *address);
 
 /* From the answer to "verbose status". The caller clears the result, as a seen_lags_type. */
 struct seen_lags ras_parse(const char *status);

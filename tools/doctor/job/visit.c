@@ -7,11 +7,11 @@
  * agents first say that they are there, and both steps then run on just the nodes that did. */
 #include "checks/check.h"
 #include "common/base/clock.h"
-#include "common/base/hostlist.h"
 #include "common/base/process.h"
 #include "common/findings/report.h"
 #include "tools/doctor/command.h"
 #include "tools/doctor/job/on_node.h"
+#include "tools/doctor/job/own_step.h"
 #include "tools/doctor/job/visit.h"
 
 #include <errno.h>
@@ -57,51 +57,20 @@ struct run {
     struct text report; /* of the links; srun's own lines may come between its lines */
 };
 
-/* Nothing of the plugin may act in these steps but what their own flags ask for. */
-static struct strlist step_environment(void)
-{
-    struct strlist env = {0};
-    for (char **entry = environ; *entry; entry++)
-        if (!text_after(*entry, "SRUN_") && !text_after(*entry, "_SLURM_") &&
-            !text_after(*entry, "PYXIS_") && !text_after(*entry, "PMIX_"))
-            strlist_add(&env, *entry);
-    strlist_split(&env,
-                  "SLURM_DDP=off SLURM_DDP_WATCH=off SLURM_DDP_POSTMORTEM=off SLURM_DDP_RESTARTS=0 "
-                  "SLURM_DDP_SPARES=0",
-                  " ");
-    return env;
-}
-
-static struct srun start_srun(const struct run *run, const struct strlist *more)
+/* Consumes the step. */
+static struct srun start_srun(struct own_step *step)
 {
     struct srun srun = {.fd = -1};
-    struct strlist words = {0}, env = step_environment();
-    char *path = process_find("srun", getenv("PATH")), *nodes = hostlist_compress(&run->nodes);
-    strlist_add(&words, path ? path : "srun");
-    strlist_split(&words,
-                  "--overlap --quiet --quit-on-interrupt --job-name=" OWN_STEP_NAME " --input=none "
-                  "--chdir=/ --export=ALL --mem=0 "
-                  "--ntasks-per-node=1",
-                  " ");
-    strlist_addf(&words, "--jobid=%ld", run->target->leader);
-    if (run->target->het_group >= 0)
-        strlist_addf(&words, "--het-group=%ld", run->target->het_group);
-    strlist_addf(&words, "--nodelist=%s", nodes);
-    strlist_addf(&words, "--nodes=%zu", run->nodes.count);
-    strlist_addf(&words, "--ntasks=%zu", run->nodes.count);
-    strlist_add_all(&words, more);
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) == 0) {
-        srun.pid = process_start(&(struct process_spec){
-            words.items, env.items, .fds = {PROCESS_DEV_NULL, ends[1], ends[1]}, .fd_count = 3});
+        srun.pid = process_start(&(struct process_spec){step->words.items, step->env.items,
+                                                        .fds = {PROCESS_DEV_NULL, ends[1], ends[1]},
+                                                        .fd_count = 3});
         snprintf(srun.said, sizeof(srun.said), "%s", srun.pid < 0 ? strerror(errno) : "");
         close(ends[1]);
         srun.fd = ends[0];
     }
-    strlist_clear(&words);
-    strlist_clear(&env);
-    free(nodes);
-    free(path);
+    own_step_clear(step);
     return srun;
 }
 
@@ -131,38 +100,32 @@ static void stop_agents(struct run *run)
 
 static void start_agents(struct run *run)
 {
-    struct strlist words = {0};
-    char *self = realpath("/proc/self/exe", NULL);
+    struct own_step step = own_step_create(run->target, &run->nodes);
     stop_agents(run);
     run->agents = must_calloc(run->target->nodes.count, sizeof(*run->agents));
     if (run->without_gpus)
-        strlist_add(&words, "--gres=none");
+        strlist_add(&step.words, "--gres=none");
     else if (run->target->gpus > 0) /* a cgroup may hide those that the step does not ask for */
-        strlist_addf(&words, "--gres=gpu:%ld", run->target->gpus);
-    strlist_split(&words, "--mpi=none --kill-on-bad-exit=0 --wait=0", " ");
-    strlist_addf(&words, "%s", self ? self : "ddp-doctor");
-    strlist_add(&words, "job");
+        strlist_addf(&step.words, "--gres=gpu:%ld", run->target->gpus);
+    own_step_add_self(&step, "job");
     if (run->ras)
-        strlist_add(&words, "--ras");
-    strlist_addf(&words, "--on-node=%.0f", run->seconds * AGENT_SHARE);
-    strlist_addf(&words, "%s.%s", run->target->job, run->target->step);
-    run->look = start_srun(run, &words);
-    strlist_clear(&words);
-    free(self);
+        strlist_add(&step.words, "--ras");
+    strlist_addf(&step.words, "--on-node=%.0f", run->seconds * AGENT_SHARE);
+    strlist_addf(&step.words, "%s.%s", run->target->job, run->target->step);
+    run->look = start_srun(&step);
 }
 
 static void start_links(struct run *run)
 {
-    struct strlist words = {0};
-    strlist_split(&words,
+    struct own_step step = own_step_create(run->target, &run->nodes);
+    strlist_split(&step.words,
                   "--gres=none --ddp=on --ddp-check=host --ddp-env=none --ddp-bind=none "
                   "--ddp-on-fail=abort --ddp-report=/dev/stderr",
                   " ");
-    strlist_addf(&words, "--ddp-timeout=link:%.0f,arrival:%.0f", run->seconds * LINK_SHARE,
+    strlist_addf(&step.words, "--ddp-timeout=link:%.0f,arrival:%.0f", run->seconds * LINK_SHARE,
                  run->seconds * ROLL_CALL_SHARE);
-    strlist_add(&words, "true");
-    run->links = start_srun(run, &words);
-    strlist_clear(&words);
+    strlist_add(&step.words, "true");
+    run->links = start_srun(&step);
 }
 
 /* `line` is "NODE PIECE". */
