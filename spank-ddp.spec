@@ -72,6 +72,7 @@ fi
 %config(noreplace) %{_sysconfdir}/slurm/plugstack.conf.d/ddp.conf
 %{_bindir}/ddp-*
 %{_libdir}/slurm/spank_ddp.so
+%{_includedir}/ddp_nccl.h
 %{_libexecdir}/%{name}/
 %{_datadir}/%{name}/
 %{_mandir}/man1/ddp-*.1*

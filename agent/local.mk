@@ -29,6 +29,7 @@ agent_node_libnode_la_SOURCES = \
 	agent/node/events.c \
 	agent/node/inventory.c \
 	agent/node/master_test.c \
+	agent/node/other_gpus.c \
 	agent/node/relay.c \
 	agent/node/tasks.c
 
@@ -56,7 +57,6 @@ agent_verdict_libverdict_la_SOURCES = \
 
 noinst_LTLIBRARIES += agent/task/libtask.la
 agent_task_libtask_la_SOURCES = \
-	agent/task/other_gpus.c \
 	agent/task/site.c \
 	agent/task/task.c \
 	agent/task/variables.c

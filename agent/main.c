@@ -196,6 +196,8 @@ int main(int argc, char **argv)
     output_await(&tasks.loop);
     if (status == 0)
         inbox_mark_passed(AGENT_INBOX_FD);
+    if (tasks.blamed)
+        inbox_mark_blamed(AGENT_INBOX_FD);
     if (node.task_count > 0)
         step_aside(&node);
     tasks_release(&tasks, status);

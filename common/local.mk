@@ -61,7 +61,8 @@ common_findings_libfindings_la_SOURCES = \
 	common/findings/policy.c \
 	common/findings/print.c \
 	common/findings/report.c \
-	common/findings/report_name.c
+	common/findings/report_name.c \
+	common/findings/system_log.c
 
 noinst_LTLIBRARIES += common/slurm/libask_slurm.la
 common_slurm_libask_slurm_la_SOURCES = \

@@ -1,9 +1,14 @@
 # Nothing is installed into Slurm's own configuration; the packages do that.
 nodist_pkgdata_DATA = etc/ddp.conf etc/plugstack.conf.example
-pkgdata_SCRIPTS = etc/health-check
+CLEANFILES += $(nodist_pkgdata_DATA)
 
-ETC_FILES = etc/ddp.conf etc/health-check etc/plugstack.conf.example
-CLEANFILES += $(ETC_FILES)
-
-$(ETC_FILES): %: %.in Makefile
+$(nodist_pkgdata_DATA): %: %.in Makefile
 	$(FILL_IN)
+
+# The name for a HealthCheckProgram.
+install-data-local:
+	$(MKDIR_P) "$(DESTDIR)$(pkgdatadir)"
+	ln -sfr "$(DESTDIR)$(pkglibexecdir)/ddp-drain" "$(DESTDIR)$(pkgdatadir)/health-check"
+
+uninstall-local:
+	rm -f "$(DESTDIR)$(pkgdatadir)/health-check"

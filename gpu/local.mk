@@ -52,3 +52,5 @@ gpu_tap_libddp_tap_so_CFLAGS = $(filter-out -fsanitize% -fno-sanitize%,$(AM_CFLA
 gpu_tap_libddp_tap_so_LDADD = -lgcc
 gpu_tap_libddp_tap_so_LINK = $(CC) $(CFLAGS) $(DDP_LDFLAGS) $(LDFLAGS) -shared -nostdlib \
 	-Wl,-z,nodelete -o $@
+
+include_HEADERS = gpu/include/ddp_nccl.h

@@ -7,4 +7,5 @@ gpu_bind_libgpu_bind_la_SOURCES = \
 	gpu_bind/machine.c \
 	gpu_bind/model.c \
 	gpu_bind/place.c \
-	gpu_bind/transport.c
+	gpu_bind/transport.c \
+	gpu_bind/vendors.c

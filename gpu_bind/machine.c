@@ -13,9 +13,10 @@
 #include <unistd.h>
 
 enum {
-    VENDOR_NVIDIA = 0x10de,
-    CLASS_DISPLAY = 0x03, /* VGA and 3D controllers; an NVSwitch is a bridge */
-    DEFAULT_LATENCY = 20, /* ACPI's figure for a remote node */
+    CLASS_VGA = 0x0300,
+    CLASS_ACCELERATOR = 0x12, /* as AMD's MI300 */
+    CLASS_DISPLAY = 0x03,     /* VGA and 3D controllers; an NVSwitch is a bridge */
+    DEFAULT_LATENCY = 20,     /* ACPI's figure for a remote node */
     MAX_LATENCY = MACHINE_FAR / 2 - 1,
 };
 
@@ -197,9 +198,15 @@ static void identify(hwloc_topology_t topology, hwloc_obj_t pci, struct machine_
 {
     const struct hwloc_pcidev_attr_s *ids = &pci->attr->pcidev;
     device->pci = pci_address(ids->domain, ids->bus, ids->dev, ids->func);
-    if (ids->vendor_id == VENDOR_NVIDIA && ids->class_id >> 8 == CLASS_DISPLAY) {
-        device->kind = DEVICE_GPU;
-        return;
+    device->link_gbps = ids->linkspeed;
+    bool computes = ids->class_id >> 8 == CLASS_DISPLAY || ids->class_id >> 8 == CLASS_ACCELERATOR;
+    for (enum vendor_id vendor = 0; computes && vendor < VENDOR_COUNT; vendor++) {
+        if (vendors[vendor].pci_id && ids->vendor_id == vendors[vendor].pci_id) {
+            device->kind = DEVICE_GPU;
+            device->vendor = vendor;
+            device->drives_display = ids->class_id == CLASS_VGA;
+            return;
+        }
     }
     for (hwloc_obj_t child = pci->io_first_child; child; child = child->next_sibling) {
         if (child->type != HWLOC_OBJ_OS_DEVICE || !child->name)

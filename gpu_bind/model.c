@@ -52,6 +52,22 @@ const struct machine_device *machine_find_device(const struct machine *machine, 
     return NULL;
 }
 
+/* Beside AMD's accelerators, a display's controller is the board's own. */
+void machine_list_gpus(const struct machine *machine, enum vendor_id vendor, struct strlist *out)
+{
+    const struct machine_device *end = machine->devices + machine->device_count;
+    bool has_accelerator = false;
+    for (const struct machine_device *gpu = machine->devices; gpu < end; gpu++)
+        has_accelerator |= gpu->kind == DEVICE_GPU && gpu->vendor == vendor && !gpu->drives_display;
+    for (const struct machine_device *gpu = machine->devices; gpu < end; gpu++) {
+        char address[PCI_TEXT_SIZE];
+        pci_format(gpu->pci, address);
+        if (gpu->kind == DEVICE_GPU && gpu->vendor == vendor &&
+            !(has_accelerator && gpu->drives_display && vendor != VENDOR_NVIDIA))
+            strlist_add(out, address);
+    }
+}
+
 int machine_node_distance(const struct machine *machine, const struct machine_device *device,
                           size_t node)
 {

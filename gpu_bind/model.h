@@ -25,7 +25,7 @@ struct machine_node {
 
 enum device_kind {
     DEVICE_OTHER,
-    DEVICE_GPU, /* NVIDIA's */
+    DEVICE_GPU,
     DEVICE_ETHERNET,
     DEVICE_RDMA,
 };
@@ -39,6 +39,9 @@ struct machine_device {
     int last_node;
     int bridges[MACHINE_MAX_BRIDGES]; /* identifiers, from its host bridge downwards */
     int bridge_count;
+    enum vendor_id vendor; /* of a GPU */
+    bool drives_display;   /* it has the class of a VGA controller */
+    double link_gbps;      /* of its PCI link; 0 if that is unknown */
 };
 
 struct machine {

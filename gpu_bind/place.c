@@ -6,6 +6,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#define FABRIC_SHARE 0.2 /* of the fastest port's PCI link; one with less is for management */
+
 /* Lists the granted CPUs. One that the topology lacks counts as a core, in the last domain. */
 static void read_grant(struct assignment *work)
 {
@@ -96,11 +98,16 @@ static void choose_nic(const struct assignment *work, struct place_rank *placed,
     for (size_t i = 0; i < machine->device_count; i++)
         if (machine->devices[i].kind == DEVICE_RDMA)
             wanted = DEVICE_RDMA;
+    double fastest = 0;
+    for (size_t i = 0; i < machine->device_count; i++)
+        if (machine->devices[i].kind == wanted && machine->devices[i].link_gbps > fastest)
+            fastest = machine->devices[i].link_gbps;
 
     size_t best = 0;
     int64_t nearest = INT64_MAX;
     for (size_t i = 0; i < machine->device_count; i++) {
-        if (machine->devices[i].kind != wanted)
+        if (machine->devices[i].kind != wanted ||
+            machine->devices[i].link_gbps < FABRIC_SHARE * fastest)
             continue;
         int64_t distance = nic_distance(work, placed, cpus_by_domain, &machine->devices[i]);
         if (distance < nearest || (distance == nearest && users[i] < users[best])) {

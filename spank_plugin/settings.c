@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 /* Under this prefix sbatch and salloc hand their flags to the job. */
@@ -26,6 +27,11 @@ void settings_refuse(const char *message)
 static bool set_option(struct options *options, enum option_id id, const char *value,
                        const char *label, char error[OPTION_ERROR_SIZE])
 {
+    /* The site's default=check is no value for a user. */
+    if (id == OPTION_DDP && value && strncasecmp(value, "check", strlen("check")) == 0) {
+        snprintf(error, OPTION_ERROR_SIZE, "%.40s=check is not valid: write on or off", label);
+        return false;
+    }
     return options_set(options, id, value, label, error) &&
            kinds_confirm(options, id, label, error);
 }
@@ -59,6 +65,7 @@ void settings_init(spank_t spank, int argc, char **argv)
         if (context == S_CTX_SLURMD)
             slurm_error("ddp: in plugstack.conf, %s; steps that ask for --ddp are refused", error);
     }
+    options_set(&site.options, OPTION_SITE_REPORT, site.options.text[OPTION_REPORT], "", error);
     if (context == S_CTX_SLURMD && !kinds_confirm_site(&site.options, error))
         slurm_error("ddp: in plugstack.conf, %s; that entry is passed over", error);
     if (context != S_CTX_LOCAL && context != S_CTX_ALLOCATOR && context != S_CTX_REMOTE)
@@ -103,14 +110,45 @@ static const char *job_flag(enum option_id id, char *const *env)
     return settings_flag(id) ? settings_flag(id) : exported_flag(id, env);
 }
 
+static void set_quietly(struct options *options, enum option_id id, const char *value)
+{
+    char unused[OPTION_ERROR_SIZE];
+    options_set(options, id, value, "", unused);
+}
+
 /* Timeouts are overridden phase by phase, so the values that lose still count for the others. */
 static void set_outranked_timeouts(struct options *options, char *const *env)
 {
-    char unused[OPTION_ERROR_SIZE];
     const char *values[] = {exported_flag(OPTION_TIMEOUT, env), settings_flag(OPTION_TIMEOUT),
                             env_get(env, option_names(OPTION_TIMEOUT)->variable)};
     for (size_t i = 0; i < COUNT_OF(values); i++)
-        options_set(options, OPTION_TIMEOUT, values[i], "", unused);
+        set_quietly(options, OPTION_TIMEOUT, values[i]);
+}
+
+/* What holds for a step depends on whether it has asked for the plugin. */
+static void settle_asking(struct settings *settings)
+{
+    struct options *options = &settings->options;
+    bool implies = (settings->given[OPTION_SPARES] && options->spares) ||
+                   (settings->given[OPTION_RESTARTS] && options->restarts) ||
+                   (settings->given[OPTION_HANG] && options->hang);
+    settings->asked = settings->given[OPTION_DDP] || implies;
+    if (implies && !settings->given[OPTION_DDP])
+        set_quietly(options, OPTION_DDP, "on");
+    /* A site's default must not end a step, or start it again, that knows nothing of the plugin. */
+    if (!settings->asked && options->restarts)
+        set_quietly(options, OPTION_RESTARTS, "0");
+    if (!settings->asked && options->hang)
+        set_quietly(options, OPTION_HANG, "0");
+    if (!settings->asked && options->checks_only) {
+        set_quietly(options, OPTION_ENV, "none");
+        set_quietly(options, OPTION_BIND, "none");
+        set_quietly(options, OPTION_SPARES, "0");
+    }
+    /* That is meant for the steps that did not ask. */
+    if (settings->asked && site.options.checks_only && options->on_fail == ON_FAIL_WARN &&
+        !settings->given[OPTION_ON_FAIL])
+        set_quietly(options, OPTION_ON_FAIL, "abort");
 }
 
 void settings_resolve(struct settings *settings, char *const *env,
@@ -132,18 +170,7 @@ void settings_resolve(struct settings *settings, char *const *env,
         settings->given[id] = true;
         settings->options.on |= id == OPTION_DDP && !valid;
     }
-    settings->asked = settings->given[OPTION_DDP];
-    bool wants_recovery = (settings->given[OPTION_SPARES] && settings->options.spares) ||
-                          (settings->given[OPTION_RESTARTS] && settings->options.restarts) ||
-                          (settings->given[OPTION_HANG] && settings->options.hang);
-    if (!settings->asked && wants_recovery)
-        settings->asked = settings->options.on = true;
-    /* A site's default must not end a step, or start it again, that knows nothing of the plugin. */
-    char unused[OPTION_ERROR_SIZE];
-    if (!settings->asked && settings->options.restarts)
-        options_set(&settings->options, OPTION_RESTARTS, "0", "", unused);
-    if (!settings->asked && settings->options.hang)
-        options_set(&settings->options, OPTION_HANG, "0", "", unused);
+    settle_asking(settings);
 }
 
 bool settings_active(const struct settings *settings)

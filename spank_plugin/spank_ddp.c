@@ -2,6 +2,7 @@
  *
  * No hook ever returns an error: that can drain a node or stop slurmd. A step that must not run
  * is ended by exiting from srun, or from the task's own process. */
+#include "spank_plugin/epilog.h"
 #include "spank_plugin/nested.h"
 #include "spank_plugin/relaunch.h"
 #include "spank_plugin/settings.h"
@@ -72,7 +73,7 @@ int slurm_spank_task_init(spank_t spank, int argc, char **argv)
     const struct step *step = step_current();
     if (step->active && step->batch && !spares_prepare_script(spank, &step->settings))
         return ESPANK_SUCCESS; /* its own check would refuse the script */
-    if (step->active && !step->batch)
+    if (step->active && !step->batch && !step->settings.options.checks_only)
         relaunch_prepare_task(spank);
     task_prepare(spank);
     return ESPANK_SUCCESS;
@@ -91,5 +92,6 @@ int slurm_spank_job_epilog(spank_t spank, int argc, char **argv)
 {
     (void)argc, (void)argv;
     step_forget_checks(spank);
+    epilog_check_if_blamed(spank);
     return ESPANK_SUCCESS;
 }

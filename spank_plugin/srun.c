@@ -226,7 +226,7 @@ void srun_prepare(void)
     srun.cluster = cluster_describe();
     if (srun.cluster.lacks_gpu_gres)
         srun.facts |= FACT_FREE_GPUS;
-    if (has_one_task())
+    if (has_one_task() || srun.settings.options.checks_only)
         return;
     /* A launcher may be built to outlive the loss of a node, and under default=on the tasks may
      * have nothing to do with each other. */
@@ -329,12 +329,20 @@ static void write_handover(void)
     }
 }
 
+static void leave_other_partitions_alone(void)
+{
+    srun.active &= options_cover(&srun.settings.options, getenv("SLURM_JOB_PARTITION"));
+}
+
 void srun_confirm(void)
 {
     settle_options();
     /* Only the first component takes the environment again after the step exists, and with --async
      * none does. */
-    if ((is_heterogeneous() || srun.args.async) && srun.active)
+    bool is_early = is_heterogeneous() || srun.args.async;
+    if (is_early)
+        leave_other_partitions_alone();
+    if (is_early && srun.active)
         write_handover();
     else
         nested_forget_prefix(HANDOVER_PREFIX);
@@ -396,6 +404,7 @@ void srun_hand_over(spank_t spank)
 {
     static bool done; /* Slurm may call once for each component of a heterogeneous step */
     announce_step();
+    leave_other_partitions_alone();
     if (debug_is_on() && srun.active)
         log_settings();
     relaunch_note_step();

@@ -1,12 +1,13 @@
 /* step.c - the plugin's part in slurmstepd itself, where it has or can regain root.
  *
- * It copies bounded strings, makes six sockets, sends datagrams, and removes one file whose name
- * holds only numbers. It allocates nothing, opens no file and starts no process. It waits for
- * nobody: its only pauses are the three fixed ones below. */
+ * It copies bounded strings, makes six sockets, sends datagrams, and makes or removes files whose
+ * names hold nothing of the user's. It allocates nothing, opens no file and starts no process. It
+ * waits for nobody: its only pauses are the three fixed ones below. */
 #include "common/base/clock.h"
 #include "common/base/status.h"
 #include "common/launch/inbox.h"
 #include "common/launch/supervisor.h"
+#include "spank_plugin/epilog.h"
 #include "spank_plugin/slurm_insides.h"
 #include "spank_plugin/step.h"
 
@@ -102,7 +103,9 @@ void step_begin(spank_t spank)
         settings_resolve(&step.settings, env, NULL);
     else if (!take_handover(spank) || id == SLURM_INTERACTIVE_STEP)
         return;
-    step.active = !step.batch || settings_active(&step.settings);
+    step.active =
+        !step.batch || (settings_active(&step.settings) &&
+                        options_cover(&step.settings.options, env_get(env, "SLURM_JOB_PARTITION")));
     if (step.active)
         step.sockets = link_open_sockets();
 }
@@ -182,4 +185,6 @@ void step_task_ended(spank_t spank)
     bool watched = options_watch(&step.settings.options, step.settings.asked);
     if (last && watched && inbox_has_passed(step.sockets.inbox))
         clock_sleep(agent_has_last_words(failed) ? LAST_WORDS_PAUSE_SECONDS : LEAVE_PAUSE_SECONDS);
+    if (step.settings.options.drain && inbox_is_blamed(step.sockets.inbox))
+        epilog_note_blame(spank);
 }

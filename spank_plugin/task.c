@@ -113,6 +113,7 @@ static void describe(spank_t spank, const struct step *step, struct request *req
     if (*step->gpus[GPU_IDS] && strcmp(step->gpus[GPU_CUDA], "NoDevFiles") != 0) {
         request->grant.step_gpus = step->gpus[GPU_CUDA];
         request->grant.gpu_ids = step->gpus[GPU_IDS];
+        request->grant.other_gpus = step->gpus[*step->gpus[GPU_ROCR] ? GPU_ROCR : GPU_ZE];
     }
     request->grant.free_gpus = step->facts & FACT_FREE_GPUS;
     request->grant.fixed_cpus = step->facts & FACT_FIXED_CPUS;

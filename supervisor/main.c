@@ -226,15 +226,17 @@ static bool keep_report(struct step *step, int status)
         hub_wake_on(step->hub, worker_fd(step->writer.worker));
 
     int node = step->report_node;
-    if (node >= 0 && step->writer.place == REPORT_HERE) {
-        tell_node(step, node, (struct step_status){.writes_outcome = true});
-        step->report_node = -1;
-    } else if (node >= 0 && step->writer.place == REPORT_ELSEWHERE &&
-               step->core.nodes[node].status.running == 0) {
-        outcome = speech_outcome(&step->speech, 0, clock_awake());
-        tell_node(step, node, (struct step_status){.has_outcome = true, .outcome = outcome});
-        step->report_node = -1;
-    }
+    if (node < 0 || step->writer.place == REPORT_UNKNOWN)
+        return busy;
+    const struct node_status *told = &step->core.nodes[node].status;
+    struct step_status answer = {.writes_outcome = step->writer.place == REPORT_HERE};
+    answer.has_outcome = told->wants_outcome || !answer.writes_outcome;
+    if (answer.has_outcome && told->running > 0)
+        return busy;
+    if (answer.has_outcome)
+        answer.outcome = speech_outcome(&step->speech, 0, clock_awake());
+    tell_node(step, node, answer);
+    step->report_node = -1;
     return busy;
 }
 

@@ -3,15 +3,18 @@ tools_doctor_libdoctor_la_SOURCES = \
 	tools/doctor/capture.c \
 	tools/doctor/check_machine.c \
 	tools/doctor/check_settings.c \
+	tools/doctor/check_site.c \
 	tools/doctor/check_software.c \
 	tools/doctor/checkup.c \
 	tools/doctor/command.c \
+	tools/doctor/drain.c \
 	tools/doctor/floors.c \
 	tools/doctor/gpus.c \
 	tools/doctor/node.c \
 	tools/doctor/plan.c \
 	tools/doctor/plugstack.c \
 	tools/doctor/prometheus.c \
+	tools/doctor/report_input.c \
 	tools/doctor/reports.c \
 	tools/doctor/results.c \
 	tools/doctor/site.c \
@@ -51,3 +54,7 @@ tools_doctor_ddp_doctor_SOURCES = tools/doctor/main.c
 tools_doctor_ddp_doctor_LDADD = $(PRODUCT_LIBS)
 tools_run_ddp_run_SOURCES = tools/run/main.c
 tools_run_ddp_run_LDADD = $(PRODUCT_LIBS)
+
+pkglibexec_PROGRAMS += tools/doctor/ddp-drain
+tools_doctor_ddp_drain_SOURCES = tools/doctor/drain_main.c
+tools_doctor_ddp_drain_LDADD = $(PRODUCT_LIBS)

@@ -8,6 +8,7 @@
 #include "common/base/clock.h"
 #include "common/findings/output.h"
 #include "common/findings/print.h"
+#include "common/findings/system_log.h"
 #include "common/net/ports.h"
 #include "pmix_glue/bridge.h"
 
@@ -144,7 +145,8 @@ static bool meet(struct coordinator *coordinator, int own_agent)
     else if (findings->count)
         check->status = CHECK_WARN;
     check->seconds = clock_awake() - task->started;
-    bool runs = reached || task->request.options.on_fail == ON_FAIL_WARN;
+    bool runs = reached || task->request.options.on_fail == ON_FAIL_WARN ||
+                task->request.options.checks_only;
     if (!listed || !(runs || coordinator->addressed) || !connections_is_whole(connections))
         return false;
     /* The nodes that did reach rank 0 are still checked, on the one network known to work. */
@@ -209,6 +211,27 @@ static void announce(struct coordinator *coordinator, const struct layout *layou
         print_line("warning: the report could not be written within %d s", REPORT_SECONDS);
 }
 
+/* Each logs what speaks against it, and we do for one that cannot. This comes before all that can
+ * end the step. */
+static void tell_blamed_nodes(struct connections *connections, const struct findings *findings)
+{
+    const struct request *request = &connections->node_table.task->request;
+    struct findings own = {must_calloc(findings->count + 1, sizeof(struct finding *)), 0};
+    for (size_t n = 0; n < connections->node_table.count && !request->origin.by_doctor; n++) {
+        const char *name = connections->node_table.nodes[n].name;
+        own.count = 0;
+        for (size_t i = 0; i < findings->count; i++)
+            if (strlist_has(&findings->items[i]->exclude, name))
+                own.items[own.count++] = findings->items[i];
+        if (own.count && connections->peers[n].connection)
+            message_send(connections->peers[n].connection,
+                         &(struct message){MESSAGE_BLAME, .final.findings = own});
+        else if (own.count)
+            system_log_findings(&own, name, request->slurm.job, request->slurm.step);
+    }
+    free(own.items);
+}
+
 /* Each agent closes its connection when it has the verdict. */
 static void dismiss(struct connections *connections, struct final final)
 {
@@ -232,12 +255,13 @@ static void conclude(struct coordinator *coordinator, const struct layout *layou
                      struct passed_check check_cache)
 {
     struct connections *connections = &coordinator->connections;
+    verdict_settle(coordinator->task, &coordinator->verdict);
     int status = verdict_status(coordinator->task, &coordinator->verdict);
     if (status != 0)
         connections_tell(connections, &(struct message){.kind = MESSAGE_FAILING});
-    verdict_settle(coordinator->task, &coordinator->verdict);
-    announce(coordinator, layout);
     coordinator->verdict.complete = coordinator->checked.complete;
+    announce(coordinator, layout);
+    tell_blamed_nodes(connections, &coordinator->verdict.report.findings);
     run_on_worker(coordinator, follow_up, REQUEUE_SECONDS);
     if (status != 0)
         output_await(&connections->loop); /* the first task to exit ends the step */

@@ -71,11 +71,11 @@ static const char *open_gpus(const struct coverage_step *step, struct coverage *
             gap.warning = FINDING_GPUS_UNCHECKED;
             gap.reason = "it is not known which GPUs the tasks may use";
         }
-        if (gap.reason && (node->granted || node->gpus)) {
+        if (gap.reason && (node->granted || (node->gpus && !node->foreign))) {
             coverage_add_gap(coverage, gap);
             obstacle = gap.reason;
         } else {
-            gpus += node->gpus;
+            gpus += node->foreign ? 0 : node->gpus;
         }
         foreign |= node->foreign;
     }

@@ -40,7 +40,8 @@ struct layout layout_describe(const struct node_table *node_table, bool joins)
             launch->most_tasks = (long)node->hello.rank_count;
         if (node->inventory.gpus > launch->most_gpus)
             launch->most_gpus = node->inventory.gpus;
-        layout.gpus += node->inventory.gpus;
+        if (!node->inventory.foreign)
+            layout.gpus += node->inventory.gpus;
     }
     if (launch->most_tasks * launch->nodes == task->request.layout.world_size)
         layout.tasks_per_node = launch->most_tasks;

@@ -25,7 +25,7 @@ static void describe_gpus(const struct node_table *node_table, const struct verd
     const char *name = NULL;
     for (size_t n = 0; n < node_table->count; n++) {
         const struct inventory *inventory = &node_table->nodes[n].inventory;
-        if (inventory->gpus > 0)
+        if (inventory->gpus > 0 && !inventory->foreign)
             name = !name || strcmp(name, inventory->gpu_name) == 0 ? inventory->gpu_name : "";
     }
     text_printf(line, ", %d GPU%s", count, text_plural(count));

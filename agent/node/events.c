@@ -6,6 +6,7 @@
 #include "agent/node/events.h"
 #include "common/base/clock.h"
 #include "common/findings/print.h"
+#include "common/findings/system_log.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -176,6 +177,14 @@ static void take_verdict(struct agent *agent, const struct final *final)
     agent->finished = true;
 }
 
+static void take_blame(struct agent *agent, const struct findings *findings)
+{
+    const struct request *request = &agent->task->request;
+    system_log_findings(findings, request->layout.node_name, request->slurm.job,
+                        request->slurm.step);
+    agent->tasks->blamed = true;
+}
+
 static void coordinator_event(struct agent *agent, const struct hub_event *event,
                               struct message *message)
 {
@@ -191,6 +200,8 @@ static void coordinator_event(struct agent *agent, const struct hub_event *event
         agent_pass_on_plan(agent, message->plan);
     } else if (message->kind == MESSAGE_FAILING) {
         tasks_announce(agent->tasks, "failing");
+    } else if (message->kind == MESSAGE_BLAME) {
+        take_blame(agent, &message->final.findings);
     } else if (message->kind == MESSAGE_FINAL) {
         take_verdict(agent, &message->final);
     } else if (message->kind == MESSAGE_WELCOME) {

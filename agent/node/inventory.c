@@ -5,10 +5,11 @@
 #include "agent/node/binding.h"
 #include "agent/node/events.h"
 #include "agent/node/inventory.h"
+#include "agent/node/other_gpus.h"
 #include "agent/protocol/node_setup.h"
-#include "agent/task/other_gpus.h"
 #include "common/base/clock.h"
 #include "common/net/net.h"
+#include "gpu/host_facts.h"
 #include "gpu_bind/cpuset.h"
 #include "gpu_bind/machine.h"
 
@@ -25,6 +26,13 @@ struct gpus {
     bool foreign;
     bool part; /* of those that the probes see; each entry is then an ordinal there */
 };
+
+static void gpus_clear(struct gpus *gpus)
+{
+    strlist_clear(&gpus->entries);
+    strlist_clear(&gpus->pci);
+    strlist_clear(&gpus->uuids);
+}
 
 #define MAX_ADDRESSES 256
 
@@ -193,7 +201,7 @@ static void find_gpus(struct agent *agent, bool own_lists, struct place_rank_inp
     bool granted = *task->request.grant.step_gpus;
     bool remembered = !own_lists && agent->check_cache.listed;
     long lists = own_lists ? task->local_count : 1;
-    if (!granted && other_gpus_variable(task)) {
+    if (!granted && other_gpus_are_listed(task)) {
         gpus->foreign = true;
         return;
     }
@@ -268,8 +276,20 @@ struct inventory inventory_take(struct agent *agent)
     if (granted && wants_topology(task, 1))
         machine = read_topology(agent, true, &findings);
     find_gpus(agent, own_lists, ranks, &gpus, &findings);
-    if (!granted && wants_topology(task, gpus.pci.count))
-        machine = read_topology(agent, gpus.pci.count > 0, &findings);
+    /* A build without CUDA has no probe to say so. */
+    if (!gpus.foreign && may_have_gpus(&request->grant) && !(gpus.name && *gpus.name))
+        gpus.foreign = host_facts_foreign_gpus();
+    if (!granted && wants_topology(task, gpus.pci.count + gpus.foreign))
+        machine = read_topology(agent, gpus.pci.count > 0 || gpus.foreign, &findings);
+    enum vendor_id vendor = VENDOR_NVIDIA;
+    if (gpus.foreign) {
+        struct other_gpus others = other_gpus_find(agent->tasks, machine, ranks);
+        gpus_clear(&gpus);
+        gpus = (struct gpus){others.entries, others.pci, .foreign = true};
+        strlist_add_all(&gpus.uuids, &gpus.pci);
+        own_lists = others.own_lists;
+        vendor = others.vendor;
+    }
 
     struct inventory inventory =
         binding_decide(machine, &(struct binding_input){
@@ -289,6 +309,10 @@ struct inventory inventory_take(struct agent *agent)
         inventory.slots[i].ordinal =
             (int)strtol(gpus.entries.items[inventory.slots[i].ordinal], NULL, 10);
     inventory.gpus = (int)(own_lists ? inventory.slot_count : gpus.pci.count);
+    for (size_t i = 0; i < inventory.rank_count; i++)
+        inventory.ranks[i].vendor = vendor;
+    while (gpus.foreign && inventory.slot_count > 0) /* none is checked */
+        free((char *)inventory.slots[--inventory.slot_count].pci);
     inventory.gpu_name = must_strdup(gpus.name ? gpus.name : "");
     inventory.cpus = request->grant.node_cpus;
     inventory.granted = *request->grant.step_gpus || *request->grant.gpu_ids;
@@ -296,9 +320,7 @@ struct inventory inventory_take(struct agent *agent)
     inventory.setup = setup_describe(agent);
     inventory.findings = findings;
     machine_destroy(machine);
-    strlist_clear(&gpus.entries);
-    strlist_clear(&gpus.pci);
-    strlist_clear(&gpus.uuids);
+    gpus_clear(&gpus);
     free(ranks);
     return inventory;
 }

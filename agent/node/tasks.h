@@ -26,6 +26,7 @@ struct local_tasks {
     long present;
     int fd; /* readable when tasks_serve() has something to do */
     bool parent_gone;
+    bool blamed;            /* their node is, by the check */
     const char *standing;   /* "joined" or "failing", for those that come later; or NULL */
     struct event_loop loop; /* runs tasks_serve(), for waiting on a worker */
     double next_beat;

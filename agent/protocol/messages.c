@@ -40,7 +40,8 @@ WIRE_TYPE(presence_type, WIRE_ARRAY(missing, missing_count, .if_default = WIRE_K
 
 #define WIRE_OWNER struct binding
 static WIRE_TYPE(binding_type, WIRE(rank, UNSET), WIRE(local_rank, UNSET), WIRE(visible),
-                 WIRE(gpus), WIRE(cpus), WIRE(threads, UNSET), WIRE(numa_node, UNSET), WIRE(nic));
+                 WIRE(gpus), WIRE(cpus), WIRE(threads, UNSET), WIRE(numa_node, UNSET), WIRE(nic),
+                 WIRE(vendor));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct gpu_assignment
@@ -131,6 +132,7 @@ static const struct {
     [MESSAGE_PROBE_ORDERS] = {"probe", &probe_orders_type},
     [MESSAGE_PLAN] = {"plan", &plan_type},
     [MESSAGE_FAILING] = {"doomed", &no_members},
+    [MESSAGE_BLAME] = {"blame", &final_type},
     [MESSAGE_FINAL] = {"final", &final_type},
 };
 

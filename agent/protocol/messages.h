@@ -10,6 +10,7 @@
 #include "common/net/hub.h"
 #include "common/step/messages.h"
 #include "gpu/protocol.h"
+#include "gpu_bind/vendors.h"
 
 /* Rank 0 puts this in PMIx, for the others to find it. */
 struct contact {
@@ -60,11 +61,12 @@ struct presence {
 struct binding {
     long rank;
     int local_rank;
-    const char *visible; /* a new CUDA_VISIBLE_DEVICES */
+    const char *visible; /* a new list of GPUs, for that vendor's variable */
     struct strlist gpus; /* PCI addresses, as far as they are known */
     const char *cpus;
     int threads, numa_node;
     const char *nic;
+    enum vendor_id vendor;
 };
 
 #define NO_BINDING                      \
@@ -198,6 +200,7 @@ enum message_kind {
     MESSAGE_PROBE_ORDERS,
     MESSAGE_PLAN,
     MESSAGE_FAILING, /* the step is likely to fail; a signal that follows is no cancellation */
+    MESSAGE_BLAME,   /* has only the findings of a `final`: those against that node */
     MESSAGE_FINAL,
     MESSAGE_KINDS
 };

@@ -1,5 +1,4 @@
 /* variables.c - the variables that one task's program gets. */
-#include "agent/task/other_gpus.h"
 #include "agent/task/variables.h"
 #include "common/base/hostlist.h"
 #include "common/base/process.h"
@@ -49,6 +48,17 @@ static void put_jax(const struct task *task, const struct plan *plan, struct str
                      strchr(host, ':') ? "JAX_COORDINATOR_ADDRESS=[%s]:%ld"
                                        : "JAX_COORDINATOR_ADDRESS=%s:%ld",
                      host, port);
+}
+
+/* CuPy takes JAX's port, since one program may well use it beside PyTorch. */
+static void put_others_meetings(const struct task *task, const struct plan *plan,
+                                struct strlist *set)
+{
+    put_unless_set(task, set, "CUPYX_DISTRIBUTED_HOST", plan->master_addr);
+    if (plan->jax_port > 0)
+        put_number_unless_set(task, set, "CUPYX_DISTRIBUTED_PORT", plan->jax_port);
+    if (task->request.options.timeout[PHASE_ARRIVAL]) /* for ddp_nccl.h */
+        put_number_unless_set(task, set, "DDP_ARRIVAL_TIMEOUT", (long)task->timeouts.arrival);
 }
 
 static void put_devices(const struct task *task, const struct plan *plan, struct strlist *set)
@@ -110,6 +120,20 @@ static void put_binding(const struct task *task, const struct binding *binding, 
         put_number_unless_set(task, set, "OMP_NUM_THREADS", binding->threads);
 }
 
+/* Slurm may have given the old list under several names. */
+static void put_gpu_list(const struct task *task, const struct binding *binding,
+                         struct strlist *set, struct strlist *unset)
+{
+    if (binding->vendor >= VENDOR_COUNT || !*binding->visible)
+        return;
+    const struct vendor *vendor = &vendors[binding->vendor];
+    const char *old = task_env(task, vendor->variable);
+    put(set, vendor->variable, binding->visible);
+    for (const char *const *name = vendor->further_variables; *name && old; name++)
+        if (task_env(task, *name) && strcmp(task_env(task, *name), old) == 0)
+            strlist_add(unset, *name);
+}
+
 static void put_pet(const struct task *task, const struct plan *plan, struct strlist *set)
 {
     int gpus = plan->gpus;
@@ -157,15 +181,14 @@ void variables_decide(const struct task *task, const struct plan *plan, struct s
     if (groups & VARS_MASTER) {
         put(set, "MASTER_ADDR", plan->master_addr);
         put_number(set, "MASTER_PORT", plan->master_port);
+        put_others_meetings(task, plan, set);
     }
     if (groups & VARS_NODE)
         put_node(task, plan, set, unset);
     if (groups & VARS_DEVICES)
         put_devices(task, plan, set);
-    struct strlist lists = {0};
-    bool own_list = (groups & VARS_BOUND) && plan->gpus == 0 && other_gpus_bind(task, &lists);
     if (groups & VARS_RANKS)
-        put_ranks(task, own_list ? 0 : binding->local_rank, set);
+        put_ranks(task, binding->local_rank, set);
     if (groups & VARS_BOUND)
         put_binding(task, binding, set);
     if (groups & VARS_PET)
@@ -175,9 +198,7 @@ void variables_decide(const struct task *task, const struct plan *plan, struct s
 
     /* Not in the marker: Slurm gives every step a list of its own. */
     if (groups & VARS_BOUND)
-        put(set, "CUDA_VISIBLE_DEVICES", binding->visible);
-    strlist_add_all(set, &lists);
-    strlist_clear(&lists);
+        put_gpu_list(task, binding, set, unset);
 }
 
 struct program variables_read_program(const struct task *task, struct launch_mode_input *launch)

@@ -11,6 +11,7 @@
 #include "common/findings/policy.h"
 #include "common/findings/print.h"
 #include "common/findings/report_name.h"
+#include "common/findings/system_log.h"
 #include "common/launch/link.h"
 #include "common/launch/recovery.h"
 #include "common/slurm/controller.h"
@@ -18,11 +19,13 @@
 #include "pmix_glue/bridge.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define NOTED_ERRORS 8
 
@@ -48,12 +51,29 @@ static void write_to_log(const char *severity, const char *kind, const char *tex
     free(line);
 }
 
+/* What cannot come from our own ports and files, nor from the job's settings. */
+static bool is_against_hardware(const struct finding *finding)
+{
+    const char *kind = finding->kind;
+    if (!finding->exclude.count || strstr(kind, "_unreachable"))
+        return false;
+    return text_after(kind, "gpu_") || text_after(kind, "peer_") || strstr(kind, "_corrupt") ||
+           strstr(kind, "_below_floor") || finding_is(finding, FINDING_DRIVER_HANG) ||
+           finding_is(finding, FINDING_NCCL_GPU);
+}
+
+static bool is_excused(const struct task *task, const struct finding *finding)
+{
+    return task->request.options.checks_only && finding->severity != SEVERITY_WARNING &&
+           !is_against_hardware(finding);
+}
+
 int verdict_status(const struct task *task, const struct verdict *verdict)
 {
     int status = 0;
     for (size_t i = 0; i < verdict->report.findings.count && status != STATUS_REFUSED; i++) {
         enum severity severity = verdict->report.findings.items[i]->severity;
-        if (severity != SEVERITY_WARNING)
+        if (severity != SEVERITY_WARNING && !is_excused(task, verdict->report.findings.items[i]))
             status = severity == SEVERITY_REFUSAL ? STATUS_REFUSED : STATUS_FAULT;
     }
     return task->request.options.on_fail == ON_FAIL_WARN ? 0 : status;
@@ -66,7 +86,7 @@ static void mention_interface(const struct task *task, const struct findings *fi
     bool cut_off = false;
     for (size_t i = 0; i < findings->count; i++)
         cut_off |= finding_is(findings->items[i], FINDING_MASTER_UNREACHABLE);
-    if (cut_off && *interface)
+    if (cut_off && *interface && !task->request.options.checks_only)
         print_line("  interface=%s is set, so every node needs an address there", interface);
 }
 
@@ -76,6 +96,13 @@ void verdict_settle(const struct task *task, struct verdict *verdict)
     exclusions_decide(&verdict->report.findings,
                       (struct exclusion_step){(size_t)request->layout.node_count,
                                               .known_good = request->origin.by_doctor});
+    for (size_t i = 0; i < verdict->report.findings.count; i++) {
+        struct finding *finding = verdict->report.findings.items[i];
+        if (is_excused(task, finding)) {
+            finding->severity = SEVERITY_WARNING;
+            strlist_clear(&finding->exclude);
+        }
+    }
 }
 
 void verdict_announce(const struct task *task, const struct verdict *verdict)
@@ -109,6 +136,13 @@ const struct report *verdict_report(const struct task *task, struct verdict *ver
     report->job = task->request.slurm.job;
     report->step = task->request.slurm.step;
     report->partition = task_env(task, "SLURM_JOB_PARTITION");
+    report->uid = getuid();
+    report->partly_checked = !verdict->complete && !findings_errors(&report->findings, 0);
+    report->restart = env_number(task->request.env.items, RESTART_COUNT_VARIABLE, INT_MAX, 0);
+    struct strlist dropped = {0};
+    strlist_split(&dropped, task_env(task, BAD_NODES_VARIABLE), ",");
+    report->spares_used = (long)dropped.count;
+    strlist_clear(&dropped);
     report->seconds = clock_awake() - task->started;
     report_stamp(report);
     return report;
@@ -126,24 +160,36 @@ static void keep_earlier_report(const struct task *task, const char *path)
     free(kept);
 }
 
-void verdict_save(const struct task *task, struct verdict *verdict)
+static void save_to(const struct task *task, struct verdict *verdict, const char *path,
+                    bool is_sites)
 {
-    const struct request *request = &task->request;
-    if (!*request->options.text[OPTION_REPORT])
-        return;
-    char *path = report_name(request, request->layout.node_name, request->layout.node);
-    keep_earlier_report(task, path);
-    int error = report_write(path, verdict_report(task, verdict));
-    char *trouble = text_make_printable(must_format(
-        "the report could not be written to %.700s on %s: %s", path, request->layout.node_name,
-        error == ETIMEDOUT ? "the file system does not answer; use a local folder"
-                           : strerror(error)));
+    const char *why = "it is on FUSE, where a write that hangs would get the node drained";
+    int error = EPERM;
+    if (!is_sites || !report_is_on_fuse(path)) {
+        keep_earlier_report(task, path);
+        error = report_write(path, verdict_report(task, verdict));
+        why = error == ETIMEDOUT ? "the file system does not answer; use a local folder"
+                                 : strerror(error);
+    }
+    char *trouble =
+        text_make_printable(must_format("the report could not be written to %.700s on %s: %s", path,
+                                        task->request.layout.node_name, why));
     if (error && policy_is_quiet())
         write_to_log("warning", "", trouble);
     else if (error)
         print_line("warning: %s", trouble);
     free(trouble);
-    free(path);
+}
+
+void verdict_save(const struct task *task, struct verdict *verdict)
+{
+    const struct request *request = &task->request;
+    for (enum report_owner owner = 0; owner < REPORT_OWNERS; owner++) {
+        char *path = report_name(request, owner);
+        if (path)
+            save_to(task, verdict, path, owner == REPORT_OF_SITE);
+        free(path);
+    }
 }
 
 /* Those that blame a node come first, so that the cause is among them. */
@@ -239,6 +285,12 @@ void verdict_alone(const struct task *task, struct verdict *verdict, double dela
     verdict->checks[LEVEL_ROLL_CALL].status = CHECK_FAIL;
     verdict_settle(task, verdict);
     verdict_announce(task, verdict);
+    const struct findings *findings = &verdict->report.findings;
+    for (size_t i = 0; i < findings->count; i++)
+        if (findings->items[i]->exclude.count)
+            system_log_findings(&(struct findings){&findings->items[i], 1},
+                                findings->items[i]->exclude.items[0], task->request.slurm.job,
+                                task->request.slurm.step);
     verdict_save(task, verdict);
     verdict_follow_up(task, verdict);
     output_await(NULL);

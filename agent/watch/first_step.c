@@ -51,8 +51,10 @@ void first_step_await(const struct node *node)
     struct report_outcome outcome = NO_OUTCOME;
     outcome.findings = node->plan.guess;
     print_findings(&outcome.findings);
-    char *path = report_path(&node->request);
-    if (path)
-        report_set_outcome(path, node->request.slurm.job, node->request.slurm.step, &outcome);
-    free(path);
+    for (enum report_owner owner = 0; owner < REPORT_OWNERS; owner++) {
+        char *path = report_path(&node->request, owner);
+        if (path)
+            report_set_outcome(path, node->request.slurm.job, node->request.slurm.step, &outcome);
+        free(path);
+    }
 }

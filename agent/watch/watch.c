@@ -7,6 +7,8 @@
 #include "common/base/clock.h"
 #include "common/base/debug.h"
 #include "common/findings/report_name.h"
+#include "common/findings/system_log.h"
+#include "common/launch/inbox.h"
 
 #include <math.h>
 #include <signal.h>
@@ -26,9 +28,30 @@ struct watch {
     struct node_status status;
     struct findings sent_events; /* which a connection that is cut may have lost */
     double kill_time;            /* of a node that is fenced */
+    char *second_report;         /* the site's, beside the user's */
     long answered;               /* the last question */
     bool unsent;                 /* the supervisor lacks this status */
 };
+
+static void name_reports(struct watch *watch)
+{
+    char *sites = report_path(&watch->node->request, REPORT_OF_SITE);
+    char *users = report_path(&watch->node->request, REPORT_OF_USER);
+    watch->status.report = users ? users : sites;
+    watch->second_report = users ? sites : NULL;
+    watch->status.wants_outcome = watch->second_report != NULL;
+}
+
+/* An event stays in the status until that is sent. */
+static void log_new_events(struct watch *watch, size_t first)
+{
+    const struct request *request = &watch->node->request;
+    const struct findings *events = &watch->status.events;
+    if (events->count > first &&
+        system_log_findings(&(struct findings){events->items + first, events->count - first},
+                            watch->node->name, request->slurm.job, request->slurm.step))
+        inbox_mark_blamed(AGENT_INBOX_FD);
+}
 
 static void open_watch(struct watch *watch, const struct node *node)
 {
@@ -46,7 +69,7 @@ static void open_watch(struct watch *watch, const struct node *node)
                                          .moving = true,
                                          .running = (int)node->task_count};
     if (request->layout.rank == 0)
-        watch->status.report = report_path(request);
+        name_reports(watch);
     endings_open(&watch->endings, node, hub, TAG_ENDINGS);
     if (node->notes >= 0)
         hub_watch(hub, node->notes, TAG_ENDINGS);
@@ -76,6 +99,7 @@ static void look(struct watch *watch)
     watch->unsent |= status->running != before.running || status->first.rank != before.first.rank ||
                      status->signalled != before.signalled;
     watch->unsent |= sampling_look(&watch->sampling, &watch->endings, now, status);
+    log_new_events(watch, before.events.count);
     status->answered = watch->uplink.heard.asks;
     const struct question *question = &watch->uplink.heard.question;
     if (question->number != watch->answered || (status->running == 0 && before.running > 0)) {
@@ -140,7 +164,7 @@ static bool has_last_words(const struct watch *watch)
     const struct step_status *heard = &watch->uplink.heard;
     if (!watch->uplink.connection)
         return false;
-    if (status->report && !heard->writes_outcome && !heard->has_outcome)
+    if (status->report && !heard->has_outcome && (status->wants_outcome || !heard->writes_outcome))
         return true;
     return watch->unsent && (status->first.rank >= 0 || status->events.count > 0 ||
                              watch->node->request.options.hang > 0);
@@ -157,9 +181,11 @@ static void leave(struct watch *watch)
     for (double deadline = clock_awake() + LEAVE_SECONDS;
          has_last_words(watch) && clock_awake() < deadline; look(watch))
         take_event(watch, deadline);
-    if (watch->uplink.heard.has_outcome)
-        report_set_outcome(watch->status.report, step->job, step->step,
-                           &watch->uplink.heard.outcome);
+    const struct step_status *heard = &watch->uplink.heard;
+    if (heard->has_outcome && watch->second_report)
+        report_set_outcome(watch->second_report, step->job, step->step, &heard->outcome);
+    if (heard->has_outcome && !heard->writes_outcome)
+        report_set_outcome(watch->status.report, step->job, step->step, &heard->outcome);
     watch->status.leaving = true;
     uplink_send(&watch->uplink, &watch->status);
 }

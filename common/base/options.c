@@ -2,12 +2,15 @@
 #include "common/base/options.h"
 #include "common/base/text.h"
 
+#include <net/if.h>
 #include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
 #define LONGEST_TIMEOUT 86400
 #define GRACE_BEFORE_RESTART 600
+#define UNASKED_ARRIVAL 60 /* such a step may well not need the task that is late */
+#define MOST_DRAINED 100000
 #define EXTENSION 4 /* enough for one more try to settle whether time was lacking */
 #define WHOLE_SECONDS "a whole number of seconds from 1 to 86400"
 #define QUOTES "\"'"
@@ -70,6 +73,8 @@ static const struct option_names names[OPTION_COUNT] = {
     [OPTION_MAX_TIMEOUT] = {.setting = "max_timeout"},
     [OPTION_ENABLED] = {.setting = "enabled"},
     [OPTION_FATAL] = {.setting = "fatal"},
+    [OPTION_DRAIN] = {.setting = "drain"},
+    [OPTION_SITE_REPORT] = {.setting = "site_report"},
 };
 
 const struct option_names *option_names(enum option_id id)
@@ -128,6 +133,30 @@ static bool parse_choice(struct options *options, enum option_id id, const char 
     return true;
 }
 
+static bool is_name_list(const char *list, const char *forbidden, size_t longest)
+{
+    do {
+        size_t length = strcspn(list, ",");
+        if (length == 0 || length > longest || strcspn(list, forbidden) < length)
+            return false;
+        list += length;
+    } while (*list++);
+    return true;
+}
+
+/* A switch, "check" or "check:PARTITION,...". */
+static bool parse_default(struct options *options, const char *value)
+{
+    const char *rest =
+        strncasecmp(value, "check", strlen("check")) ? NULL : value + strlen("check");
+    bool checks = rest && (!*rest || (*rest == ':' && is_name_list(rest + 1, ": " QUOTES, 255)));
+    if (!checks && !parse_switch(value, &options->on))
+        return false;
+    options->on |= checks;
+    options->checks_only = checks;
+    return true;
+}
+
 static bool parse_ports(const char *value, struct port_range *ports)
 {
     char first_text[8];
@@ -179,17 +208,6 @@ static bool parse_floors(const char *list, const char *partition, double *floor)
         if (mine || (!colon && !named))
             *floor = number;
         named |= mine;
-        list += length;
-    } while (*list++);
-    return true;
-}
-
-static bool valid_interfaces(const char *list)
-{
-    do {
-        size_t length = strcspn(list, ",");
-        if (length == 0 || length > 15 || strcspn(list, "/ \t\n" QUOTES) < length)
-            return false;
         list += length;
     } while (*list++);
     return true;
@@ -252,7 +270,11 @@ static const char *parse(struct options *options, enum option_id id, const char 
     double floor;
     switch (id) {
     case OPTION_DDP:
-        return parse_switch(value, &options->on) ? NULL : "on|off";
+        return parse_default(options, value) ? NULL : "on|off";
+    case OPTION_DRAIN:
+        return text_to_long(value, 0, MOST_DRAINED, &options->drain)
+                   ? NULL
+                   : "how many nodes may be drained at a time, as in 4";
     case OPTION_EXPLAIN:
         return parse_switch(value, &options->explain) ? NULL : "on|off";
     case OPTION_DEBUG:
@@ -284,12 +306,15 @@ static const char *parse(struct options *options, enum option_id id, const char 
         return text_to_long(value, 1, LONGEST_TIMEOUT, &options->max_timeout) ? NULL
                                                                               : WHOLE_SECONDS;
     case OPTION_REPORT:
+    case OPTION_SITE_REPORT:
         /* Standard output is the program's alone. */
         return *value && strcmp(value, "/dev/stdout") != 0 ? NULL : "a file name, or /dev/stderr";
     case OPTION_NCCL:
         return *value == '/' ? NULL : "an absolute path";
     case OPTION_INTERFACE:
-        return valid_interfaces(value) ? NULL : "interface names, as in ib0 or eth0,eth1";
+        return is_name_list(value, "/ \t\n" QUOTES, IFNAMSIZ - 1)
+                   ? NULL
+                   : "interface names, as in ib0 or eth0,eth1";
     case OPTION_PORTS:
         return parse_ports(value, &options->ports)
                    ? NULL
@@ -328,6 +353,8 @@ static void append_switch(char error[OPTION_ERROR_SIZE], const char *label, cons
              *label == '-' && *value == '-'
                  ? ", not a bare --ddp; in YAML, as for Hydra, write ddp: \"on\" with the quotes"
                  : "");
+    if (strcmp(label, names[OPTION_DDP].setting) == 0)
+        append_valid(error, ", or default=check, or by partition default=check:gpu,big");
 }
 
 bool options_set(struct options *options, enum option_id id, const char *value, const char *label,
@@ -409,7 +436,7 @@ bool options_set_site(struct options *options, const char *argument, char error[
             return add_setting(options, id, value ? unquote(value) : NULL, error);
     }
     snprintf(error, OPTION_ERROR_SIZE, "%.80s is not a setting; the settings are", argument);
-    for (enum option_id id = 0; id < OPTION_COUNT; id++)
+    for (enum option_id id = 0; id < OPTION_SITE_REPORT; id++)
         snprintf(error + strlen(error), OPTION_ERROR_SIZE - strlen(error), "%s %s", id ? "," : "",
                  names[id].setting);
     text_make_printable(error);
@@ -434,8 +461,10 @@ static long capped(const struct options *options, long seconds)
 
 static long one_timeout(const struct options *options, enum phase phase)
 {
-    return capped(options,
-                  options->timeout[phase] ? options->timeout[phase] : phases[phase].seconds);
+    if (options->timeout[phase])
+        return capped(options, options->timeout[phase]);
+    bool is_unasked = options->checks_only && phase == PHASE_ARRIVAL;
+    return capped(options, is_unasked ? UNASKED_ARRIVAL : phases[phase].seconds);
 }
 
 struct timeouts options_timeouts(const struct options *options)
@@ -470,11 +499,22 @@ double options_floor(const struct options *options, const char *partition)
     return floor;
 }
 
+bool options_cover(const struct options *options, const char *partition)
+{
+    const char *list = options->checks_only ? strchr(options->text[OPTION_DDP], ':') : NULL;
+    for (const char *at = list; at && partition; at = strchr(at + 1, ',')) {
+        const char *rest = text_after(at + 1, partition);
+        if (rest && (!*rest || *rest == ','))
+            return true;
+    }
+    return !list;
+}
+
 bool options_watch(const struct options *options, bool asked)
 {
     if (options->restarts > 0 || options->hang > 0)
         return true;
-    return *options->text[OPTION_WATCH] ? options->watch : asked;
+    return *options->text[OPTION_WATCH] ? options->watch : asked || options->checks_only;
 }
 
 bool options_check_gpus(const struct options *options)

@@ -32,6 +32,8 @@ enum option_id {
     OPTION_MAX_TIMEOUT,
     OPTION_ENABLED,
     OPTION_FATAL,
+    OPTION_DRAIN,
+    OPTION_SITE_REPORT, /* what the site has given for report=, whatever the user gives */
     OPTION_COUNT,
 };
 
@@ -61,6 +63,8 @@ struct port_range {
 
 struct options {
     bool on;
+    bool
+        checks_only; /* default=check: the step is checked and watched, and nothing in it changes */
     enum check_mode check;
     enum bind_mode bind;
     enum env_mode env;
@@ -68,7 +72,7 @@ struct options {
     bool explain, debug;
     bool watch;       /* see options_watch() */
     long grace, hang; /* seconds; the latter is 0 for never */
-    long spares, restarts;
+    long spares, restarts, drain;
     enum postmortem_mode postmortem;
     enum bootstrap_mode bootstrap;
     struct port_range ports;
@@ -114,6 +118,9 @@ bool options_extend(struct options *options, enum phase phase);
 
 /* The site's floor for that partition, in GB/s, or 0. `partition` may be NULL. */
 double options_floor(const struct options *options, const char *partition);
+
+/* False under default=check:LIST, if that list lacks the partition, which may be NULL. */
+bool options_cover(const struct options *options, const char *partition);
 
 /* Whether the agents stay. Restarts and --ddp-hang need them. Unless it is set, they stay only if
  * the step `asked` for --ddp. */

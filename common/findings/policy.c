@@ -58,7 +58,8 @@ bool policy_shows(const struct finding *finding)
         return true;
     if (kinds_include(options.text[OPTION_IGNORE], finding->kind))
         return false;
-    return !policy_is_quiet() || finding->exclude.count || would_refuse(finding);
+    return !policy_is_quiet() || finding->exclude.count ||
+           (would_refuse(finding) && !options.checks_only);
 }
 
 char *policy_more_time(enum phase phase)

@@ -67,6 +67,9 @@ struct report {
     const char *version, *job, *step, *partition;
     char time[32];
     double seconds;
+    long uid; /* -1 in a report of an earlier release */
+    bool partly_checked;
+    long restart, spares_used; /* of this srun, and of its job */
     struct check_result *checks;
     size_t check_count;
     struct findings findings;

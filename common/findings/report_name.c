@@ -2,6 +2,8 @@
 #include "common/findings/report_name.h"
 
 #include <limits.h>
+#include <mntent.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,7 +31,7 @@ static const char *variable_or(const struct request *request, const char *name, 
     return value && *value ? value : other;
 }
 
-static char *value_of(char letter, const struct request *request, const char *node, long number)
+static char *value_of(char letter, const struct request *request)
 {
     const struct request_slurm *slurm = &request->slurm;
     switch (letter) {
@@ -42,9 +44,9 @@ static char *value_of(char letter, const struct request *request, const char *no
     case 'j':
         return must_strdup(slurm->job);
     case 'N':
-        return must_strdup(node);
+        return must_strdup(request->layout.node_name);
     case 'n':
-        return must_format("%ld", number);
+        return must_format("%ld", request->layout.node);
     case 's':
         return must_strdup(slurm->step);
     case 't':
@@ -73,20 +75,66 @@ static void append_value(struct text *path, char *value, long width)
     text_append(path, value, strlen(value));
 }
 
-char *report_name(const struct request *request, const char *node, long node_number)
+static void expand(const struct request *request, const char *name, struct text *path)
 {
-    struct text path = {0};
-    for (const char *at = request->options.text[OPTION_REPORT]; *at; at++) {
+    for (const char *at = name; *at; at++) {
         if (*at != '%' || !is_known(letter_of(at))) {
-            text_append(&path, at, 1);
+            text_append(path, at, 1);
             continue;
         }
-        char *value = value_of(*letter_of(at), request, node, node_number);
-        append_value(&path, value, strtol(at + 1, NULL, 10));
+        char *value = value_of(*letter_of(at), request);
+        append_value(path, value, strtol(at + 1, NULL, 10));
         free(value);
         at = letter_of(at);
     }
+}
+
+/* A job that is requeued has the same numbers again. */
+static void mark_requeue(const struct request *request, struct text *path)
+{
+    long count = env_number(request->env.items, "SLURM_RESTART_COUNT", INT_MAX, 0);
+    if (count == 0 || text_after(path->data, "/dev/"))
+        return;
+    const char *dot = strrchr(basename(path->data), '.');
+    bool is_json = dot && strcmp(dot, ".json") == 0;
+    if (is_json)
+        path->length -= strlen(dot);
+    text_printf(path, ".requeue%ld%s", count, is_json ? ".json" : "");
+}
+
+char *report_name(const struct request *request, enum report_owner owner)
+{
+    const char *sites = request->options.text[OPTION_SITE_REPORT];
+    const char *users = request->options.text[OPTION_REPORT], *rest = text_after(users, sites);
+    /* A check after a failure adds this, so as not to replace the report of the step itself. */
+    if (*sites && rest && strcmp(rest, ".%s") == 0)
+        sites = users;
+    const char *name = owner == REPORT_OF_SITE ? sites : users;
+    if (!*name || (owner == REPORT_OF_USER && strcmp(name, sites) == 0))
+        return NULL;
+    struct text path = {0};
+    expand(request, name, &path);
+    if (owner == REPORT_OF_SITE && path.data)
+        mark_requeue(request, &path);
     return text_take(&path);
+}
+
+/* By the name alone, since any call on a FUSE file system that hangs can never be ended. */
+bool report_is_on_fuse(const char *path)
+{
+    FILE *mounts = setmntent("/proc/self/mounts", "r");
+    bool fuse = false;
+    size_t longest = 0;
+    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
+        const char *rest = text_after(path, mount->mnt_dir);
+        if (rest && *rest == '/' && strlen(mount->mnt_dir) >= longest) {
+            longest = strlen(mount->mnt_dir);
+            fuse = text_after(mount->mnt_type, "fuse") != NULL;
+        }
+    }
+    if (mounts)
+        endmntent(mounts);
+    return fuse;
 }
 
 const char *report_name_unknown_pattern(const char *name)
@@ -97,13 +145,15 @@ const char *report_name_unknown_pattern(const char *name)
     return NULL;
 }
 
-char *report_path(const struct request *request)
+char *report_path(const struct request *request, enum report_owner owner)
 {
-    if (!*request->options.text[OPTION_REPORT])
+    char *name = report_name(request, owner);
+    if (name && owner == REPORT_OF_SITE && report_is_on_fuse(name)) {
+        free(name);
         return NULL;
-    char *name = report_name(request, request->layout.node_name, request->layout.node);
+    }
     char folder[PATH_MAX];
-    if (*name == '/' || !getcwd(folder, sizeof(folder)))
+    if (!name || *name == '/' || !getcwd(folder, sizeof(folder)))
         return name;
     char *path = must_format("%s/%s", folder, name);
     free(name);

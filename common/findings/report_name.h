@@ -1,14 +1,18 @@
-/* report_name.h - the patterns in a report's name, which are those of srun's --output. */
+/* report_name.h - where a step's reports go. Their names take the patterns of srun --output. */
 #pragma once
 
 #include "common/launch/request.h"
 
-/* A new string: the request's report= with its patterns replaced. The report is rank 0's, so `node`
- * and its number are that rank's. An unknown pattern stays as it is, as with Slurm. */
-NEVER_NULL char *report_name(const struct request *request, const char *node, long node_number);
+/* A step writes both, if they differ. */
+enum report_owner { REPORT_OF_SITE, REPORT_OF_USER, REPORT_OWNERS };
 
-/* For rank 0's request: the same as an absolute path, or NULL if it wants no report. */
-char *report_path(const struct request *request);
+/* A new string, or NULL if there is no such report. */
+char *report_name(const struct request *request, enum report_owner owner);
 
-/* The first pattern in `name` that stands for nothing, or NULL. */
+/* The same as an absolute path; also NULL if the report is never written. */
+char *report_path(const struct request *request, enum report_owner owner);
+
+/* Where the first pattern starts that stands for nothing, and so is left as it is; or NULL. */
 const char *report_name_unknown_pattern(const char *name);
+
+bool report_is_on_fuse(const char *path);

@@ -5,11 +5,15 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 /* The two messages that go the other way, and that nobody but inbox_claim() takes out. */
 enum { UNCLAIMED = 'u', PASSED = 'p' };
+
+/* A third is known by its length alone, as it may lie behind those. */
+#define BLAMED "blamed"
 
 static void leave(int agents_end, char mark, int fd)
 {
@@ -43,6 +47,17 @@ bool inbox_has_passed(int inbox)
 {
     peek(inbox); /* which may only report that the agent has gone */
     return peek(inbox) == PASSED;
+}
+
+bool inbox_is_blamed(int inbox)
+{
+    int waiting = 0;
+    return ioctl(inbox, FIONREAD, &waiting) == 0 && (size_t)waiting >= sizeof(BLAMED);
+}
+
+void inbox_mark_blamed(int agents_end)
+{
+    send(agents_end, BLAMED, sizeof(BLAMED), MSG_NOSIGNAL | MSG_DONTWAIT);
 }
 
 int inbox_claim(int inbox)

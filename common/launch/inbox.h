@@ -29,9 +29,15 @@ void inbox_tell_end(int inbox, int local_id, int status);
 /* Whether the agent has called inbox_mark_passed(). */
 bool inbox_has_passed(int inbox);
 
+/* Whether it has called inbox_mark_blamed(). */
+bool inbox_is_blamed(int inbox);
+
 /* For a task. Returns the agent's end if this task is to start it, and otherwise -1. */
 int inbox_claim(int inbox);
 
 /* For the agent, once the program may start. If it is stopped later, the parent's exit continues
  * it, so that it does not outlive the step. */
 void inbox_mark_passed(int agents_end);
+
+/* For the agent, never before the call above: a finding speaks against this node. */
+void inbox_mark_blamed(int agents_end);

@@ -166,7 +166,8 @@ static int installation_error(const struct launch *launch, const char *problem, 
 static int agent_lost(const struct launch *launch, const struct reply *reply, const char *how)
 {
     const struct request *request = launch->request;
-    bool runs = reply->planned && request->options.on_fail == ON_FAIL_WARN;
+    bool runs = request->options.checks_only ||
+                (reply->planned && request->options.on_fail == ON_FAIL_WARN);
     /* Under ddp-run each machine has a terminal of its own. */
     bool noticed = reply->joined && request->layout.node_count > 1 && !request->origin.by_ddp_run;
     if (noticed && !runs)

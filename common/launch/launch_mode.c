@@ -50,6 +50,8 @@ struct launch_mode launch_mode_decide(const struct launch_mode_input *input)
             0, input->script == SCRIPT_PLAIN || input->script == SCRIPT_UTILITY_STEPS,
             "a batch script is not a rank"};
     struct launch_mode launch_mode = input->mode == ENV_AUTO ? by_layout(input) : by_mode(input);
+    if (input->checks_only)
+        launch_mode = checked(0, "the step has not asked, and the site only checks it");
     launch_mode.check = !input->utility || (input->holds_gpus && !input->brief);
     return launch_mode;
 }

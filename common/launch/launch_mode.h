@@ -24,6 +24,7 @@ struct launch_mode_input {
     bool utility;           /* one task, in a larger job that alone asked for --ddp=on */
     bool holds_gpus, brief; /* such a task is checked if it holds GPUs and is not brief */
     bool submitit;
+    bool checks_only;
     bool compiled;      /* a program that is neither a script, nor Python, nor a utility */
     bool bare_torchrun; /* see program_is_bare_torchrun() */
     long nodes;

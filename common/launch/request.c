@@ -44,6 +44,7 @@ static const struct field {
     FIELD(origin, container, TEXT),
     FIELD(grant, step_gpus, TEXT),
     FIELD(grant, gpu_ids, TEXT),
+    FIELD(grant, other_gpus, TEXT),
     FIELD(grant, free_gpus, FLAG),
     FIELD(grant, fixed_cpus, FLAG),
     FIELD(origin, batch, FLAG),
@@ -199,6 +200,7 @@ struct launch_mode_input request_launch_mode_input(const struct request *request
     struct launch_mode_input input = {
         .mode = request->options.env,
         .batch = request->origin.batch,
+        .checks_only = request->options.checks_only,
         .utility = request->origin.utility,
         .holds_gpus =
             (request->grant.gpu_ids && *request->grant.gpu_ids) || request->grant.free_gpus,

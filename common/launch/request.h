@@ -57,11 +57,12 @@ struct request_rendezvous {
 /* What the step holds on this node. */
 struct request_grant {
     long node_cpus;
-    const char *cpus;      /* the task's own, as "0-3,8"; launch_finish() fills it in */
-    const char *step_gpus; /* CUDA_VISIBLE_DEVICES for the whole step on this node, if granted */
-    const char *gpu_ids;   /* which of the node's GPUs those are */
-    bool free_gpus;        /* nothing grants GPUs here, so those that the driver shows are ours */
-    bool fixed_cpus;       /* the user has bound the CPUs */
+    const char *cpus;       /* the task's own, as "0-3,8"; launch_finish() fills it in */
+    const char *step_gpus;  /* CUDA_VISIBLE_DEVICES for the whole step on this node, if granted */
+    const char *gpu_ids;    /* which of the node's GPUs those are */
+    const char *other_gpus; /* as `step_gpus`, but in the variable of another vendor */
+    bool free_gpus;         /* nothing grants GPUs here, so those that the driver shows are ours */
+    bool fixed_cpus;        /* the user has bound the CPUs */
 };
 
 /* Who asked for the check. */

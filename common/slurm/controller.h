@@ -8,6 +8,7 @@
  *     cancel JOB
  *     could-start JOB LIST  whether a job like it could start without those nodes
  *     requeue JOB LIST      requeues it, to start without those nodes
+ *     drain NODE N REASON   as root; unless N nodes are drained by us. 0 stands for a tenth
  *
  * JOB is a plain number. */
 #pragma once

@@ -2,17 +2,21 @@
  *
  * It is a program because libslurm's calls can block, and end their process on some errors. It
  * frees nothing, as the answer borrows from Slurm's messages. */
+#include "common/base/clock.h"
 #include "common/base/hostlist.h"
 #include "common/base/status.h"
+#include "common/base/text.h"
 #include "common/slurm/records.h"
 
 #include <slurm/slurm.h>
 #include <slurm/slurm_errno.h>
 
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 /* How a job and a step are named in a call has changed between releases. */
@@ -36,6 +40,10 @@ static slurm_step_id_t step_named(uint32_t job, uint32_t step)
 #define STEP(job, step) (job), (step)
 #define JOB_ID job_id
 #endif
+
+#define OUR_REASON "ddp-doctor: "
+#define TURN_NAME "spank-ddp-drain"
+#define TURN_SECONDS 90
 
 static struct records answer;
 
@@ -175,8 +183,27 @@ static _Noreturn void guess_nodes(const struct strlist *names)
     answer.nodes = must_calloc(names->count, sizeof(*answer.nodes));
     for (char **name = names->items; *name; name++)
         answer.nodes[answer.node_count++] =
-            (struct node_record){*name, *name, *name, (int)conf->slurmd_port, true};
+            (struct node_record){*name, *name, *name, (int)conf->slurmd_port, .responds = true};
     finish();
+}
+
+/* From such as "gpu:a100:4(S:0,2),gpu:t4:2,nic:1". */
+static long count_gpus(const char *gres)
+{
+    struct strlist entries = {0};
+    long count = 0, more;
+    strlist_split(&entries, gres, ",(");
+    for (size_t i = 0; i < entries.count; i++)
+        if (text_after(entries.items[i], "gpu:") &&
+            text_to_long(strrchr(entries.items[i], ':') + 1, 0, INT_MAX, &more))
+            count += more;
+    return count;
+}
+
+static bool is_out(const node_info_t *node)
+{
+    return (node->node_state & (NODE_STATE_DRAIN | NODE_STATE_FAIL)) ||
+           (node->node_state & NODE_STATE_BASE) == NODE_STATE_DOWN;
 }
 
 static void list_nodes(const char *list)
@@ -194,8 +221,13 @@ static void list_nodes(const char *list)
         const node_info_t *node = &nodes->node_array[i];
         if (node->name && strlist_has(&wanted, node->name))
             answer.nodes[answer.node_count++] =
-                (struct node_record){node->name, node->node_hostname, node->node_addr, node->port,
-                                     .responds = !(node->node_state & NODE_STATE_NO_RESPOND)};
+                (struct node_record){node->name,
+                                     node->node_hostname,
+                                     node->node_addr,
+                                     node->port,
+                                     .responds = !(node->node_state & NODE_STATE_NO_RESPOND),
+                                     .is_out = is_out(node),
+                                     .gpus = count_gpus(node->gres)};
     }
 }
 
@@ -315,6 +347,66 @@ static void requeue(uint32_t number, char *excluded)
     require(slurm_update_job2(&change, &refusals));
 }
 
+/* When a driver goes bad everywhere, all nodes count and drain at the same moment. The one name
+ * that Slurm hands out only once, and takes back by itself, is a reservation's. This one holds no
+ * node. */
+static bool take_turn(void)
+{
+    resv_desc_msg_t turn;
+    slurm_init_resv_desc_msg(&turn);
+    turn.name = TURN_NAME;
+    turn.users = "root";
+    turn.flags = RESERVE_FLAG_ANY_NODES;
+    turn.duration = 1; /* minutes */
+    for (double deadline = clock_now() + TURN_SECONDS; clock_now() < deadline;) {
+        turn.start_time = time(NULL);
+        if (slurm_create_reservation(&turn))
+            return true;
+        if (errno != ESLURM_RESERVATION_NAME_DUP)
+            require(SLURM_ERROR);
+        usleep(200000 + (useconds_t)getpid() % 800 * 1000);
+    }
+    return false;
+}
+
+/* NULL if nothing speaks against draining it. */
+static const char *find_objection(const char *name, long limit)
+{
+    node_info_msg_t *nodes = NULL;
+    long drained = 0;
+    require(slurm_load_node(0, &nodes, SHOW_ALL));
+    for (const node_info_t *node = nodes->node_array;
+         node < nodes->node_array + nodes->record_count; node++) {
+        if (node->name && strcmp(node->name, name) == 0 && (is_out(node) || node->reason))
+            return must_format("it has a reason already: %s", node->reason ? node->reason : "");
+        drained += is_out(node) && node->reason && text_after(node->reason, OUR_REASON);
+    }
+    if (limit == 0)
+        limit = (nodes->record_count + 9) / 10;
+    return drained < limit ? NULL : must_format("drain= allows %ld at a time", limit);
+}
+
+static void drain(char *name, long limit, const char *reason)
+{
+    answer.objection = find_objection(name, limit);
+    if (answer.objection)
+        return;
+    if (!take_turn()) {
+        answer.objection = "another node holds the reservation " TURN_NAME;
+        return;
+    }
+    update_node_msg_t change;
+    slurm_init_update_node_msg(&change);
+    change.node_names = name;
+    change.node_state = NODE_STATE_DRAIN;
+    change.reason = must_format(OUR_REASON "%s", reason);
+    change.reason_uid = getuid();
+    answer.objection = find_objection(name, limit);
+    if (!answer.objection && slurm_update_node(&change) != SLURM_SUCCESS)
+        answer.objection = slurm_strerror(errno);
+    slurm_delete_reservation(&(reservation_name_msg_t){TURN_NAME});
+}
+
 int main(int argc, char **argv)
 {
     const char *question = argc > 1 ? argv[1] : "";
@@ -338,6 +430,8 @@ int main(int argc, char **argv)
         test_start(job, argv[3]);
     } else if (job && argc == 4 && strcmp(question, "requeue") == 0) {
         requeue(job, argv[3]);
+    } else if (argc == 5 && strcmp(question, "drain") == 0) {
+        drain(argv[2], strtol(argv[3], NULL, 10), argv[4]);
     } else {
         fputs("ddp-slurm is a part of " PACKAGE ", not to be run by hand\n", stderr);
         return STATUS_REFUSED;

@@ -15,7 +15,8 @@ static WIRE_TYPE(step_type, WIRE(id), WIRE(name), WIRE(nodes), WIRE(tasks));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct node_record
-static WIRE_TYPE(node_type, WIRE(name), WIRE(host), WIRE(address), WIRE(port), WIRE(responds));
+static WIRE_TYPE(node_type, WIRE(name), WIRE(host), WIRE(address), WIRE(port), WIRE(responds),
+                 WIRE(is_out), WIRE(gpus));
 #undef WIRE_OWNER
 
 #define WIRE_OWNER struct records

@@ -28,6 +28,8 @@ struct node_record {
     const char *name, *host, *address;
     int port; /* slurmd's */
     bool responds;
+    bool is_out; /* drained, down or failing */
+    long gpus;
 };
 
 /* The answer to any question. It has the parts that were asked for. */
@@ -40,7 +42,8 @@ struct records {
     size_t step_count;
     struct node_record *nodes;
     size_t node_count;
-    const char *objection; /* why the job could not start again, or "" */
+    const char
+        *objection; /* why the job could not start again, or the node is not drained; or "" */
     const char *gres_types;
 };
 

@@ -45,7 +45,7 @@ static WIRE_TYPE(failure_type, WIRE(rank, UNSET), WIRE(status), WIRE(age), WIRE(
 
 #define WIRE_OWNER struct node_status
 WIRE_TYPE(node_status_type, WIRE(node, UNSET), WIRE(name), WIRE_NESTED(step, step_facts_type),
-          WIRE(report), WIRE(gpus), WIRE(cpus),
+          WIRE(report), WIRE(wants_outcome), WIRE(gpus), WIRE(cpus),
           WIRE_NESTED_ARRAY(launchers, launcher_count, seen_launcher_type), WIRE(running),
           WIRE(ended), WIRE_NESTED(first, failure_type), WIRE(failed), WIRE(alike), WIRE(answered),
           WIRE(leaving), WIRE(signalled), WIRE(fenced), WIRE_NESTED(stalls, findings_if_any_type),

@@ -74,6 +74,7 @@ struct node_status {
     const char *name;
     struct step_facts step;
     const char *report; /* its path, from rank 0's node; otherwise "" */
+    bool wants_outcome; /* in any case, for a second report */
     long gpus, cpus;
     int running, ended; /* tasks */
     struct failure first;

@@ -100,7 +100,7 @@ static void check(bool in_image)
 {
     static struct reply reply;
     request.origin.container = describe_container(in_image);
-    if (request.origin.container && !request.origin.batch)
+    if (request.origin.container && !request.origin.batch && !request.options.checks_only)
         guard_variables(in_image);
     request.env = (struct strlist){environ, 0};
     while (environ[request.env.count])

@@ -136,6 +136,7 @@ static struct srun checking_srun(const struct srun *srun, const struct job *job,
     command_line_add(&check.words, "--ddp=on");
     command_line_add(&check.words, "--ddp-watch=off");
     command_line_add(&check.words, "--ddp-restarts=0");
+    command_line_add(&check.words, "--ddp-hang=0");
     command_line_add(&check.words, "--ddp-on-fail=abort");
     if (options->check == CHECKS_OFF)
         command_line_add(&check.words, "--ddp-check=auto");

@@ -62,7 +62,11 @@ SCRIPT
     assert_equal "$(unhealthy_nodes)" ''
     cluster plugin-args report=/tmp/hung/%j.json
     run on_host n1 ddp-doctor
-    assert_matches "$output" '^warning +settings +report=.* is on FUSE'
+    assert_matches "$output" '^problem +settings +report=.* is on FUSE'
+    launch srun --ddp=on -N2 "$SHOW" RANK
+    assert_lines 0 1
+    assert_matches "$stderr" '^ddp: warning: the report could not be written .* it is on FUSE'
+    refute_contains "$(cluster ps)" ddp-agent
 }
 
 job_queue_is_empty() {

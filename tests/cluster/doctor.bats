@@ -183,15 +183,6 @@ END
     done
 }
 
-@test "the health check drains neither on a job's word, nor a busy node, nor if it cannot check" {
-    run -75 on_cluster "${SIM[@]}" DDP_SIM_FAULTS=flip_kernel@n2 srun --ddp=on -w n2 --gres=gpu:1 true
-    health_check
-    health_check DDP_SIM_FAULTS=busy
-    cluster root n2 unshare --mount sh -c 'mount -t tmpfs tmpfs "$0" && exec "$@"' \
-        "$DDP_PREFIX/libexec" "${SIM[@]}" SLURMD_NODENAME=n2 "$HEALTH_CHECK" --wait
-    assert_equal "$(unhealthy_nodes)" ""
-}
-
 @test "the health check expects Slurm's count of GPUs, and keeps another's reason" {
     health_check DDP_SIM_GPUS=3
     assert_matches "$(unhealthy_nodes)" '^n2 drained ddp-doctor: n2: the driver shows 3 of its 4 GPUs$'

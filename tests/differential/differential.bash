@@ -1,7 +1,7 @@
-# differential.bash - run a job script three ways at once, and hold the results against each other.
+# differential.bash - run a job script four ways at once, and hold the results against each other.
 #
-# Each way has a cluster of its own: "plain" has no flag, "flag" adds --ddp=on to sbatch, and
-# "default" is a site with default=on. All must end with status 0, print the same apart from our own
+# Each way has a cluster of its own: "plain" has no flag, "flag" adds --ddp=on to sbatch, "default" is
+# a site with default=on, and "check" one with default=check, which needs no cure. All must end with status 0, print the same apart from our own
 # lines, and leave the same files. A script's comments say what else is right:
 #
 #   # Deserves: REGEX     a warning that the flag must print; any other is false
@@ -15,7 +15,7 @@ source "${BASH_SOURCE[0]%/*}/../cluster/helpers.bash"
 
 export DDP_TIMEOUT=${DDP_TIMEOUT:-300}
 JOBS=$DDP_SOURCE/tests/differential/jobs
-WAYS=(plain flag default)
+WAYS=(plain flag default check)
 # Only the backfill scheduler starts heterogeneous jobs.
 BACKFILL=(--conf SchedulerType=sched/backfill
     --conf 'SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0,bf_interval=1')
@@ -25,10 +25,10 @@ JOB_ENVIRONMENT=(LD_LIBRARY_PATH=/mnt/sim PROGRAMS=/mnt/src/tests/differential/p
 
 start_clusters() {
     local way
+    local -A settings=([default]=default=on [check]=default=check)
     [[ -e $DDP_SIM_LIB/libcuda.so.1 ]] || skip "no GPU stand-ins: built without CUDA"
     for way in "${WAYS[@]}"; do
-        start_cluster --nodes 3 --gpus 4 --plugin-args "$([[ $way != default ]] || echo default=on)" \
-            "${BACKFILL[@]}"
+        start_cluster --nodes 3 --gpus 4 --plugin-args "${settings[$way]-}" "${BACKFILL[@]}"
         echo "$CLUSTER" >"$BATS_FILE_TMPDIR/$way"
     done
 }
@@ -118,6 +118,8 @@ compare() {
     pids+=($!)
     in_way flag run_job flag "$1" --ddp=on "${cure[@]}" 3>&- &
     pids+=($!)
+    in_way check run_job check "$1" 3>&- &
+    pids+=($!)
     in_way default run_job default "$1" "${cure[@]}" 3>&- &
     for pid in "${pids[@]}" $!; do
         wait "$pid"
@@ -129,6 +131,8 @@ compare() {
     refute_contains "$(<"$BATS_TEST_TMPDIR/plain.stderr")" ddp:
     assert_same_as_plain flag
     assert_same_as_plain default
+    assert_same_as_plain check
+    assert_says_only check ""
     assert_says_only flag "$deserved"
     assert_says_only default "$deserved"
     while read -r pattern; do
@@ -137,4 +141,5 @@ compare() {
     ((${#cure[@]} == 0)) || assert_conflict_is_real "$1"
     in_way flag assert_clean
     in_way default assert_clean
+    in_way check assert_clean
 }

@@ -143,7 +143,10 @@ static void parse_entry(char *word)
 
 static void parse(void)
 {
+    char *of_node = text_read_file("/dev/shm/ddp-sim-faults", 1 << 16);
     strlist_split(&words, getenv("DDP_SIM_FAULTS"), ",");
+    strlist_split(&words, of_node, ",\n");
+    free(of_node);
     for (size_t i = 0; i < words.count; i++)
         parse_entry(words.items[i]);
 }

@@ -187,3 +187,11 @@ refuses() {
     run -0 "$doctor" --version
     [[ $output == "ddp-doctor (spank-ddp) "[0-9]* ]]
 }
+
+@test "a node like LUMI's gives each of AMD's GPUs its own NUMA node's CPUs, and a fabric port" {
+    local file=$BATS_TEST_TMPDIR/lumi.xml
+    "$BATS_TEST_DIRNAME/../cluster/programs/make_topology.py" "@$BATS_TEST_DIRNAME/machines/lumi.txt" >"$file"
+    run -0 "$DDP_PREFIX/bin/ddp-doctor" plan --json --topology "$file"
+    assert_json <(echo "$output") '[.ranks[].numa_node], [.ranks[].nic]' \
+        $'[3,3,1,1,0,0,2,2]\n["hsn0","hsn0","hsn1","hsn1","hsn2","hsn2","hsn3","hsn3"]'
+}

@@ -6,28 +6,9 @@
 #include "tools/doctor/checks.h"
 
 #include <errno.h>
-#include <mntent.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-
-/* By the name alone, since any call on a FUSE file system that hangs can never be ended. */
-static bool is_on_fuse(const char *path)
-{
-    FILE *mounts = setmntent("/proc/self/mounts", "r");
-    bool fuse = false;
-    size_t longest = 0;
-    for (const struct mntent *mount; mounts && (mount = getmntent(mounts));) {
-        const char *rest = text_after(path, mount->mnt_dir);
-        if (rest && *rest == '/' && strlen(mount->mnt_dir) >= longest) {
-            longest = strlen(mount->mnt_dir);
-            fuse = text_after(mount->mnt_type, "fuse") != NULL;
-        }
-    }
-    if (mounts)
-        endmntent(mounts);
-    return fuse;
-}
 
 /* As far as the folder's name holds no pattern. Every user's job writes its own report. */
 static void check_report_folder(const char *path, struct results *results)
@@ -61,41 +42,40 @@ static void check_report(const struct installation *installation, struct results
                     "report=%s has the pattern %.2s, which stands for nothing", path, unknown);
         results_cure(results, "man spank_ddp lists the patterns; write %%%% for a percent sign");
     }
-    if (!is_on_fuse(path)) {
+    if (!report_is_on_fuse(path)) {
         check_report_folder(path, results);
         return;
     }
-    results_add(results, RESULT_WARNING, "settings",
-                "report=%s is on FUSE; if that hangs, the report's writer cannot be killed, and "
-                "Slurm may drain the node",
+    results_add(results, RESULT_PROBLEM, "settings",
+                "report=%s is on FUSE, and so is not written: if that hung, the writer could not "
+                "be killed, and Slurm would drain the node",
                 path);
     results_cure(results, "name a local folder in %s", installation->entry.where);
 }
 
-/* A floor for a partition that does not exist holds nothing. */
-static void check_floors(const struct installation *installation, struct results *results)
+/* `list` has partitions between commas, each perhaps followed by a colon and a floor. */
+static void check_partitions(const struct installation *installation, enum option_id id,
+                             const char *list, struct results *results)
 {
-    const char *list = installation->options.text[OPTION_MIN_BUSBW];
-    if (!strchr(list, ':'))
-        return;
     struct capture answer =
         capture_named((const char *[]){"sinfo", "--noheader", "--all", "--format=%R", NULL},
                       SITE_COMMAND_SECONDS);
-    struct strlist partitions = {0}, floors = {0};
+    struct strlist partitions = {0}, entries = {0};
     strlist_split(&partitions, answer.output, " \n");
-    strlist_split(&floors, list, ",");
-    for (size_t i = 0; answer.status == 0 && i < floors.count; i++) {
-        char *floor = floors.items[i];
+    strlist_split(&entries, list, ",");
+    for (size_t i = 0; answer.status == 0 && i < entries.count; i++) {
+        char *floor = entries.items[i];
         const char *partition = strsep(&floor, ":");
-        if (!floor || strlist_has(&partitions, partition))
+        if ((id == OPTION_MIN_BUSBW && !floor) || strlist_has(&partitions, partition))
             continue;
         results_add(results, RESULT_PROBLEM, "settings",
-                    "min_busbw= names the partition %s, which sinfo does not list", partition);
-        results_cure(results, "mend %s; until then, that floor holds for no step",
+                    "%s= names the partition %s, which sinfo does not list",
+                    option_names(id)->setting, partition);
+        results_cure(results, "mend %s; until then, that entry holds for no step",
                      installation->entry.where);
     }
     strlist_clear(&partitions);
-    strlist_clear(&floors);
+    strlist_clear(&entries);
     free(answer.output);
 }
 
@@ -152,7 +132,12 @@ void check_settings(struct installation *installation, struct results *results)
     }
     check_fit(installation, results);
     check_report(installation, results);
-    check_floors(installation, results);
+    const char *floors = installation->options.text[OPTION_MIN_BUSBW];
+    const char *checked = strchr(installation->options.text[OPTION_DDP], ':');
+    if (strchr(floors, ':'))
+        check_partitions(installation, OPTION_MIN_BUSBW, floors, results);
+    if (checked)
+        check_partitions(installation, OPTION_DDP, checked + 1, results);
     if (!installation->options.enabled) {
         results_add(results, RESULT_WARNING, "settings", "the plugin is switched off");
         results_cure(results, "remove enabled= from %s", entry->where);

@@ -17,6 +17,9 @@ struct installation {
 /* check_settings.c. It needs `entry`. */
 void check_settings(struct installation *installation, struct results *results);
 
+/* check_site.c. It needs the options. */
+void check_site(const struct installation *installation, struct results *results);
+
 /* check_software.c. The first needs `entry`. */
 void check_plugin(struct installation *installation, struct results *results);
 void check_helper(const struct installation *installation, struct results *results);

@@ -69,6 +69,7 @@ static void check_all(const char *draft, struct results *results)
     check_helper(&installation, results);
     if (installation.site.plugstack || installation.site.configless)
         check_pmix(&installation, results);
+    check_site(&installation, results);
     check_gpus(&installation, results);
     if (plugstack || !installation.site.configless)
         check_ports(&installation, results);

@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 int doctor_refuse(const char *format, ...)
@@ -125,4 +126,13 @@ void doctor_leave_job(void)
     for (size_t i = 0; i < names.count; i++)
         unsetenv(names.items[i]);
     strlist_clear(&names);
+}
+
+char *doctor_node_name(void)
+{
+    struct utsname host = {0};
+    const char *given = getenv("SLURMD_NODENAME");
+    uname(&host);
+    host.nodename[strcspn(host.nodename, ".")] = '\0';
+    return text_make_printable(must_strdup(given && *given ? given : host.nodename));
 }

@@ -9,6 +9,7 @@
 
 /* Each takes the arguments from its own name on, and returns the exit status. */
 int doctor_checkup(int argc, char **argv); /* has no name: its first argument is "" */
+int doctor_drain(int argc, char **argv);
 int doctor_job(int argc, char **argv);
 int doctor_node(int argc, char **argv);
 int doctor_plan(int argc, char **argv);
@@ -42,6 +43,9 @@ NEVER_NULL char *doctor_helpers_near(const char *file);
 
 /* A new string: the plugin that was installed with this program. */
 NEVER_NULL char *doctor_installed_plugin(void);
+
+/* A new string: this node's name in Slurm. */
+NEVER_NULL char *doctor_node_name(void);
 
 /* Removes the variables of a surrounding job or epilog, which would steer the checks. */
 void doctor_leave_job(void);

@@ -6,6 +6,7 @@
 
 #include <glob.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum {
     TOPOLOGY_SECONDS = 20,
@@ -28,7 +29,8 @@ static void find_on_bus(void *data)
     bool *found = data;
     struct machine *machine = machine_load(NULL, true, error, sizeof(error));
     for (size_t i = 0; machine && i < machine->device_count; i++)
-        *found |= machine->devices[i].kind == DEVICE_GPU;
+        *found |=
+            machine->devices[i].kind == DEVICE_GPU && machine->devices[i].vendor == VENDOR_NVIDIA;
     machine_destroy(machine);
 }
 
@@ -48,4 +50,12 @@ bool gpu_is_in_use(const struct gpu_facts *gpu)
 {
     return gpu->total_mib == 0 || gpu->others > 0 ||
            gpu->used_mib > gpu->total_mib / IDLE_MEMORY_SHARE;
+}
+
+bool gpus_are_closed_to_check(void)
+{
+    struct stat control;
+    if (stat(GPUS_CONTROL, &control) != 0 || (control.st_mode & S_IWOTH))
+        return false;
+    return control.st_gid == 0 || !(control.st_mode & S_IWGRP);
 }

@@ -11,3 +11,8 @@ bool gpus_are_fitted(void);
 
 /* Whether opening a listed GPU could take memory or time from someone's work. */
 bool gpu_is_in_use(const struct gpu_facts *gpu);
+
+#define GPUS_CONTROL "/dev/nvidiactl"
+
+/* Whether that device is there, and no group but root's may use it. */
+bool gpus_are_closed_to_check(void);

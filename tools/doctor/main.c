@@ -13,7 +13,8 @@ static const struct command {
 } commands[] = {
     {"job", "say why a running job is stuck", doctor_job},
     {"restart", "start a running step again, perhaps without one node", doctor_restart},
-    {"node", "test this node's GPUs with no job, as a health check", doctor_node},
+    {"node", "test this node's GPUs with no job", doctor_node},
+    {"drain", "do the same as root, and drain the node if it is at fault", doctor_drain},
     {"report", "sum up reports by node, to find repeat offenders", doctor_report},
     {"plan", "show each rank's GPUs, CPUs, memory node and NIC", doctor_plan},
 };

@@ -16,16 +16,19 @@
 #include "tools/doctor/gpus.h"
 #include "tools/doctor/xids.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <grp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/utsname.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
-enum { REPORT_PIPE_BYTES = 1 << 20, XID_SECONDS = 24 * 3600 };
+enum { REPORT_PIPE_BYTES = 1 << 20, XID_SECONDS = 24 * 3600, NOBODY = 65534 };
 
 static const char usage[] =
     "Usage: ddp-doctor node [OPTION]...\n\n"
@@ -94,15 +97,6 @@ static int parse_arguments(int argc, char **argv, struct examination *exam)
     if (!status && optind < argc)
         status = doctor_refuse("unexpected argument %s; see ddp-doctor node --help", argv[optind]);
     return status;
-}
-
-static char *find_node_name(void)
-{
-    struct utsname host = {0};
-    const char *given = getenv("SLURMD_NODENAME");
-    uname(&host);
-    host.nodename[strcspn(host.nodename, ".")] = '\0';
-    return text_make_printable(must_strdup(given && *given ? given : host.nodename));
 }
 
 PRINTF_LIKE(3, 4)
@@ -268,11 +262,28 @@ static int test_idle_gpus(struct examination *exam, const char *helpers)
     return status;
 }
 
-static void read_xids(struct examination *exam)
+/* NVIDIA's libraries are never loaded as root. A site may keep its GPUs to one group. */
+static int give_up_root(void)
 {
-    struct xid_search search = {exam->task.request.layout.node_name, clock_now() - XID_SECONDS,
-                                NULL};
-    bool readable = xids_read(&search, &exam->verdict.report.findings, &exam->notes);
+    struct stat control = {0};
+    struct rlimit unlimited = {RLIM_INFINITY, RLIM_INFINITY};
+    if (geteuid() != 0)
+        return 0;
+    if (gpus_are_closed_to_check())
+        return doctor_refuse("only root may open " GPUS_CONTROL ", and the check runs as nobody");
+    stat(GPUS_CONTROL, &control);
+    setrlimit(RLIMIT_MEMLOCK, &unlimited);
+    if (setgroups(control.st_gid != 0, &control.st_gid) != 0 || setgid(NOBODY) != 0 ||
+        setuid(NOBODY) != 0 || chdir("/") != 0)
+        return doctor_refuse("cannot become the user nobody: %s", strerror(errno));
+    prctl(PR_SET_DUMPABLE, 1); /* the agent writes its report through /proc */
+    setenv("HOME", "/nonexistent", 1);
+    return 0;
+}
+
+static void add_xids(struct examination *exam, struct findings *xids, bool readable)
+{
+    findings_move(&exam->verdict.report.findings, xids);
     /* Most users may not read it, and need not hear that of a node that is well. */
     if (!readable && exam->shown && (exam->strict || exam->verdict.report.findings.count))
         strlist_add(&exam->notes, "the kernel's log may not be read, so no Xids were looked for");
@@ -337,6 +348,7 @@ static void print_report(struct examination *exam)
     }
     exam->node =
         (struct report_node){exam->task.request.layout.node_name, true, .gpus = (int)exam->shown};
+    exam->verdict.complete = is_complete(exam);
     exam->verdict.report.nodes = &exam->node;
     exam->verdict.report.node_count = 1;
     json_t *json = wire_encode(&report_type, verdict_report(&exam->task, &exam->verdict));
@@ -357,16 +369,21 @@ int doctor_node(int argc, char **argv)
         return status;
     }
 
-    char *name = find_node_name(), *helpers = doctor_helpers_near(NULL);
+    char *name = doctor_node_name(), *helpers = doctor_helpers_near(NULL);
     debug_start(&exam.task.request.options, name, -1);
     doctor_leave_job();
     exam.task.request.layout.node_name = name;
     exam.task.started = clock_awake();
-    status = count_gpus(&exam, helpers);
+    struct findings xids = {0};
+    bool log_is_readable =
+        xids_read(&(struct xid_search){name, clock_now() - XID_SECONDS, NULL}, &xids, &exam.notes);
+    status = give_up_root();
+    if (status == 0)
+        status = count_gpus(&exam, helpers);
     if (status == 0 && findings_errors(&exam.verdict.report.findings, 0) == 0)
         status = test_idle_gpus(&exam, helpers);
     if (status == 0) {
-        read_xids(&exam);
+        add_xids(&exam, &xids, log_is_readable);
         status = judge(&exam);
         if (exam.json)
             print_report(&exam);

@@ -20,7 +20,7 @@ static const char usage[] =
     "Usage: ddp-doctor plan [--topology FILE.xml] [--ranks N] [--json]\n\n"
     "Shows where the ranks of a step would run if it had the whole machine.\n\n"
     "  --topology FILE.xml  another machine, as `lstopo FILE.xml` describes it\n"
-    "  --ranks N            ranks on the machine; by default one per NVIDIA GPU\n"
+    "  --ranks N            ranks on the machine; by default one per GPU\n"
     "  --json               print JSON instead of a table\n";
 
 struct request {
@@ -73,13 +73,8 @@ static int parse_arguments(int argc, char **argv, struct request *request)
 
 static void list_resources(const struct machine *machine, struct plan *plan)
 {
-    for (size_t i = 0; i < machine->device_count; i++) {
-        if (machine->devices[i].kind != DEVICE_GPU)
-            continue;
-        char address[PCI_TEXT_SIZE];
-        pci_format(machine->devices[i].pci, address);
-        strlist_add(&plan->gpus, address);
-    }
+    for (enum vendor_id vendor = 0; vendor < VENDOR_COUNT && !plan->gpus.count; vendor++)
+        machine_list_gpus(machine, vendor, &plan->gpus);
     hwloc_bitmap_t cpus = cpuset_create(NULL);
     for (size_t i = 0; i < machine->cpu_count; i++)
         if (machine->cpus[i].allowed)
@@ -92,7 +87,8 @@ static void add_notes(struct plan *plan)
 {
     size_t ranks = plan->placement.rank_count, gpus = plan->gpus.count;
     if (gpus == 0)
-        strlist_add(&plan->notes, "the topology has no NVIDIA GPU, so only CPUs are placed");
+        strlist_add(&plan->notes,
+                    "the topology has no GPU of NVIDIA's or AMD's, so only CPUs are placed");
     else if (ranks > gpus)
         strlist_addf(&plan->notes, "%zu ranks share %zu GPU%s", ranks, gpus,
                      text_plural((long)gpus));

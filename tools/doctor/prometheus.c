@@ -5,6 +5,7 @@
 #include "tools/doctor/prometheus.h"
 
 #include <stdio.h>
+#include <time.h>
 
 static const struct node_metric {
     const char *name, *member;
@@ -15,6 +16,10 @@ static const struct node_metric {
     {"ddp_node_blamed_reports", "blamed", NULL, "Reports that blame the node for an error."},
     {"ddp_node_warned_reports", "warned", NULL, "Reports that blame the node for a warning."},
     {"ddp_node_named_reports", "named", NULL, "Reports with a finding that involves the node."},
+    {"ddp_node_logged_findings", "logged", NULL, "Findings against the node in the system log."},
+    {"ddp_node_jobs", "jobs", NULL, "Jobs that ran on the node."},
+    {"ddp_node_blaming_jobs", "blaming_jobs", NULL, "Jobs that blame the node."},
+    {"ddp_node_blaming_users", "blaming_users", NULL, "Users whose jobs blame the node."},
     {"ddp_node_finding_reports", "kinds", "kind", "Reports with that kind of finding on the node."},
     {"ddp_gpu_finding_reports", "gpus", "pci", "Reports with a finding about that GPU."},
 };
@@ -40,7 +45,7 @@ static void print_counts(const char *name, const char *node, const char *label, 
         if (node)
             print_label('{', "node", node);
         print_label(node ? ',' : '{', label, json_object_iter_key(at));
-        printf("} %lld\n", json_integer_value(json_object_iter_value(at)));
+        printf("} %.12g\n", json_number_value(json_object_iter_value(at)));
     }
 }
 
@@ -60,6 +65,40 @@ static void print_node_metric(const struct node_metric *metric, const json_t *no
     }
 }
 
+static double last_finding(const json_t *node)
+{
+    struct tm fields = {0};
+    return strptime(json_text(node, "last"), "%Y-%m-%dT%H:%M:%SZ", &fields)
+               ? (double)timegm(&fields)
+               : 0;
+}
+
+static double bandwidth(const json_t *node)
+{
+    return 1e9 * json_number_value(json_object_get(node, "host_gbps"));
+}
+
+/* Only for the nodes that have a value. */
+static void print_measure(const char *name, const char *help, double (*value)(const json_t *node),
+                          const json_t *nodes)
+{
+    print_heading(name, help);
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i);
+        if (value(node) <= 0)
+            continue;
+        fputs(name, stdout);
+        print_label('{', "node", json_text(node, "name"));
+        printf("} %.12g\n", value(node));
+    }
+}
+
+static void print_total(const char *name, const char *help, const json_t *summary, const char *key)
+{
+    print_heading(name, help);
+    printf("%s %d\n", name, json_int(summary, key, 0));
+}
+
 void prometheus_print(const json_t *summary)
 {
     print_heading("ddp_reports", "Reports, by the verdict of the check before the start.");
@@ -68,6 +107,20 @@ void prometheus_print(const json_t *summary)
     print_counts("ddp_outcome_reports", NULL, "outcome", json_object_get(summary, "outcomes"));
     print_heading("ddp_unreadable_files", "Files that could not be counted.");
     printf("ddp_unreadable_files %zu\n", json_array_size(json_object_get(summary, "errors")));
+    print_total("ddp_partly_checked_reports", "Reports of steps that passed with a level left out.",
+                summary, "partly_checked");
+    print_total("ddp_restarts", "Reports of steps that were started again.", summary, "restarts");
+    print_total("ddp_spares_used", "Nodes that jobs with spares have dropped.", summary,
+                "spares_used");
+    print_heading("ddp_check_duration_seconds", "How long the check took.");
+    print_counts("ddp_check_duration_seconds", NULL, "statistic",
+                 json_object_get(summary, "check_seconds"));
+
+    const json_t *nodes = json_object_get(summary, "nodes");
     for (size_t i = 0; i < COUNT_OF(node_metrics); i++)
-        print_node_metric(&node_metrics[i], json_object_get(summary, "nodes"));
+        print_node_metric(&node_metrics[i], nodes);
+    print_measure("ddp_node_last_finding_timestamp_seconds", "When the node last had a finding.",
+                  last_finding, nodes);
+    print_measure("ddp_node_bandwidth_bytes_per_second", "Its host network's latest rate.",
+                  bandwidth, nodes);
 }

@@ -4,73 +4,48 @@
 #include "common/base/text.h"
 #include "common/wire/json.h"
 #include "tools/doctor/prometheus.h"
-#include "tools/doctor/tally.h"
+#include "tools/doctor/report_input.h"
 
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
-enum { MOST_BYTES = 256 << 20, COLUMNS = 7 };
+enum { COLUMNS = 10, MOST_UNITS = 500000 };
 
 enum form { FORM_TEXT, FORM_JSON = 'j', FORM_PROMETHEUS = 'p' };
 
 static const char usage[] =
-    "Usage: ddp-doctor report [--json | --prometheus] FILE...\n\n"
-    "Sums up reports of --ddp-report and of ddp-doctor node --json by node, the worst first.\n"
+    "Usage: ddp-doctor report [OPTION]... FILE|FOLDER...\n\n"
+    "Sums up reports, and our lines in the system log, by node. First come the nodes that several\n"
+    "users' jobs have blamed, and among those the ones that the largest share of their jobs has.\n"
     "Suggests a value for min_busbw, if healthy steps have timed pairs of nodes.\n"
     "A file may hold several, one after another or as an array; - is standard input.\n\n"
+    "  --since TIME  leave out all from before 7d, 12h or 30m ago, or before a time in UTC,\n"
+    "                such as 2026-12-25 or 2026-12-25T17:00:00Z\n"
     "  --json        print JSON, with the healthy nodes too\n"
     "  --prometheus  print metrics, for node_exporter's textfile collector\n\n"
     "Exit status: 0; or 1 if a file could not be counted, though the others were.\n";
 
-/* Returns NULL, or as a new string what stopped the counting. */
-static char *count_documents(struct tally *tally, const char *text, size_t length)
+static bool parse_since(const char *text, char since[32])
 {
-    const char *at = text, *end = text + length, *refusal = NULL;
-    size_t count = 0;
-    while (!refusal) {
-        at += strspn(at, " \t\r\n");
-        if (text_after(at, BYTE_ORDER_MARK)) {
-            at += strlen(BYTE_ORDER_MARK);
-            continue;
-        }
-        if (at == end)
-            return count ? NULL : must_strdup("it holds no report");
-        json_error_t error;
-        json_t *document = json_loadb(at, (size_t)(end - at), JSON_DISABLE_EOF_CHECK, &error);
-        if (!document) {
-            for (const char *before = text; before < at; before++)
-                error.line += *before == '\n';
-            return must_format("not JSON at line %d: %s", error.line, error.text);
-        }
-        size_t reports = json_is_array(document) ? json_array_size(document) : 1;
-        for (size_t i = 0; i < reports && !refusal; i++, count++)
-            refusal =
-                tally_add(tally, json_is_array(document) ? json_array_get(document, i) : document);
-        json_decref(document);
-        at += error.position;
+    static const char *const forms[] = {"%Y-%m-%d", "%Y-%m-%dT%H:%M:%SZ"};
+    static const char units[] = "smhd";
+    static const double seconds[] = {1, 60, 3600, 86400};
+    for (size_t i = 0; i < COUNT_OF(forms); i++) {
+        struct tm fields = {0};
+        const char *rest = strptime(text, forms[i], &fields);
+        if (rest && !*rest && fields.tm_year >= 70)
+            return strftime(since, 32, forms[1], &fields) > 0;
     }
-    return count > 1 ? must_format("entry %zu: %s", count, refusal) : must_strdup(refusal);
-}
-
-static char *count_file(struct tally *tally, const char *path)
-{
-    struct text bytes = {0};
-    int error = doctor_read_file(strcmp(path, "-") == 0 ? NULL : path, MOST_BYTES, &bytes);
-    char *trouble;
-    if (error)
-        trouble = must_strdup(strerror(error));
-    else if (text_after(bytes.data, "\x1f\x8b"))
-        trouble = must_strdup("it is compressed: use zcat FILE... | ddp-doctor report -");
-    else if (memchr(bytes.data, '\0', bytes.length))
-        trouble = must_strdup("not UTF-8 text; if it is UTF-16, convert it with iconv");
-    else
-        trouble = count_documents(tally, bytes.data, bytes.length);
-    free(bytes.data);
-    return trouble;
+    char *unit;
+    long count = strtol(text, &unit, 10);
+    if (unit == text || count < 0 || count > MOST_UNITS || !*unit || unit[1] ||
+        !strchr(units, *unit))
+        return false;
+    report_time(since, (double)count * seconds[strchr(units, *unit) - units]);
+    return true;
 }
 
 static void list_counts(json_t *counts, const char *label, struct strlist *parts)
@@ -82,8 +57,10 @@ static void list_counts(json_t *counts, const char *label, struct strlist *parts
 
 static void add_row(const json_t *node, struct strlist *cells)
 {
-    static const char *const counts[] = {"blamed", "warned", "named", "reports"};
+    static const char *const counts[] = {"blaming_users", "blamed", "warned",
+                                         "named",         "logged", "reports"};
     strlist_add(cells, json_text(node, "name"));
+    strlist_addf(cells, "%d/%d", json_int(node, "blaming_jobs", 0), json_int(node, "jobs", 0));
     for (size_t i = 0; i < COUNT_OF(counts); i++)
         strlist_addf(cells, "%d", json_int(node, counts[i], 0));
     strlist_addf(cells, "%.10s", *json_text(node, "last") ? json_text(node, "last") : "-");
@@ -112,11 +89,10 @@ static void print_summary(const json_t *summary)
     const json_t *verdicts = json_object_get(summary, "verdicts");
     struct strlist cells = {0};
     size_t clean = 0;
-    strlist_split(&cells, "NODE BLAMED WARNED NAMED REPORTS LAST FINDINGS", " ");
+    strlist_split(&cells, "NODE JOBS USERS BLAMED WARNED NAMED LOGGED REPORTS LAST FINDINGS", " ");
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
-        if (json_int(node, "blamed", 0) || json_int(node, "warned", 0) ||
-            json_int(node, "named", 0))
+        if (json_object_size(json_object_get(node, "kinds")) > 0)
             add_row(node, &cells);
         else
             clean++;
@@ -133,19 +109,12 @@ static void print_summary(const json_t *summary)
     strlist_clear(&cells);
 }
 
-static int sum_up(char *const *paths, enum form form)
+static int sum_up(char *const *paths, enum form form, const char *since)
 {
-    struct tally *tally = tally_create();
+    struct tally *tally = tally_create(since);
     json_t *errors = json_array();
-    for (; *paths; paths++) {
-        char *trouble = count_file(tally, *paths);
-        if (!trouble)
-            continue;
-        doctor_refuse("%s: %s", *paths, trouble);
-        json_array_append_new(errors, json_pack("{so so}", "file", json_of_text(*paths), "message",
-                                                json_of_text(trouble)));
-        free(trouble);
-    }
+    for (; *paths; paths++)
+        report_input_read(tally, *paths, errors);
     int status = json_array_size(errors) ? EXIT_FAILURE : 0;
     json_t *summary = tally_summary(tally);
     json_object_set_new(summary, "errors", errors);
@@ -167,15 +136,22 @@ int doctor_report(int argc, char **argv)
     static const struct option options[] = {
         {"json", no_argument, NULL, FORM_JSON},
         {"prometheus", no_argument, NULL, FORM_PROMETHEUS},
+        {"since", required_argument, NULL, 's'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
     enum form form = FORM_TEXT;
+    char since[32] = "";
     for (int option; (option = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
         if (option == 'h') {
             fputs(usage, stdout);
             return 0;
         }
+        if (option == 's' && !parse_since(optarg, since))
+            return doctor_refuse(
+                "--since takes 7d, 12h, 30m, 2026-12-25 or 2026-12-25T17:00:00Z, not '%s'", optarg);
+        if (option == 's')
+            continue;
         if (option != FORM_JSON && option != FORM_PROMETHEUS)
             return doctor_refuse_option(option, argv);
         if (form != FORM_TEXT && form != (enum form)option)
@@ -184,5 +160,5 @@ int doctor_report(int argc, char **argv)
     }
     if (optind == argc)
         return doctor_refuse("name the reports to sum up; see ddp-doctor report --help");
-    return sum_up(argv + optind, form);
+    return sum_up(argv + optind, form, since);
 }

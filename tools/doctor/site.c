@@ -43,7 +43,7 @@ static long ask_release(char *command)
 static void note_setting(struct site *site, const char *line)
 {
     static const char *const wanted[] = {"plugstackconfig", "plugindir", "slurm_conf",
-                                         "srunportrange"};
+                                         "srunportrange", "grestypes"};
     for (size_t i = 0; i < COUNT_OF(wanted); i++) {
         size_t length = strlen(wanted[i]);
         if (strncasecmp(line, wanted[i], length) != 0)

@@ -7,15 +7,15 @@
 
 struct tally;
 
-struct tally *tally_create(void);
+/* It passes over all from before `since`, a time in the reports' form or "". */
+struct tally *tally_create(const char *since);
 void tally_destroy(struct tally *tally);
 
-/* Counts a report, or returns why it is not one that can be counted. */
-const char *tally_add(struct tally *tally, const json_t *report);
+/* Counts a report or a logged finding, or returns why it is neither. `owner` is the user of a
+ * report that names none, or -1. */
+const char *tally_add(struct tally *tally, const json_t *entry, long owner);
 
 const struct floors *tally_floors(const struct tally *tally);
 
-/* A new object: "reports", "verdicts", "outcomes", "nodes" and perhaps "floor", as
- * docs/ddp-doctor.md has it. Every count is of reports, not of findings, and all text is printable.
- */
+/* A new object, as ddp-doctor(1) describes it. All its text is printable. */
 json_t *tally_summary(const struct tally *tally);

@@ -13,7 +13,7 @@
 
 static const char *const placement_variables[] = {
     "LOCAL_RANK",    "LOCAL_WORLD_SIZE", "CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "DDP_GPU_PCI",
-    "DDP_NUMA_NODE", "DDP_NIC",          "OMP_NUM_THREADS",
+    "DDP_NUMA_NODE", "DDP_NIC",          "ROCR_VISIBLE_DEVICES", "OMP_NUM_THREADS",
 };
 
 int rank_exec_status(int error)
@@ -136,7 +136,7 @@ static void export_variable(struct strlist *env, const char *name, const char *v
 {
     const char *exported = env_get(env->items, EXPORTED_VARIABLE);
     char *longer = must_format("%s %s=%s", exported ? exported : "", name, value);
-    if (strcmp(name, "CUDA_VISIBLE_DEVICES") != 0)
+    if (!strstr(name, "_VISIBLE_DEVICES"))
         env_set(env, EXPORTED_VARIABLE, longer);
     env_set(env, name, value);
     free(longer);
@@ -156,6 +156,9 @@ static void apply_placement(const struct run *run, long local_id, const struct r
     long rank = world->first_rank + local_id;
     struct text line = {0};
     text_printf(&line, "rank %ld of %ld on %s", rank, world->size, world->node_name);
+    for (size_t i = 0; i < reply->unset.count; i++)
+        if (strstr(reply->unset.items[i], "DEVICE"))
+            env_set(env, reply->unset.items[i], NULL);
     if (run->arguments.options.env != ENV_NONE) {
         export_number(env, "RANK", rank);
         export_number(env, "WORLD_SIZE", world->size);

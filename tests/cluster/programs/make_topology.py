@@ -21,6 +21,8 @@ NODE_BYTES = 1 << 30
 # The PCI class and vendor of each kind of device, and hwloc's type for its OS device.
 KINDS = {
     "gpu": ("0302 [10de:20b0]", None),
+    "amd": ("0380 [1002:7408]", None),
+    "fabric": ("0200 [17db:0501]", "2"),
     "nic": ("0207 [15b3:101b]", "3"),
     "ethernet": ("0200 [8086:1521]", "2"),
     "vga": ("0300 [1a03:2000]", None),
@@ -95,6 +97,7 @@ def add_device(parent: ET.Element, kind: str, number: int, spec: Device) -> None
         parent = find_or_add_bridge(parent, bridge, spec.address)
     pci = ET.SubElement(parent, "object", type="PCIDev", pci_busid=spec.address)
     pci.set("pci_type", f"{identity} [0000:0000] 00")
+    pci.set("pci_link_speed", "0.25" if kind == "ethernet" else "31.5")
     if os_type:
         name = spec.name or f"{'mlx5_' if kind == 'nic' else 'eth'}{number}"
         ET.SubElement(pci, "object", type="OSDev", name=name, osdev_type=os_type)
@@ -147,6 +150,8 @@ def parse_arguments() -> argparse.Namespace:
     repeated = (
         ("--node", numa_node, "[NUMBER=]CPUS", "the next NUMA node's CPUs: 0-3,8, or '' for none"),
         ("--gpu", device, "PCI=PLACE", "an NVIDIA GPU"),
+        ("--amd", device, "PCI=PLACE", "an AMD GPU"),
+        ("--fabric", device, "PCI=PLACE,NAME", "a port of a fast Ethernet fabric"),
         ("--nic", device, "PCI=PLACE[,NAME]", "an RDMA adapter, by default mlx5_N"),
         ("--ethernet", device, "PCI=PLACE[,NAME]", "an Ethernet port, by default ethN"),
         ("--vga", device, "PCI=PLACE", "a management controller's display"),

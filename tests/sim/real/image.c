@@ -55,9 +55,10 @@ static void overwrite(char *place, const void *bytes, size_t length, int protect
     memcpy(place, bytes, length);
 }
 
+/* In a program that is linked with us, its calls to itself would otherwise come back to us. */
 struct image image_load(const char *path)
 {
-    struct image image = {.handle = dlopen(path, RTLD_NOW)};
+    struct image image = {.handle = dlopen(path, RTLD_NOW | RTLD_DEEPBIND)};
     struct link_map *map;
 
     if (!image.handle || dlinfo(image.handle, RTLD_DI_LINKMAP, &map) != 0)

@@ -170,6 +170,16 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *state)
     return result;
 }
 
+ncclResult_t ncclCommDestroy(ncclComm_t comm)
+{
+    /* The real one would wait for its kernels. */
+    ncclResult_t result =
+        both(REAL(ncclCommAbort)(comm->real), STAND_IN(ncclCommDestroy)(comm->stand_in));
+
+    free(comm);
+    return result;
+}
+
 ncclResult_t ncclAllReduce(const void *input, void *output, size_t count, ncclDataType_t type,
                            ncclRedOp_t reduction, ncclComm_t comm, cudaStream_t stream)
 {
