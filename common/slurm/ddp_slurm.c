@@ -348,15 +348,16 @@ static void requeue(uint32_t number, char *excluded)
 }
 
 /* When a driver goes bad everywhere, all nodes count and drain at the same moment. The one name
- * that Slurm hands out only once, and takes back by itself, is a reservation's. This one holds no
- * node. */
-static bool take_turn(void)
+ * that Slurm hands out only once, and takes back by itself, is a reservation's. It must hold a
+ * node, so it holds the one that is about to be drained. */
+static bool take_turn(char *node)
 {
     resv_desc_msg_t turn;
     slurm_init_resv_desc_msg(&turn);
     turn.name = TURN_NAME;
     turn.users = "root";
-    turn.flags = RESERVE_FLAG_ANY_NODES;
+    turn.node_list = node;
+    turn.flags = RESERVE_FLAG_OVERLAP | RESERVE_FLAG_IGN_JOBS;
     turn.duration = 1; /* minutes */
     for (double deadline = clock_now() + TURN_SECONDS; clock_now() < deadline;) {
         turn.start_time = time(NULL);
@@ -391,7 +392,7 @@ static void drain(char *name, long limit, const char *reason)
     answer.objection = find_objection(name, limit);
     if (answer.objection)
         return;
-    if (!take_turn()) {
+    if (!take_turn(name)) {
         answer.objection = "another node holds the reservation " TURN_NAME;
         return;
     }

@@ -43,7 +43,8 @@ sites_reports() {
     assert_lines {0..3}' 4'
 }
 
-@test "it is refused for a bad GPU, but not for our ports, a missing agent or a closed link" {
+# bats test_tags=long
+@test "it is not refused for our ports, a missing agent or a closed link" {
     cluster plugin-args 'default=check timeout=link:2'
     cluster fault firewall n1
     launch "${STEP[@]}" echo ran
@@ -60,7 +61,10 @@ sites_reports() {
     launch "${STEP[@]}" echo ran
     cluster root n2 umount "$DDP_PREFIX/libexec/spank-ddp/ddp-agent"
     assert_lines ran ran ran ran
+}
 
+@test "it is refused for a bad GPU, and the node's log has the finding" {
+    cluster plugin-args default=check
     break_node n2 flip_kernel
     launch "${STEP[@]}" echo ran
     assert_status 75

@@ -26,7 +26,7 @@ health_check() {
         sbatch -Q -o "twenty.$i" --exclusive --gres=gpu:1 --wrap "echo ran"; done'
     wait_for 120 queue_is_empty
     assert_equal "$(cat "$CLUSTER_HOME"/twenty.* | grep -c '^ran')" 19
-    assert_matches "$(unhealthy_nodes)" '^n1 drained ddp-doctor: GPU .* on n1: .*wrong result'
+    assert_matches "$(unhealthy_nodes)" '^n1 drained ddp-doctor: .*GPU.* on n1: .*wrong result'
     assert_matches "$(logged)" '^uid=0 .*"node":"n1","uid":0,.*gpu_wrong_result'
     assert_equal "$(cluster root login scontrol show reservation)" 'No reservations in the system'
 }

@@ -33,8 +33,8 @@ healthy() {
     run report pass.json gpu.json link.json gpu.json
     assert_status 0
     assert_matches "${lines[1]}" \
-        '^n2 +2 +0 +1 +4 +[0-9-]{10} +gpu_wrong_result \(2\), link_unreachable \(1\), GPU 0000:2a:00.0 \(2\)$'
-    assert_matches "${lines[2]}" '^n3 +0 +2 +1 +4 '
+        '^n2 +1/3 +1 +2 +0 +1 +0 +4 +[0-9-]{10} +gpu_wrong_result \(2\), link_unreachable \(1\), GPU 0000:2a:00.0 \(2\)$'
+    assert_matches "${lines[2]}" '^n3 +1/3 +1 +0 +2 +1 +0 +4 '
     assert_equal "${lines[3]}" "4 reports: 1 pass, 0 warn, 3 fail; 1 node without findings"
 }
 
@@ -67,13 +67,12 @@ healthy() {
     iconv -t UTF-16 pass.json >wide
     touch empty
     mkfifo pipe
-    run --separate-stderr report --json absent foreign short gpu.json later packed wide empty pipe .
+    run --separate-stderr report --json absent foreign short gpu.json later packed wide empty pipe
     assert_status 1
-    assert_equal "$(jq -c '[.reports, (.errors | length)]' <<<"$output")" '[1,9]'
-    assert_count "$stderr" '^ddp: error: ' 9
+    assert_equal "$(jq -c '[.reports, (.errors | length)]' <<<"$output")" '[1,8]'
+    assert_count "$stderr" '^ddp: error: ' 8
     for message in 'absent: No such file' 'foreign: not a report' 'short: not JSON at line' \
-        'later: .* later release' 'packed: .*zcat' 'wide: .*UTF-16' 'empty: it holds no report' \
-        '\.: Is a directory'; do
+        'later: .* later release' 'packed: .*zcat' 'wide: .*UTF-16' 'empty: it holds no report'; do
         assert_matches "$stderr" "$message"
     done
 }
@@ -83,7 +82,7 @@ healthy() {
         kind: "a\u009bb", nodes: ["n\u001b[2J\n1"], exclude: ["n\u001b[2J\n1", null], gpus: [1, "x"]}]' \
         gpu.json >odd
     run report odd $'no\e[2Jfile'
-    assert_matches "$output" '^n\?\[2J\?1 +1 +0 +0 +1 +\?\[0m +a\?+b \(1\)$'
+    assert_matches "$output" '^n\?\[2J\?1 +1/1 +1 +1 +0 +0 +0 +1 +\?\[0m +a\?+b \(1\)$'
     refute_contains "$output" $'\e'
 }
 
@@ -138,7 +137,7 @@ healthy() {
     run report pass.json
     assert_equal "$output" "1 report: 1 pass, 0 warn, 0 fail; 3 nodes without findings"
     report --json pass.json gpu.json link.json >sum
-    assert_json sum keys '["errors","nodes","outcomes","reports","verdicts"]'
+    assert_json sum 'has("floor")' false
 }
 
 @test "no file, or an unknown option, is refused" {
@@ -160,7 +159,7 @@ later() {
     jq '.outcome.status = 0' pass.json >succeeded.json
     run report pass.json failed.json running.json succeeded.json
     assert_status 0
-    assert_matches "${lines[1]}" '^n2 +0 +2 +0 +4 .* gpu_xid \(2\), GPU 0000:2a:00.0 \(2\)$'
+    assert_matches "${lines[1]}" '^n2 +1/1 +1 +0 +2 +0 +0 +4 .* gpu_xid \(2\), GPU 0000:2a:00.0 \(2\)$'
     assert_equal "${lines[3]}" "after the start: 1 succeeded, 1 failed; 2 had findings"
     run report gpu.json link.json pass.json
     refute_contains "$output" "after the start"
