@@ -71,7 +71,7 @@ include supervisor/local.mk
 include spank_plugin/local.mk
 include tools/local.mk
 include etc/local.mk
-include docs/man/local.mk
+include docs/local.mk
 include bench/local.mk
 include tests/unit/local.mk
 include tests/sim/local.mk

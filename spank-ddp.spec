@@ -17,7 +17,7 @@
 %global __requires_exclude_from ^%{_docdir}/
 
 Name:           spank-ddp
-Version:        0.3.0
+Version:        0.4.0
 Release:        1.slurm%{slurm_release}%{?dist}
 Summary:        Slurm plugin that sets up and checks distributed training steps
 License:        Apache-2.0
@@ -67,7 +67,7 @@ fi
 
 %files
 %license LICENSE
-%doc README.md CHANGELOG.md docs/*.md examples
+%doc %{_datadir}/doc/%{name}/
 %dir %{_sysconfdir}/slurm/plugstack.conf.d
 %config(noreplace) %{_sysconfdir}/slurm/plugstack.conf.d/ddp.conf
 %{_bindir}/ddp-*

@@ -5,9 +5,11 @@ import json
 import re
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from harness import BUILD, SOURCE, Cluster, Row, cluster, medians, milliseconds
 from watch import watch
@@ -255,6 +257,50 @@ def scale(repeats: int) -> Iterator[Row]:
         yield Row(f"Its {what} for each agent; against 200 agents", large, small, unit, most=1.5)
 
 
+def reports(repeats: int) -> Iterator[Row]:
+    """Each is of its own job, on 3 of 2,000 nodes, and one in a hundred blames a node."""
+    samples = SOURCE / "tests/tools/reports"
+    healthy, bad = ((samples / f"0.3.0-{name}.json").read_text() for name in ("pass", "bad-gpu"))
+
+    def read(folder: str) -> tuple[float, float]:
+        command = [BUILD / "prefix/bin/ddp-doctor", "report", "--json", folder]
+        run = subprocess.run(["time", "-f%e %M", *command], capture_output=True, check=True)
+        assert json.loads(run.stdout)["reports"] == 100_000
+        seconds, kib = run.stderr.split()
+        return float(seconds), int(kib) / 1024
+
+    with tempfile.TemporaryDirectory(dir=BUILD) as folder:
+        for job in range(100_000):
+            text = re.sub(r'"job": "\d+"', f'"job": "{job}"', healthy if job % 100 else bad)
+            for place in 1, 2, 3:
+                text = text.replace(f'"n{place}', f'"gpu{(3 * job + place) % 2000}')
+            Path(folder, f"{job}.0.json").write_text(text)
+        seconds, mib = zip(*(read(folder) for _ in range(min(repeats, 3))), strict=True)
+    what = "`ddp-doctor report` on a folder of 100,000 reports"
+    yield Row(what, statistics.median(seconds), None, "s", most=10)
+    yield Row("Its peak memory", max(mib), None, "MiB", most=32)
+
+
+def drain(repeats: int) -> Iterator[Row]:
+    def until_drained(where: Cluster) -> float:
+        root = partial(where.control, "root")
+        run = where.run("srun -w n1 --gres=gpu:1 true", status=75)
+        while "drain" not in root("login", "sinfo", "-h", "-n", "n1", "-o", "%T"):
+            assert time.time() < run.started + 120
+        seconds = time.time() - run.started - run.seconds
+        root("n1", "sh", "-c", "flock /run/spank-ddp.n1.lock rm /run/spank-ddp.n1.prompts-of.*")
+        root("login", "scontrol", "update", "NodeName=n1", "State=RESUME")
+        return seconds
+
+    with cluster(2, settings="default=check drain=1", gpus=8) as where:
+        cache = str(where.home / "ld.so.cache")
+        where.control("root", "n1", "ldconfig", "-X", "-C", cache, "/mnt/build/tests/sim/lib")
+        where.control("root", "n1", "mount", "--bind", cache, "/etc/ld.so.cache")
+        where.control("root", "n1", "sh", "-c", "echo flip_kernel >/dev/shm/ddp-sim-faults")
+        [seconds] = medians(min(repeats, 3), [partial(until_drained, where)])
+    yield Row("From a job's end to the drain, 8 simulated GPUs", seconds, None, "s", most=60)
+
+
 def gpu(_repeats: int) -> Iterator[Row]:
     print(flush=True)
     subprocess.run(["make", "-s", "-C", BUILD, "bench-gpu"], check=True)
@@ -276,6 +322,8 @@ GROUPS = {
         memory,
         scale,
         watch,
+        reports,
+        drain,
         gpu,
     )
 }

@@ -6,9 +6,9 @@ $(nodist_pkgdata_DATA): %: %.in Makefile
 	$(FILL_IN)
 
 # The name for a HealthCheckProgram.
-install-data-local:
+install-data-local: install-manual
 	$(MKDIR_P) "$(DESTDIR)$(pkgdatadir)"
 	ln -sfr "$(DESTDIR)$(pkglibexecdir)/ddp-drain" "$(DESTDIR)$(pkgdatadir)/health-check"
 
-uninstall-local:
+uninstall-local: uninstall-manual
 	rm -f "$(DESTDIR)$(pkgdatadir)/health-check"

@@ -1,4 +1,4 @@
-/* decision.c - what follows a step that has failed. docs/recovery.md has the same as a table. */
+/* decision.c - what follows a step that has failed. docs/failures.md has the same as a table. */
 #include "supervisor/decision.h"
 #include "common/base/status.h"
 

@@ -242,7 +242,7 @@ void ranks_look(struct ranks *ranks, const struct task_view *views, size_t task_
                 const struct gpu_sample *sample, double now)
 {
     struct members *members = &ranks->members;
-    bool measures = now - ranks->looked >= SHORTEST_SECONDS;
+    bool measures = !ranks->looked || now - ranks->looked >= SHORTEST_SECONDS;
     members_update(members, views, task_count);
     for (size_t i = 0; i < members->count; i++)
         admit(ranks, &members->items[i], views[members->items[i].task].rank, now);

@@ -123,7 +123,7 @@ double options_floor(const struct options *options, const char *partition);
 bool options_cover(const struct options *options, const char *partition);
 
 /* Whether the agents stay. Restarts and --ddp-hang need them. Unless it is set, they stay only if
- * the step `asked` for --ddp. */
+ * the step `asked` for --ddp, or under default=check. */
 bool options_watch(const struct options *options, bool asked);
 
 /* --ddp-grace in seconds, within the site's max_timeout. */

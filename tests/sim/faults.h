@@ -1,4 +1,4 @@
-/* faults.h - the faults that DDP_SIM_FAULTS asks for on this host; docs/stand-ins.md lists them. */
+/* faults.h - the faults that DDP_SIM_FAULTS asks for on this host; tests/README.md lists them. */
 #pragma once
 
 #include <stdbool.h>

@@ -186,3 +186,48 @@ later() {
     run report --prometheus --json pass.json
     assert_status 78
 }
+
+@test "the reports of every release open whole" {
+    local file
+    for file in "$BATS_TEST_DIRNAME"/reports/*.json; do
+        report --json "$file" >sum
+        assert_json sum '[.reports, .errors, ([.nodes[].name] | sort), ([.nodes[].kinds | keys[]] | unique)]' \
+            "$(jq -c '[1, [], [.nodes[].name], ([.findings[].kind] | unique)]' "$file")"
+    done
+    report --json "$BATS_TEST_DIRNAME/reports" >sum
+    assert_json sum '[.reports, .outcomes.succeeded, .outcomes.failed]' '[8,1,1]'
+}
+
+# logged NODE JOB UID - a line of the system log.
+logged() {
+    echo "Dec 31 16:21:47 $1 spank-ddp: $(jq -c --arg node "$1" --arg job "$2" --argjson uid "$3" '
+        {spank_ddp: 1, time: (now | todate), node: $node, job: $job, step: "0", uid: $uid,
+         findings: [.findings[0] | .nodes = [$node] | .exclude = [$node]]}' gpu.json)"
+}
+
+@test "of a folder and a time window, the node comes first that most users' jobs have blamed" {
+    local job
+    mkdir folder
+    for job in $(seq 20); do
+        jq --argjson job "$job" '.job = "\($job)" | .uid = 1000 + $job % 2 | .time = (now | todate)' \
+            "$( ((job <= 6)) && echo gpu.json || echo pass.json)" >"folder/$job.json"
+    done
+    # One user blames n1 in more jobs, and one job does so many times.
+    for job in $(seq 7 14) 14 14 14 14; do logged n1 "$job" 1002; done >messages
+    echo 'Dec 31 16:21:48 n1 sshd[7]: {"other": 1}' >>messages
+    jq '.job = "99" | .time = "2020-01-01T00:00:00Z"' link.json >folder/old.json
+
+    report --json --since 7d folder messages >sum
+    assert_json sum '[.nodes[] | [.name, .blaming_jobs, .jobs, .blaming_users, .logged]]' \
+        '[["n2",6,20,2,0],["n3",6,20,2,0],["n1",8,20,1,12]]'
+    assert_json sum '[.reports, .errors]' '[20,[]]'
+    report --json --since 2019-12-31 folder >sum
+    assert_json sum .reports 21
+    run -78 report --since yesterday folder
+
+    require_companion promtool
+    report --prometheus folder messages >ddp.prom
+    promtool check metrics <ddp.prom
+    assert_matches "$(<ddp.prom)" '^ddp_node_blaming_users\{node="n2"\} 2$'
+    assert_matches "$(<ddp.prom)" '^ddp_node_last_finding_timestamp_seconds\{node="n1"\} [0-9]+$'
+}

@@ -3,6 +3,7 @@
 #include "tests/unit/table.h"
 
 #include <glob.h>
+#include <stdio.h>
 
 enum { MOST_BYTES = 1 << 20 };
 
@@ -18,35 +19,40 @@ static bool is_kind(const char *kind, const char *result)
     return false;
 }
 
+/* A table's second cell is the result of every kind that has a cell of its own in that row. */
+static void read_row(const char *line, struct strlist *listed, struct strlist *wrong)
+{
+    struct strlist cells = {0};
+    strlist_split(&cells, line, "|");
+    const char *result = cells.count > 1 ? cells.items[1] + 1 : "";
+    bool has_result = text_after(result, "warning") || text_after(result, "7");
+    for (size_t i = 0; has_result && i < cells.count; i++) {
+        char kind[64];
+        int end = 0;
+        if (sscanf(cells.items[i], " `%63[a-z_]` %n", kind, &end) != 1 || cells.items[i][end])
+            continue;
+        if (!is_kind(kind, result) || strlist_has(listed, kind))
+            strlist_addf(wrong, "wrong:%s", kind);
+        strlist_add(listed, kind);
+    }
+    strlist_clear(&cells);
+}
+
 static void the_manual_has_one_row_for_each_kind_with_its_result(void **state)
 {
     (void)state;
-    glob_t pages;
     struct strlist lines = {0}, listed = {0}, wrong = {0};
-    assert_int_equal(glob(SOURCE_DIR "/docs/*.md", 0, NULL, &pages), 0);
-    for (size_t i = 0; i < pages.gl_pathc; i++) {
-        char *page = text_read_file(pages.gl_pathv[i], MOST_BYTES);
-        strlist_split(&lines, page, "\n");
-        free(page);
-    }
-    for (size_t i = 0; i < lines.count; i++) {
-        char *kind = (char *)text_after(lines.items[i], "| `");
-        const char *result =
-            kind ? text_after(kind + strspn(kind, "abcdefghijklmnopqrstuvwxyz_"), "` | ") : NULL;
-        if (!result || !(text_after(result, "warning") || text_after(result, "7")))
-            continue;
-        kind[strcspn(kind, "`")] = '\0';
-        if (!is_kind(kind, result) || strlist_has(&listed, kind))
-            strlist_addf(&wrong, "wrong:%s", kind);
-        strlist_add(&listed, kind);
-    }
+    char *page = text_read_file(SOURCE_DIR "/docs/findings.md", MOST_BYTES);
+    strlist_split(&lines, page, "\n");
+    for (size_t i = 0; i < lines.count; i++)
+        read_row(lines.items[i], &listed, &wrong);
     for (size_t i = 0; i < FINDING_COUNT; i++)
         if (!strlist_has(&listed, catalogue[i].kind))
             strlist_addf(&wrong, "missing:%s", catalogue[i].kind);
     assert_row_list("the manual", &wrong, "");
     strlist_clear(&lines);
     strlist_clear(&listed);
-    globfree(&pages);
+    free(page);
 }
 
 static void each_kind_is_named_by_a_test(void **state)
