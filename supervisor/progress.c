@@ -115,12 +115,42 @@ static void judge_speed(struct core *core, struct findings *found)
     free(nodes);
 }
 
+static void note_suspect(struct suspect *suspect, const struct suspicion *suspicion, double now)
+{
+    if (suspicion->ranks.count != 1 || suspicion->seconds < VICTIM_SECONDS)
+        return;
+    free(suspect->message);
+    *suspect = (struct suspect){must_strdup(suspicion->message),
+                                suspicion->ranks.items[0].seen->rank, now - suspicion->seconds};
+}
+
+/* Victims that take long to exit no longer look like ranks that wait. The suspect of an earlier
+ * look still counts, if it has been idle ever since. */
+static void recall_suspect(const struct suspect *suspect, const struct scene *scene, double now,
+                           struct suspicion *out)
+{
+    for (size_t i = 0; suspect->message && i < scene->live.count; i++) {
+        const struct seen_rank *rank = scene->live.items[i].seen;
+        if (rank->rank != suspect->rank || rank->idle < now - suspect->since - WATCH_LOOK_SECONDS ||
+            rank->idle < VICTIM_SECONDS)
+            continue;
+        suspicion_clear(out);
+        *out = (struct suspicion){FINDING_HANG, .message = must_strdup(suspect->message),
+                                  .seconds = rank->idle};
+        group_add(&out->ranks, scene->live.items[i]);
+        suspicion_complete(out);
+    }
+}
+
 /* A rank that fails after a long wait has run into a timeout of its own, and is only a victim. */
-static void judge_failure(struct core *core, struct scene *scene, struct findings *found)
+static void judge_failure(struct core *core, struct scene *scene, double now,
+                          struct findings *found)
 {
     scene->after_failure = true;
     struct suspicion suspicion = scene_judge(scene);
     scene->after_failure = false;
+    if (suspicion.ranks.count == 0 && suspicion.id != FINDING_COLLECTIVE_MISMATCH)
+        recall_suspect(&core->progress.suspect, scene, now, &suspicion);
     bool had_stalled = suspicion.ranks.count > 0 && suspicion.seconds >= VICTIM_SECONDS &&
                        core->first.status != SIGKILL;
     for (size_t i = 0; i < suspicion.ranks.count; i++) {
@@ -178,6 +208,7 @@ static double judge_stall(struct core *core, const struct answers *answers, doub
         return plan_closer_look(core, isfinite(still) ? still : blocked, HUGE_VAL, now);
     }
 
+    note_suspect(&progress->suspect, &suspicion, now);
     double left = answers->unwatched ? HUGE_VAL : time_left(core, &suspicion);
     double due = fmin(suspicion.due, left);
     bool is_proof = suspicion.id == FINDING_COLLECTIVE_MISMATCH;
@@ -216,7 +247,7 @@ static void judge(struct core *core, double now, bool over, struct findings *fou
     if (has_failed && (progress->after_failure || over) && !progress->has_judged_failure) {
         progress->has_judged_failure = true;
         if (!core->first.signalled && !failure_is_interrupt(core->first.status))
-            judge_failure(core, &answers.scene, found);
+            judge_failure(core, &answers.scene, now, found);
     }
     /* After a failure, the grace takes over. */
     if (answers.moving)
@@ -268,4 +299,5 @@ void progress_clear(struct progress *progress)
 {
     strlist_clear(&progress->told);
     free(progress->hang);
+    free(progress->suspect.message);
 }

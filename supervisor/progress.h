@@ -10,7 +10,15 @@
 struct core;
 
 /* Starts zeroed. */
+/* The one rank that the others were last seen to wait for. */
+struct suspect {
+    char *message; /* or NULL */
+    long rank;
+    double since;
+};
+
 struct progress {
+    struct suspect suspect;
     struct question question; /* the latest */
     bool is_open;             /* some answers are missing */
     bool after_failure;       /* it was asked after the first */

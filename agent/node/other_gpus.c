@@ -26,7 +26,9 @@ static const char *address_of(const char *entry, const struct strlist *step_list
     const char *id = entry;
     if (ids->count > 0)
         id = at >= 0 && step_list->count == ids->count ? ids->items[at] : "";
-    return text_to_long(id, 0, (long)fitted->count - 1, &number) ? fitted->items[number] : "";
+    if (fitted->count == 0 || !text_to_long(id, 0, (long)fitted->count - 1, &number))
+        return "";
+    return fitted->items[number];
 }
 
 static const char *list_of(const struct local_tasks *tasks, long id, enum vendor_id vendor)

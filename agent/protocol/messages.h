@@ -61,12 +61,12 @@ struct presence {
 struct binding {
     long rank;
     int local_rank;
+    enum vendor_id vendor;
     const char *visible; /* a new list of GPUs, for that vendor's variable */
     struct strlist gpus; /* PCI addresses, as far as they are known */
     const char *cpus;
     int threads, numa_node;
     const char *nic;
-    enum vendor_id vendor;
 };
 
 #define NO_BINDING                      \

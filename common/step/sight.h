@@ -55,8 +55,8 @@ struct seen_rank {
     int pid;               /* that process, or else the main one */
     char name[16];
     enum activity activity;
-    double cpu;     /* in cores */
     int gpu;        /* the highest use of its GPUs in percent; -1 if that is unknown */
+    double cpu;     /* in cores */
     double idle;    /* seconds since it last computed or wrote */
     double blocked; /* for how long it has been asleep or spinning */
     double still;   /* since it last enqueued anything with NCCL; only if it has `comms` */

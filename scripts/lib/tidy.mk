@@ -9,5 +9,5 @@ $(all_objects): | $(BUILT_SOURCES)
 kernels/kernels.ptx: override NVCC = touch $@.new && true
 
 %.c.tidy:
-	$(COMPILE) $(SLURM_CPPFLAGS) $(PMIX_CFLAGS) $(CUDA_CPPFLAGS) \
+	$(COMPILE) $(SLURM_CPPFLAGS) $(PMIX_CFLAGS) $(CUDA_CPPFLAGS) -I$(srcdir)/gpu/include \
 		$(shell $(PKG_CONFIG) --silence-errors --cflags mpi-c) $*.c

@@ -28,7 +28,7 @@ bool detect_cut_link(const struct scene *scene, struct suspicion *out)
          node++) {
         for (size_t i = 0; i < node->sight->unanswered.count; i++) {
             const char *peer = node_with(scene, node->sight->unanswered.items[i]);
-            if (!peer || peer == node->name)
+            if (!peer || strcmp(peer, node->name) == 0)
                 continue;
             bool is_first = strverscmp(node->name, peer) < 0;
             strlist_add(&out->nodes, is_first ? node->name : peer);

@@ -1,6 +1,8 @@
 #!/usr/bin/env bats
 # amd-gpus.bats - a site whose gres.conf has Slurm list GPUs in ROCR_VISIBLE_DEVICES alone.
 
+# shellcheck disable=SC2154 # "run" sets stderr.
+
 load steps
 
 setup_file() {

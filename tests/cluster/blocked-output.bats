@@ -55,18 +55,20 @@ SCRIPT
     FILE_SYSTEM=$!
     wait_for 30 test -s "$log"
     grep -qx mounted "$log" || { FILE_SYSTEM= && skip "cannot mount FUSE: $(cat "$log")"; }
-    launch srun --ddp=on --ddp-report=/tmp/hung/r.json -N2 "$SHOW" RANK
-    assert_lines 0 1
-    assert_matches "$stderr" '^ddp: warning: the report .* use a local folder'
-    wait_for 30 job_queue_is_empty
-    assert_equal "$(unhealthy_nodes)" ''
     cluster plugin-args report=/tmp/hung/%j.json
     run on_host n1 ddp-doctor
     assert_matches "$output" '^problem +settings +report=.* is on FUSE'
     launch srun --ddp=on -N2 "$SHOW" RANK
     assert_lines 0 1
     assert_matches "$stderr" '^ddp: warning: the report could not be written .* it is on FUSE'
-    refute_contains "$(cluster ps)" ddp-agent
+    assert_clean
+
+    cluster plugin-args ''
+    launch srun --ddp=on --ddp-report=/tmp/hung/r.json -N2 "$SHOW" RANK
+    assert_lines 0 1
+    assert_matches "$stderr" '^ddp: warning: the report .* use a local folder'
+    wait_for 30 job_queue_is_empty
+    assert_equal "$(unhealthy_nodes)" ''
 }
 
 job_queue_is_empty() {

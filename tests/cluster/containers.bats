@@ -73,7 +73,7 @@ assert_image_refused() {
     done
 }
 
-@test "the program stays in its container, with no descriptor or right that it lacked" {
+@test "the program stays in its container, with no right that it lacked, and no descriptor but the tap" {
     local look=(--container-image="$CLUSTER_HOME/good" -n1 --gres=gpu:1
         sh -c 'pwd; ls / /proc/$$/fd; while read -r line; do case $line in Cap*|Uid*) echo $line; esac; done </proc/self/status')
     for order in before after; do
@@ -83,7 +83,7 @@ assert_image_refused() {
         assert_contains "$plain" CapEff
         launch srun -Q --ddp=on "${look[@]}"
         assert_healthy
-        assert_equal "$(grep -v ^/proc <<<"$output")" "$plain"
+        assert_equal "$(grep -v '^/proc\|^999$' <<<"$output")" "$plain"
     done
 }
 

@@ -161,7 +161,7 @@ END
     node busy@n1:0,flip_peer@n1:2 --json
     assert_status 75
     run -0 on_cluster ddp-doctor report - <<<"$output"
-    assert_matches "$output" '^n1 +1 .*peer_gpu_failed \(1\), GPU 0000:3a:00.0'
+    assert_matches "$output" '^n1 +1/1 .*peer_gpu_failed \(1\), GPU 0000:3a:00.0'
     assert_clean
 }
 

@@ -72,7 +72,7 @@ teardown() { reset_cluster; }
     rm -r "$CLUSTER_HOME"/image/{lib,lib64,bin}
     ln -s usr/lib usr/lib64 usr/bin "$CLUSTER_HOME/image"
     begin boxed srun -Q --ddp=on --ddp-check=off --ddp-hang=6 --ddp-report=boxed.json -N2 --gres=gpu:1 \
-        apptainer exec -B /usr,/mnt/src,/mnt/sim-real --env "$REAL_NCCL" image \
+        apptainer exec --no-mount tmp -B /usr,/mnt/src,/mnt/sim-real --env "$REAL_NCCL" image \
         sh -c "test ! -e /mnt/prefix && test ! -e $DDP_PREFIX && python3 $HANGS nccl fault=sleep; exit 9"
     assert_hung boxed n2 'rank 1 on n2 has not called collective 6 '
 }

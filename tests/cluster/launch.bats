@@ -107,8 +107,9 @@ EOF
     assert_healthy
     assert_equal "$(added_names env.on.1 env.plain.1)" ''
     output=$(added_names env.plain.1 env.on.1)
-    assert_lines DDP_{EXPORTED,RESTART_COUNT,STEP} GROUP_RANK JAX_COORDINATOR_{ADDRESS,PORT} LOCAL_{RANK,WORLD_SIZE} \
-        MASTER_ADDR MASTER_PORT NNODES NODE_RANK RANK SLURM_DDP SLURM_NTASKS_PER_NODE WORLD_SIZE
+    assert_lines CUPYX_DISTRIBUTED_{HOST,PORT} DDP_{EXPORTED,RESTART_COUNT,STEP} GROUP_RANK \
+        JAX_COORDINATOR_{ADDRESS,PORT} LOCAL_{RANK,WORLD_SIZE} MASTER_ADDR MASTER_PORT \
+        NCCL_PROFILER_PLUGIN NNODES NODE_RANK RANK SLURM_DDP SLURM_NTASKS_PER_NODE WORLD_SIZE
 }
 
 @test "the user's own PMIx settings stay" {
@@ -121,7 +122,7 @@ EOF
 #!/bin/sh
 read -r children <"/proc/$$/task/$$/children"
 echo "children: $children"
-ls /proc/self/fd | wc -l
+ls /proc/self/fd | xargs
 grep -E '^Sig(Blk|Ign)' /proc/self/status
 cksum </proc/self/limits
 EOF

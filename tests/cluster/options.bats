@@ -34,9 +34,9 @@ EOF
     launch salloc --ddp=on -n1 ./steps
     assert_lines by-site
     launch salloc --ddp=on --ddp-report=by-job -n1 ./steps all
-    assert_equal "$output" $'by-job\nby-variable\nby-flag'
+    assert_equal "$output" $'by-job by-site\nby-site by-variable\nby-flag by-site'
     run_batch --ddp=on --ddp-report=by-job -n1 steps all
-    assert_equal "$output" $'by-job\nby-variable\nby-flag'
+    assert_equal "$output" $'by-job by-site\nby-site by-variable\nby-flag by-site'
 }
 
 @test "--ddp itself has the same order" {

@@ -93,6 +93,7 @@ echo $! >pid
 wait $!
 SCRIPT
     wait_for 60 grep -q 'failed first' "$SPAWNED_LOG"
+    wait_for 60 test -s "$CLUSTER_HOME/running.0"
     "$@"
     await_spawned
     assert_failed

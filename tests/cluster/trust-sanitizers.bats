@@ -62,7 +62,7 @@ refute_reports() {
 }
 
 @test "the plugin and every helper are instrumented" {
-    for file in "$BUILT"/prefix/{lib/slurm/spank_ddp.so,libexec/spank-ddp/*}; do
+    for file in "$BUILT"/prefix/{lib/slurm/spank_ddp.so,libexec/spank-ddp/ddp-*}; do
         imports=$(nm --dynamic --undefined-only "$file")
         assert_contains "$imports" __asan_report_load
         assert_matches "$imports" '__ubsan_handle_.*_abort'

@@ -125,10 +125,13 @@ goes_on_alone() {
 }
 
 @test "a supervisor that is killed during the grace ends nothing" {
-    idle graced 4 -N2 --ntasks-per-node=2 --ddp-grace=4
+    idle graced 4 -N2 --ntasks-per-node=2 --ddp-grace=8
+    local supervisor
+    supervisor=$(supervisor_of graced)
     order graced 1 'exit 2'
     await_words graced 'failed first'
-    cluster root login kill -KILL "$(supervisor_of graced)"
+    cluster root login kill -KILL "$supervisor"
+    sleep 6 # with the 3 s that the last rank takes, the grace is over
     goes_on_alone graced
 }
 

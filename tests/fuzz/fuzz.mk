@@ -1,10 +1,11 @@
 # Builds the fuzz targets with clang, in the current folder. scripts/fuzz sets SOURCE.
 
 VPATH = $(SOURCE)
-FOLDERS = common/base common/launch common/wire common/net common/findings common/step agent/protocol
+FOLDERS = common/base common/launch common/wire common/net common/findings common/step agent/protocol \
+	supervisor/detectors
 PARSERS = $(basename $(subst $(SOURCE)/,,$(wildcard $(FOLDERS:%=$(SOURCE)/%/*.c)))) \
 	checks/diagnosis/links checks/host/greeting checks/host/order gpu/protocol \
-	supervisor/core supervisor/launchers
+	supervisor/core supervisor/launchers supervisor/progress
 OBJECTS = $(PARSERS:=.o) tests/fuzz/fuzz.o
 FLAGS = -std=c11 -g -O1 -Wall -Wextra -Werror -fsanitize=address,undefined -fno-sanitize-recover=all
 INCLUDES := -I$(SOURCE) $(shell pkg-config --cflags jansson libsodium)

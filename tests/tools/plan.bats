@@ -62,7 +62,7 @@ refuses() {
 @test "a machine without GPUs gets one rank and a note" {
     describe --node 0-1
     run -0 "$doctor" plan --topology "$xml"
-    [[ ${lines[2]} == "note: "*"no NVIDIA GPU"* ]]
+    [[ ${lines[2]} == "note: "*"no GPU of NVIDIA"* ]]
     plan --topology "$xml"
     ranks_have gpu_pci null
     ranks_have gpus "[]"
@@ -192,6 +192,6 @@ refuses() {
     local file=$BATS_TEST_TMPDIR/lumi.xml
     "$BATS_TEST_DIRNAME/../cluster/programs/make_topology.py" "@$BATS_TEST_DIRNAME/machines/lumi.txt" >"$file"
     run -0 "$DDP_PREFIX/bin/ddp-doctor" plan --json --topology "$file"
-    assert_json <(echo "$output") '[.ranks[].numa_node], [.ranks[].nic]' \
-        $'[3,3,1,1,0,0,2,2]\n["hsn0","hsn0","hsn1","hsn1","hsn2","hsn2","hsn3","hsn3"]'
+    [[ $(jq -c '[.ranks[].numa_node]' <<<"$output") == '[3,3,1,1,0,0,2,2]' ]]
+    [[ $(jq -r '[.ranks[].nic] | join(" ")' <<<"$output") == 'hsn0 hsn0 hsn1 hsn1 hsn2 hsn2 hsn3 hsn3' ]]
 }

@@ -58,11 +58,12 @@ static void the_reports_name_takes_slurms_patterns(void **state)
         {"r.json", "r.json"}, {"%j/%s-%J", "42/7-42.7"}, {"%%j", "%j"},  {"%A_%a", "40_2"},
         {"%N-%n", "n3-1"},    {"%x-%5j", "train-00042"}, {"%q%", "%q%"},
     };
-    struct request request = {.slurm = {.job = "42", .step = "7"}};
+    struct request request = {.slurm = {.job = "42", .step = "7"},
+                              .layout = {.node_name = "n3", .node = 1}};
     request.env = words_of("SLURM_ARRAY_JOB_ID=40 SLURM_ARRAY_TASK_ID=2 SLURM_JOB_NAME=train");
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         snprintf(request.options.text[OPTION_REPORT], OPTION_MAX_VALUE, "%s", rows[i][0]);
-        assert_row(rows[i][0], report_name(&request, "n3", 1), rows[i][1]);
+        assert_row(rows[i][0], report_name(&request, REPORT_OF_USER), rows[i][1]);
     }
     request_clear(&request);
 }

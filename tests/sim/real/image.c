@@ -55,10 +55,9 @@ static void overwrite(char *place, const void *bytes, size_t length, int protect
     memcpy(place, bytes, length);
 }
 
-/* In a program that is linked with us, its calls to itself would otherwise come back to us. */
 struct image image_load(const char *path)
 {
-    struct image image = {.handle = dlopen(path, RTLD_NOW | RTLD_DEEPBIND)};
+    struct image image = {.handle = dlopen(path, RTLD_NOW)};
     struct link_map *map;
 
     if (!image.handle || dlinfo(image.handle, RTLD_DI_LINKMAP, &map) != 0)
@@ -116,4 +115,13 @@ void image_divert_import(const struct image *image, const char *name, void *repl
                 strcmp(symbols.names + symbols.entries[ELF64_R_SYM(at->r_info)].st_name, name) == 0)
                 overwrite(image->base + at->r_offset, &replacement, sizeof(replacement), 0);
     }
+}
+
+void image_bind_to_itself(const struct image *image)
+{
+    struct symbols symbols = symbols_of(image, SHT_DYNSYM);
+
+    for (const Elf64_Sym *at = symbols.entries; at < symbols.entries + symbols.count; at++)
+        if (is_function(at))
+            image_divert_import(image, symbols.names + at->st_name, image->base + at->st_value);
 }

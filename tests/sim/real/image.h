@@ -20,3 +20,6 @@ void image_divert_functions(const struct image *image, void *(*choose)(const cha
 
 /* Makes the library call `replacement` in place of another library's function. */
 void image_divert_import(const struct image *image, const char *name, void *replacement);
+
+/* Makes its calls of its own exported functions stay in it, whoever else has those names. */
+void image_bind_to_itself(const struct image *image);

@@ -67,6 +67,7 @@ __attribute__((constructor)) static void load(void)
     char *stand_in_path = beside_us("stand-in-nccl.so");
 
     real = image_load(real_path);
+    image_bind_to_itself(&real); /* in a program that is linked with us, we come first */
     runtime_install(&real);
     image_divert_import(&real, "sched_yield", yield_for_longer);
     real_log = image_find(&real, "_Z12ncclDebugLog17ncclDebugLogLevelmPKciS1_z");

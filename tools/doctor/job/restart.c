@@ -96,7 +96,7 @@ int doctor_restart(int argc, char **argv)
         if (option == ':' || option == '?')
             return doctor_refuse_option(option, argv);
         on_node = option == 'n';
-        if (without || (!on_node && !*optarg))
+        if (without || !optarg || (!on_node && !*optarg))
             return doctor_refuse("--without takes one node");
         without = optarg;
     }
