@@ -23,7 +23,8 @@ supervisor_detectors_libdetectors_la_SOURCES = \
 	supervisor/detectors/mismatch.c \
 	supervisor/detectors/processes.c \
 	supervisor/detectors/scene.c \
-	supervisor/detectors/slow.c
+	supervisor/detectors/slow.c \
+	supervisor/detectors/table.c
 
 noinst_LTLIBRARIES += supervisor/libsupervisor.la
 supervisor_libsupervisor_la_SOURCES = \

@@ -109,7 +109,12 @@ static void judge_speed(struct core *core, struct findings *found)
             "slow rank: rank %ld on %s keeps coming last, and the others wait for it %.0f%% of the "
             "time",
             slow->rank, slow->node, 100 * slow->lateness / slow->seconds);
-        finding_complete_cure(finding, "%s --without %s", core->settings.job, slow->node);
+        if (*core->settings.job)
+            finding_complete_cure(
+                finding, "; to give its place to a spare, run ddp-doctor restart %s --without %s",
+                core->settings.job, slow->node);
+        else
+            finding_complete_cure(finding, "%s", "");
         strlist_add(&finding->nodes, slow->node);
     }
     free(nodes);

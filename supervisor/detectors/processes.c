@@ -24,8 +24,8 @@ static double longest_wait(const struct scene *scene, const struct rank_group *r
 
 bool detect_cut_link(const struct scene *scene, struct suspicion *out)
 {
-    for (const struct scene_node *node = scene->nodes; node < scene->nodes + scene->node_count;
-         node++) {
+    for (size_t n = 0; n < scene->node_count; n++) {
+        const struct scene_node *node = &scene->nodes[n];
         for (size_t i = 0; i < node->sight->unanswered.count; i++) {
             const char *peer = node_with(scene, node->sight->unanswered.items[i]);
             if (!peer || strcmp(peer, node->name) == 0)

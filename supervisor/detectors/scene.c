@@ -1,7 +1,4 @@
-/* scene.c - the table of detectors, and what they share.
- *
- * When one rank stops, all the others soon wait, each in its own way. So the best evidence goes
- * first: proof, then NCCL's counts, and then what the processes show. */
+/* scene.c - what the detectors share. */
 #include "supervisor/detectors/scene.h"
 
 #include "supervisor/detectors/comms.h"
@@ -9,42 +6,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const struct {
-    detector *detect;
-    bool needs_all_nodes; /* the rank that it would name may be waiting for one that is not seen */
-} detectors[] = {
-    {detect_mismatch, false},   {detect_cut_link, false}, {detect_laggard, true},
-    {detect_circle, true},      {detect_ended, true},     {detect_elsewhere, true},
-    {detect_standstill, false},
-};
-
-/* As in a job that is suspended. */
-static bool are_all_stopped(const struct rank_group *ranks)
-{
-    for (size_t i = 0; i < ranks->count; i++)
-        if (ranks->items[i].seen->state != PROC_STOPPED)
-            return false;
-    return ranks->count > 0;
-}
-
-struct suspicion scene_judge(const struct scene *scene)
-{
-    struct suspicion found = {0};
-    if (are_all_stopped(&scene->live))
-        return found;
-    for (size_t i = 0; i < COUNT_OF(detectors); i++)
-        if (!(scene->partial && detectors[i].needs_all_nodes) && detectors[i].detect(scene, &found))
-            break;
-    return found;
-}
-
 void scene_add(struct scene *scene, const char *name, const struct node_sight *sight)
 {
     scene->stacks |= scene->node_count == 0;
     scene->nodes = must_grow(scene->nodes, scene->node_count, sizeof(*scene->nodes));
     scene->nodes[scene->node_count++] = (struct scene_node){name, sight};
-    for (const struct seen_rank *rank = sight->ranks; rank < sight->ranks + sight->rank_count;
-         rank++) {
+    for (size_t i = 0; i < sight->rank_count; i++) {
+        const struct seen_rank *rank = &sight->ranks[i];
         group_add(&scene->all, (struct placed_rank){rank, name});
         if (rank->state != PROC_GONE)
             group_add(&scene->live, (struct placed_rank){rank, name});

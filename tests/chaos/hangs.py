@@ -49,7 +49,10 @@ def choose_hang(seed: int) -> Step:
     fault = chance.choice(faults)
     places = ["world"] + ["pair"] * (size >= 4) + ["receive"] * (rank != 0)
     places += ["send"] * (rank != size - 1)
-    step.settings |= {"fault": fault, "before": "world" if fault == "size" else chance.choice(places)}
+    step.settings |= {
+        "fault": fault,
+        "before": "world" if fault == "size" else chance.choice(places),
+    }
     return step
 
 
