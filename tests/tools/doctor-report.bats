@@ -231,3 +231,11 @@ logged() {
     assert_matches "$(<ddp.prom)" '^ddp_node_blaming_users\{node="n2"\} 2$'
     assert_matches "$(<ddp.prom)" '^ddp_node_last_finding_timestamp_seconds\{node="n1"\} [0-9]+$'
 }
+
+@test "a log without findings is no error" {
+    echo '-- No entries --' >journal
+    echo 'Dec 31 16:21:48 n1 sshd[7]: a session' >messages
+    echo '2026-12-31T16:21:48.1+00:00 n1 cron[8]: a task' >syslog
+    report --json journal messages syslog - </dev/null >sum
+    assert_json sum '[.reports, .logged, .errors]' '[0,0,[]]'
+}

@@ -9,6 +9,7 @@
 #include <ftw.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define BLANKS " \t\r\n"
@@ -92,13 +93,18 @@ static char *count_documents(struct tally *tally, const struct text *bytes, long
     return count > 1 ? must_format("entry %zu: %s", count, refusal) : must_strdup(refusal);
 }
 
-/* Where all nodes are well, a search of the log gives nothing, or only our lines of plain text. */
+/* Where all nodes are well, a log has no finding, and a search of it may give nothing at all. */
 static bool is_quiet_log(const char *path, const char *text)
 {
     const char *first = text + strspn(text, BLANKS);
+    struct tm unused;
     if (!*first)
         return !path;
-    return *first != '{' && strstr(text, PACKAGE ": ") && !strstr(text, SYSTEM_LOG_MARK);
+    if (*first == '{' || strstr(text, SYSTEM_LOG_MARK))
+        return false;
+    return text_after(first, "-- ") /* as journalctl begins its remarks */ ||
+           strptime(first, "%b %d %T", &unused) || strptime(first, "%FT%T", &unused) ||
+           strstr(text, PACKAGE ": ");
 }
 
 static char *count_file(struct tally *tally, const char *path, long owner)
