@@ -486,7 +486,7 @@ void core_give_evidence(const struct core *core, int status, double now,
     evidence->watched = core->nodes != NULL;
     evidence->cancelled = core->cancelled;
     evidence->ended_by_us = core->done & ACTION_ANNOUNCE_END ? core->reason : REASON_NONE;
-    evidence->node = core->without;
+    evidence->node = core->reason == REASON_HANG ? core->progress.hang_node : core->without;
     evidence->seconds = (core->first.rank >= 0 ? core->first.time : now) - core->started;
     if (core->first.rank >= 0 && !core->cancelled && !core->first.signalled) {
         evidence->status = failure_exit_status(core->first.status);

@@ -78,16 +78,18 @@ struct decision decision_make(const struct situation *situation)
     if (!may_restart)
         return stop(situation->restarts ? "it has had all the restarts that --ddp-restarts allows"
                                         : "--ddp-restarts is not set");
+    bool same_node = *evidence->node && strcmp(evidence->node, history->node) == 0;
+    struct decision again = {.action = NEXT_AGAIN};
+    if (same_node && situation->spares_serve)
+        again.action = NEXT_REPLACE_SUSPECT;
     if (evidence->ended_by_us)
-        return (struct decision){.action = NEXT_AGAIN};
+        return again;
     /* Above 128, a shell tells of a child that a signal has ended. */
     if (evidence->unanimous && evidence->status != 1 && evidence->status < BY_SIGNAL)
         return stop("all ranks chose to exit with that status");
     if (is_brief(situation) && history->brief)
         return stop("two attempts in a row failed in their first minute");
-    bool same_node = *evidence->node && strcmp(evidence->node, history->node) == 0;
-    return (struct decision){.action = same_node && situation->spares_serve ? NEXT_REPLACE_SUSPECT
-                                                                            : NEXT_AGAIN};
+    return again;
 }
 
 struct history decision_remember(const struct situation *situation, enum next_action action)

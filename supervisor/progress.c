@@ -221,8 +221,11 @@ static double judge_stall(struct core *core, const struct answers *answers, doub
     if (due <= 0 && (has_looked || is_proof)) {
         char *when = must_format("for %.0f s", suspicion.seconds);
         tell(core, &suspicion, when, found);
-        if (left <= 0)
+        if (left <= 0 && !progress->hang) {
             progress->hang = must_strdup(suspicion.message);
+            progress->hang_node =
+                must_strdup(suspicion.nodes.count == 1 ? suspicion.nodes.items[0] : "");
+        }
         due = left;
         free(when);
     }
@@ -304,5 +307,6 @@ void progress_clear(struct progress *progress)
 {
     strlist_clear(&progress->told);
     free(progress->hang);
+    free(progress->hang_node);
     free(progress->suspect.message);
 }

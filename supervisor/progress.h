@@ -32,6 +32,7 @@ struct progress {
     struct slow_watch slow;
     struct strlist told; /* each rank or link is named once */
     char *hang;          /* set once the step has hung for as long as the user allows */
+    char *hang_node;     /* then the one node that the others waited for, or "" */
 };
 
 /* Adds to `found`. True if `question` is a new one, for all nodes. `over`: the step has ended. */

@@ -143,7 +143,7 @@ struct step_evidence {
     bool cancelled; /* by a signal from outside, or by Slurm for a node that it gave up */
     enum end_reason ended_by_us;
     int status;               /* of the first failure; 0 if no task has failed by itself */
-    const char *node;         /* where that was; or the one that the user wants left out */
+    const char *node;         /* where that or a hang was; or the one that the user names */
     const char *cause;        /* that failure, or why we ended the step; or "" */
     double seconds;           /* from the program's start to that */
     bool unanimous;           /* all tasks have exited with that status by themselves */

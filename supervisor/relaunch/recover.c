@@ -304,9 +304,10 @@ static bool take_spares(struct recovery *recovery, enum next_action action, cons
                                          recovery->fresh.dead ? POOL_DEAD : "", cause);
     } else if (action == NEXT_REPLACE_SUSPECT) {
         char *node = (char *)recovery->evidence.node;
-        const char *why = decision_was_asked(&recovery->situation)
-                              ? "ddp-doctor restart has asked for that"
-                              : "it has failed first twice in a row, though it passes the check";
+        const char *why =
+            decision_was_asked(&recovery->situation)
+                ? "ddp-doctor restart has asked for that"
+                : "it has hung or failed first twice in a row, though it passes the check";
         char *lack =
             spares_take(srun, &recovery->job, &(struct strlist){&node, 1}, POOL_SUSPECT, why);
         if (lack)

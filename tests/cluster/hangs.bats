@@ -76,3 +76,13 @@ teardown() { reset_cluster; }
         sh -c "test ! -e /mnt/prefix && test ! -e $DDP_PREFIX && python3 $HANGS nccl fault=sleep; exit 9"
     assert_hung boxed n2 'rank 1 on n2 has not called collective 6 '
 }
+
+@test "a node that hangs twice in a row gives its place to a spare" {
+    local program="env DDP_RESTART_COUNT=0 python3 $HANGS nccl steps=8"
+    run on_cluster env "$REAL_NCCL" salloc -Q -N2 --ntasks-per-node=2 --gres=gpu:2 --no-kill \
+        --ddp-spares=1 --ddp-restarts=3 --ddp-hang=5 --ddp-check=off \
+        srun sh -c "test \$SLURMD_NODENAME = n2 || exec $program fault=sleep rank=1; exec $program"
+    assert_status 0
+    assert_matches "$output" '^ddp: the spare n2 takes the place of n1: it has hung or failed first twice'
+    assert_matches "$output" '^ddp: summary: the step finished after 3 attempts, with 1 spare used'
+}

@@ -33,6 +33,7 @@ static void the_first_row_that_fits_applies(void **state)
         {"launch brief", "again"},
         {"same spare", "suspect"},
         {"same", "again"},
+        {"ours same spare", "suspect"},
         {"last", "stop"},
     };
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
