@@ -89,3 +89,11 @@ health_check() {
     assert_equal "$output" 65534
     await_log 'n1 passes its check'
 }
+
+@test "a driver that hangs drains its node after the site's timeout" {
+    cluster plugin-args 'default=check drain=1 timeout=gpu:5'
+    break_node n3 hang_init
+    launch srun -Q -w n3 --gres=gpu:1 true
+    assert_status 75
+    await_log 'n3 is drained: the CUDA driver on n3 did not start within 5 s'
+}

@@ -114,6 +114,7 @@ static int run_check(const struct drain *drain, long gpus, struct text *output)
     struct strlist words = {0};
     strlist_split(&words, drain->strict ? "node --json --strict" : "node --json", " ");
     strlist_addf(&words, "--gpus=%ld", gpus);
+    strlist_addf(&words, "--timeout=%.0f", options_timeouts(&drain->site).gpu);
     if (*drain->site.text[OPTION_NCCL])
         strlist_addf(&words, "--nccl=%s", drain->site.text[OPTION_NCCL]);
     int file = memfd_create("ddp-check", MFD_CLOEXEC), status = 0;
