@@ -211,6 +211,19 @@ static void announce(struct coordinator *coordinator, const struct layout *layou
         print_line("warning: the report could not be written within %d s", REPORT_SECONDS);
 }
 
+/* A dead driver excludes no node unless others work, and so none in a step of one node. The node's
+ * own check can still tell, since it has nothing of the job's. */
+static bool calls_for_check(const struct finding *finding, const char *node)
+{
+    static const enum finding_id doubts[] = {FINDING_NO_DRIVER,    FINDING_DRIVER_HANG,
+                                             FINDING_PROBE_SILENT, FINDING_PROBE_CRASHED,
+                                             FINDING_GPU_FAILED,   FINDING_GPU_HUNG};
+    for (size_t i = 0; i < COUNT_OF(doubts); i++)
+        if (finding_is(finding, doubts[i]) && strlist_has(&finding->nodes, node))
+            return true;
+    return strlist_has(&finding->exclude, node);
+}
+
 /* Each logs what speaks against it, and we do for one that cannot. This comes before all that can
  * end the step. */
 static void tell_blamed_nodes(struct connections *connections, const struct findings *findings)
@@ -221,7 +234,7 @@ static void tell_blamed_nodes(struct connections *connections, const struct find
         const char *name = connections->node_table.nodes[n].name;
         own.count = 0;
         for (size_t i = 0; i < findings->count; i++)
-            if (strlist_has(&findings->items[i]->exclude, name))
+            if (calls_for_check(findings->items[i], name))
                 own.items[own.count++] = findings->items[i];
         if (own.count && connections->peers[n].connection)
             message_send(connections->peers[n].connection,

@@ -90,10 +90,15 @@ health_check() {
     await_log 'n1 passes its check'
 }
 
-@test "a driver that hangs drains its node after the site's timeout" {
-    cluster plugin-args 'default=check drain=1 timeout=gpu:5'
+@test "a driver that is dead or hangs drains its node, though a step of one node excludes none" {
+    cluster plugin-args 'default=check drain=3 timeout=gpu:5'
+    break_node n1 no_device
+    break_node n2 crash_init
     break_node n3 hang_init
+    launch srun -Q -w n1 --gres=gpu:1 true
+    launch srun -Q --ddp=on -w n2 --gres=gpu:1 true
     launch srun -Q -w n3 --gres=gpu:1 true
-    assert_status 75
-    await_log 'n3 is drained: the CUDA driver on n3 did not start within 5 s'
+    await_log 'n1 is drained: .*the driver shows no GPU'
+    await_log 'n2 is drained: '
+    await_log 'n3 is drained: .* within 5 s'
 }
