@@ -401,7 +401,6 @@ static void drain(char *name, long limit, const char *reason)
     change.node_names = name;
     change.node_state = NODE_STATE_DRAIN;
     change.reason = must_format(OUR_REASON "%s", reason);
-    change.reason_uid = getuid();
     answer.objection = find_objection(name, limit);
     if (!answer.objection && slurm_update_node(&change) != SLURM_SUCCESS)
         answer.objection = slurm_strerror(errno);
