@@ -10,7 +10,7 @@ setup_file() {
     install -d -m 1777 "$CLUSTER_HOME/reports"
     write_script state <<'END'
 #!/bin/sh
-env | sed -E 's/^(SLURM[A-Z_]*(_ID|_JOBID|_PID|_PORTS?|_TIME))=.*/\1/; s/^/'"$SLURM_PROCID"' /'
+env | sed -E 's/^(SLURM[A-Z_]*(_ID|_JOBID|_SLUID|_PID|_PORTS?|_TIME))=.*/\1/; s/^/'"$SLURM_PROCID"' /'
 grep -E '^(Cpus_allowed_list|SigIgn|SigBlk)' /proc/self/status
 ls /proc/self/fd | xargs
 END

@@ -69,7 +69,7 @@ teardown() { reset_cluster; }
     require_companion apptainer
     make_image image
     mkdir -p "$CLUSTER_HOME"/image/{usr,mnt/{src,sim-real},lib64}
-    rm -r "$CLUSTER_HOME"/image/{lib,lib64,bin}
+    rm -rf "$CLUSTER_HOME"/image/{lib,lib64,bin}
     ln -s usr/lib usr/lib64 usr/bin "$CLUSTER_HOME/image"
     begin boxed srun -Q --ddp=on --ddp-check=off --ddp-hang=6 --ddp-report=boxed.json -N2 --gres=gpu:1 \
         apptainer exec --no-mount tmp -B /usr,/mnt/src,/mnt/sim-real --env "$REAL_NCCL" image \

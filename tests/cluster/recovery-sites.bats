@@ -16,7 +16,7 @@ recovers_at_site() {
     submit_job "${JOB[@]}" <<<'srun ./long.sh && srun hostname; echo "status $?"'
     wait_for 60 tasks_run 2
     run on_cluster ddp-doctor job --timeout=60 "$JOB_ID"
-    assert_status 0
+    assert_status 1 # the program only sleeps
     assert_equal "${lines[0]}" "step $(<"$CLUSTER_HOME/running.0") (long.sh): 2 tasks on n[1-2]"
     cluster fault power-off n2
     await_log '^status'
