@@ -35,7 +35,7 @@ makes_progress() {
 
     nap 1
     doctor "$JOB"
-    assert_named 1 'rank 1 on n2 is in take_a_nap \(stuck_torch.py:.*the other 2 wait in all_reduce '
+    assert_named 1 'rank 1 on n2 is idle in take_a_nap \(stuck_torch.py:.*the other 2 wait in all_reduce '
     assert_matches "$output" '^0,2 +n\[1,3\] +asleep .* all_reduce .* < train \(stuck_torch.py:'
 }
 
@@ -45,5 +45,5 @@ makes_progress() {
     await_files ready.{0..3}
     nap 3
     doctor "$JOB"
-    assert_named 1 'rank 3 on n2 is in take_a_nap .*the other 3 wait in all_reduce '
+    assert_named 1 'rank 3 on n2 is idle in take_a_nap .*the other 3 wait in all_reduce '
 }

@@ -72,7 +72,7 @@ train() {
 # bats test_tags=long
 @test "a stopped rank and a dead node are named, and a long checkpoint on a loaded machine is not" {
     train checkpoint 2
-    order checkpoint 0 'time.sleep(3600)'
+    order checkpoint 0 'while True: pathlib.Path("saved.pt").write_bytes(bytes(1 << 20)); time.sleep(0.5)'
     train stopped 2
     train dead 3
     begin load sh -c 'for i in 1 2 3 4; do timeout 35 sh -c "while :; do :; done" & done; wait'
