@@ -102,3 +102,15 @@ health_check() {
     await_log 'n2 is drained: '
     await_log 'n3 is drained: .* within 5 s'
 }
+
+@test "as slurmd's HealthCheckProgram, it outlives the end of its process group" {
+    local conf
+    conf=$(cluster dir etc)/slurm.conf
+    printf '%s\n' "HealthCheckProgram=$DDP_PREFIX/share/spank-ddp/health-check" \
+        HealthCheckInterval=5 >>"$conf"
+    break_node n2 flip_kernel
+    cluster root login scontrol reconfigure
+    await_log 'n2 is drained: '
+    sed -i /^HealthCheck/d "$conf"
+    cluster root login scontrol reconfigure
+}

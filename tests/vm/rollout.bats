@@ -33,6 +33,8 @@ is_drained() {
 }
 
 @test "at first every step is checked and none is stopped; then a bad node drains, and has a metric" {
+    local began
+    began=$(date '+%F %T')
     run -0 ddp-doctor
     launch srun --ddp=on --gpus-per-node=1 true
     assert_matches "$stderr" '^ddp: ok: '
@@ -53,9 +55,9 @@ is_drained() {
     wait_for 120 is_drained
 
     cd "$BATS_TEST_TMPDIR"
-    journalctl -t spank-ddp >findings.log
+    journalctl -t spank-ddp --since "$began" >findings.log
     run -0 ddp-doctor report --since 7d "$REPORTS" findings.log
-    assert_matches "$output" '^vm +3/5 +2 .*gpu_wrong_result'
+    assert_matches "$output" '^vm +3/4 +2 .*gpu_wrong_result'
     run -0 ddp-doctor report --prometheus --since 7d "$REPORTS" findings.log
     assert_matches "$output" '^ddp_node_last_finding_timestamp_seconds\{node="vm"\} [0-9]+$'
 }
@@ -65,5 +67,5 @@ is_drained() {
     printf '%s\n' HealthCheckProgram=/usr/share/spank-ddp/health-check HealthCheckInterval=10 \
         >>/etc/slurm/slurm.conf
     systemctl restart slurmctld slurmd
-    wait_for 200 is_drained
+    wait_for 200 is_drained || fail "$(journalctl -n 20 -t spank-ddp -t slurmd)"
 }

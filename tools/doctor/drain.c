@@ -1,6 +1,7 @@
 /* drain.c - ddp-doctor drain: check this node, and drain it if it is at fault.
  *
  * It reads nothing that a job has written, and it never resumes a node. */
+#include "common/base/proc.h"
 #include "common/base/process.h"
 #include "common/base/status.h"
 #include "common/findings/print.h"
@@ -16,6 +17,7 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -228,6 +230,33 @@ static void look_after_node(struct drain *drain)
     close(lock);
 }
 
+/* slurmd gives a HealthCheckProgram none of its own variables. Those of any other parent, such as
+ * sudo, may be a user's. */
+static void inherit_slurm_conf(void)
+{
+    struct strlist parents = {0};
+    char link[40], program[PATH_MAX] = "";
+    snprintf(link, sizeof(link), "/proc/%d/exe", (int)getppid());
+    if (readlink(link, program, sizeof(program) - 1) > 0 && text_after(basename(program), "slurmd"))
+        proc_read_words(getppid(), "environ", &parents);
+    const char *conf = env_get(parents.items, "SLURM_CONF");
+    if (conf)
+        setenv("SLURM_CONF", conf, 0);
+    strlist_clear(&parents);
+}
+
+/* slurmd kills a script's process group as soon as the script ends. So we end only when the
+ * process that goes on has left that group. */
+static bool go_into_background(void)
+{
+    pid_t child = fork();
+    if (child == 0)
+        return setsid() > 0 && daemon(0, 0) == 0;
+    if (child > 0 && waitpid(child, NULL, 0) == child)
+        exit(0);
+    return false;
+}
+
 int doctor_drain(int argc, char **argv)
 {
     static const struct option options[] = {
@@ -254,10 +283,10 @@ int doctor_drain(int argc, char **argv)
     if (geteuid() != 0)
         return doctor_refuse("only root can drain a node; ddp-doctor node checks it");
 
-    /* slurmd ends a script's whole process group. */
+    inherit_slurm_conf();
     if (drain.user >= 0)
-        setsid();
-    else if (!drain.wait && daemon(0, 0) != 0)
+        setsid(); /* to outlive the epilog */
+    else if (!drain.wait && !go_into_background())
         return doctor_refuse("cannot go into the background: %s", strerror(errno));
     openlog(PACKAGE, 0, LOG_USER);
     drain.node = doctor_node_name();
