@@ -121,10 +121,9 @@ static void unequal_nodes_have_no_count_of_tasks(void **state)
 static void a_kept_value_is_not_marked_as_the_plugins(void **state)
 {
     (void)state;
-    assert_true(describe_task("MASTER_PORT=25000", ""));
-    assert_variables(
-        plan_for(VARS_MASTER),
-        "DDP_EXPORTED=MASTER_ADDR=n1 CUPYX_DISTRIBUTED_HOST=n1 CUPYX_DISTRIBUTED_PORT=25001");
+    assert_true(
+        describe_task("MASTER_PORT=25000 CUPYX_DISTRIBUTED_HOST=h CUPYX_DISTRIBUTED_PORT=1", ""));
+    assert_variables(plan_for(VARS_MASTER), "DDP_EXPORTED=MASTER_ADDR=n1");
 }
 
 static void without_the_coordinator_the_ranks_are_still_right(void **state)
