@@ -263,7 +263,7 @@ def reports(repeats: int) -> Iterator[Row]:
     healthy, bad = ((samples / f"0.3.0-{name}.json").read_text() for name in ("pass", "bad-gpu"))
 
     def read(folder: str) -> tuple[float, float]:
-        command = [BUILD / "prefix/bin/ddp-doctor", "report", "--json", folder]
+        command = [str(BUILD / "prefix/bin/ddp-doctor"), "report", "--json", folder]
         run = subprocess.run(["time", "-f%e %M", *command], capture_output=True, check=True)
         assert json.loads(run.stdout)["reports"] == 100_000
         seconds, kib = run.stderr.split()

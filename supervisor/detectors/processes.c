@@ -4,11 +4,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-static const char *node_with(const struct scene *scene, const char *address)
+static const struct scene_node *node_with(const struct scene *scene, const char *address)
 {
     for (size_t i = 0; i < scene->node_count; i++)
         if (strlist_has(&scene->nodes[i].sight->addresses, address))
-            return scene->nodes[i].name;
+            return &scene->nodes[i];
     return NULL;
 }
 
@@ -27,9 +27,10 @@ bool detect_cut_link(const struct scene *scene, struct suspicion *out)
     for (size_t n = 0; n < scene->node_count; n++) {
         const struct scene_node *node = &scene->nodes[n];
         for (size_t i = 0; i < node->sight->unanswered.count; i++) {
-            const char *peer = node_with(scene, node->sight->unanswered.items[i]);
-            if (!peer || strcmp(peer, node->name) == 0)
+            const struct scene_node *other = node_with(scene, node->sight->unanswered.items[i]);
+            if (!other || other == node)
                 continue;
+            const char *peer = other->name;
             bool is_first = strverscmp(node->name, peer) < 0;
             strlist_add(&out->nodes, is_first ? node->name : peer);
             strlist_add(&out->nodes, is_first ? peer : node->name);
