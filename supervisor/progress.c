@@ -9,13 +9,14 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#define NODES_PER_SECOND 100 /* whose answers it takes in, on average */
+#define NODES_PER_SECOND 80 /* whose answers it takes in, on average */
 #define ANSWER_SECONDS 10
 #define HURRIED_SECONDS 2 /* for the answers after a failure */
 #define CLOSER_SECONDS 30 /* into a stall */
 #define CLOSER_LEAD 5     /* before a finding is due, so that it has the stacks */
 #define VICTIM_SECONDS 3  /* a rank that failed had waited at least so long */
 #define SHORTEST_PAUSE 0.5
+#define ANSWER_DELAY 0.1 /* until the first node has looked */
 
 struct pulses {
     bool collectives, stalls, unanswered;
@@ -269,6 +270,8 @@ static void judge(struct core *core, double now, bool over, struct findings *fou
     progress->question.ranks = progress->slow.differs && !had_differed;
     if (progress->question.ranks)
         pause = 0;
+    /* The answers tell how things stood when it asked, and many take a while to come in. */
+    pause -= fmax(now - progress->asked - ANSWER_DELAY, 0);
     progress->next = now + fmax(fmin(pause, usual_pause(core)), SHORTEST_PAUSE);
     scene_clear(&answers.scene);
 }

@@ -378,12 +378,10 @@ static const char *find_objection(const char *name, long limit)
     require(slurm_load_node(0, &nodes, SHOW_ALL));
     for (const node_info_t *node = nodes->node_array;
          node < nodes->node_array + nodes->record_count; node++) {
-        /* A node that was resumed may still show our old reason. */
-        bool is_ours = node->reason && text_after(node->reason, OUR_REASON);
-        bool has_reason = is_out(node) || (node->reason && !is_ours);
-        if (node->name && strcmp(node->name, name) == 0 && has_reason)
+        /* A node that was resumed may still show its old reason. */
+        if (node->name && strcmp(node->name, name) == 0 && is_out(node))
             return must_format("it has a reason already: %s", node->reason ? node->reason : "");
-        drained += is_out(node) && is_ours;
+        drained += is_out(node) && node->reason && text_after(node->reason, OUR_REASON);
     }
     if (limit == 0)
         limit = (nodes->record_count + 9) / 10;

@@ -89,13 +89,15 @@ json_t *wire_encode(const struct wire_type *type, const void *value)
 {
     if (type->encode)
         return type->encode(value);
-    json_t *object = json_object();
+    json_t *json = type->is_row ? json_array() : json_object();
     for (size_t i = 0; i < type->field_count; i++) {
         json_t *member = encode_field(&type->fields[i], value);
-        if (member)
-            json_object_set_new_nocheck(object, type->fields[i].key, member);
+        if (type->is_row)
+            json_array_append_new(json, member ? member : json_null());
+        else if (member)
+            json_object_set_new_nocheck(json, type->fields[i].key, member);
     }
-    return object;
+    return json;
 }
 
 static json_int_t decode_integer(const struct wire_field *field, const json_t *json)
@@ -165,8 +167,11 @@ void wire_decode(const struct wire_type *type, const json_t *json, void *value)
     memset(value, 0, type->size);
     if (type->decode)
         type->decode(json, value);
-    for (size_t i = 0; i < type->field_count; i++)
-        decode_field(&type->fields[i], json_object_get(json, type->fields[i].key), value);
+    for (size_t i = 0; i < type->field_count; i++) {
+        const json_t *member =
+            type->is_row ? json_array_get(json, i) : json_object_get(json, type->fields[i].key);
+        decode_field(&type->fields[i], member, value);
+    }
 }
 
 void wire_copy(const struct wire_type *type, const void *from, void *to)

@@ -44,6 +44,7 @@ struct wire_type {
     size_t size;
     const struct wire_field *fields;
     size_t field_count;
+    bool is_row; /* an array in the order of the fields, which is much quicker to read */
     /* For a type that has a form of its own, in place of fields. `encode` may return NULL to leave
      * the member out, and `decode` gets a zeroed value and JSON that may be NULL. */
     json_t *(*encode)(const void *value);
@@ -75,9 +76,12 @@ struct wire_type {
     {WIRE_PLACE(member, member[0]), .kind = WIRE_STRUCT, .type = &(nested), \
      .count_offset = offsetof(WIRE_OWNER, count), __VA_ARGS__}
 
-#define WIRE_TYPE(name, ...) \
+#define WIRE_TYPE(name, ...) WIRE_TYPE_AS(name, false, __VA_ARGS__)
+#define WIRE_ROW_TYPE(name, ...) WIRE_TYPE_AS(name, true, __VA_ARGS__)
+#define WIRE_TYPE_AS(name, row, ...) \
     const struct wire_type name = { \
-        .size = sizeof(WIRE_OWNER), .fields = (const struct wire_field[]){__VA_ARGS__}, \
+        .is_row = row, .size = sizeof(WIRE_OWNER), \
+        .fields = (const struct wire_field[]){__VA_ARGS__}, \
         .field_count = COUNT_OF(((const struct wire_field[]){__VA_ARGS__}))}
 /* clang-format on */
 
