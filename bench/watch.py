@@ -49,7 +49,8 @@ def start_and_end(repeats: int, what: str, nodes: int, options: tuple[str, ...])
 
 
 def supervisor_of_many(repeats: int) -> Iterator[Row]:
-    command = "/mnt/build/bench/scale/ddp-bench-agents /mnt/build/supervisor/ddp-supervisor 2048 42"
+    """Its CPU time is taken over 52 s, in which it asks all nodes twice."""
+    command = "/mnt/build/bench/scale/ddp-bench-agents /mnt/build/supervisor/ddp-supervisor 2048 52"
     with cluster(1, plugin=False) as where:
         runs = [json.loads(where.run(command).stdout) for _ in range(min(repeats, 3))]
     for what, figure, unit, most in (
