@@ -36,7 +36,7 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1,sched_min_interval=0
 KillWait=2
 MessageTimeout=30
 END
-    ((GPUS == 0)) || echo GresTypes=gpu
+    [[ $GPUS == 0 && -z $REAL_GPU ]] || echo GresTypes=gpu
     ((IPV6_ONLY == 0)) || echo CommunicationParameters=EnableIPv6,DisableIPv4
 }
 
@@ -48,6 +48,7 @@ print_nodes_conf() {
             grep -o 'CPUs=.*ThreadsPerCore=[0-9]*')
     fi
     ((GPUS == 0)) || hardware+=" Gres=gpu:$GPUS"
+    [[ -z $REAL_GPU ]] || hardware+=" Gres=gpu:1"
     for ((number = 1; number <= NODES; number++)); do
         address=" NodeAddr=${ADDRESSES[number]}"
         [[ $HOSTS_MODE != normal ]] || address=''
@@ -148,6 +149,7 @@ write_config() {
     print_slurm_conf >"$DIR/etc/slurm.conf"
     print_cgroup_conf >"$DIR/etc/cgroup.conf"
     ((GPUS == 0)) || seq -f 'Name=gpu File=/dev/nvidia%g' 0 $((GPUS - 1)) >"$DIR/etc/gres.conf"
+    [[ -z $REAL_GPU ]] || echo "Name=gpu File=$REAL_GPU" >"$DIR/etc/gres.conf"
     write_plugstack "$PLUGIN_ARGS"
     write_accounts
     (umask 077 && head -c 128 /dev/urandom >"$DIR/etc/munge.key")

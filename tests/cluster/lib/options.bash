@@ -2,7 +2,7 @@
 #
 # shellcheck disable=SC2034 # The other files use these variables.
 
-readonly SETTINGS=(NODES CPUS GPUS PREFIX PLUGIN_ARGS MOUNTS HOSTS HOSTNAMES ADDRESSES MACS
+readonly SETTINGS=(NODES CPUS GPUS REAL_GPU PREFIX PLUGIN_ARGS MOUNTS HOSTS HOSTNAMES ADDRESSES MACS
     HOSTS_MODE DECOY_BRIDGE IPV6_ONLY AFFINITY SHM_SIZE EXTRA_CONF CGROUPS USER_PATH)
 
 # check_count OPTION VALUE LOWEST HIGHEST
@@ -71,6 +71,12 @@ choose_cgroups() {
     done
 }
 
+choose_real_gpu() {
+    local files=(/dev/nvidia[0-9]*)
+    [[ -c ${files[0]} ]] || die "this machine has no NVIDIA GPU" "$EXIT_UNSUPPORTED"
+    REAL_GPU=${files[0]}
+}
+
 # choose_mounts SIM - SIM is empty unless --sim was given.
 choose_mounts() {
     local source sim
@@ -95,7 +101,7 @@ choose_mounts() {
 parse_options() {
     local names='' hostnames='' sim='' option
     NODES='' CPUS=16 GPUS=0 PREFIX='' PLUGIN_ARGS='' HOSTS_MODE=normal SHM_SIZE=2g OWNER=''
-    DECOY_BRIDGE=0 IPV6_ONLY=0 AFFINITY=0
+    DECOY_BRIDGE=0 IPV6_ONLY=0 AFFINITY=0 REAL_GPU=''
     MOUNTS=() EXTRA_CONF=() CGROUPS=() ADDRESSES=() MACS=()
 
     while (($#)); do
@@ -106,6 +112,7 @@ parse_options() {
         --decoy-bridge) DECOY_BRIDGE=1 ;;
         --ipv6-only) IPV6_ONLY=1 ;;
         --affinity) AFFINITY=1 ;;
+        --real-gpu) choose_real_gpu ;;
         --constrain-devices) ((${#CGROUPS[@]})) || choose_cgroups devices ;;
         --constrain-memory) ((${#CGROUPS[@]})) || choose_cgroups memory ;;
         --hostnames)
@@ -140,6 +147,7 @@ parse_options() {
 
     check_count --cpus "$CPUS" 1 1024
     check_count --gpus "$GPUS" 0 64
+    [[ -z $REAL_GPU || $GPUS == 0 ]] || die "give --gpus or --real-gpu, not both"
     [[ $HOSTS_MODE =~ ^(normal|loopback|none)$ ]] || die "--hosts takes normal, loopback or none"
     [[ $SHM_SIZE =~ ^[0-9]+[kKmMgG]?$ ]] || die "--shm-size takes a size such as 64m"
     [[ -z $PLUGIN_ARGS || -n $PREFIX ]] || die "--plugin-args needs --prefix"
