@@ -100,13 +100,14 @@ class Row:
         unit = "x" if self.baseline else f" {self.unit}"
         bounds = [f"at least {self.least:g}{unit}"] if self.least else []
         bounds += [f"at most {self.most:g}{unit}"] if self.most != float("inf") else []
+        verdict = "met" if self.least <= value <= self.most else "MISSED"
         cells = [
             self.what,
             f"{self.ours:.4g} {self.unit}",
             f"{self.baseline:.4g} {self.unit}" if self.baseline else "",
             f"{value:.2f}x" if self.baseline else "",
             ", ".join(bounds),
-            "met" if self.least <= value <= self.most else "MISSED",
+            verdict if bounds else "",
         ]
         return f"| {' | '.join(cells)} |"
 

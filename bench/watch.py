@@ -20,17 +20,21 @@ def beside_a_step(doing: str) -> Iterator[Row]:
         )
     uses = [json.loads(line) for line in run.stdout.splitlines()]
 
-    def most(program: str, figure: str) -> float:
-        return max(float(use[figure]) for use in uses if use["program"] == program)
+    def most(figure: str) -> float:
+        return max(float(use[figure]) for use in uses)
 
     what = f"An agent beside 8 ranks that {doing}, each with 32 threads and 4 children"
-    yield Row(f"{what}: CPU", most("ddp-agent", "percent"), None, "% of a core", most=0.1)
-    yield Row("Its peak memory", most("ddp-agent", "peak_mib"), None, "MiB", most=8)
+    for title, period in (
+        (f"{what}: CPU in the first {SECONDS} s", "first"),
+        (f"The same in the third {SECONDS} s", "last"),
+    ):
+        yield Row(title, most(period), None, "% of a core", most=0.1)
+    yield Row("Its peak memory", most("peak_mib"), None, "MiB", most=8)
     if doing == "idle":
         return
     what = "Its child `ddp-nvml`, on the stand-in NVML"
-    yield Row(f"{what}: CPU", most("ddp-nvml", "percent"), None, "% of a core")
-    yield Row("Its peak memory", most("ddp-nvml", "peak_mib"), None, "MiB")
+    yield Row(f"{what}: CPU", most("nvml"), None, "% of a core")
+    yield Row("Its peak memory", most("nvml_peak_mib"), None, "MiB")
 
 
 def start_and_end(repeats: int, what: str, nodes: int, options: tuple[str, ...]) -> Iterator[Row]:

@@ -1,8 +1,8 @@
 """watch_rank.py SECONDS idle|enqueue - a rank with many threads and children, as a trainer has.
 
 With "enqueue" it tells the tap of twenty collectives a second, as NCCL would.
-The first on each node then prints, as JSON, what the node's agent and its child have used
-since the rank began.
+It runs for three periods of that many seconds. The first on each node then prints, as JSON,
+what the node's agent has used in the first period and in the last, and its child in all.
 """
 
 import ctypes
@@ -13,6 +13,8 @@ import sys
 import threading
 import time
 from pathlib import Path
+
+PERIODS = 3
 
 
 def find(program: str) -> int:
@@ -40,19 +42,31 @@ def enqueue() -> None:
         start(comm.value, ctypes.addressof(unused), ctypes.addressof(event))
 
 
+def peak_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
+
+
 seconds = float(sys.argv[1])
 if sys.argv[2] == "enqueue":
     threading.Thread(target=enqueue, daemon=True).start()
-for_the_check = {"ddp-agent": cpu_seconds(find("ddp-agent")), "ddp-nvml": 0.0}
+agent = find("ddp-agent")
+readings = [cpu_seconds(agent)]
 for _ in range(32):
-    threading.Thread(target=time.sleep, args=(seconds,), daemon=True).start()
-for child in [subprocess.Popen(["sleep", str(seconds)]) for _ in range(4)]:
-    child.wait()
+    threading.Thread(target=time.sleep, args=(PERIODS * seconds,), daemon=True).start()
+children = [subprocess.Popen(["sleep", str(PERIODS * seconds)]) for _ in range(4)]
 
 if os.environ["SLURM_LOCALID"] == "0":
-    for program, before in for_the_check.items():
-        pid = find(program)
-        used = cpu_seconds(pid) - before
-        status = Path(f"/proc/{pid}/status").read_text()
-        peak = int(status.split("VmHWM:")[1].split()[0]) / 1024
-        print(json.dumps({"program": program, "percent": 100 * used / seconds, "peak_mib": peak}))
+    for _ in range(PERIODS):
+        time.sleep(seconds)
+        readings.append(cpu_seconds(agent))
+    nvml = find("ddp-nvml")
+    use = {
+        "first": 100 * (readings[1] - readings[0]) / seconds,
+        "last": 100 * (readings[-1] - readings[-2]) / seconds,
+        "peak_mib": peak_mib(agent),
+        "nvml": 100 * cpu_seconds(nvml) / (PERIODS * seconds),
+        "nvml_peak_mib": peak_mib(nvml),
+    }
+    print(json.dumps(use))
+for child in children:
+    child.wait()
