@@ -23,17 +23,30 @@ static const char *const switches[] = {
                          "save_pid elastic_training bind_cores_to_rank ",
 };
 
-/* Parallel lists. A later entry overrides an earlier one. */
+struct flag {
+    char *name, *value, *words;
+};
+
+/* A later one overrides an earlier one. */
 struct flags {
-    struct strlist names, values, words;
+    struct flag *items;
+    size_t count;
 };
 
 static void add_flag(struct flags *flags, const char *name, const char *value, char *words)
 {
-    strlist_add(&flags->names, name);
-    strlist_add(&flags->values, value);
-    strlist_add(&flags->words, words);
-    free(words);
+    flags->items = must_grow(flags->items, flags->count, sizeof(*flags->items));
+    flags->items[flags->count++] = (struct flag){must_strdup(name), must_strdup(value), words};
+}
+
+static void flags_clear(struct flags *flags)
+{
+    for (size_t i = 0; i < flags->count; i++) {
+        free(flags->items[i].name);
+        free(flags->items[i].value);
+        free(flags->items[i].words);
+    }
+    free(flags->items);
 }
 
 /* A launcher's flags end at the script, whose own flags may look the same. */
@@ -63,38 +76,38 @@ static void read_flags(struct launcher *launcher, char *const *argv, struct flag
             launcher->arguments = (launcher->arguments * 257 + (unsigned char)*at) % 1000000000039L;
 }
 
-/* The index of the last flag of that name, which may be abbreviated; or -1. */
-static long find(const struct flags *flags, const char *name)
+/* The last flag of that name, which may be abbreviated; or NULL. */
+static const struct flag *find(const struct flags *flags, const char *name)
 {
-    long found = -1;
-    for (size_t i = 0; i < flags->names.count; i++) {
-        const char *given = flags->names.items[i];
+    const struct flag *found = NULL;
+    for (size_t i = 0; i < flags->count; i++) {
+        const char *given = flags->items[i].name;
         if (strcmp(given, name) == 0 ||
             (strlen(given) >= LEAST_ABBREVIATION && text_after(name, given)))
-            found = (long)i;
+            found = &flags->items[i];
     }
     return found;
 }
 
 static const char *value_of(const struct flags *flags, const char *name, const char *fallback)
 {
-    long index = find(flags, name);
-    return index < 0 ? fallback : flags->values.items[index];
+    const struct flag *flag = find(flags, name);
+    return flag ? flag->value : fallback;
 }
 
 static bool has(const struct flags *flags, const char *name)
 {
-    return find(flags, name) >= 0;
+    return find(flags, name) != NULL;
 }
 
 static struct launcher_option option_of(const struct flags *flags, const char *flag, long fallback)
 {
     struct launcher_option told = {flag, .number = fallback};
-    long index = find(flags, flag);
-    if (index < 0)
+    const struct flag *given = find(flags, flag);
+    if (!given)
         return told;
-    snprintf(told.words, sizeof(told.words), "%s", flags->words.items[index]);
-    if (!text_to_long(flags->values.items[index], 0, MAX_NUMBER, &told.number))
+    snprintf(told.words, sizeof(told.words), "%s", given->words);
+    if (!text_to_long(given->value, 0, MAX_NUMBER, &told.number))
         told.number = -1;
     return told;
 }
@@ -192,10 +205,10 @@ static void describe_torchrun(struct launcher *launcher, struct flags *flags, ch
     }
     /* Our own PET_ variables take the place of the user's PET_MASTER_ADDR and PET_NODE_RANK. */
     launcher->own_rendezvous |= launcher->standalone || launcher_is_told(&launcher->node_rank);
-    for (size_t i = 0; i < flags->names.count; i++) {
-        const char *name = flags->names.items[i];
+    for (size_t i = 0; i < flags->count; i++) {
+        const char *name = flags->items[i].name;
         launcher->own_rendezvous |= text_after(name, "rdzv") ||
-                                    (text_after(name, "master") && *flags->words.items[i] == '-');
+                                    (text_after(name, "master") && *flags->items[i].words == '-');
     }
 }
 
@@ -291,7 +304,10 @@ static void describe_deepspeed(struct launcher *launcher, const struct flags *fl
     launcher->procs = option_of(flags, "num_gpus", -1);
     launcher->own_rendezvous = has(flags, "master_port");
     /* --no_ssh is no abbreviation of --no_ssh_check, nor the other way round. */
-    launcher->meeting = strlist_has(&flags->names, "no_ssh") ? MEETING_STATIC : MEETING_SSH;
+    launcher->meeting = MEETING_SSH;
+    for (size_t i = 0; i < flags->count; i++)
+        if (strcmp(flags->items[i].name, "no_ssh") == 0)
+            launcher->meeting = MEETING_STATIC;
     meet_at(launcher, flags, "master_addr", "", "master_port");
 }
 
@@ -326,8 +342,6 @@ struct launcher launcher_describe(const struct command *command, char *const *en
                            text_after(launcher.host, "127.");
     if (launcher.most_nodes < launcher.nodes.number)
         launcher.most_nodes = launcher.nodes.number;
-    strlist_clear(&flags.names);
-    strlist_clear(&flags.values);
-    strlist_clear(&flags.words);
+    flags_clear(&flags);
     return launcher;
 }
