@@ -95,8 +95,11 @@ static double room_in(const struct cgroup_files *files, const char *folder)
     double limit = read_bytes(folder, files->limit);
     if (limit == 0) /* it has been lifted */
         return INFINITY;
-    double room = limit - fmin(MARGIN_BYTES, limit / 4) - read_bytes(folder, files->usage);
+    /* The cache may be dropped between two readings, and must not then pass for memory in use. */
+    double usage = read_bytes(folder, files->usage);
     char *statistics = read_file(folder, "memory.stat");
+    usage = fmin(usage, read_bytes(folder, files->usage));
+    double room = limit - fmin(MARGIN_BYTES, limit / 4) - usage;
     for (size_t i = 0; i < COUNT_OF(files->cache) && files->cache[i]; i++)
         room += number_after(statistics, files->cache[i]);
     free(statistics);
