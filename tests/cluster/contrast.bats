@@ -86,6 +86,7 @@ SCRIPT
     assert_report '.checks[] | select(.name == "nccl") | .status | test("pass|warn")' true
 }
 
+# bats test_tags=long
 @test "nodes on which NCCL is slow to start have until the timeout, be they few or most" {
     local slow=slow_nccl_init=20
     for faults in "$slow@n2,$slow@n3" "$slow@n2"; do

@@ -125,6 +125,7 @@ remove_rdma() {
     assert_blames n2
 }
 
+# bats test_tags=long
 @test "a probe that is stopped or killed, idle or in NCCL, names its node" {
     for signal in KILL STOP; do
         spawn_step LATE_RANKS=,5, -N3 "${GPUS[@]}" --ddp-timeout=8

@@ -16,7 +16,9 @@ teardown() { [[ -n ${BATS_TEST_COMPLETED-} ]] || in_each_way reset_cluster; }
 @test "torchrun with a rendezvous of its own" { compare torchrun-c10d; }
 @test "torchrun in bash -c, told its node's rank" { compare torchrun-in-shell; }
 @test "a separate torchrun on each node" { compare torchrun-per-node; }
+# bats test_tags=long
 @test "mp.spawn in a step of one task" { compare mp-spawn; }
+# bats test_tags=long
 @test "accelerate launch for one process" { compare accelerate-launch; }
 # bats test_tags=long
 @test "two Accelerate trials in one task" { compare accelerate-trials; }

@@ -26,6 +26,7 @@ END
     refute_contains "$stderr" 'ddp: error'
 }
 
+# bats test_tags=long
 @test "a blocked port in the launcher's own flag is refused, and the cure forms a world" {
     local launcher=(torchrun --nnodes=2 --rdzv_backend=c10d)
     cluster fault firewall n1 29500 --in

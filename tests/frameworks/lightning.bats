@@ -8,6 +8,7 @@ setup_file() { start_with_examples --nodes 2 --gpus 4; }
 teardown_file() { stop_cluster; }
 teardown() { reset_cluster; }
 
+# bats test_tags=long
 @test "Lightning accepts srun -n4, which has no --ntasks-per-node" {
     run --separate-stderr with_gpus srun --ddp=on -N2 -n4 --gpus-per-node=2 --cpus-per-task=8 \
         python train_lightning.py

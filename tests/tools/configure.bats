@@ -13,6 +13,7 @@ configure_without_nvml_header() {
     "$DDP_SOURCE/configure" "${words[@]}" --with-nvml=auto "CPPFLAGS=-I$PWD/hidden" "$@"
 }
 
+# bats test_tags=long
 @test "a CUDA Toolkit without nvml.h fails the build, unless it is told to go without" {
     grep -q '^#define HAVE_CUDA' "$DDP_BUILD/config.h" || skip "built without CUDA"
     run -1 configure_without_nvml_header
