@@ -61,7 +61,8 @@ bool rank_waits(const struct seen_rank *rank)
         return false;
     if (rank->activity == ACTIVITY_SPINNING || (rank->stack.steady && rank->stack.in_collective))
         return true;
-    for (size_t i = 0; i < COUNT_OF(own_waits); i++)
+    /* Newer kernels name the wait for a lock futex_do_wait, which is no wait for a child. */
+    for (size_t i = 0; i < COUNT_OF(own_waits) && !strstr(rank->wchan, "futex"); i++)
         if (strstr(rank->wchan, own_waits[i]))
             return false;
     return rank->connected;

@@ -15,8 +15,7 @@ teardown() { reset_cluster; }
 @test "a rank whose loader blocks is named; so is one that the others give up waiting for" {
     require_companion py-spy
     train loads --ddp-hang=12 fault=loader rank=2
-    # To be seen waiting can take two looks and a question, which come 5 s apart.
-    train victims --ddp-grace=10 fault=sleep rank=1 timeout=30
+    train victims --ddp-grace=10 fault=sleep rank=1 timeout=15
     assert_hung loads n2 'rank 2 on n2 is idle in .* < load_batch .*, while the other 3 wait in all_reduce '
     conclude victims
     assert_status 1

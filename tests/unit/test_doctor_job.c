@@ -19,15 +19,15 @@ enum { MOST_RANKS = 8 };
 static struct seen_rank rank_of(char letter)
 {
     static const struct seen_rank sorts[] = {
-        ['c'] = {.gpu = -1, ASLEEP("futex_wait"), ALL_REDUCE},
+        ['c'] = {.gpu = -1, ASLEEP("futex_do_wait"), ALL_REDUCE},
         ['l'] = {.gpu = -1, POLLS, ALL_REDUCE}, /* in a loop, and mostly there */
         ['p'] = {.gpu = 100, .cpu = 0.1, SPINS, ALL_REDUCE},
-        ['b'] = {.gpu = -1, ASLEEP("futex_wait"), STACK("backward")},
+        ['b'] = {.gpu = -1, ASLEEP("futex_do_wait"), STACK("backward")},
         ['i'] = {.gpu = 100, .cpu = 1, SPINS, STACK("item")},
         ['d'] = {.gpu = 0, ASLEEP("pipe_read"), STACK("load")},
         ['z'] = {.gpu = -1, ASLEEP("hrtimer_nanosleep"), STACK("nap")},
         ['m'] = {.gpu = -1, .cpu = 0.1, COMPUTES, .stack.where = "train"},
-        ['f'] = {.gpu = -1, ASLEEP("futex_wait")}, /* from here on, without a stack */
+        ['f'] = {.gpu = -1, ASLEEP("futex_do_wait")}, /* from here on, without a stack */
         ['s'] = {.gpu = -1, ASLEEP("hrtimer_nanosleep")},
         ['W'] = {.gpu = -1, .cpu = 1, COMPUTES},
         ['w'] = {.gpu = -1, .cpu = 0.01, POLLS},
@@ -108,7 +108,7 @@ static void the_rank_that_holds_up_the_others_is_named(void **state)
         {"diii", "rank_elsewhere: rank 0 on n0 is idle in load, while the other 3 wait in item"},
         {"fsc",
          "rank_elsewhere: rank 1 on n1 is idle in the kernel's hrtimer_nanosleep, while the other "
-         "2 wait in the kernel's futex_wait"},
+         "2 wait in the kernel's futex_do_wait"},
         {"cccc", "all_ranks_wait: all 4 ranks wait for a collective, in all_reduce"},
         {"WwWW", "rank_differs: rank 1 on n1 uses 1% of a CPU, while 3 others use 100%"},
         {"wWww", "rank_differs: rank 1 on n1 uses 100% of a CPU, while 3 others use 1%"},
