@@ -4,6 +4,7 @@
  * kills some process in it, perhaps one of another step. Even if that is the probe, Slurm then
  * fails the step as out of memory. So the probe is ended just before. The probe cannot see to that
  * itself, since its container may hide the cgroups. */
+#include "common/base/debug.h"
 #include "common/base/strlist.h"
 #include "common/base/text.h"
 #include "gpu/memory_limit.h"
@@ -89,21 +90,50 @@ static double number_after(const char *text, const char *label)
     return line ? strtod(line + strlen(label), NULL) : 0;
 }
 
-/* What may still be taken, before the margin. */
+/* The cgroups just below a folder, for globfree(). */
+static glob_t list_children(const char *folder)
+{
+    char *pattern = must_format("%s/*/", folder);
+    glob_t children = {0};
+    glob(pattern, 0, NULL, &children);
+    free(pattern);
+    return children;
+}
+
+/* The kernel may leave a cgroup's memory.stat up to two seconds old, unless it has no children or
+ * theirs are read first. Only its own file counts the cache of the children that have gone. */
+static double cache_in(const struct cgroup_files *files, const char *folder)
+{
+    double below = 0, own = 0;
+    glob_t children = list_children(folder);
+    for (size_t i = 0; i < children.gl_pathc; i++)
+        below += cache_in(files, children.gl_pathv[i]);
+    globfree(&children);
+
+    char *statistics = read_file(folder, "memory.stat");
+    for (size_t i = 0; i < COUNT_OF(files->cache) && files->cache[i]; i++)
+        own += number_after(statistics, files->cache[i]);
+    free(statistics);
+    return fmax(own, below);
+}
+
+/* What may still be taken before the margin, at least. */
 static double room_in(const struct cgroup_files *files, const char *folder)
 {
     double limit = read_bytes(folder, files->limit);
     if (limit == 0) /* it has been lifted */
         return INFINITY;
-    /* The cache may be dropped between two readings, and must not then pass for memory in use. */
+    double allowed = limit - fmin(MARGIN_BYTES, limit / 4);
     double usage = read_bytes(folder, files->usage);
-    char *statistics = read_file(folder, "memory.stat");
+    if (usage <= allowed)
+        return allowed - usage;
+
+    double cache = cache_in(files, folder);
+    /* The cache may be dropped between two readings, and must not then pass for memory in use. */
     usage = fmin(usage, read_bytes(folder, files->usage));
-    double room = limit - fmin(MARGIN_BYTES, limit / 4) - usage;
-    for (size_t i = 0; i < COUNT_OF(files->cache) && files->cache[i]; i++)
-        room += number_after(statistics, files->cache[i]);
-    free(statistics);
-    return room;
+    if (usage - cache > allowed)
+        debug_log("%s holds %.0f bytes of %.0f, and %.0f are cache", folder, usage, limit, cache);
+    return allowed - usage + cache;
 }
 
 static bool await_one_version(const struct cgroup_files *files, int socket)
@@ -138,16 +168,14 @@ long memory_limit_kills(void)
         char *folder = own_folder(&versions[version]);
         if (!folder)
             continue;
-        char *pattern = must_format("%s/../*/", folder);
-        glob_t found = {0};
-        glob(pattern, 0, NULL, &found);
+        *strrchr(folder, '/') = '\0';
+        glob_t found = list_children(folder);
         for (size_t i = 0; i < found.gl_pathc; i++) {
             char *events = read_file(found.gl_pathv[i], versions[version].events);
             kills += number_after(events, "\noom_kill ");
             free(events);
         }
         globfree(&found);
-        free(pattern);
         free(folder);
     }
     return (long)kills;
