@@ -55,7 +55,7 @@ start_cluster() {
 # start_plain_cluster [OPTION...] - without the plugin. Both skip the test if the
 # machine cannot give what is asked for.
 start_plain_cluster() {
-    local file=${BATS_TEST_FILENAME##*/} options=(--owner $$) message result=0
+    local file=${BATS_TEST_FILENAME##*/} options=(--owner $$ --no-pci-scan) message result=0
     [[ ! -d $DDP_BUILD ]] || options+=(--mount "$DDP_BUILD:build")
     export CLUSTER=${file%.bats}-$$-$RANDOM
     message=$("$CLUSTER_COMMAND" start "$CLUSTER" "${options[@]}" "$@" 2>&1) || result=$?

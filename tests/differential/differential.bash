@@ -23,6 +23,11 @@ JOB_ENVIRONMENT=(LD_LIBRARY_PATH=/mnt/sim PROGRAMS=/mnt/src/tests/differential/p
     TORCH_CPP_LOG_LEVEL=ERROR PYTHONDONTWRITEBYTECODE=1
     OMPI_MCA_pml=ob1 'OMPI_MCA_btl=self,tcp' OMPI_MCA_mpi_yield_when_idle=1)
 
+require_extras() {
+    [[ -e /var/cache/spank-ddp/frameworks/extras/installed.txt ]] ||
+        skip "no Ray, Ignite or Hydra: run scripts/install-deps extras"
+}
+
 start_clusters() {
     local way
     local -A settings=([default]=default=on [check]=default=check)

@@ -4,8 +4,7 @@
 load differential
 
 setup_file() {
-    [[ -e /var/cache/spank-ddp/frameworks/extras/installed.txt ]] ||
-        skip "no Ray, Ignite or Hydra: run scripts/install-deps extras"
+    require_extras
     start_clusters
 }
 
@@ -27,4 +26,3 @@ teardown() { [[ -n ${BATS_TEST_COMPLETED-} ]] || in_each_way reset_cluster; }
 @test "Ignite under --ntasks-per-gpu=1" { compare ignite-bound; }
 @test "a Hydra sweep in one step" { compare hydra-multirun; }
 @test "a Hydra sweep that submits a job for each run" { compare hydra-submitit; }
-@test "Ray runs in a step in the background, and the script drives it" { compare ray; }

@@ -3,7 +3,7 @@
 # shellcheck disable=SC2034 # The other files use these variables.
 
 readonly SETTINGS=(NODES CPUS GPUS REAL_GPU PREFIX PLUGIN_ARGS MOUNTS HOSTS HOSTNAMES ADDRESSES MACS
-    HOSTS_MODE DECOY_BRIDGE IPV6_ONLY AFFINITY SHM_SIZE EXTRA_CONF CGROUPS USER_PATH)
+    HOSTS_MODE DECOY_BRIDGE IPV6_ONLY AFFINITY PCI_SCAN SHM_SIZE EXTRA_CONF CGROUPS USER_PATH)
 
 # check_count OPTION VALUE LOWEST HIGHEST
 check_count() {
@@ -101,7 +101,7 @@ choose_mounts() {
 parse_options() {
     local names='' hostnames='' sim='' option
     NODES='' CPUS=16 GPUS=0 PREFIX='' PLUGIN_ARGS='' HOSTS_MODE=normal SHM_SIZE=2g OWNER=''
-    DECOY_BRIDGE=0 IPV6_ONLY=0 AFFINITY=0 REAL_GPU=''
+    DECOY_BRIDGE=0 IPV6_ONLY=0 AFFINITY=0 PCI_SCAN=1 REAL_GPU=''
     MOUNTS=() EXTRA_CONF=() CGROUPS=() ADDRESSES=() MACS=()
 
     while (($#)); do
@@ -112,6 +112,7 @@ parse_options() {
         --decoy-bridge) DECOY_BRIDGE=1 ;;
         --ipv6-only) IPV6_ONLY=1 ;;
         --affinity) AFFINITY=1 ;;
+        --no-pci-scan) PCI_SCAN=0 ;;
         --real-gpu) choose_real_gpu ;;
         --constrain-devices) ((${#CGROUPS[@]})) || choose_cgroups devices ;;
         --constrain-memory) ((${#CGROUPS[@]})) || choose_cgroups memory ;;
