@@ -14,7 +14,8 @@
 #include <signal.h>
 #include <stdio.h>
 
-#define LEAVE_SECONDS 1 /* for its last words */
+#define LEAVE_SECONDS 1            /* for its last words */
+#define SIGNAL_SPREADS_SECONDS 0.1 /* less than slurmstepd's pause after the last task */
 
 enum { TAG_UPLINK, TAG_ENDINGS };
 
@@ -170,9 +171,20 @@ static bool has_last_words(const struct watch *watch)
                              watch->node->request.options.hang > 0);
 }
 
+/* Slurm signals a step's processes in turn, so a signal that has ended the tasks may have yet to
+ * come here. Unless it is told, the step starts again. */
+static void await_late_signal(struct watch *watch, double deadline)
+{
+    while (!watch->status.signalled && clock_awake() < deadline) {
+        take_event(watch, deadline);
+        look(watch);
+    }
+}
+
 static void leave(struct watch *watch)
 {
     const struct request_slurm *step = &watch->node->request.slurm;
+    double ended = clock_awake();
     if (watch->termination.sent)
         signals_end_tasks(&watch->termination, &watch->endings, SIGKILL);
     sampling_close(&watch->sampling);
@@ -186,6 +198,8 @@ static void leave(struct watch *watch)
         report_set_outcome(watch->second_report, step->job, step->step, &heard->outcome);
     if (heard->has_outcome && !heard->writes_outcome)
         report_set_outcome(watch->status.report, step->job, step->step, &heard->outcome);
+    if (watch->node->request.options.restarts)
+        await_late_signal(watch, ended + SIGNAL_SPREADS_SECONDS);
     watch->status.leaving = true;
     uplink_send(&watch->uplink, &watch->status);
 }

@@ -84,12 +84,11 @@ cancel_job() { on_cluster scancel "$(cut -d. -f1 "$CLUSTER_HOME/running.0")"; }
     ends_quietly cancel_job
 }
 
-# Rank 1 fails, and rank 0 is in its grace when the cancel comes. It answers SIGTERM with status 1,
-# after a second in which Slurm's signal reaches the agent too.
+# Rank 1 fails, and rank 0 is in its grace when the cancel comes. It answers SIGTERM with status 1.
 ends_in_grace() {
     spawn_job "${EAGER[@]}" <<'SCRIPT'
 srun sh -c "$WHERE"'; echo $SLURM_JOB_ID.$SLURM_STEP_ID >running.$SLURM_PROCID
-    test $SLURM_PROCID = 0 || exit 1; trap "sleep 1; exit 1" TERM; sleep 600 & wait' &
+    test $SLURM_PROCID = 0 || exit 1; trap "exit 1" TERM; sleep 600 & wait' &
 echo $! >pid
 wait $!
 SCRIPT
