@@ -3,6 +3,7 @@ slurmplugindir = $(libdir)/slurm
 slurmplugin_LTLIBRARIES = spank_plugin/spank_ddp.la
 spank_plugin_spank_ddp_la_SOURCES = \
 	common/findings/kinds.c \
+	spank_plugin/cancel.c \
 	spank_plugin/cluster.c \
 	spank_plugin/epilog.c \
 	spank_plugin/front.c \

@@ -7,6 +7,7 @@
 #include "common/base/text.h"
 #include "common/launch/handover.h"
 #include "common/launch/recovery.h"
+#include "spank_plugin/cancel.h"
 #include "spank_plugin/input.h"
 #include "spank_plugin/nested.h"
 #include "spank_plugin/relaunch.h"
@@ -41,7 +42,7 @@ static struct {
     pid_t pid;
     struct supervisor supervisor;
     struct strlist inherited; /* descriptors, which the next attempt gets too */
-    bool has_step, may_recover, even_after_success, keeps_input;
+    bool has_step, may_recover, even_after_success, keeps_input, ignores_signals;
     pthread_mutex_t leaving; /* it is never unlocked */
 } srun = {.leaving = PTHREAD_MUTEX_INITIALIZER};
 
@@ -112,6 +113,7 @@ static void leave(int status)
         fcntl(srun.supervisor.channel, F_SETFD, 0);
     }
     input_rewind(&srun.env);
+    cancel_pass_on();
     hand_over();
 }
 
@@ -197,6 +199,7 @@ void relaunch_confirm(const struct settings *settings, const struct srun_args *a
     const char *input = args->input ? args->input : getenv("SLURM_STDINMODE");
     srun.keeps_input =
         !input || strcasecmp(input, "all") == 0 || !input[strspn(input, "0123456789")];
+    srun.ignores_signals = args->ignore_signals != NULL;
     if ((options->restarts || has_spares) && !srun.inherited.count)
         list_descriptors(&srun.inherited);
     if (args->own[OPTION_SPARES] && options->spares && !has_spares)
@@ -262,6 +265,8 @@ static void hand_over_at_exit(const struct request *step)
     srun.may_recover = true;
     if (step->slurm.recovers && srun.keeps_input)
         input_keep(&srun.env);
+    if (step->slurm.recovers && !srun.ignores_signals)
+        cancel_listen();
     if (step->slurm.recovers) {
         keep_ports();
         relaunch_start_thread(await_evidence);

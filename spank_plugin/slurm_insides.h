@@ -1,7 +1,7 @@
 /* slurm_insides.h - all that the plugin does without a public interface of Slurm's.
  *
  * Each has its reason, and does nothing if a release has changed what it rests on. The cluster
- * tests exercise all of them, so run those on each new release. */
+ * tests exercise all of them, so run those on each new release. The same holds for cancel.h. */
 #pragma once
 
 #include <stdbool.h>

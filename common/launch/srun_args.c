@@ -54,6 +54,7 @@ static const struct watched {
     {"overlap", 5, 0, offsetof(struct srun_args, overlap)},
     {"wait", 4, 'W', offsetof(struct srun_args, wait)},
     {"interactive", 3, 0, offsetof(struct srun_args, interactive)},
+    {"ignore-signals", 2, 0, offsetof(struct srun_args, ignore_signals)},
     {"jobid", 4, 0, offsetof(struct srun_args, job_id)},
     {"het-group", 3, 0, offsetof(struct srun_args, het_group)},
     {"cpu-bind", 5, 0, offsetof(struct srun_args, cpu_bind)},

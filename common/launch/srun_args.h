@@ -8,7 +8,7 @@ struct srun_args {
     const char *own[USER_OPTION_COUNT]; /* our flags */
     const char *mpi, *ntasks, *job_id, *het_group;
     const char *nodes, *nodelist, *nodefile, *exclude, *relative, *wait, *interactive;
-    const char *input, *gres, *overlap;
+    const char *input, *gres, *overlap, *ignore_signals;
     const char *cpu_bind, *gpu_bind, *tres_bind, *gres_flags;
     const char *gpus_per_task, *tres_per_task, *ntasks_per_gpu;
     const char *pty, *async, *kill_on_bad_exit, *no_kill; /* "" without a value */

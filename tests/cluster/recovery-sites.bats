@@ -38,6 +38,52 @@ recovers_at_site() {
     recovers_at_site --constrain-devices --conf ProctrackType=proctrack/cgroup --conf KillOnBadExit=1
 }
 
+# signal_after_failure SIGNAL SRUN_ARG... - rank 1 fails. srun gets the signal while Slurm is ending
+# rank 0 for that, so no agent can tell that there was one.
+signal_after_failure() {
+    rm -f "$CLUSTER_HOME/warned"
+    spawn_job "${JOB[@]}" <<SCRIPT
+srun ${*:2} ./fail.sh &
+echo \$! >pid
+wait \$!
+SCRIPT
+    wait_for 60 test -e "$CLUSTER_HOME/warned"
+    cluster root login kill "-$1" "$(<"$CLUSTER_HOME/pid")"
+    touch "$CLUSTER_HOME/go"
+    await_spawned
+}
+
+start_with_slow_kill() {
+    start_cluster --nodes 3 --gpus 1 --conf KillOnBadExit=1 --conf KillWait=30
+    write_script fail.sh <<'SCRIPT'
+#!/bin/sh
+echo "$SLURMD_NODENAME:$DDP_RESTART_COUNT"
+test "$DDP_RESTART_COUNT" = 0 || exit 0
+trap ': >warned' TERM
+: >"running.$SLURM_PROCID"
+until [ -e go ] || { [ "$SLURM_PROCID" = 1 ] && [ -e running.0 ]; }; do sleep 0.1; done 2>/dev/null
+exit 1
+SCRIPT
+}
+
+@test "under KillOnBadExit, a signal that ends srun just after a failure starts nothing again" {
+    start_with_slow_kill
+    for signal in TERM HUP; do
+        signal_after_failure "$signal"
+        assert_failed
+        assert_count "$output" '^n.:' 2
+        assert_nothing_follows
+    done
+}
+
+@test "one that srun is told to ignore is no cancel" {
+    require_slurm 26.05
+    start_with_slow_kill
+    signal_after_failure TERM --ignore-signals=TERM
+    assert_status 0
+    assert_count "$output" '^n.:1$' 2
+}
+
 @test "a step that fails while slurmctld is away starts again when it is back" {
     start_cluster --nodes 3 --gpus 1 --conf MessageTimeout=4
     submit_job "${JOB[@]}" --ddp-grace=0 <<'SCRIPT'
