@@ -85,7 +85,7 @@ assert_ended_without_blame() {
     for phase in roll_call nccl; do
         enter "$phase"
         pid=$(cluster ps login | awk '$3 == "srun" { print $1; exit }')
-        cluster root login sh -c "kill -INT $pid; sleep 0.1; kill -INT $pid"
+        interrupt_twice "$pid"
         await_spawned
         assert_ended_without_blame
     done

@@ -149,6 +149,13 @@ await_spawned() {
     output=$(<"$SPAWNED_LOG")
 }
 
+# interrupt_twice PID - Ctrl-C twice, to an srun on the login host. Slurm 26.05 ends the step only if
+# both come in the same second of the clock.
+interrupt_twice() {
+    cluster root login sh -c "until date +%N | grep -q '^[0-2]'; do sleep 0.1; done
+        kill -INT $1; sleep 0.1; kill -INT $1"
+}
+
 job_has_ended() {
     [[ -z $(on_cluster squeue -h -o %i -j "$1") ]]
 }

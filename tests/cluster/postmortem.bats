@@ -68,12 +68,13 @@ SCRIPT
     assert_clean
 }
 
-signal_srun() { cluster root login sh -c "for signal in $*; do kill -\$signal $(<"$CLUSTER_HOME/pid"); sleep 0.2; done"; }
+signal_srun() { cluster root login kill "-$1" "$(<"$CLUSTER_HOME/pid")"; }
+interrupt_srun() { interrupt_twice "$(<"$CLUSTER_HOME/pid")"; }
 cancel_step() { on_cluster scancel "$@" "$(<"$CLUSTER_HOME/running.0")"; }
 cancel_job() { on_cluster scancel "$(cut -d. -f1 "$CLUSTER_HOME/running.0")"; }
 
 @test "Ctrl-C and other signals to srun blame nobody and restart nothing" {
-    ends_quietly signal_srun INT INT
+    ends_quietly interrupt_srun
     ends_quietly signal_srun TERM
     ends_quietly signal_srun USR1
 }
@@ -103,7 +104,7 @@ SCRIPT
 
 @test "a cancel during the grace starts nothing again" {
     ends_in_grace signal_srun TERM
-    ends_in_grace signal_srun INT INT
+    ends_in_grace interrupt_srun
     ends_in_grace cancel_step
     ends_in_grace cancel_step --ctld --signal=TERM
     in_job "${EAGER[@]}" <<<'timeout 4 srun sh -c "$WHERE; test \$SLURM_PROCID = 0 || exit 1; sleep 600"'
