@@ -89,7 +89,7 @@ cancel_job() { on_cluster scancel "$(cut -d. -f1 "$CLUSTER_HOME/running.0")"; }
 ends_in_grace() {
     spawn_job "${EAGER[@]}" <<'SCRIPT'
 srun sh -c "$WHERE"'; echo $SLURM_JOB_ID.$SLURM_STEP_ID >running.$SLURM_PROCID
-    test $SLURM_PROCID = 0 || exit 1; trap "exit 1" TERM; sleep 600 & wait' &
+    test $SLURM_PROCID = 0 || exit 1; trap "exit 1" TERM; sleep 600 & wait $!' &
 echo $! >pid
 wait $!
 SCRIPT
