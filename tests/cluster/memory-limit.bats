@@ -43,12 +43,15 @@ assert_only_limited() {
     assert_only_limited
 }
 
-# Four jobs, since the kernel's statistics lag behind in only some of them.
 @test "files that have just filled the page cache leave room for the probe, but no more than there is" {
     write_script fill <<'END'
 #!/bin/sh
 dd if=/dev/zero of="cache.$SLURM_PROCID" bs=1M count=320 oflag=dsync status=none
 END
+    launch "$STAND_INS" srun --ddp=on -N1 --gres=gpu:1 --mem=300 --task-prolog="$CLUSTER_HOME/fill" true
+    rm "$CLUSTER_HOME"/cache.*
+    assert_healthy
+    # Four jobs, since the kernel's statistics lag behind in only some of them.
     for _ in 1 2 3 4; do
         hungry --ddp=on --ddp-report=report.json --mem=300 --task-prolog="$CLUSTER_HOME/fill" echo ran
         rm "$CLUSTER_HOME"/cache.*
