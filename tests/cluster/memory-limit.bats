@@ -60,7 +60,8 @@ END
     done
 }
 
-# While the helper is stopped, nothing ends the probe in time.
+# While the helper is stopped, nothing ends the probe in time. The kernel may kill dd as well, before
+# the probe's memory is free.
 @test "a probe that the limit kills all the same is no fault of its node" {
     spawn_step DDP_SIM_FAULTS=host_memory=200@n2,hang_kernel@n2 -N2 --gres=gpu:1 --mem=400
     wait_for 60 trace_has '^n2 0 hang_kernel'
@@ -70,7 +71,7 @@ END
     cgroup=$(cluster root n2 sed -n 's|.*:memory:.*/slurm_n2|/slurm_n2|p' "/proc/$probe/cgroup")
     cluster root n2 sh -ec "kill -STOP $helper; echo 1000 >/proc/$probe/oom_score_adj
         echo \$\$ >/sys/fs/cgroup/memory$cgroup/cgroup.procs
-        dd if=/dev/zero of=/dev/null bs=250M count=1; kill -CONT $helper"
+        dd if=/dev/zero of=/dev/null bs=250M count=1 || [ \$? = 137 ]; kill -CONT $helper"
     await_spawned
     stderr=$output
     assert_contains "$stderr" 'killed for lack of memory'
